@@ -1,0 +1,16 @@
+// Compiles the protobuf schema and the TypeScript sources into dist/. Run it through npm, which
+// puts the compilers on the PATH.
+import { execSync } from 'node:child_process';
+import { chmodSync, mkdirSync, rmSync } from 'node:fs';
+
+const run = (command) => execSync(command, { stdio: 'inherit' });
+
+rmSync('dist', { recursive: true, force: true });
+mkdirSync('dist/format', { recursive: true });
+run(
+  'pbjs --target static-module --wrap esm --dts --force-number --root settledb ' +
+    '--no-create --no-verify --no-delimited --no-service ' +
+    '--out dist/format/schema.js format/schema.proto',
+);
+run('tsc');
+chmodSync('dist/engine/cli/main.js', 0o755);

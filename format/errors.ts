@@ -1,0 +1,91 @@
+/**
+ * The errors that settledb shares with the `couchbase` SDK, under the SDK's names. Everything that
+ * this module exports is public.
+ */
+
+/** The base of every error that settledb raises. `code` is stable; messages are not. */
+export class CouchbaseError extends Error {
+  readonly code: string = 'COUCHBASE';
+
+  constructor(message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.name = new.target.name;
+  }
+}
+
+export class InvalidArgumentError extends CouchbaseError {
+  override readonly code: string = 'INVALID_ARGUMENT';
+}
+
+/** The SDK spells this one without "Error". */
+export class InvalidDurabilityLevel extends InvalidArgumentError {
+  override readonly code: string = 'INVALID_DURABILITY_LEVEL';
+}
+
+export class UnsupportedOperationError extends CouchbaseError {
+  override readonly code: string = 'UNSUPPORTED_OPERATION';
+}
+
+export class QuotaLimitedError extends CouchbaseError {
+  override readonly code: string = 'QUOTA_LIMITED';
+}
+
+export class EncodingFailureError extends CouchbaseError {
+  override readonly code: string = 'ENCODING_FAILURE';
+}
+
+export class DecodingFailureError extends CouchbaseError {
+  override readonly code: string = 'DECODING_FAILURE';
+}
+
+export class TimeoutError extends CouchbaseError {
+  override readonly code: string = 'TIMEOUT';
+}
+
+export class AmbiguousTimeoutError extends TimeoutError {
+  override readonly code: string = 'AMBIGUOUS_TIMEOUT';
+}
+
+export class UnambiguousTimeoutError extends TimeoutError {
+  override readonly code: string = 'UNAMBIGUOUS_TIMEOUT';
+}
+
+export class ScopeNotFoundError extends CouchbaseError {
+  override readonly code: string = 'SCOPE_NOT_FOUND';
+}
+
+export class ScopeExistsError extends CouchbaseError {
+  override readonly code: string = 'SCOPE_EXISTS';
+}
+
+export class CollectionNotFoundError extends CouchbaseError {
+  override readonly code: string = 'COLLECTION_NOT_FOUND';
+}
+
+export class CollectionExistsError extends CouchbaseError {
+  override readonly code: string = 'COLLECTION_EXISTS';
+}
+
+export class DocumentNotFoundError extends CouchbaseError {
+  override readonly code: string = 'DOCUMENT_NOT_FOUND';
+}
+
+export class DocumentExistsError extends CouchbaseError {
+  override readonly code: string = 'DOCUMENT_EXISTS';
+}
+
+export class CasMismatchError extends CouchbaseError {
+  override readonly code: string = 'CAS_MISMATCH';
+}
+
+export class ValueTooLargeError extends CouchbaseError {
+  override readonly code: string = 'VALUE_TOO_LARGE';
+}
+
+export class DurableWriteInProgressError extends CouchbaseError {
+  override readonly code: string = 'DURABLE_WRITE_IN_PROGRESS';
+}
+
+export class DurabilityAmbiguousError extends CouchbaseError {
+  override readonly code: string = 'DURABILITY_AMBIGUOUS';
+}

@@ -1,0 +1,149 @@
+/**
+ * The manifest file: a file header, a u32 checksum of the rest, and a protobuf `Manifest`.
+ * schema.proto says what each field means.
+ */
+import * as schema from '#schema';
+import { isSealed, seal } from './checksum.js';
+import {
+  decodeFileHeader,
+  encodeFileHeader,
+  FILE_HEADER_BYTES,
+  FileKind,
+  FORMAT_VERSION,
+} from './file-header.js';
+import { VBUCKETS_MAX } from './limits.js';
+import { CorruptionError, UnsupportedFormatError } from './storage-errors.js';
+import type { CollectionTally, Summary } from './summary.js';
+
+export interface Manifest {
+  /** Stored in the file header. */
+  storeId: string;
+  sequence: number;
+  requiredFeatures: number;
+  settings: Settings;
+  catalog: Catalog;
+  closed: boolean;
+  casCeiling: number;
+  checkpointedCommit: number;
+  durableCommit: number;
+  logs: LogEntry[];
+  nextGeneration: number;
+  segments: Segment[];
+  tallies: CollectionTally[];
+  failoverLogs: FailoverLog[];
+}
+
+export interface Settings {
+  vbuckets: number;
+  maxExpiry: number;
+  purgeInterval: number;
+  durabilityLevel: number;
+}
+
+export interface Catalog {
+  uid: number;
+  nextId: number;
+  scopes: ScopeEntry[];
+}
+
+export interface ScopeEntry {
+  id: number;
+  name: string;
+  collections: CollectionEntry[];
+}
+
+export interface CollectionEntry {
+  id: number;
+  name: string;
+  maxExpiry: number;
+}
+
+export interface LogEntry {
+  generation: number;
+  length: number;
+}
+
+export interface Segment {
+  id: number;
+  length: number;
+  indexLength: number;
+  summary: Summary;
+  purgeSeqno: number;
+  compactedSeqno: number;
+}
+
+export interface FailoverLog {
+  uuids: number[];
+  seqnos: number[];
+}
+
+const KNOWN_FEATURES: number = 0;
+const MESSAGE_AT: number = FILE_HEADER_BYTES + 4;
+const PLAIN_DATA = { longs: Number, defaults: true, arrays: true } as const;
+
+export function encodeManifest(manifest: Manifest): Buffer {
+  const { storeId } = manifest;
+  const bytes = Buffer.concat([
+    encodeFileHeader({ kind: FileKind.Manifest, storeId, vbucket: 0, fileId: 0 }),
+    Buffer.alloc(4),
+    schema.Manifest.encode(manifest).finish(),
+  ]);
+  seal(bytes, FILE_HEADER_BYTES, bytes.length);
+  return bytes;
+}
+
+/** Throws a CorruptionError or an UnsupportedFormatError that names `file`. */
+export function decodeManifest(bytes: Buffer, file: string): Manifest {
+  const header = decodeFileHeader(bytes);
+  if (header?.kind !== FileKind.Manifest) throw new CorruptionError(file, 0, 'bad file header');
+  if (header.version > FORMAT_VERSION) {
+    throw new UnsupportedFormatError(
+      `${file} has format ${header.version}, and this settledb reads up to ${FORMAT_VERSION}: upgrade settledb`,
+    );
+  }
+  if (bytes.length < MESSAGE_AT || !isSealed(bytes, FILE_HEADER_BYTES, bytes.length)) {
+    throw new CorruptionError(file, FILE_HEADER_BYTES, 'bad checksum');
+  }
+  const message = parse<Manifest>(() =>
+    schema.Manifest.toObject(schema.Manifest.decode(bytes.subarray(MESSAGE_AT)), PLAIN_DATA),
+  );
+  if (message !== undefined && (message.requiredFeatures & ~KNOWN_FEATURES) !== 0) {
+    throw new UnsupportedFormatError(
+      `${file} needs features of a newer settledb: upgrade settledb`,
+    );
+  }
+  if (message === undefined || !isComplete(message)) {
+    throw new CorruptionError(file, MESSAGE_AT, 'malformed manifest');
+  }
+  return { ...message, storeId: header.storeId };
+}
+
+export function encodeCatalog(catalog: Catalog): Buffer {
+  return Buffer.from(schema.Catalog.encode(catalog).finish());
+}
+
+export function decodeCatalog(bytes: Buffer): Catalog | undefined {
+  return parse(() => schema.Catalog.toObject(schema.Catalog.decode(bytes), PLAIN_DATA));
+}
+
+function parse<Message>(decode: () => object): Message | undefined {
+  try {
+    return decode() as Message;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Protobuf lets any field be absent, and the engine relies on these. */
+function isComplete({ settings, catalog, segments, failoverLogs }: Manifest): boolean {
+  const vbuckets = (settings as Settings | null)?.vbuckets ?? 0;
+  return (
+    vbuckets >= 1 &&
+    vbuckets <= VBUCKETS_MAX &&
+    catalog !== null &&
+    segments.length === vbuckets &&
+    segments.every((segment) => segment.summary !== null) &&
+    failoverLogs.length === vbuckets &&
+    failoverLogs.every(({ uuids, seqnos }) => uuids.length > 0 && uuids.length === seqnos.length)
+  );
+}

@@ -1,0 +1,131 @@
+/**
+ * One change to one key. The log and the segments hold the same bytes.
+ *
+ *     0  u32 checksum of bytes 4 to the key's end      28  u32 CAS seconds
+ *     4  u32 checksum of the value                     32  u32 CAS nanoseconds
+ *     8  u32 value length                              36  u32 replaced length
+ *    12  u8  kind            13  u8 datatype           40  u16 vBucket
+ *    14  u8  key length      15  u8 marks              42  u48 seqno
+ *    16  u32 collection id                             48  u48 rev
+ *    20  u32 flags                                     54  u48 commit number
+ *    24  u32 expiry                                    60  key, then value
+ *
+ * The value has a checksum of its own, so that damage to it leaves the key identifiable.
+ */
+import type { CasParts } from './cas.js';
+import { checksum, isSealed, seal } from './checksum.js';
+import { KEY_BYTES_MAX, VALUE_BYTES_MAX } from './limits.js';
+
+export const RECORD_HEADER_BYTES: number = 60;
+/** Enough bytes to decode any record's header and key. */
+export const RECORD_HEAD_BYTES_MAX: number = RECORD_HEADER_BYTES + KEY_BYTES_MAX;
+
+/** A kind fits four bits. 5 to 15 are kept for prepares, commits and aborts. */
+export const RecordKind = { Mutation: 1, Deletion: 2, Expiration: 3, Catalog: 4 } as const;
+
+export const Datatype = { Raw: 0, Json: 1, Snappy: 2, Xattr: 4 } as const;
+
+/** The low two bits of the marks are the write's durability level. */
+export const Mark = { BatchContinues: 4 } as const;
+
+/** The vBucket of a record that concerns the whole store. */
+export const NO_VBUCKET: number = 0xffff;
+
+export class RecordHeader implements CasParts {
+  kind: number = 0;
+  datatype: number = 0;
+  marks: number = 0;
+  keyLength: number = 0;
+  valueLength: number = 0;
+  collectionId: number = 0;
+  flags: number = 0;
+  /** Unix seconds, or 0 for never. In a tombstone, the time of the deletion. */
+  expiry: number = 0;
+  casSeconds: number = 0;
+  casNanos: number = 0;
+  /**
+   * The length of the live record that this one supersedes, or 0 if there is none. It lets the
+   * counts of documents and garbage be kept without looking a key up.
+   */
+  replacedLength: number = 0;
+  vbucket: number = 0;
+  seqno: number = 0;
+  rev: number = 0;
+  /** The record's place in the history of the whole store. It rises by one with each record. */
+  commit: number = 0;
+
+  get valueOffset(): number {
+    return RECORD_HEADER_BYTES + this.keyLength;
+  }
+
+  get length(): number {
+    return RECORD_HEADER_BYTES + this.keyLength + this.valueLength;
+  }
+}
+
+/** Writes the header and both checksums around a key and a value that are already in place. */
+export function encodeRecordHeader(header: RecordHeader, bytes: Buffer, at: number): void {
+  const valueAt = at + header.valueOffset;
+  bytes.writeUInt32LE(checksum(bytes, valueAt, valueAt + header.valueLength), at + 4);
+  bytes.writeUInt32LE(header.valueLength, at + 8);
+  bytes[at + 12] = header.kind;
+  bytes[at + 13] = header.datatype;
+  bytes[at + 14] = header.keyLength;
+  bytes[at + 15] = header.marks;
+  bytes.writeUInt32LE(header.collectionId, at + 16);
+  bytes.writeUInt32LE(header.flags, at + 20);
+  bytes.writeUInt32LE(header.expiry, at + 24);
+  bytes.writeUInt32LE(header.casSeconds, at + 28);
+  bytes.writeUInt32LE(header.casNanos, at + 32);
+  bytes.writeUInt32LE(header.replacedLength, at + 36);
+  bytes.writeUInt16LE(header.vbucket, at + 40);
+  bytes.writeUIntLE(header.seqno, at + 42, 6);
+  bytes.writeUIntLE(header.rev, at + 48, 6);
+  bytes.writeUIntLE(header.commit, at + 54, 6);
+  seal(bytes, at, valueAt);
+}
+
+/** Fills `into` from bytes that a checksum has already vouched for. */
+export function readRecordHeader(bytes: Buffer, at: number, into: RecordHeader): void {
+  into.valueLength = bytes.readUInt32LE(at + 8);
+  into.kind = bytes[at + 12]!;
+  into.datatype = bytes[at + 13]!;
+  into.keyLength = bytes[at + 14]!;
+  into.marks = bytes[at + 15]!;
+  into.collectionId = bytes.readUInt32LE(at + 16);
+  into.flags = bytes.readUInt32LE(at + 20);
+  into.expiry = bytes.readUInt32LE(at + 24);
+  into.casSeconds = bytes.readUInt32LE(at + 28);
+  into.casNanos = bytes.readUInt32LE(at + 32);
+  into.replacedLength = bytes.readUInt32LE(at + 36);
+  into.vbucket = bytes.readUInt16LE(at + 40);
+  into.seqno = bytes.readUIntLE(at + 42, 6);
+  into.rev = bytes.readUIntLE(at + 48, 6);
+  into.commit = bytes.readUIntLE(at + 54, 6);
+}
+
+/** Fills `into` and returns true if an intact header and key start at `at`. */
+export function decodeRecordHeader(bytes: Buffer, at: number, into: RecordHeader): boolean {
+  if (at + RECORD_HEADER_BYTES > bytes.length) return false;
+  if (!isSealed(bytes, at, at + RECORD_HEADER_BYTES + bytes[at + 14]!)) return false;
+  readRecordHeader(bytes, at, into);
+  return isPlausible(into);
+}
+
+/** Whether the fields that size an allocation or choose a branch are in range. */
+export function isPlausible(header: RecordHeader): boolean {
+  return (
+    header.kind >= RecordKind.Mutation &&
+    header.kind <= RecordKind.Catalog &&
+    header.keyLength <= KEY_BYTES_MAX &&
+    header.valueLength <= VALUE_BYTES_MAX
+  );
+}
+
+export function hasIntactValue(bytes: Buffer, at: number, header: RecordHeader): boolean {
+  const end = at + header.length;
+  return (
+    end <= bytes.length &&
+    bytes.readUInt32LE(at + 4) === checksum(bytes, at + header.valueOffset, end)
+  );
+}

@@ -1,0 +1,58 @@
+/** The errors of an embedded store, which the SDK has no name for. All of them are public. */
+import { CouchbaseError } from './errors.js';
+
+export class BucketClosedError extends CouchbaseError {
+  override readonly code: string = 'BUCKET_CLOSED';
+}
+
+/** The path holds something other than a settledb store, and was left as it was. */
+export class ForeignFolderError extends CouchbaseError {
+  override readonly code: string = 'FOREIGN_FOLDER';
+}
+
+/** The store was written by a newer settledb, and was left as it was. */
+export class UnsupportedFormatError extends CouchbaseError {
+  override readonly code: string = 'UNSUPPORTED_FORMAT';
+}
+
+/** The operating system failed a file operation. `cause` is its error. */
+export class StorageError extends CouchbaseError {
+  override readonly code: string = 'STORAGE';
+}
+
+/** The disk or the quota is full. Writes resume once there is room. */
+export class DiskFullError extends StorageError {
+  override readonly code: string = 'DISK_FULL';
+}
+
+/** A sync failed, so recent writes may not be on disk. Writes stop until the store is reopened. */
+export class SyncFailedError extends StorageError {
+  override readonly code: string = 'SYNC_FAILED';
+}
+
+/** Another open bucket, in this process or another, owns the folder. */
+export class FolderInUseError extends CouchbaseError {
+  override readonly code: string = 'FOLDER_IN_USE';
+  /** The owner's process id, unless it could not record one. */
+  readonly pid: number | undefined;
+
+  constructor(folder: string, pid: number | undefined) {
+    super(`${folder} is in use by ${pid === undefined ? 'another process' : `process ${pid}`}`);
+    this.pid = pid;
+  }
+}
+
+/** Stored bytes are damaged or missing. */
+export class CorruptionError extends CouchbaseError {
+  override readonly code: string = 'CORRUPTION';
+  readonly file: string;
+  readonly offset: number;
+  readonly reason: string;
+
+  constructor(file: string, offset: number, reason: string) {
+    super(`${file} is damaged at offset ${offset}: ${reason}`);
+    this.file = file;
+    this.offset = offset;
+    this.reason = reason;
+  }
+}
