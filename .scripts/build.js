@@ -1,9 +1,12 @@
 // Compiles the protobuf schema and the TypeScript sources into dist/. Run it through npm, which
 // puts the compilers on the PATH.
-import { execSync } from 'node:child_process';
+import { spawnSync } from 'node:child_process';
 import { chmodSync, mkdirSync, rmSync } from 'node:fs';
 
-const run = (command) => execSync(command, { stdio: 'inherit' });
+function run(command) {
+  const { status } = spawnSync(command, { shell: true, stdio: 'inherit' });
+  if (status !== 0) process.exit(status ?? 1);
+}
 
 rmSync('dist', { recursive: true, force: true });
 mkdirSync('dist/format', { recursive: true });

@@ -89,3 +89,7 @@ export class DurableWriteInProgressError extends CouchbaseError {
 export class DurabilityAmbiguousError extends CouchbaseError {
   override readonly code: string = 'DURABILITY_AMBIGUOUS';
 }
+
+export class BucketNotFoundError extends CouchbaseError {
+  override readonly code: string = 'BUCKET_NOT_FOUND';
+}

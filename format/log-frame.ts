@@ -19,7 +19,7 @@ export const DIRECTORY_ENTRY_BYTES: number = 6;
 
 export interface FrameHeader {
   /**
-   * The header checksum of the frame before, or 0 for the first of a file. A failed write is
+   * The header checksum of the frame before, or 0 if the writer did not know it. A failed write is
    * replaced at the same offset, and this tells the two versions' successors apart.
    */
   previous: number;

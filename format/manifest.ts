@@ -3,6 +3,7 @@
  * schema.proto says what each field means.
  */
 import * as schema from '#schema';
+import type { CasParts } from './cas.js';
 import { isSealed, seal } from './checksum.js';
 import {
   decodeFileHeader,
@@ -23,7 +24,7 @@ export interface Manifest {
   settings: Settings;
   catalog: Catalog;
   closed: boolean;
-  casCeiling: number;
+  casCeiling: CasParts;
   checkpointedCommit: number;
   durableCommit: number;
   logs: LogEntry[];
@@ -135,12 +136,13 @@ function parse<Message>(decode: () => object): Message | undefined {
 }
 
 /** Protobuf lets any field be absent, and the engine relies on these. */
-function isComplete({ settings, catalog, segments, failoverLogs }: Manifest): boolean {
+function isComplete({ settings, catalog, casCeiling, segments, failoverLogs }: Manifest): boolean {
   const vbuckets = (settings as Settings | null)?.vbuckets ?? 0;
   return (
     vbuckets >= 1 &&
     vbuckets <= VBUCKETS_MAX &&
     catalog !== null &&
+    casCeiling !== null &&
     segments.length === vbuckets &&
     segments.every((segment) => segment.summary !== null) &&
     failoverLogs.length === vbuckets &&

@@ -1,0 +1,90 @@
+/** Checks on what callers pass. Each names the argument, what it must be, and what it was. */
+import { inspect } from 'node:util';
+import { InvalidArgumentError, InvalidDurabilityLevel } from '../../format/errors.js';
+import { EXPIRY_MAX } from '../../format/limits.js';
+import { DurabilityLevel } from '../store/durability-level.js';
+
+/** A document's version. Pass it back to make a write conditional. It is a decimal string. */
+export type Cas = string;
+/** A CAS in any of the SDK's forms: decimal text, or eight little-endian bytes. */
+export type CasInput = Cas | Buffer;
+
+const NO_OPTIONS: object = Object.freeze({});
+const CAS_LIMIT: bigint = 2n ** 64n;
+/** Couchbase reads any smaller number as a duration, so the SDK has no earlier date. */
+const EXPIRY_DATE_SECONDS_MIN: number = 30 * 86_400;
+
+export function show(value: unknown): string {
+  return inspect(value, {
+    depth: 0,
+    maxArrayLength: 4,
+    maxStringLength: 60,
+    breakLength: Infinity,
+  });
+}
+
+export function invalid(name: string, expected: string, value: unknown): InvalidArgumentError {
+  return new InvalidArgumentError(`${name} must be ${expected}, not ${show(value)}`);
+}
+
+export function checkOptions<Options extends object>(
+  options: Options | undefined,
+): Partial<Options> {
+  if (options === undefined || options === null) return NO_OPTIONS;
+  if (typeof options !== 'object') throw invalid('options', 'an object', options);
+  return options;
+}
+
+export function checkInteger(name: string, value: number, min: number, max: number): number {
+  if (Number.isInteger(value) && value >= min && value <= max) return value;
+  throw invalid(name, `a whole number from ${min} to ${max}`, value);
+}
+
+export function checkBoolean(
+  name: string,
+  value: boolean | undefined,
+  otherwise: boolean,
+): boolean {
+  if (value === undefined) return otherwise;
+  if (typeof value !== 'boolean') throw invalid(name, 'true or false', value);
+  return value;
+}
+
+export function checkMilliseconds(name: string, value: number): number {
+  if (typeof value === 'number' && value >= 0) return value;
+  throw invalid(name, 'a number of milliseconds', value);
+}
+
+export function checkDurabilityLevel(level: DurabilityLevel): DurabilityLevel {
+  if (typeof level === 'number' && DurabilityLevel[level] !== undefined) return level;
+  throw new InvalidDurabilityLevel(
+    `${show(level)} is not a durability level: use DurabilityLevel.None, Majority, MajorityAndPersistOnMaster or PersistToMajority`,
+  );
+}
+
+/** The CAS in canonical decimal, or undefined for "do not check", which 0 means too. */
+export function checkCas(cas: CasInput | undefined): Cas | undefined {
+  if (cas === undefined) return undefined;
+  if (typeof cas === 'string' && /^[1-9]\d{0,18}$/.test(cas)) return cas;
+  let value: bigint = CAS_LIMIT;
+  if (typeof cas === 'string' && /^\d{1,20}$/.test(cas)) value = BigInt(cas);
+  else if (Buffer.isBuffer(cas) && cas.length === 8) value = cas.readBigUInt64LE();
+  else if ((cas as unknown) === 0) value = 0n;
+  if (value >= CAS_LIMIT) throw invalid('cas', 'the cas of an earlier result', cas);
+  return value === 0n ? undefined : `${value}`;
+}
+
+/** Turns seconds from now, or a Date, into Unix seconds. 0 means never. */
+export function checkExpiry(expiry: number | Date | undefined, nowSeconds: () => number): number {
+  if (expiry === undefined || expiry === 0) return 0;
+  if (expiry instanceof Date) {
+    const seconds = Math.floor(expiry.getTime() / 1000);
+    if (seconds === EXPIRY_DATE_SECONDS_MIN) return 0;
+    if (seconds > EXPIRY_DATE_SECONDS_MIN && seconds <= EXPIRY_MAX) return seconds;
+    throw invalid('expiry', 'a date from 1970-01-31 to 2106-02-07', expiry);
+  }
+  // A fraction rounds up, so that a short life never turns into an endless one.
+  const seconds = typeof expiry === 'number' && expiry > 0 ? nowSeconds() + Math.ceil(expiry) : NaN;
+  if (seconds <= EXPIRY_MAX) return seconds;
+  throw invalid('expiry', 'a Date, or seconds from now that end before 2106-02-07', expiry);
+}

@@ -1,0 +1,91 @@
+import { MAX_EXPIRY_SECONDS_MAX } from '../../format/limits.js';
+import { findCollection } from '../store/catalog.js';
+import * as edits from '../store/catalog-edits.js';
+import type { Store } from '../store/store.js';
+import { checkInteger, checkOptions } from './arguments.js';
+
+export interface CollectionSettings {
+  /** The longest life of a document, in seconds. 0 takes the bucket's limit; -1 opts out of it. */
+  maxExpiry?: number;
+}
+
+export interface CollectionSpec extends CollectionSettings {
+  name: string;
+  scopeName: string;
+}
+
+export interface ScopeSpec {
+  name: string;
+  collections: Required<CollectionSpec>[];
+}
+
+/** Creates and drops scopes and collections. Each change is on disk when its promise resolves. */
+export class CollectionManager {
+  readonly #store: Store;
+
+  /** @internal */
+  constructor(store: Store) {
+    this.#store = store;
+  }
+
+  async getAllScopes(): Promise<ScopeSpec[]> {
+    this.#store.checkOpen();
+    return this.#store.state.catalog.current.scopes.map((scope) => ({
+      name: scope.name,
+      collections: scope.collections.map(({ name, maxExpiry }) => ({
+        name,
+        scopeName: scope.name,
+        maxExpiry,
+      })),
+    }));
+  }
+
+  async createScope(name: string): Promise<void> {
+    await this.#store.changeCatalog((draft) => edits.createScope(draft, name));
+  }
+
+  /** Drops the scope with all its collections and their documents. */
+  async dropScope(name: string): Promise<void> {
+    await this.#store.changeCatalog((draft) => edits.dropScope(draft, name));
+  }
+
+  createCollection(spec: CollectionSpec): Promise<void>;
+  createCollection(name: string, scopeName: string, settings?: CollectionSettings): Promise<void>;
+  async createCollection(
+    first: string | CollectionSpec,
+    scopeName?: string,
+    settings?: CollectionSettings,
+  ): Promise<void> {
+    const spec =
+      typeof first === 'object' && first !== null
+        ? { ...first }
+        : { maxExpiry: checkOptions(settings).maxExpiry, name: first, scopeName: scopeName! };
+    const maxExpiry = checkMaxExpiry(spec.maxExpiry ?? 0);
+    await this.#store.changeCatalog((draft) =>
+      edits.createCollection(draft, spec.scopeName, spec.name, maxExpiry),
+    );
+  }
+
+  /** Documents already stored keep the expiry that they have. */
+  async updateCollection(
+    name: string,
+    scopeName: string,
+    settings: CollectionSettings,
+  ): Promise<void> {
+    const { maxExpiry } = checkOptions(settings);
+    if (maxExpiry !== undefined) checkMaxExpiry(maxExpiry);
+    await this.#store.changeCatalog((draft) => {
+      const collection = findCollection(draft, scopeName, name);
+      collection.maxExpiry = maxExpiry ?? collection.maxExpiry;
+    });
+  }
+
+  /** Its documents are gone at once. A new collection of the same name starts empty. */
+  async dropCollection(name: string, scopeName: string): Promise<void> {
+    await this.#store.changeCatalog((draft) => edits.dropCollection(draft, scopeName, name));
+  }
+}
+
+function checkMaxExpiry(seconds: number): number {
+  return checkInteger('maxExpiry', seconds, -1, MAX_EXPIRY_SECONDS_MAX);
+}

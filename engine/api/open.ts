@@ -1,0 +1,167 @@
+import { constants } from 'node:buffer';
+import { resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { InvalidArgumentError } from '../../format/errors.js';
+import { MAX_EXPIRY_SECONDS_MAX, VBUCKETS_MAX } from '../../format/limits.js';
+import type { Catalog, Settings } from '../../format/manifest.js';
+import { DEFAULT_NAME, initialCatalog } from '../store/catalog.js';
+import { ensureCollection } from '../store/catalog-edits.js';
+import { nodeRuntime } from '../store/node-runtime.js';
+import { openStore, type StoreOptions } from '../store/open-store.js';
+import type { Runtime } from '../store/runtime.js';
+import type { DurabilityLevel } from '../store/durability-level.js';
+import {
+  checkBoolean,
+  checkDurabilityLevel,
+  checkInteger,
+  checkMilliseconds,
+  checkOptions,
+  invalid,
+} from './arguments.js';
+import { Bucket } from './bucket.js';
+import { BucketContext } from './bucket-context.js';
+
+export interface OpenOptions {
+  /** Whether to create the store if there is none. Default true. */
+  create?: boolean;
+  /** Created if missing: `'scope.collection'`, or `'collection'` in the default scope. */
+  collections?: readonly string[];
+  /** The least durability that any write gets. Stored. Default None. */
+  durabilityLevel?: DurabilityLevel;
+  /** 1 to 1024, fixed when the store is created. Default 1024. */
+  vbuckets?: number;
+  /** The longest life of a document, in seconds, or 0 for no limit. Stored. Default 0. */
+  maxExpiry?: number;
+  /** How long tombstones are kept, in seconds. Stored. Default 3 days. */
+  purgeInterval?: number;
+  /** The size of the value cache. Default 64 MiB. */
+  cacheBytes?: number;
+  /** The log's size at which writers wait. A checkpoint starts at a quarter. Default 256 MiB. */
+  maxLogBytes?: number;
+  /** Whether a write to a busy key queues rather than fails. Default false. */
+  waitIfBusy?: boolean;
+  /** Milliseconds to wait for the folder's owner to close it. Default 0. */
+  lockTimeout?: number;
+  /** Hears of failures in the background and of damage found at open. */
+  onError?: (error: Error) => void;
+}
+
+const OPTION_NAMES: Record<keyof OpenOptions, true> = {
+  create: true,
+  collections: true,
+  durabilityLevel: true,
+  vbuckets: true,
+  maxExpiry: true,
+  purgeInterval: true,
+  cacheBytes: true,
+  maxLogBytes: true,
+  waitIfBusy: true,
+  lockTimeout: true,
+  onError: true,
+};
+
+const MIB: number = 1024 * 1024;
+const LOG_BYTES_MIN: number = 8 * 1024;
+/** Recovery holds the whole log in memory. */
+const LOG_BYTES_MAX: number = 2048 * MIB;
+
+/** Opens the store in `folder`, recovering it if need be, or creates one there. */
+export function open(folder: string | URL, options?: OpenOptions): Promise<Bucket> {
+  return openOn(nodeRuntime(), folder, options);
+}
+
+/** @internal */
+export async function openOn(
+  runtime: Runtime,
+  folder: string | URL,
+  options?: OpenOptions,
+): Promise<Bucket> {
+  const given = checkOptions(options);
+  const storeOptions = checkStoreOptions(given);
+  const waitIfBusy = checkBoolean('waitIfBusy', given.waitIfBusy, false);
+  const ensureCollections = collectionsEdit(given.collections ?? []);
+  // A dry run, so that a bad name is refused before anything is created.
+  ensureCollections(initialCatalog());
+
+  const store = await openStore(runtime, checkFolder(folder), storeOptions);
+  try {
+    await store.changeCatalog(ensureCollections);
+  } catch (error) {
+    // The first error is the one that explains why the open failed.
+    await store.close().catch(() => undefined);
+    throw error;
+  }
+  return new Bucket(new BucketContext(store, waitIfBusy));
+}
+
+/** @internal The absolute path, which stays right if the process changes directory. */
+export function checkFolder(folder: string | URL): string {
+  const path =
+    folder instanceof URL && folder.protocol === 'file:' ? fileURLToPath(folder) : folder;
+  if (typeof path === 'string' && path !== '' && !path.includes('\0')) return resolve(path);
+  throw invalid('the folder', 'a path', folder);
+}
+
+function checkStoreOptions(given: OpenOptions): StoreOptions {
+  // A misspelt durabilityLevel must not quietly mean none.
+  const unknown = Object.keys(given).find((name) => !Object.hasOwn(OPTION_NAMES, name));
+  if (unknown !== undefined) {
+    throw new InvalidArgumentError(
+      `open has no option ${JSON.stringify(unknown)}; it has ${Object.keys(OPTION_NAMES).join(', ')}`,
+    );
+  }
+  const { onError, cacheBytes = 64 * MIB, maxLogBytes = 256 * MIB } = given;
+  if (onError !== undefined && typeof onError !== 'function')
+    throw invalid('onError', 'a function', onError);
+  return {
+    create: checkBoolean('create', given.create, true),
+    lockTimeoutMs: checkMilliseconds('lockTimeout', given.lockTimeout ?? 0),
+    cacheBytes: checkInteger(
+      'cacheBytes',
+      cacheBytes,
+      0,
+      Math.min(constants.MAX_LENGTH, 4096 * MIB),
+    ),
+    logBytesMax: checkInteger('maxLogBytes', maxLogBytes, LOG_BYTES_MIN, LOG_BYTES_MAX),
+    settings: checkSettings(given),
+    onError,
+  };
+}
+
+function checkSettings({
+  vbuckets,
+  maxExpiry,
+  purgeInterval,
+  durabilityLevel,
+}: OpenOptions): Partial<Settings> {
+  const settings: Partial<Settings> = {};
+  if (vbuckets !== undefined)
+    settings.vbuckets = checkInteger('vbuckets', vbuckets, 1, VBUCKETS_MAX);
+  if (maxExpiry !== undefined)
+    settings.maxExpiry = checkInteger('maxExpiry', maxExpiry, 0, MAX_EXPIRY_SECONDS_MAX);
+  if (purgeInterval !== undefined) {
+    settings.purgeInterval = checkInteger(
+      'purgeInterval',
+      purgeInterval,
+      0,
+      MAX_EXPIRY_SECONDS_MAX,
+    );
+  }
+  if (durabilityLevel !== undefined)
+    settings.durabilityLevel = checkDurabilityLevel(durabilityLevel);
+  return settings;
+}
+
+function collectionsEdit(paths: readonly string[]): (draft: Catalog) => void {
+  if (!Array.isArray(paths)) throw invalid('collections', 'an array of names', paths);
+  const names = paths.map((path: string): [string, string] => {
+    const [first, second, ...rest] = typeof path === 'string' ? path.split('.') : [];
+    if (first === undefined || rest.length > 0) {
+      throw invalid('each of collections', "'scope.collection' or 'collection'", path);
+    }
+    return second === undefined ? [DEFAULT_NAME, first] : [first, second];
+  });
+  return (draft) => {
+    for (const [scope, name] of names) ensureCollection(draft, scope, name);
+  };
+}

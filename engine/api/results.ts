@@ -1,0 +1,76 @@
+import type { Cas } from './arguments.js';
+
+/** What a document holds when its collection was given no type. As in the SDK, it is unchecked. */
+// oxlint-disable-next-line typescript/no-explicit-any
+export type AnyContent = any;
+
+/** Where a revision stands in its document's and its vBucket's history. */
+export interface RevisionInfo {
+  cas: Cas;
+  /** Rises by one with each change to this key. */
+  rev: number;
+  /** Rises by one with each change in this key's vBucket. */
+  seqno: number;
+}
+
+export interface GetResult<Content = AnyContent> extends RevisionInfo {
+  content: Content;
+  /** The transcoder's 32 bits. */
+  flags: number;
+  /** A sum of `Datatype` bits. */
+  datatype: number;
+  /** Unix seconds, or 0 for never. Present if `withExpiry` was set. */
+  expiryTime?: number;
+}
+
+export interface ExistsResult {
+  exists: boolean;
+  cas: Cas | undefined;
+}
+
+export interface MutationResult extends RevisionInfo {
+  token: MutationToken;
+  /** There was no document under this key before. */
+  created: boolean;
+}
+
+export interface MutationTokenJson {
+  bucket_name: string;
+  partition_id: number;
+  partition_uuid: string;
+  sequence_number: string;
+}
+
+/** Names one mutation for good: its vBucket, that vBucket's branch of history, and its seqno. */
+export class MutationToken {
+  readonly #bucket: string;
+  readonly #vbucket: number;
+  readonly #uuid: number;
+  readonly #seqno: number;
+
+  /** @internal */
+  constructor(bucket: string, vbucket: number, uuid: number, seqno: number) {
+    this.#bucket = bucket;
+    this.#vbucket = vbucket;
+    this.#uuid = uuid;
+    this.#seqno = seqno;
+  }
+
+  toJSON(): MutationTokenJson {
+    return {
+      bucket_name: this.#bucket,
+      partition_id: this.#vbucket,
+      partition_uuid: `${this.#uuid}`,
+      sequence_number: `${this.#seqno}`,
+    };
+  }
+
+  toString(): string {
+    return `${this.#vbucket}:${this.#uuid}:${this.#seqno}:${this.#bucket}`;
+  }
+
+  /** @internal */
+  [Symbol.for('nodejs.util.inspect.custom')](): string {
+    return `MutationToken<${this.toString()}>`;
+  }
+}

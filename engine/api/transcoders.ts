@@ -1,0 +1,141 @@
+/** How values become bytes and flags, and back. The flags are those of every Couchbase SDK. */
+import {
+  DecodingFailureError,
+  EncodingFailureError,
+  InvalidArgumentError,
+} from '../../format/errors.js';
+import { show } from './arguments.js';
+
+export const JSON_FLAGS: number = 0x0200_0000;
+export const BYTES_FLAGS: number = 0x0300_0002;
+export const STRING_FLAGS: number = 0x0400_0004;
+
+export interface Transcoder {
+  /** Returns the bytes to store, and 32 bits of flags to store beside them. */
+  encode(value: unknown): [Buffer, number];
+  /** `bytes` is a copy that the transcoder may keep. */
+  decode(bytes: Buffer, flags: number): unknown;
+}
+
+type Format = 'json' | 'bytes' | 'string' | 'unknown';
+
+/** The top byte names the format. Older SDKs left it zero and used the low byte. */
+function formatOf(flags: number): Format {
+  const common = flags >>> 24;
+  if (common === 0) {
+    const legacy = flags & 0xff;
+    return legacy === 0 ? 'json' : legacy === 2 ? 'bytes' : legacy === 4 ? 'string' : 'unknown';
+  }
+  return common === 2 ? 'json' : common === 3 ? 'bytes' : common === 4 ? 'string' : 'unknown';
+}
+
+/** Bytes stay bytes, a string is its UTF-8, and anything else is JSON text. */
+export function encodeByDefault(value: unknown): { body: string | Buffer; flags: number } {
+  if (value instanceof Uint8Array) return { body: asBuffer(value), flags: BYTES_FLAGS };
+  if (typeof value === 'string') return { body: checkText(value), flags: STRING_FLAGS };
+  return { body: toJson(value), flags: JSON_FLAGS };
+}
+
+export function decodeByDefault(bytes: Buffer, start: number, end: number, flags: number): unknown {
+  const format = formatOf(flags);
+  if (format === 'string') return bytes.toString('utf8', start, end);
+  if (format === 'json') {
+    try {
+      return JSON.parse(bytes.toString('utf8', start, end));
+    } catch {
+      // As in the SDK, what claims to be JSON and is not comes back as bytes.
+    }
+  }
+  return Buffer.from(bytes.subarray(start, end));
+}
+
+export function toJson(value: unknown): string {
+  let text: string | undefined;
+  try {
+    text = JSON.stringify(value);
+  } catch (cause) {
+    throw new EncodingFailureError(
+      `the value cannot be written as JSON: ${(cause as Error)?.message}`,
+      { cause },
+    );
+  }
+  if (text === undefined)
+    throw new InvalidArgumentError(`${show(value)} cannot be stored: JSON has no form for it`);
+  return text;
+}
+
+export function asBuffer(bytes: Uint8Array): Buffer {
+  return Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+}
+
+export function checkText(text: string): string {
+  if (text.isWellFormed()) return text;
+  throw new EncodingFailureError('the string contains a lone surrogate, which UTF-8 cannot hold');
+}
+
+/** What every call uses unless it is given another transcoder. */
+export class DefaultTranscoder implements Transcoder {
+  encode(value: unknown): [Buffer, number] {
+    const { body, flags } = encodeByDefault(value);
+    return [typeof body === 'string' ? Buffer.from(body) : body, flags];
+  }
+
+  decode(bytes: Buffer, flags: number): unknown {
+    return decodeByDefault(bytes, 0, bytes.length, flags);
+  }
+}
+
+/** Stores and returns bytes only. */
+export class RawBinaryTranscoder implements Transcoder {
+  encode(value: unknown): [Buffer, number] {
+    if (!(value instanceof Uint8Array)) throw wrongValue(this, 'a Buffer', value);
+    return [asBuffer(value), BYTES_FLAGS];
+  }
+
+  decode(bytes: Buffer, flags: number): Buffer {
+    return expectFormat(this, 'bytes', bytes, flags);
+  }
+}
+
+/** Stores and returns strings only. */
+export class RawStringTranscoder implements Transcoder {
+  encode(value: unknown): [Buffer, number] {
+    if (typeof value !== 'string') throw wrongValue(this, 'a string', value);
+    return [Buffer.from(checkText(value)), STRING_FLAGS];
+  }
+
+  decode(bytes: Buffer, flags: number): string {
+    return expectFormat(this, 'string', bytes, flags).toString();
+  }
+}
+
+/** Stores JSON text as it is given, and returns its bytes unparsed. */
+export class RawJsonTranscoder implements Transcoder {
+  encode(value: unknown): [Buffer, number] {
+    if (typeof value === 'string') return [Buffer.from(checkText(value)), JSON_FLAGS];
+    if (value instanceof Uint8Array) return [asBuffer(value), JSON_FLAGS];
+    throw wrongValue(this, 'a string or a Buffer', value);
+  }
+
+  decode(bytes: Buffer, flags: number): Buffer {
+    return expectFormat(this, 'json', bytes, flags);
+  }
+}
+
+function wrongValue(transcoder: Transcoder, expected: string, value: unknown): Error {
+  return new EncodingFailureError(
+    `${transcoder.constructor.name} takes ${expected}, not ${show(value)}`,
+  );
+}
+
+function expectFormat(
+  transcoder: Transcoder,
+  format: Format,
+  bytes: Buffer,
+  flags: number,
+): Buffer {
+  if (formatOf(flags) === format) return bytes;
+  throw new DecodingFailureError(
+    `${transcoder.constructor.name} cannot read a document whose format is ${formatOf(flags)}`,
+  );
+}

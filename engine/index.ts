@@ -1,0 +1,33 @@
+/** The public API. Whatever is exported here keeps working in every later release. */
+export * from '../format/errors.js';
+export { Datatype } from '../format/record.js';
+export * from '../format/storage-errors.js';
+export type { Cas, CasInput } from './api/arguments.js';
+export { Bucket } from './api/bucket.js';
+export { Collection } from './api/collection.js';
+export {
+  CollectionManager,
+  type CollectionSettings,
+  type CollectionSpec,
+  type ScopeSpec,
+} from './api/collection-manager.js';
+export { open, type OpenOptions } from './api/open.js';
+export type * from './api/options.js';
+export type { ExistsResult, GetResult, MutationResult, MutationToken } from './api/results.js';
+export { Scope } from './api/scope.js';
+export {
+  DefaultTranscoder,
+  RawBinaryTranscoder,
+  RawJsonTranscoder,
+  RawStringTranscoder,
+  type Transcoder,
+} from './api/transcoders.js';
+export type { HealthReport } from './store/health.js';
+export type {
+  BucketStats,
+  CollectionStats,
+  RecoveryReport,
+  StatsOptions,
+  VBucketStats,
+} from './store/stats.js';
+export { DurabilityLevel } from './store/durability-level.js';

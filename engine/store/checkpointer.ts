@@ -1,0 +1,191 @@
+/** Decides when the log moves on to a new generation, and when old ones go into the segments. */
+import { CorruptionError } from '../../format/storage-errors.js';
+import { removeIfPresent } from '../../wal/disk.js';
+import type { Flusher } from '../../wal/flusher.js';
+import type { Generation } from '../../wal/log-files.js';
+import type { SerialQueue } from '../../wal/serial-queue.js';
+import { Chore } from './chore.js';
+import type { StoreState } from './store-state.js';
+import type { VBucket } from './vbucket.js';
+
+const GENERATIONS_IN_FULL_LOG: number = 4;
+/** Each crash seals a generation, however short. */
+const SEALED_GENERATIONS_MAX: number = 16;
+/** A checkpoint holds its generations in memory. */
+const GENERATIONS_IN_CHECKPOINT: number = 2;
+
+export interface CheckpointerParts {
+  flusher: Flusher;
+  /** Key tables load in these turns, and must not see records move. */
+  loadTurns: SerialQueue;
+  switchLog(next: Generation): Promise<void>;
+  /** A chore has ended, so waiting writers may have room, or may have to be told why not. */
+  onChoreEnd(error: Error | undefined): void;
+}
+
+export class Checkpointer {
+  readonly generationBytes: number;
+  /** Writers must wait. */
+  isLogFull: boolean = false;
+  checkpoints: number = 0;
+  readonly #state: StoreState;
+  readonly #parts: CheckpointerParts;
+  readonly #rotation: Chore;
+  /** The only writer of segments and indexes. */
+  readonly #maintenance: Chore;
+  readonly #staleIndexes: Set<VBucket> = new Set();
+  /** Created and listed in the manifest, but not yet written to. */
+  #nextGeneration: Generation | undefined;
+  /** Checkpointed, and waiting for a manifest commit before they may be removed. */
+  #spent: Generation[] = [];
+  #hasUncommittedWork: boolean = false;
+  #demandedCommit: number = 0;
+
+  constructor(state: StoreState, logBytesMax: number, parts: CheckpointerParts) {
+    this.#state = state;
+    this.#parts = parts;
+    this.generationBytes = Math.floor(logBytesMax / GENERATIONS_IN_FULL_LOG);
+    const onEnd = (error: Error | undefined): void => {
+      this.review();
+      parts.onChoreEnd(error);
+    };
+    this.#rotation = new Chore(state, () => this.#rotate(), onEnd);
+    this.#maintenance = new Chore(state, () => this.#maintain(), onEnd);
+  }
+
+  /** Starts whatever is due. Call it only once the log writer runs. */
+  review(isAwaited: boolean = false): void {
+    const { logFiles } = this.#state;
+    this.isLogFull =
+      logFiles.bytes >= GENERATIONS_IN_FULL_LOG * this.generationBytes ||
+      logFiles.active.length >= 1.5 * this.generationBytes;
+    if (this.#isRotationDue()) this.#rotation.start(isAwaited);
+    if (this.#isCheckpointDue() || this.#staleIndexes.size > 0) this.#maintenance.start(isAwaited);
+  }
+
+  /** Moves everything written so far into the segments. */
+  async checkpointAll(): Promise<void> {
+    const { logFiles, manifest } = this.#state;
+    const commit = logFiles.active.lastCommit;
+    this.#demandedCommit = Math.max(this.#demandedCommit, commit);
+    while (this.#isRotationDue() && !this.#rotation.isStopped) await this.#rotation.finish();
+    while (manifest.state.checkpointedCommit < commit && !this.#maintenance.isStopped) {
+      await this.#maintenance.finish();
+    }
+  }
+
+  noteStaleIndex(vbucket: VBucket): void {
+    this.#staleIndexes.add(vbucket);
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all([this.#rotation.stop(), this.#maintenance.stop()]);
+  }
+
+  #isRotationDue(): boolean {
+    const { active, generations } = this.#state.logFiles;
+    if (active.length >= this.generationBytes) return true;
+    const sealedCommit =
+      generations.at(-2)?.lastCommit ?? this.#state.manifest.state.checkpointedCommit;
+    return this.#demandedCommit > sealedCommit;
+  }
+
+  #isCheckpointDue(): boolean {
+    const { logFiles, manifest } = this.#state;
+    const sealedCount = logFiles.generations.length - 1;
+    return (
+      sealedCount > 0 &&
+      (sealedCount > SEALED_GENERATIONS_MAX ||
+        logFiles.bytes - logFiles.active.length >= this.generationBytes ||
+        this.#demandedCommit > manifest.state.checkpointedCommit)
+    );
+  }
+
+  /** Writes go on in the old generation until the new one is listed in the manifest. */
+  async #rotate(): Promise<void> {
+    const { logFiles, manifest } = this.#state;
+    if (this.#nextGeneration === undefined) {
+      const generation = manifest.state.nextGeneration;
+      const next = logFiles.describe(generation, 0, 0);
+      await logFiles.create(next, []);
+      manifest.state.logs.push({ generation, length: 0 });
+      manifest.state.nextGeneration++;
+      this.#nextGeneration = next;
+    }
+    await this.#state.commitManifest(this.#parts.flusher.durableCommit);
+    await this.#parts.switchLog(this.#nextGeneration);
+    this.#nextGeneration = undefined;
+  }
+
+  async #maintain(): Promise<void> {
+    // After a failed commit, one copy of the manifest may already list the last checkpoint's bytes.
+    // They must not be written again, so only the commit is repeated.
+    if (!this.#hasUncommittedWork) {
+      await this.#rebuildIndexes();
+      if (this.#isCheckpointDue()) await this.#checkpoint();
+      this.#hasUncommittedWork = true;
+    }
+    await this.#state.commitManifest(this.#parts.flusher.durableCommit);
+    for (const { file } of this.#spent) await removeIfPresent(this.#state.runtime.disk, file.path);
+    this.#spent = [];
+    this.#hasUncommittedWork = false;
+  }
+
+  async #rebuildIndexes(): Promise<void> {
+    const { runtime, place, health } = this.#state;
+    for (const vbucket of this.#staleIndexes) {
+      const { id, segment } = vbucket;
+      try {
+        segment.indexLength = await runtime.runJob('rebuildIndex', { place, vbucket: id, segment });
+      } catch (error) {
+        if (!(error instanceof CorruptionError)) throw error;
+        health.notify(error);
+      }
+      this.#staleIndexes.delete(vbucket);
+      if (this.#maintenance.isStopped) return;
+    }
+  }
+
+  async #checkpoint(): Promise<void> {
+    const { runtime, place, logFiles, vbuckets, catalog } = this.#state;
+    const manifest = this.#state.manifest.state;
+    const sealed = this.#oldestSealed();
+    const { lastCommit, end } = sealed.at(-1)!;
+    const logs = sealed.map(({ file, length }) => ({ generation: file.fileId, length }));
+    await this.#parts.flusher.flush();
+
+    const firstCommit = manifest.checkpointedCommit + 1;
+    const { segments, tallies } = await runtime.runJob('writeCheckpoint', {
+      chain: { place, logs, firstCommit, durableCommit: lastCommit },
+      segments: manifest.segments,
+      tallies: manifest.tallies,
+    });
+
+    await this.#parts.loadTurns.run(async () => {
+      for (const vbucket of vbuckets) {
+        vbucket.checkpointed(segments[vbucket.id]!, end);
+        const pause = runtime.pacer.pause();
+        if (pause !== undefined) await pause;
+      }
+    });
+    for (const generation of sealed) generation.reader.close();
+    logFiles.generations.splice(0, sealed.length);
+    manifest.logs.splice(0, sealed.length);
+    manifest.segments = segments;
+    manifest.tallies = tallies.filter(({ collectionId }) => catalog.byId(collectionId));
+    manifest.checkpointedCommit = lastCommit;
+    // A commit that is already queued will store this too, and the catalog's records are now gone.
+    this.#state.claimDurable(this.#parts.flusher.durableCommit);
+    this.#spent = sealed;
+    this.checkpoints++;
+  }
+
+  #oldestSealed(): Generation[] {
+    let room = (GENERATIONS_IN_CHECKPOINT - 0.5) * this.generationBytes;
+    return this.#state.logFiles.generations.slice(0, -1).filter((generation) => {
+      const fits = room > 0;
+      room -= generation.length;
+      return fits;
+    });
+  }
+}

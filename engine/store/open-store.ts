@@ -1,0 +1,140 @@
+/** Opening a store: claim the folder, read or create the manifest, and replay the log. */
+import { isDeepStrictEqual } from 'node:util';
+import { BucketNotFoundError, InvalidArgumentError } from '../../format/errors.js';
+import { VBUCKETS_MAX } from '../../format/limits.js';
+import type { FailoverLog, Manifest, Settings } from '../../format/manifest.js';
+import { DiskFullError } from '../../format/storage-errors.js';
+import { emptySummary } from '../../format/summary.js';
+import { typedError } from '../../wal/disk.js';
+import { holdsStore, makeFolder, strayFiles } from '../../wal/folder.js';
+import { lockFolder } from '../../wal/folder-lock.js';
+import { type ManifestCopies, ManifestFile, readManifest } from '../../wal/manifest-file.js';
+import { initialCatalog } from './catalog.js';
+import { branchHistory } from './failover-log.js';
+import { Health } from './health.js';
+import { replayInto } from './replay.js';
+import type { Runtime } from './runtime.js';
+import { Store, type StoreLimits } from './store.js';
+import { StoreState } from './store-state.js';
+import { DurabilityLevel } from './durability-level.js';
+
+const DEFAULT_SETTINGS: Settings = {
+  vbuckets: VBUCKETS_MAX,
+  maxExpiry: 0,
+  purgeInterval: 3 * 86_400,
+  durabilityLevel: DurabilityLevel.None,
+};
+
+export interface StoreOptions extends StoreLimits {
+  create: boolean;
+  lockTimeoutMs: number;
+  /** Only those that the caller gave. */
+  settings: Partial<Settings>;
+  onError: ((error: Error) => void) | undefined;
+}
+
+export async function openStore(
+  runtime: Runtime,
+  folder: string,
+  options: StoreOptions,
+): Promise<Store> {
+  const { disk, clock } = runtime;
+  let unlock: (() => void) | undefined;
+  let store: Store | undefined;
+  try {
+    if (!holdsStore(disk, folder)) {
+      if (!options.create) throw new BucketNotFoundError(`there is no store at ${folder}`);
+      await makeFolder(disk, folder);
+    }
+    unlock = await lockFolder(disk, clock, folder, options.lockTimeoutMs);
+    // Another process may have created the store while this one waited for the lock.
+    const copies = holdsStore(disk, folder)
+      ? await readManifest(disk, folder)
+      : await createManifest(runtime, folder, options.settings);
+    const { manifest } = copies;
+    const settings = updatedSettings(folder, manifest.settings, options.settings);
+    const hasNewSettings = !isDeepStrictEqual(settings, manifest.settings);
+    manifest.settings = settings;
+
+    const health = new Health(options.onError);
+    const state = new StoreState(
+      runtime,
+      folder,
+      new ManifestFile(disk, folder, manifest, copies.bytes),
+      health,
+    );
+    const { end, tornBytes, damage } = await replayInto(state);
+    const recovery = {
+      closedCleanly: manifest.closed,
+      replayedRecords: end.lastCommit - manifest.checkpointedCommit,
+      tornBytes,
+      damage: [...copies.damage, ...damage],
+    };
+    for (const error of recovery.damage) health.notify(error);
+
+    const needsRepair =
+      !manifest.closed || !copies.inStep || strayFiles(disk, folder, manifest).length > 0;
+    store = new Store(state, end, recovery, options, unlock);
+    if (needsRepair || hasNewSettings) await beginUnlessFull(store);
+    return store;
+  } catch (error) {
+    if (store === undefined) unlock?.();
+    else await store.close();
+    throw typedError(error);
+  }
+}
+
+/** On a full disk the store opens for reading, and the first write that finds room repairs it. */
+async function beginUnlessFull(store: Store): Promise<void> {
+  try {
+    await store.path.begin();
+  } catch (error) {
+    if (!(error instanceof DiskFullError)) throw error;
+  }
+}
+
+function updatedSettings(folder: string, stored: Settings, given: Partial<Settings>): Settings {
+  if (given.vbuckets !== undefined && given.vbuckets !== stored.vbuckets) {
+    throw new InvalidArgumentError(
+      `${folder} was created with ${stored.vbuckets} vBuckets, and cannot be opened with ${given.vbuckets}`,
+    );
+  }
+  return { ...stored, ...given };
+}
+
+async function createManifest(
+  runtime: Runtime,
+  folder: string,
+  given: Partial<Settings>,
+): Promise<ManifestCopies> {
+  const settings = { ...DEFAULT_SETTINGS, ...given };
+  const perVBucket = { length: settings.vbuckets };
+  const manifest: Manifest = {
+    storeId: runtime.randomBytes(8).toString('hex'),
+    sequence: 0,
+    requiredFeatures: 0,
+    settings,
+    catalog: initialCatalog(),
+    closed: true,
+    casCeiling: { casSeconds: 0, casNanos: 0 },
+    checkpointedCommit: 0,
+    durableCommit: 0,
+    logs: [],
+    nextGeneration: 1,
+    segments: Array.from(perVBucket, () => ({
+      id: 0,
+      length: 0,
+      indexLength: 0,
+      summary: emptySummary(),
+      purgeSeqno: 0,
+      compactedSeqno: 0,
+    })),
+    tallies: [],
+    failoverLogs: Array.from(perVBucket, (): FailoverLog => ({ uuids: [], seqnos: [] })),
+  };
+  branchHistory(runtime, manifest.failoverLogs, () => 0);
+  // The manifest comes before any data file, so data files without one always mean damage.
+  const file = new ManifestFile(runtime.disk, folder, manifest, 0);
+  await file.commit();
+  return { manifest, bytes: file.bytes, inStep: true, damage: [] };
+}

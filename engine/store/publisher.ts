@@ -1,0 +1,123 @@
+/**
+ * Makes staged records visible and answers their callers.
+ *
+ * Invariant: a record enters its key table only once its write has succeeded, and at a persist level
+ * only once its sync has. Until then the key is busy and readers see the revision before.
+ */
+import { DurabilityAmbiguousError } from '../../format/errors.js';
+import { Mark } from '../../format/record.js';
+import type { SyncFailedError } from '../../format/storage-errors.js';
+import { addToSummary } from '../../format/summary.js';
+import { Busy, EntryState } from './key-table.js';
+import { type Scheduler, timeoutOf } from './scheduler.js';
+import type { StoreState } from './store-state.js';
+import type { StagedRecord } from './task.js';
+
+/** As in the SDK, a durable write gets 90% of its call's timeout, and that is at least this long. */
+const DURABLE_TIMEOUT_MS_MIN: number = 1500;
+const DEADLINE_SHARE: number = 0.9;
+/** One coarse timer watches all deadlines, since nearly every sync ends long before them. */
+const DEADLINE_CHECK_MS: number = 100;
+
+export class Publisher {
+  readonly #state: StoreState;
+  readonly #scheduler: Scheduler;
+  /** In commit order. */
+  #awaitingSync: StagedRecord[] = [];
+  #syncFailure: SyncFailedError | undefined;
+  #cancelDeadlineCheck: (() => void) | undefined;
+
+  constructor(state: StoreState, scheduler: Scheduler) {
+    this.#state = state;
+    this.#scheduler = scheduler;
+  }
+
+  written(records: readonly StagedRecord[], firstPosition: number): void {
+    let position = firstPosition;
+    let writtenAt: number | undefined;
+    for (const record of records) {
+      const { owner, task, length } = record;
+      if (owner !== undefined) record.segmentOffset = owner.logged(record.seqno, position, length);
+      position += length;
+      if (!task.needsSync) {
+        this.#publish(record);
+      } else {
+        task.waitingSince ??= writtenAt ??= this.#state.runtime.clock.monotonic();
+        this.#awaitingSync.push(record);
+      }
+    }
+    if (this.#syncFailure !== undefined) this.syncFailed(this.#syncFailure);
+    else if (this.#awaitingSync.length > 0) this.#watchDeadlines();
+  }
+
+  writeFailed(records: readonly StagedRecord[], error: Error): void {
+    // Every seqno goes back before any key is released, which may stage new records.
+    for (const { owner, seqno } of records.toReversed()) {
+      if (owner !== undefined) owner.assignedSeqno = seqno - 1;
+    }
+    for (const record of records) this.#abandon(record, error);
+  }
+
+  synced(durableCommit: number): void {
+    const waiting = this.#awaitingSync;
+    let count = 0;
+    while (count < waiting.length && waiting[count]!.commit <= durableCommit) count++;
+    this.#awaitingSync = waiting.slice(count);
+    for (let index = 0; index < count; index++) this.#publish(waiting[index]!);
+  }
+
+  /** The records stay hidden. Whether they are on disk shows when the store is reopened. */
+  syncFailed(error: SyncFailedError): void {
+    this.#syncFailure = error;
+    for (const record of this.#awaitingSync.splice(0)) this.#abandon(record, error);
+  }
+
+  close(): void {
+    this.#cancelDeadlineCheck?.();
+  }
+
+  #publish(record: StagedRecord): void {
+    const { owner, entry, task } = record;
+    if (owner !== undefined) {
+      owner.show(owner.table!, entry, record, record.segmentOffset);
+      addToSummary(owner.summary, record);
+      this.#state.tallies.add(record);
+    }
+    if ((record.marks & Mark.BatchContinues) === 0)
+      this.#scheduler.succeed(task, task.finish(record));
+    this.#release(record);
+  }
+
+  #abandon(record: StagedRecord, error: Error): void {
+    this.#scheduler.fail(record.task, error);
+    this.#release(record);
+  }
+
+  #release({ owner, entry }: StagedRecord): void {
+    if (owner === undefined) return;
+    const table = owner.table!;
+    table.setBusy(entry, Busy.No);
+    if (table.state(entry) === EntryState.Blank) table.remove(entry);
+    this.#scheduler.keyReleased(owner, entry);
+  }
+
+  #watchDeadlines(): void {
+    const { clock } = this.#state.runtime;
+    this.#cancelDeadlineCheck ??= clock.after(DEADLINE_CHECK_MS, this.#checkDeadlines, {
+      keepAlive: false,
+    });
+  }
+
+  /** A late write is not undone: only its caller is let go, and the key stays busy. */
+  readonly #checkDeadlines = (): void => {
+    this.#cancelDeadlineCheck = undefined;
+    const now = this.#state.runtime.clock.monotonic();
+    for (const { task } of this.#awaitingSync) {
+      const allowedMs = DEADLINE_SHARE * Math.max(DURABLE_TIMEOUT_MS_MIN, timeoutOf(task));
+      if (task.isSettled || now < task.waitingSince! + allowedMs) continue;
+      const message = `the sync did not end within ${allowedMs} ms; the write may still take effect`;
+      this.#scheduler.fail(task, new DurabilityAmbiguousError(message));
+    }
+    if (this.#awaitingSync.length > 0) this.#watchDeadlines();
+  };
+}

@@ -1,0 +1,54 @@
+/** Brings a store's state from its last checkpoint to the end of its log, loading no key table. */
+import { decodeCatalog } from '../../format/manifest.js';
+import { hasIntactValue, NO_VBUCKET, RecordHeader } from '../../format/record.js';
+import { CorruptionError } from '../../format/storage-errors.js';
+import { addToSummary } from '../../format/summary.js';
+import { forEachRecord, type Frame, identifyRecord } from '../../wal/log-reader.js';
+import { type Replay, replayLog } from '../../wal/recovery.js';
+import type { StoreState } from './store-state.js';
+
+export async function replayInto(state: StoreState): Promise<Replay> {
+  const { runtime, place, logFiles, vbuckets, tallies } = state;
+  const manifest = state.manifest.state;
+  const record = new RecordHeader();
+  // Each catalog record holds the whole catalog, so only the last one counts.
+  let lastCatalog: { frame: Frame; at: number } | undefined;
+
+  const replay = await replayLog(
+    runtime.disk,
+    runtime.pacer,
+    place,
+    manifest,
+    logFiles,
+    (frame, generation) => {
+      forEachRecord(frame, (at, id, length) => {
+        if (id === NO_VBUCKET) {
+          if (frame.header.firstCommit > manifest.durableCommit) lastCatalog = { frame, at };
+          return;
+        }
+        const vbucket = vbuckets[id]!;
+        if (identifyRecord(frame, at, record)) {
+          addToSummary(vbucket.summary, record);
+          tallies.add(record);
+        } else {
+          // It keeps its place in the tail, where the vBucket's load will meet it and fail.
+          vbucket.summary.highSeqno++;
+        }
+        vbucket.assignedSeqno = vbucket.summary.highSeqno;
+        vbucket.logged(vbucket.assignedSeqno, generation.positionOf(at), length);
+      });
+    },
+  );
+
+  if (lastCatalog !== undefined) {
+    const { frame, at } = lastCatalog;
+    const { bytes, path } = frame.log;
+    const catalog =
+      identifyRecord(frame, at, record) &&
+      hasIntactValue(bytes, at, record) &&
+      decodeCatalog(bytes.subarray(at + record.valueOffset, at + record.length));
+    if (!catalog) throw new CorruptionError(path, at, 'the list of collections cannot be read');
+    state.catalog.replace(catalog);
+  }
+  return replay;
+}

@@ -1,0 +1,72 @@
+import type { Settings } from '../../format/manifest.js';
+import { Tallies } from '../../format/summary.js';
+import { vbucketOf } from '../../format/vbucket-hash.js';
+import { LogFiles } from '../../wal/log-files.js';
+import type { ManifestFile } from '../../wal/manifest-file.js';
+import type { StorePlace } from '../../wal/store-files.js';
+import { CasClock } from './cas-clock.js';
+import { LiveCatalog } from './catalog.js';
+import type { Health } from './health.js';
+import { KeyProbe } from './key-probe.js';
+import type { Runtime } from './runtime.js';
+import { VBucket } from './vbucket.js';
+
+/** The data that the parts of an open store share. It starts as the last checkpoint left it. */
+export class StoreState {
+  readonly runtime: Runtime;
+  readonly place: StorePlace;
+  readonly manifest: ManifestFile;
+  readonly health: Health;
+  readonly catalog: LiveCatalog;
+  readonly tallies: Tallies;
+  readonly vbuckets: readonly VBucket[];
+  readonly logFiles: LogFiles;
+  readonly casClock: CasClock;
+  readonly probe: KeyProbe;
+
+  constructor(runtime: Runtime, folder: string, manifest: ManifestFile, health: Health) {
+    const stored = manifest.state;
+    this.runtime = runtime;
+    this.place = { folder, storeId: stored.storeId };
+    this.manifest = manifest;
+    this.health = health;
+    this.catalog = new LiveCatalog(stored.catalog);
+    this.tallies = new Tallies(stored.tallies);
+    this.vbuckets = stored.segments.map(
+      (segment, id) => new VBucket(id, segment, stored.failoverLogs[id]!),
+    );
+    this.logFiles = new LogFiles(this.place, runtime.descriptors);
+    this.casClock = new CasClock(stored.casCeiling);
+    this.probe = new KeyProbe(runtime.randomBytes(4).readInt32LE());
+  }
+
+  get settings(): Settings {
+    return this.manifest.state.settings;
+  }
+
+  readonly nowSeconds = (): number => Math.floor(this.runtime.clock.now() / 1000);
+
+  /** Puts the key in `probe` and returns its vBucket. */
+  aim(collectionId: number, key: string): VBucket {
+    const { probe, vbuckets } = this;
+    probe.setText(collectionId, key);
+    return vbuckets[vbucketOf(probe.bytes, probe.length, vbuckets.length)]!;
+  }
+
+  /** Notes in the manifest that the log is synced up to `durableCommit`. */
+  claimDurable(durableCommit: number): void {
+    // A catalog is published in the tick in which its record becomes durable, so these two agree.
+    this.manifest.state.durableCommit = durableCommit;
+    this.manifest.state.catalog = this.catalog.current;
+  }
+
+  commitManifest(durableCommit: number): Promise<void> {
+    this.claimDurable(durableCommit);
+    return this.manifest.commit();
+  }
+
+  closeReaders(): void {
+    this.logFiles.closeReaders();
+    for (const vbucket of this.vbuckets) vbucket.segmentReader?.close();
+  }
+}

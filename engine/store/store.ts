@@ -1,0 +1,139 @@
+/** An open store: the operations that the API is built on, and their orderly end. */
+import { isDeepStrictEqual } from 'node:util';
+import type { Catalog } from '../../format/manifest.js';
+import { BucketClosedError } from '../../format/storage-errors.js';
+import type { LogEnd } from '../../wal/recovery.js';
+import { SerialQueue } from '../../wal/serial-queue.js';
+import type { CollectionName } from './catalog.js';
+import { CatalogWrite } from './catalog-write.js';
+import type { StoreParts } from './document-write.js';
+import { type Entry, NO_ENTRY } from './key-table.js';
+import { RecordReader } from './record-reader.js';
+import { type BucketStats, gatherStats, type RecoveryReport, type StatsOptions } from './stats.js';
+import type { StoreState } from './store-state.js';
+import { TableLoader } from './table-loader.js';
+import type { Task } from './task.js';
+import type { VBucket } from './vbucket.js';
+import { WritePath } from './write-path.js';
+
+export interface StoreLimits {
+  cacheBytes: number;
+  logBytesMax: number;
+}
+
+/** Given NO_ENTRY if readers see no document under the key. */
+export type Inspect<Result> = (vbucket: VBucket, entry: Entry) => Result | Promise<Result>;
+
+export class Store implements StoreParts {
+  readonly state: StoreState;
+  readonly loader: TableLoader;
+  readonly reader: RecordReader;
+  readonly path: WritePath;
+  readonly #recovery: RecoveryReport;
+  readonly #unlock: () => void;
+  readonly #catalogChanges: SerialQueue = new SerialQueue();
+  /** Accepted calls that the scheduler does not know of, which `close` waits for too. */
+  #unfinishedCalls: number = 0;
+  #onCallsFinished: (() => void) | undefined;
+  #closing: Promise<void> | undefined;
+
+  constructor(
+    state: StoreState,
+    end: LogEnd,
+    recovery: RecoveryReport,
+    limits: StoreLimits,
+    unlock: () => void,
+  ) {
+    this.state = state;
+    this.loader = new TableLoader(state, (vbucket) => this.path.rebuildIndex(vbucket));
+    this.reader = new RecordReader(state, limits.cacheBytes);
+    this.path = new WritePath(state, this.loader, end, limits.logBytesMax);
+    this.#recovery = recovery;
+    this.#unlock = unlock;
+  }
+
+  checkOpen(): void {
+    if (this.#closing !== undefined) {
+      throw new BucketClosedError(`the bucket at ${this.state.place.folder} is closed`);
+    }
+  }
+
+  /** Looks a key up. It waits only for a key table to load, or to let the event loop turn. */
+  read<Result>(
+    collection: CollectionName,
+    key: string,
+    inspect: Inspect<Result>,
+  ): Result | Promise<Result> {
+    this.checkOpen();
+    const pause = this.state.runtime.pacer.pause();
+    const result =
+      pause === undefined
+        ? this.#lookUp(collection, key, inspect)
+        : pause.then(() => this.#lookUp(collection, key, inspect));
+    return result instanceof Promise ? this.finishBeforeClose(result) : result;
+  }
+
+  write<Result>(task: Task<Result>): Promise<Result> {
+    this.checkOpen();
+    return this.path.scheduler.submit(task);
+  }
+
+  /** Applies `edit` to a copy of the catalog and stores that, unless it changed nothing. */
+  changeCatalog(edit: (draft: Catalog) => void): Promise<void> {
+    this.checkOpen();
+    const change = this.#catalogChanges.run(async () => {
+      const { current } = this.state.catalog;
+      const draft = structuredClone(current);
+      edit(draft);
+      if (isDeepStrictEqual(draft, current)) return;
+      draft.uid++;
+      await this.path.scheduler.submit(new CatalogWrite(this, draft));
+    });
+    return this.finishBeforeClose(change);
+  }
+
+  async finishBeforeClose<Result>(call: Promise<Result>): Promise<Result> {
+    this.#unfinishedCalls++;
+    try {
+      return await call;
+    } finally {
+      if (--this.#unfinishedCalls === 0) this.#onCallsFinished?.();
+    }
+  }
+
+  stats(options: StatsOptions): BucketStats {
+    this.checkOpen();
+    return gatherStats(this, this.reader.cache, this.#recovery, options);
+  }
+
+  close(): Promise<void> {
+    return (this.#closing ??= this.#close());
+  }
+
+  async #close(): Promise<void> {
+    if (this.#unfinishedCalls > 0)
+      await new Promise<void>((resolve) => (this.#onCallsFinished = resolve));
+    try {
+      await this.path.close();
+    } finally {
+      await this.loader.turns.idle();
+      this.state.closeReaders();
+      this.#unlock();
+    }
+  }
+
+  #lookUp<Result>(
+    collection: CollectionName,
+    key: string,
+    inspect: Inspect<Result>,
+  ): Result | Promise<Result> {
+    const { state, loader } = this;
+    const vbucket = state.aim(state.catalog.resolve(collection).id, key);
+    const table = loader.tableOf(vbucket);
+    if (table === undefined) {
+      return loader.load(vbucket).then(() => this.#lookUp(collection, key, inspect));
+    }
+    const entry = table.find(state.probe);
+    return inspect(vbucket, table.isVisible(entry, state.nowSeconds) ? entry : NO_ENTRY);
+  }
+}

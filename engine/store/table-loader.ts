@@ -1,0 +1,122 @@
+/** Builds a vBucket's key table the first time it is needed, from its seqno index and the log. */
+import {
+  decodeRecordHeader,
+  RECORD_HEAD_BYTES_MAX,
+  RECORD_HEADER_BYTES,
+  RecordHeader,
+} from '../../format/record.js';
+import { CorruptionError } from '../../format/storage-errors.js';
+import { typedError } from '../../wal/disk.js';
+import { listSegment } from '../../wal/segment-reader.js';
+import { SerialQueue } from '../../wal/serial-queue.js';
+import { KeyProbe } from './key-probe.js';
+import { KeyTable, NO_ENTRY } from './key-table.js';
+import type { StoreState } from './store-state.js';
+import { isBareTombstone, type VBucket } from './vbucket.js';
+
+type LoadListener = (error: Error | undefined) => void;
+
+export class TableLoader {
+  /** Loads run one at a time. Whatever moves records between files takes its turn here too. */
+  readonly turns: SerialQueue = new SerialQueue();
+  readonly #state: StoreState;
+  readonly #onStaleIndex: (vbucket: VBucket) => void;
+  readonly #probe: KeyProbe;
+  readonly #listeners: Map<VBucket, LoadListener[]> = new Map();
+  /** Damage does not heal, so these are not read again. */
+  readonly #damaged: Map<VBucket, CorruptionError> = new Map();
+
+  constructor(state: StoreState, onStaleIndex: (vbucket: VBucket) => void) {
+    this.#state = state;
+    this.#onStaleIndex = onStaleIndex;
+    this.#probe = new KeyProbe(state.probe.seed);
+  }
+
+  /** The table, if it can be had without waiting. */
+  tableOf(vbucket: VBucket): KeyTable | undefined {
+    if (vbucket.table === undefined && vbucket.assignedSeqno === 0) {
+      vbucket.table = new KeyTable(this.#probe.seed);
+    }
+    return vbucket.table;
+  }
+
+  /** Calls `listener` in the tick in which the table appears, so nothing can jump ahead of it. */
+  whenLoaded(vbucket: VBucket, listener: LoadListener): void {
+    const waiting = this.#listeners.get(vbucket);
+    if (waiting !== undefined) return void waiting.push(listener);
+    const listeners = [listener];
+    this.#listeners.set(vbucket, listeners);
+    void this.turns.run(async () => {
+      let error: Error | undefined = this.#damaged.get(vbucket);
+      try {
+        if (error === undefined) vbucket.table = await this.#load(vbucket);
+      } catch (cause) {
+        error = typedError(cause);
+        if (error instanceof CorruptionError) this.#damaged.set(vbucket, error);
+      }
+      this.#listeners.delete(vbucket);
+      for (const each of listeners) each(error);
+    });
+  }
+
+  load(vbucket: VBucket): Promise<void> {
+    if (this.tableOf(vbucket) !== undefined) return Promise.resolve();
+    return new Promise((resolve, reject) => {
+      this.whenLoaded(vbucket, (error) => (error === undefined ? resolve() : reject(error)));
+    });
+  }
+
+  async #load(vbucket: VBucket): Promise<KeyTable> {
+    const table = new KeyTable(this.#probe.seed);
+    try {
+      if (vbucket.segment.id !== 0) await this.#loadSegment(vbucket, table);
+      await this.#loadTail(vbucket, table);
+      return table;
+    } catch (error) {
+      vbucket.abandonLoad();
+      if (this.#state.runtime.descriptors.relieve(error)) return this.#load(vbucket);
+      throw error;
+    }
+  }
+
+  async #loadSegment(vbucket: VBucket, table: KeyTable): Promise<void> {
+    const { runtime, place, catalog } = this.#state;
+    const { disk, pacer } = runtime;
+    const probe = this.#probe;
+    const source = { disk, pacer, place, vbucket: vbucket.id, segment: vbucket.segment };
+    const wasIndexed = await listSegment(source, (record, bytes, keyAt, offset) => {
+      if (catalog.byId(record.collectionId) === undefined) return;
+      probe.setBytes(record.collectionId, bytes, keyAt, record.keyLength);
+      const entry = table.find(probe);
+      if (!isBareTombstone(record)) table.set(entry || table.add(probe), record, offset);
+      else if (entry !== NO_ENTRY) table.remove(entry);
+    });
+    if (!wasIndexed) this.#onStaleIndex(vbucket);
+  }
+
+  async #loadTail(vbucket: VBucket, table: KeyTable): Promise<void> {
+    const { runtime, logFiles, catalog } = this.#state;
+    const { tail } = vbucket;
+    const probe = this.#probe;
+    const record = new RecordHeader();
+    const head = Buffer.allocUnsafe(RECORD_HEAD_BYTES_MAX);
+    let offset = vbucket.checkpointedEnd;
+    for (let index = 0; index < tail.count; index++) {
+      const generation = logFiles.holding(tail.positionAt(index));
+      const at = generation.offsetOf(tail.positionAt(index));
+      head.fill(0, generation.reader.read(head, 0, head.length, at));
+      const isIntact =
+        decodeRecordHeader(head, 0, record) &&
+        record.vbucket === vbucket.id &&
+        record.seqno === tail.seqnoAt(index);
+      if (!isIntact) throw new CorruptionError(generation.file.path, at, 'bad record header');
+      if (catalog.byId(record.collectionId) !== undefined) {
+        probe.setBytes(record.collectionId, head, RECORD_HEADER_BYTES, record.keyLength);
+        vbucket.show(table, table.find(probe) || table.add(probe), record, offset);
+      }
+      offset += record.length;
+      const pause = runtime.pacer.pause();
+      if (pause !== undefined) await pause;
+    }
+  }
+}

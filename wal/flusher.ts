@@ -1,0 +1,150 @@
+/**
+ * Group commit: frames written during a sync share the next one.
+ *
+ * Invariant: `durableCommit` covers a record only after a sync that began after its write ended.
+ * A sync already under way may have missed those bytes.
+ *
+ * A failed sync is final. The kernel may have dropped the pages, so another could succeed without
+ * saving them.
+ */
+import type { SyncFailedError } from '../format/storage-errors.js';
+import type { Clock } from './clock.js';
+import { type Disk, syncFailure } from './disk.js';
+
+/** When nobody waits, a sync starts this long after the first unsynced write. */
+const IDLE_SYNC_MS: number = 75;
+
+export interface OpenLog {
+  fd: number;
+  path: string;
+}
+
+export interface FlusherListener {
+  synced(): void;
+  syncFailed(error: SyncFailedError): void;
+}
+
+interface Waiter {
+  commit: number;
+  resolve(): void;
+  reject(error: Error): void;
+}
+
+export class Flusher {
+  durableCommit: number = 0;
+  durablePosition: number = 0;
+  syncs: number = 0;
+  syncMsTotal: number = 0;
+  readonly #disk: Disk;
+  readonly #clock: Clock;
+  readonly #listener: FlusherListener;
+  #writtenCommit: number = 0;
+  #writtenPosition: number = 0;
+  /** The highest commit number that should be synced without delay. */
+  #wantedCommit: number = 0;
+  /** Oldest first. All but the last take no more writes, and are closed after their next sync. */
+  readonly #logs: OpenLog[] = [];
+  #waiters: Waiter[] = [];
+  #running: Promise<void> | undefined;
+  #cancelTimer: (() => void) | undefined;
+  #failure: SyncFailedError | undefined;
+
+  constructor(disk: Disk, clock: Clock, listener: FlusherListener) {
+    this.#disk = disk;
+    this.#clock = clock;
+    this.#listener = listener;
+  }
+
+  /** Says how far recovery found the log to be durable. */
+  startAt(commit: number, position: number): void {
+    this.durableCommit = this.#writtenCommit = this.#wantedCommit = commit;
+    this.durablePosition = this.#writtenPosition = position;
+  }
+
+  /** Takes over the descriptor that frames are written to from now on. */
+  follow(log: OpenLog): void {
+    this.#logs.push(log);
+    if (this.#running === undefined && this.#writtenCommit === this.durableCommit) {
+      this.#closeOldest(this.#logs.length - 1);
+    }
+  }
+
+  written(commit: number, position: number, isUrgent: boolean): void {
+    this.#writtenCommit = commit;
+    this.#writtenPosition = position;
+    if (isUrgent) {
+      this.#want(commit);
+    } else {
+      this.#cancelTimer ??= this.#clock.after(IDLE_SYNC_MS, () => {
+        this.#cancelTimer = undefined;
+        this.#want(this.#writtenCommit);
+      });
+    }
+  }
+
+  /** Resolves once everything written so far is synced. */
+  flush(): Promise<void> {
+    const commit = this.#writtenCommit;
+    if (commit <= this.durableCommit) return Promise.resolve();
+    if (this.#failure !== undefined) return Promise.reject(this.#failure);
+    return new Promise((resolve, reject) => {
+      this.#waiters.push({ commit, resolve, reject });
+      this.#want(commit);
+    });
+  }
+
+  async close(): Promise<void> {
+    this.#cancelTimer?.();
+    while (this.#running !== undefined) await this.#running;
+    this.#closeOldest(this.#logs.length);
+  }
+
+  #want(commit: number): void {
+    this.#wantedCommit = commit;
+    if (this.#running !== undefined || this.#failure !== undefined) return;
+    if (commit > this.durableCommit) this.#running = this.#sync();
+  }
+
+  async #sync(): Promise<void> {
+    const commit = this.#writtenCommit;
+    const position = this.#writtenPosition;
+    const count = this.#logs.length;
+    const startedAt = this.#clock.monotonic();
+    for (let index = 0; index < count; index++) {
+      const { fd, path } = this.#logs[index]!;
+      try {
+        await this.#disk.sync(fd);
+      } catch (error) {
+        return this.#fail(syncFailure(path, error));
+      }
+    }
+    this.syncs++;
+    this.syncMsTotal += this.#clock.monotonic() - startedAt;
+    this.durableCommit = commit;
+    this.durablePosition = position;
+    this.#closeOldest(commit === this.#writtenCommit ? this.#logs.length - 1 : count - 1);
+
+    // The next sync starts first, so that the disk works while this group is acknowledged.
+    this.#running = undefined;
+    this.#want(this.#wantedCommit);
+    this.#listener.synced();
+    if (this.#waiters.length > 0) this.#resolveWaiters(commit);
+  }
+
+  #resolveWaiters(commit: number): void {
+    const waiters = this.#waiters;
+    this.#waiters = waiters.filter((waiter) => waiter.commit > commit);
+    for (const waiter of waiters) if (waiter.commit <= commit) waiter.resolve();
+  }
+
+  #fail(error: SyncFailedError): void {
+    this.#failure = error;
+    this.#running = undefined;
+    this.#listener.syncFailed(error);
+    for (const waiter of this.#waiters.splice(0)) waiter.reject(error);
+  }
+
+  #closeOldest(count: number): void {
+    if (count > 0) for (const { fd } of this.#logs.splice(0, count)) this.#disk.close(fd);
+  }
+}

@@ -1,0 +1,91 @@
+/** Finding out what a folder holds, making one for a new store, and clearing out leftovers. */
+import { dirname, join } from 'node:path';
+import type { Manifest } from '../format/manifest.js';
+import { CorruptionError, ForeignFolderError } from '../format/storage-errors.js';
+import { type Disk, errnoOf, syncDirectory, unless } from './disk.js';
+import {
+  indexFile,
+  LOCK_NAME,
+  LOG_NAME,
+  logFile,
+  MANIFEST_NAMES,
+  SEGMENT_OR_INDEX_NAME,
+  segmentFile,
+  SEGMENTS_NAME,
+  TEMPORARY_SUFFIX,
+} from './store-files.js';
+
+const TEMPORARY_MANIFEST_NAMES: readonly string[] = MANIFEST_NAMES.map(
+  (name) => name + TEMPORARY_SUFFIX,
+);
+
+/** What an interrupted creation, a mount point, git or Finder leaves in an unused folder. */
+const HARMLESS_NAMES: ReadonlySet<string> = new Set([
+  LOCK_NAME,
+  ...TEMPORARY_MANIFEST_NAMES,
+  'lost+found',
+  '.gitkeep',
+  '.DS_Store',
+]);
+
+/**
+ * True if `folder` holds a store, and false if one may be created there. Throws otherwise.
+ * It changes nothing.
+ */
+export function holdsStore(disk: Disk, folder: string): boolean {
+  let names: string[];
+  try {
+    names = disk.list(folder).filter((name) => !HARMLESS_NAMES.has(name));
+  } catch (error) {
+    if (errnoOf(error) === 'ENOENT') return false;
+    if (errnoOf(error) !== 'ENOTDIR') throw error;
+    throw new ForeignFolderError(`${folder} is not a folder`, { cause: error });
+  }
+  if (names.some((name) => MANIFEST_NAMES.includes(name))) return true;
+  if (names.length === 0) return false;
+  if (names.some((name) => LOG_NAME.test(name))) {
+    const file = join(folder, MANIFEST_NAMES[0]!);
+    throw new CorruptionError(file, 0, 'the folder has data files but no manifest');
+  }
+  throw new ForeignFolderError(
+    `${folder} is not a settledb store and is not empty (it holds ${JSON.stringify(names[0])})`,
+  );
+}
+
+/** Creates a folder, with any missing parents, and makes its name durable. */
+export async function makeFolder(disk: Disk, folder: string): Promise<void> {
+  const parent = dirname(folder);
+  try {
+    unless(['EEXIST'], () => disk.makeDirectory(folder));
+  } catch (error) {
+    if (errnoOf(error) !== 'ENOENT' || parent === folder) throw error;
+    await makeFolder(disk, parent);
+    unless(['EEXIST'], () => disk.makeDirectory(folder));
+  }
+  try {
+    await syncDirectory(disk, parent);
+  } catch (error) {
+    // A parent that this user may not read is one where somebody else made the folder.
+    if (errnoOf(error) !== 'EACCES') throw error;
+  }
+}
+
+/** The files that settledb made and `manifest` does not list. Other files are not its to touch. */
+export function strayFiles(disk: Disk, folder: string, manifest: Manifest): string[] {
+  const place = { folder, storeId: manifest.storeId };
+  const listed = new Set(manifest.logs.map((log) => logFile(place, log.generation).path));
+  manifest.segments.forEach(({ id }, vbucket) => {
+    if (id === 0) return;
+    listed.add(segmentFile(place, vbucket, id).path).add(indexFile(place, vbucket, id).path);
+  });
+  const segments = join(folder, SEGMENTS_NAME);
+  return [
+    ...disk
+      .list(folder)
+      .filter((name) => LOG_NAME.test(name) || TEMPORARY_MANIFEST_NAMES.includes(name))
+      .map((name) => join(folder, name)),
+    ...(unless(['ENOENT'], () => disk.list(segments)) ?? [])
+      .filter((name) => SEGMENT_OR_INDEX_NAME.test(name))
+      .map((name) => join(segments, name)),
+  ].filter((path) => !listed.has(path));
+}

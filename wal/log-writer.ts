@@ -1,0 +1,226 @@
+/**
+ * Appends records to the shared log. Records staged in one tick share a frame and a `write`.
+ *
+ * A failed write takes back its commit numbers, and the next frame replaces it at the same offset.
+ */
+import { saltOf } from '../format/file-header.js';
+import {
+  DIRECTORY_ENTRY_BYTES,
+  encodeFrameHeader,
+  FRAME_HEADER_BYTES,
+  frameLink,
+  writeDirectoryEntry,
+} from '../format/log-frame.js';
+import { encodeRecordHeader, type RecordHeader } from '../format/record.js';
+import { type Disk, typedError, writeFully, writeFullyAsync } from './disk.js';
+import type { Flusher } from './flusher.js';
+import type { Generation, LogFiles } from './log-files.js';
+import type { Pacer } from './pacer.js';
+
+const SLAB_BYTES_MIN: number = 64 * 1024;
+/** A larger slab is dropped after its write, so that one huge value does not pin its memory. */
+const SLAB_BYTES_KEPT_MAX: number = 8 * 1024 * 1024;
+/** From this size, copying a frame to the page cache is worth a trip to the thread pool. */
+const ASYNC_WRITE_BYTES_MIN: number = 1024 * 1024;
+
+export interface LogWriterListener<Record> {
+  /** The records have reached the operating system. They lie end to end from `position`. */
+  written(records: Record[], position: number): void;
+  /** Every record staged and not yet written has failed, oldest first. */
+  writeFailed(records: Record[], error: Error): void;
+}
+
+export class LogWriter<Record extends RecordHeader> {
+  /** The frame being built. `reserve` may replace it. */
+  slab: Buffer = Buffer.allocUnsafeSlow(SLAB_BYTES_MIN);
+  writtenCommit: number = 0;
+  bytesWritten: number = 0;
+  readonly #disk: Disk;
+  readonly #pacer: Pacer;
+  readonly #files: LogFiles;
+  readonly #flusher: Flusher;
+  readonly #listener: LogWriterListener<Record>;
+  #spareSlab: Buffer | undefined;
+  #staged: Record[] = [];
+  #stagedEnd: number = FRAME_HEADER_BYTES;
+  #stagedCommit: number = 0;
+  #stagedIsUrgent: boolean = false;
+  #isScheduled: boolean = false;
+  #isSwitching: boolean = false;
+  #asyncWrite: Promise<void> | undefined;
+  #fd: number = -1;
+  #salt: number = 0;
+  #link: number = 0;
+
+  constructor(
+    disk: Disk,
+    pacer: Pacer,
+    files: LogFiles,
+    flusher: Flusher,
+    listener: LogWriterListener<Record>,
+  ) {
+    this.#disk = disk;
+    this.#pacer = pacer;
+    this.#files = files;
+    this.#flusher = flusher;
+    this.#listener = listener;
+  }
+
+  get stagedBytes(): number {
+    return this.#stagedEnd;
+  }
+
+  /** Starts appending to the active generation, after the frame whose link this is. */
+  start(link: number): void {
+    this.#appendTo(this.#files.active);
+    this.writtenCommit = this.#stagedCommit = this.#files.active.lastCommit;
+    this.#link = link;
+  }
+
+  /** Seals the active generation and goes on in `next`, whose file is ready. */
+  async switchTo(next: Generation): Promise<void> {
+    if (this.#asyncWrite !== undefined) {
+      this.#isSwitching = true;
+      await this.#asyncWrite;
+      this.#isSwitching = false;
+      this.#schedule();
+    }
+    this.#appendTo(next);
+    next.start = this.#files.active.end;
+    next.lastCommit = this.writtenCommit;
+    this.#files.generations.push(next);
+  }
+
+  /** Makes room in `slab` for a record of up to `length` bytes, and returns where it goes. */
+  reserve(length: number): number {
+    const needed = this.#stagedEnd + length + (this.#staged.length + 1) * DIRECTORY_ENTRY_BYTES;
+    if (needed > this.slab.length) {
+      const larger = Buffer.allocUnsafeSlow(Math.max(needed, 2 * this.slab.length));
+      this.slab.copy(larger, 0, 0, this.#stagedEnd);
+      this.slab = larger;
+    }
+    return this.#stagedEnd;
+  }
+
+  /**
+   * Adds the record whose key and value the caller has put at the reserved place, and gives it its
+   * commit number. An urgent record has its frame synced at once.
+   */
+  stage(record: Record, isUrgent: boolean): void {
+    record.commit = ++this.#stagedCommit;
+    encodeRecordHeader(record, this.slab, this.#stagedEnd);
+    this.#stagedEnd += record.length;
+    this.#staged.push(record);
+    this.#stagedIsUrgent ||= isUrgent;
+    this.#schedule();
+  }
+
+  /** Resolves once no write is under way. */
+  async idle(): Promise<void> {
+    await this.#asyncWrite;
+  }
+
+  /** Fails whatever is staged. */
+  discard(error: Error): void {
+    if (this.#asyncWrite === undefined) this.#fail([], error);
+    else void this.#asyncWrite.then(() => this.#fail([], error));
+  }
+
+  #appendTo({ file }: Generation): void {
+    this.#fd = this.#disk.open(file.path, 'write');
+    this.#salt = saltOf(file);
+    this.#flusher.follow({ fd: this.#fd, path: file.path });
+  }
+
+  #schedule(): void {
+    if (this.#isScheduled) return;
+    this.#isScheduled = true;
+    // Unlike a microtask, a tick comes after every writer that is ready has had its go.
+    const pause = this.#pacer.pause();
+    if (pause === undefined) process.nextTick(this.#writeFrame);
+    else void pause.then(() => process.nextTick(this.#writeFrame));
+  }
+
+  readonly #writeFrame = (): void => {
+    this.#isScheduled = false;
+    if (this.#staged.length === 0 || this.#asyncWrite !== undefined || this.#isSwitching) return;
+
+    const { slab } = this;
+    const records = this.#staged;
+    const isUrgent = this.#stagedIsUrgent;
+    const offset = this.#files.active.length;
+    const length = this.#sealFrame(offset);
+    this.#resetFrame();
+
+    if (length >= ASYNC_WRITE_BYTES_MIN) {
+      this.slab = this.#spareSlab ?? Buffer.allocUnsafeSlow(SLAB_BYTES_MIN);
+      this.#spareSlab = slab.length <= SLAB_BYTES_KEPT_MAX ? slab : undefined;
+      this.#asyncWrite = writeFullyAsync(
+        this.#disk,
+        this.#fd,
+        slab.subarray(0, length),
+        offset,
+      ).then(
+        () => {
+          this.#asyncWrite = undefined;
+          this.#schedule();
+          this.#finish(records, slab, length, isUrgent);
+        },
+        (error: unknown) => {
+          this.#asyncWrite = undefined;
+          this.#fail(records, typedError(error));
+        },
+      );
+      return;
+    }
+    try {
+      writeFully(this.#disk, this.#fd, slab, length, offset);
+    } catch (error) {
+      return this.#fail(records, typedError(error));
+    }
+    this.#finish(records, slab, length, isUrgent);
+  };
+
+  #sealFrame(offset: number): number {
+    let end = this.#stagedEnd;
+    for (const record of this.#staged) {
+      writeDirectoryEntry(this.slab, end, record.vbucket, record.length);
+      end += DIRECTORY_ENTRY_BYTES;
+    }
+    const header = {
+      previous: this.#link,
+      offset,
+      recordsLength: this.#stagedEnd - FRAME_HEADER_BYTES,
+      count: this.#staged.length,
+      firstCommit: this.writtenCommit + 1,
+      durableCommit: this.#flusher.durableCommit,
+    };
+    encodeFrameHeader(header, this.slab, this.#salt);
+    return end;
+  }
+
+  #resetFrame(): void {
+    this.#staged = [];
+    this.#stagedEnd = FRAME_HEADER_BYTES;
+    this.#stagedIsUrgent = false;
+  }
+
+  #finish(records: Record[], frame: Buffer, length: number, isUrgent: boolean): void {
+    const generation = this.#files.active;
+    const position = generation.end + FRAME_HEADER_BYTES;
+    this.#link = frameLink(frame, 0);
+    this.writtenCommit += records.length;
+    this.bytesWritten += length;
+    generation.length += length;
+    generation.lastCommit = this.writtenCommit;
+    this.#flusher.written(this.writtenCommit, generation.end, isUrgent);
+    this.#listener.written(records, position);
+  }
+
+  #fail(records: Record[], error: Error): void {
+    const failed = [...records, ...this.#staged];
+    this.#resetFrame();
+    this.#stagedCommit = this.writtenCommit;
+    if (failed.length > 0) this.#listener.writeFailed(failed, error);
+  }
+}

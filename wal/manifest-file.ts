@@ -1,0 +1,83 @@
+/**
+ * The manifest on disk: two copies, each replaced by a rename.
+ *
+ * Invariant: nothing relies on a change until `commit` has resolved, when both copies hold it.
+ * So after a crash in between, either copy describes files that are all there.
+ */
+import { join } from 'node:path';
+import { decodeManifest, encodeManifest, type Manifest } from '../format/manifest.js';
+import { CorruptionError } from '../format/storage-errors.js';
+import { type Disk, readFile, syncDirectory, writeSyncedFile } from './disk.js';
+import { SerialQueue } from './serial-queue.js';
+import { MANIFEST_NAMES, TEMPORARY_SUFFIX } from './store-files.js';
+
+/** Several times the manifest of a store at every limit. */
+const MANIFEST_BYTES_MAX: number = 16 * 1024 * 1024;
+
+export interface ManifestCopies {
+  manifest: Manifest;
+  bytes: number;
+  /** False if a copy is behind, missing or damaged. The next commit mends that. */
+  inStep: boolean;
+  damage: CorruptionError[];
+}
+
+export async function readManifest(disk: Disk, folder: string): Promise<ManifestCopies> {
+  const copies: { manifest: Manifest; bytes: Buffer }[] = [];
+  const damage: CorruptionError[] = [];
+  for (const name of MANIFEST_NAMES) {
+    const path = join(folder, name);
+    try {
+      const bytes = await readFile(disk, path, MANIFEST_BYTES_MAX);
+      if (bytes === undefined) throw new CorruptionError(path, 0, 'the file is missing');
+      const twin = copies.find((copy) => copy.bytes.equals(bytes));
+      copies.push(twin ?? { manifest: decodeManifest(bytes, path), bytes });
+    } catch (error) {
+      if (!(error instanceof CorruptionError)) throw error;
+      damage.push(error);
+    }
+  }
+  const [newest, other] = copies.sort((a, b) => b.manifest.sequence - a.manifest.sequence);
+  if (newest === undefined) throw damage[0];
+  // A crash between the renames of a store's first commits can leave one copy, and no log yet.
+  const isNew = newest.manifest.logs.length === 0;
+  return {
+    manifest: newest.manifest,
+    bytes: newest.bytes.length,
+    inStep: newest === other,
+    damage: isNew ? [] : damage,
+  };
+}
+
+export class ManifestFile {
+  /**
+   * Any commit may store this at any time, so change it only to something that is already true
+   * on disk. A commit that fails leaves the change here, to be stored by the next one.
+   */
+  readonly state: Manifest;
+  /** The size of one copy. */
+  bytes: number;
+  readonly #disk: Disk;
+  readonly #folder: string;
+  readonly #commits: SerialQueue = new SerialQueue();
+
+  constructor(disk: Disk, folder: string, state: Manifest, bytes: number) {
+    this.#disk = disk;
+    this.#folder = folder;
+    this.state = state;
+    this.bytes = bytes;
+  }
+
+  commit(): Promise<void> {
+    return this.#commits.run(async () => {
+      const disk = this.#disk;
+      this.state.sequence++;
+      const bytes = encodeManifest(this.state);
+      const paths = MANIFEST_NAMES.map((name) => join(this.#folder, name));
+      for (const path of paths) await writeSyncedFile(disk, path + TEMPORARY_SUFFIX, bytes);
+      for (const path of paths) await disk.rename(path + TEMPORARY_SUFFIX, path);
+      await syncDirectory(disk, this.#folder);
+      this.bytes = bytes.length;
+    });
+  }
+}
