@@ -1,2 +1,70 @@
 #!/usr/bin/env node
-export {};
+import { createRequire } from 'node:module';
+import { Command, CommanderError } from 'commander';
+import { registerExport } from './commands/export.js';
+import { registerGet } from './commands/get.js';
+import { registerImport } from './commands/import.js';
+import { registerRemove } from './commands/remove.js';
+import { registerSet } from './commands/set.js';
+import { registerStats } from './commands/stats.js';
+import { ExitCode, exitCodeOf, messageOf } from './errors.js';
+import { isClosedPipe, printError } from './output.js';
+
+const EXAMPLES: string = `
+Examples:
+  settledb set ./data user:42 '{"name":"Ada"}'
+  settledb get ./data user:42
+  settledb import ./data cities.csv --key 'city:%country%:%name%'
+  settledb export ./data backup.jsonl
+  settledb import ./copy backup.jsonl
+
+Exit codes: 0 done, 1 failed, 2 bad arguments, 3 no such document.`;
+
+function createProgram(): Command {
+  const { version } = createRequire(import.meta.url)('settledb/package.json') as {
+    version: string;
+  };
+  const program = new Command('settledb')
+    .description('Read and write a settledb store: a folder of durable documents.')
+    .version(version, '-V, --version', 'print the version')
+    .helpOption('-h, --help', 'print this help')
+    .helpCommand('help [command]', 'print the help of a command')
+    .addHelpText('after', EXAMPLES)
+    .configureOutput({
+      outputError: (text) =>
+        printError(
+          text
+            .trim()
+            .replace(/^error: |\n/g, ' ')
+            .trim(),
+        ),
+    })
+    .exitOverride();
+
+  // Commands inherit the settings above, so they are registered after them.
+  registerSet(program);
+  registerGet(program);
+  registerRemove(program);
+  registerStats(program);
+  registerImport(program);
+  registerExport(program);
+  return program;
+}
+
+function fail(error: unknown): void {
+  if (isClosedPipe(error)) return;
+  if (error instanceof CommanderError) {
+    // Commander has printed its own message, or the help that was asked for.
+    if (error.exitCode !== 0) process.exitCode = ExitCode.Usage;
+    return;
+  }
+  printError(messageOf(error));
+  process.exitCode = exitCodeOf(error);
+}
+
+// A failed write reaches the command that awaits it. Unheard, its event would end the process
+// before the store is closed.
+process.stdout.on('error', () => {});
+process.stderr.on('error', () => {});
+
+await createProgram().parseAsync().catch(fail);

@@ -1,0 +1,128 @@
+/**
+ * The lines of an export. Each is a JSON object that declares a collection or holds a document:
+ *
+ *   {"collection":"shop.orders","maxExpiry":3600}
+ *   {"collection":"shop.orders","key":"a","flags":33554432,"expiry":1900000000,"json":{"qty":1}}
+ *
+ * The body is under `json`, `text` or `base64`: the most readable one that keeps every byte. New
+ * members may be added. A reader refuses those it does not know, as skipping them would lose data.
+ */
+import { isUtf8 } from 'node:buffer';
+import { EXPIRY_MAX, MAX_EXPIRY_SECONDS_MAX } from '../../format/limits.js';
+import { checkInteger } from '../api/arguments.js';
+import {
+  formatCollectionPath,
+  parseCollectionPath,
+  type CollectionPath,
+} from './collection-path.js';
+import { BadInputError } from './errors.js';
+import { JSON_RECORD_DEPTH_MAX, type SourceRecord } from './import/source-record.js';
+import { isJson, memberText, ValueScanner } from './json-text.js';
+import { quoted } from './output.js';
+import type { RawValue } from './raw-value.js';
+
+const FLAGS_MAX: number = 0xffff_ffff;
+const BODY_MEMBERS: readonly string[] = ['json', 'text', 'base64'];
+const DOCUMENT_MEMBERS: readonly string[] = [
+  'collection',
+  'key',
+  'flags',
+  'expiry',
+  ...BODY_MEMBERS,
+];
+const DECLARATION_MEMBERS: readonly string[] = ['collection', 'maxExpiry'];
+
+export interface RawDocument extends RawValue {
+  readonly key: string;
+  /** Unix seconds, or 0 for none. */
+  readonly expiry: number;
+}
+
+export interface ExportEntry {
+  readonly collection: CollectionPath;
+  /** Absent where the line only declares the collection. */
+  readonly document?: RawDocument;
+  /** The declared collection's setting. */
+  readonly maxExpiry?: number;
+}
+
+export function expiryDate({ expiry }: RawDocument): Date | undefined {
+  return expiry === 0 ? undefined : new Date(expiry * 1000);
+}
+
+export function formatExportLine({ collection, document, maxExpiry }: ExportEntry): string {
+  const start = `{"collection":${JSON.stringify(formatCollectionPath(collection))}`;
+  if (document === undefined) return `${start}${maxExpiry ? `,"maxExpiry":${maxExpiry}` : ''}}\n`;
+  const { key, flags, expiry, body } = document;
+  const expiryMember = expiry === 0 ? '' : `"expiry":${expiry},`;
+  return `${start},"key":${JSON.stringify(key)},"flags":${flags},${expiryMember}${bodyMember(body)}}\n`;
+}
+
+function bodyMember(body: Buffer): string {
+  if (isUtf8(body)) {
+    const text = body.toString();
+    if (canInline(text)) return `"json":${text}`;
+    // Other control characters take six bytes each, which could pass the import's line limit.
+    if (!/[^\P{Cc}\t\r\n]/u.test(text)) return `"text":${JSON.stringify(text)}`;
+  }
+  return `"base64":"${body.toString('base64')}"`;
+}
+
+/** Whether the text can stand in a line as it is, and be cut out again unchanged. */
+function canInline(text: string): boolean {
+  if (text !== text.trim() || /[\r\n]/.test(text)) return false;
+  const scanner = new ValueScanner();
+  scanner.scan(text, 0);
+  return scanner.deepest < JSON_RECORD_DEPTH_MAX && isJson(text);
+}
+
+export function parseExportLine(record: SourceRecord): ExportEntry {
+  const { fields, line } = record;
+  const { collection, key } = fields;
+  const members = Object.keys(fields);
+  const isDeclaration = members.every((name) => DECLARATION_MEMBERS.includes(name));
+  if (
+    typeof collection !== 'string' ||
+    !(isDeclaration || ('flags' in fields && 'key' in fields))
+  ) {
+    throw new BadInputError(
+      "this is not a settledb export, so it needs a key template, such as --key '%id%' or --key '#UUID#'",
+      line,
+    );
+  }
+  const path = parseCollectionPath(collection);
+  if (isDeclaration) {
+    const maxExpiry = (fields.maxExpiry ?? 0) as number;
+    checkInteger('"maxExpiry"', maxExpiry, -1, MAX_EXPIRY_SECONDS_MAX);
+    return { collection: path, maxExpiry };
+  }
+
+  const unknown = members.find((name) => !DOCUMENT_MEMBERS.includes(name));
+  if (unknown !== undefined) {
+    throw new BadInputError(
+      `${quoted(unknown)} is unknown; the export may need a newer settledb`,
+      line,
+    );
+  }
+  if (typeof key !== 'string') throw new BadInputError('"key" must be a string', line);
+  const flags = checkInteger('"flags"', fields.flags as number, 0, FLAGS_MAX);
+  const expiry = checkInteger('"expiry"', (fields.expiry ?? 0) as number, 0, EXPIRY_MAX);
+  return { collection: path, document: { key, flags, expiry, body: parseBody(record) } };
+}
+
+function parseBody({ fields, text, line }: SourceRecord): Buffer {
+  const [member, second] = BODY_MEMBERS.filter((name) => name in fields);
+  if (member === undefined || second !== undefined) {
+    throw new BadInputError('a document needs exactly one of "json", "text" and "base64"', line);
+  }
+  if (member === 'json') return Buffer.from(memberText(text, member));
+
+  // `Buffer.from` drops what it cannot decode, so only a round trip shows that nothing was lost.
+  const value = fields[member];
+  const encoding = member === 'text' ? 'utf8' : 'base64';
+  const body = typeof value === 'string' ? Buffer.from(value, encoding) : undefined;
+  if (body === undefined || body.toString(encoding) !== value) {
+    throw new BadInputError(`"${member}" is not a valid ${encoding} string`, line);
+  }
+  return body;
+}

@@ -1,0 +1,47 @@
+/** Where an export goes. A file appears whole or not at all, so a failure spares the last one. */
+import type { Stats } from 'node:fs';
+import { open, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { basename, dirname, join, sep } from 'node:path';
+import { CouchbaseError, InvalidArgumentError } from '../index.js';
+import { FileError } from './errors.js';
+import { isClosedPipe } from './output.js';
+
+export async function writeExportFile(
+  file: string,
+  storeDir: string,
+  text: AsyncIterable<string>,
+): Promise<void> {
+  try {
+    const existing = await stat(file).catch(() => undefined);
+    // A device or a named pipe must be written to, never replaced.
+    if (existing?.isFile() === false) return await writeFile(file, text);
+
+    const target = existing
+      ? await realpath(file)
+      : join(await realpath(dirname(file)), basename(file));
+    if (target.startsWith((await realpath(storeDir)) + sep)) {
+      throw new InvalidArgumentError(`${file} is inside the store; export to another folder`);
+    }
+    await replaceFile(target, existing, text);
+  } catch (error) {
+    if (error instanceof CouchbaseError || isClosedPipe(error)) throw error;
+    throw new FileError('write', file, error);
+  }
+}
+
+async function replaceFile(
+  target: string,
+  existing: Stats | undefined,
+  text: AsyncIterable<string>,
+): Promise<void> {
+  const partial = `${target}.${process.pid}.partial`;
+  const handle = await open(partial, 'wx', existing?.mode);
+  try {
+    await writeFile(handle, text);
+    await handle.sync();
+    await rename(partial, target);
+  } finally {
+    await handle.close();
+    await rm(partial, { force: true });
+  }
+}

@@ -1,0 +1,46 @@
+/** Writing to standard output, and wording what goes there. */
+
+const QUOTED_LENGTH_MAX: number = 60;
+const BYTE_UNITS: readonly string[] = ['B', 'KiB', 'MiB', 'GiB', 'TiB'];
+
+/** Resolves once the system has taken the data, so a slow reader slows the writer. */
+export function print(data: string | Buffer): Promise<void> {
+  return new Promise((resolve, reject) => {
+    process.stdout.write(data, (error) => (error ? reject(error) : resolve()));
+  });
+}
+
+export function printError(message: string): void {
+  process.stderr.write(`settledb: ${printable(message)}\n`);
+}
+
+/** The reader has all it wants, as after `| head`: a reason to stop, but no failure. */
+export function isClosedPipe(error: unknown): boolean {
+  return error instanceof Error && 'code' in error && error.code === 'EPIPE';
+}
+
+/** Spells out control characters, which a terminal would obey instead of showing. */
+export function printable(text: string): string {
+  return text.replace(/\p{Cc}/gu, (control) =>
+    control === '\n' ? '\\n' : `\\u${control.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
+}
+
+/** The user's text as part of a message, cut short if it is long. */
+export function quoted(text: string): string {
+  return `"${text.length > QUOTED_LENGTH_MAX ? `${text.slice(0, QUOTED_LENGTH_MAX)}...` : text}"`;
+}
+
+/** Groups digits the same way in every locale. */
+export function formatNumber(value: number): string {
+  return value.toLocaleString('en-US');
+}
+
+export function formatCount(count: number, noun: string): string {
+  return `${formatNumber(count)} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+export function formatBytes(bytes: number): string {
+  const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), BYTE_UNITS.length - 1);
+  return `${Number((bytes / 1024 ** power).toFixed(1))} ${BYTE_UNITS[power]}`;
+}

@@ -1,0 +1,33 @@
+/** Opening a store for the length of one command. Closing it puts every write on disk. */
+import { CorruptionError, open, type Bucket } from '../index.js';
+import { formatCollectionPath, type CollectionPath } from './collection-path.js';
+import { printError } from './output.js';
+
+type Work<Result> = (bucket: Bucket) => Result | Promise<Result>;
+
+export async function withExistingStore<Result>(dir: string, work: Work<Result>): Promise<Result> {
+  return closeAfter(await open(dir, { create: false, onError: warnOfDamage }), work);
+}
+
+/** Creates the store and the collection if they are missing, so check all arguments first. */
+export async function withStore<Result>(
+  dir: string,
+  collection: CollectionPath | undefined,
+  work: Work<Result>,
+): Promise<Result> {
+  const collections = collection === undefined ? [] : [formatCollectionPath(collection)];
+  return closeAfter(await open(dir, { collections, onError: warnOfDamage }), work);
+}
+
+/** Damage can leave a command working, whereas other troubles reach it as failures. */
+function warnOfDamage(error: Error): void {
+  if (error instanceof CorruptionError) printError(`warning: ${error.message}`);
+}
+
+async function closeAfter<Result>(bucket: Bucket, work: Work<Result>): Promise<Result> {
+  try {
+    return await work(bucket);
+  } finally {
+    await bucket.close();
+  }
+}

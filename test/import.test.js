@@ -1,0 +1,152 @@
+import { existsSync } from 'node:fs';
+import { suite } from 'uvu';
+import * as assert from 'uvu/assert';
+import {
+  assertFailure,
+  documentsIn,
+  settledb,
+  succeeds,
+  testEach,
+  textsIn,
+  workspace,
+} from './support/cli.js';
+
+const test = suite('import');
+
+const [ADA, BOB] = ['{"id":"007","name":"Ada, é"}', '{"id":"8","name":"B \\"b\\" ]}"}'];
+const PEOPLE = { '007': ADA, 8: BOB };
+const pretty = (json) => JSON.stringify(JSON.parse(json), null, 2).replaceAll('\n', '\r\n');
+const csv = (delimiter, end = '\n') =>
+  ['id~name', '007~"Ada, é"', '8~"B ""b"" ]}"'].join(end).replaceAll('~', delimiter);
+
+const accepted = [
+  { name: 'JSON Lines', file: 'a.jsonl', input: `${ADA}\n\n${BOB}` },
+  {
+    name: 'a pretty array with a BOM',
+    file: 'A.JSON',
+    input: `\uFEFF${pretty(`[${ADA},${BOB}]`)}`,
+  },
+  { name: 'pretty objects on standard input', input: `${pretty(ADA)}\n${pretty(BOB)}\n` },
+  { name: 'CSV on standard input', input: csv(',') },
+  {
+    name: 'CSV from Excel',
+    file: 'A.CSV',
+    input: `\uFEFFsep=;\r\n;;\r\n${csv(';', ';\r\n')};\r\n`,
+  },
+  { name: 'tabs, joined twice', file: 'a.txt', input: `${csv('\t', '\r')}\n${csv('\t')}` },
+  { name: 'CSV padded with spaces', file: 'a.csv', input: csv(', ') },
+  { name: 'a chosen delimiter', input: csv(':'), args: ['--delimiter', ':'] },
+  {
+    name: 'odd CSV headers',
+    input: '[x],ID,__proto__\n1,12345678901234567890,3\n',
+    args: ['--format', 'csv'],
+    stored: { '12345678901234567890': '{"[x]":"1","ID":"12345678901234567890","__proto__":"3"}' },
+  },
+  {
+    name: '--infer-types, which keeps every digit',
+    input: 'id,a,b,c,d,e\n1,-1.50,007,12345678901234567890,TRUE,\n',
+    args: ['--infer-types'],
+    stored: { 1: '{"id":1,"a":-1.50,"b":"007","c":"12345678901234567890","d":true,"e":""}' },
+  },
+  {
+    name: 'long numbers, in values and in keys',
+    input: '{"x": {"id": 1}, "i\\u0064": 12345678901234567891, "n": 1.10}',
+    stored: { '12345678901234567891': '{"x":{"id":1},"i\\u0064":12345678901234567891,"n":1.10}' },
+  },
+  {
+    name: 'nested fields, counters and escapes in a key',
+    input: '{"a":{"b.c":1.50},"5%":true}\n'.repeat(2),
+    key: '%%%a.`b.c`%##%5%%%:#MONO_INCR#:#MONO_INCR[9]#',
+    stored: {
+      '%1.50#true:1:9': '{"a":{"b.c":1.50},"5%":true}',
+      '%1.50#true:2:10': '{"a":{"b.c":1.50},"5%":true}',
+    },
+  },
+];
+
+testEach(
+  test,
+  accepted.map((row) => ({ ...row, name: `reads ${row.name}` })),
+  async ({ file: name, input, key = '%id%', args = [], stored = PEOPLE }) => {
+    const { dir, file } = workspace();
+    const source = name === undefined ? [] : [file(name, input)];
+    await succeeds(['import', dir, ...source, '--key', key, ...args], name ? '' : input);
+    assert.equal(await textsIn(dir), stored);
+  },
+);
+
+test('#UUID# gives each record its own key, in a new collection', async () => {
+  const { dir } = workspace();
+  await succeeds(['import', dir, '-k', '#UUID#', '-c', 'a.b'], '[{},{}]');
+  const ids = Object.keys(await documentsIn(dir));
+  assert.is(ids.length, 2);
+  for (const id of ids) assert.match(id, /^a\.b\/[0-9a-f-]{36}$/);
+});
+
+const many = Array.from({ length: 5000 }, (_, n) => ({ id: `${n % 1500}`, n: `é\\"\n€${n}` }));
+const manyRows = many.map(({ id, n }) => `${id},"${n.replaceAll('"', '""')}"`);
+
+testEach(
+  test,
+  [
+    { name: 'the last of many JSON records wins', input: JSON.stringify(many, null, 1) },
+    { name: 'the last of many CSV rows wins', input: ['id,n', ...manyRows].join('\r\n') },
+  ],
+  async ({ input }) => {
+    const { dir } = workspace();
+    const report = await succeeds(['import', dir, '-k', '%id%'], input);
+    assert.is(report, 'Imported 5,000 documents; 3,500 keys overwritten.\n');
+    const last = Object.fromEntries(many.map((record) => [record.id, JSON.stringify(record)]));
+    assert.equal(await textsIn(dir), last);
+  },
+);
+
+const ONE = '{"id":1}\n';
+const EXPORTED = '{"collection":"c","key":"1","flags":0,"json":1}\n';
+
+// `kept` inputs have one good record, with the key 1, before the bad one.
+const refused = [
+  { name: 'bad JSON', input: `${ONE}\n{"id":2,}\n{"id":3}`, error: /line 3: .*not valid JSON/ },
+  { name: 'an unclosed record', input: `${ONE}{"id":2\n{"id":3}`, error: /line 2: .*never closed/ },
+  { name: 'an array cut short', input: '[{\n"id":1},\n', error: /line 3: .*array is closed/ },
+  { name: 'a value that is no object', input: `[${ONE},2]`, error: /line 2: expected a JSON obj/ },
+  { name: 'deep nesting', input: `${ONE}{"a":${'['.repeat(1000)}`, error: /line 2: .*1,000 lev/ },
+  { name: 'a missing key field', input: `${ONE}{"a":1}`, error: /line 2: .*missing; found "a"/ },
+  { name: 'a long key', input: `${ONE}{"id":"${'k'.repeat(251)}"}{"id":3}`, error: /line 2.*250/ },
+  { name: 'an empty key', input: 'id,a\n1,x\n,y\n', error: /line 3: every key field is empty/ },
+  { name: 'a short row', input: 'id,a\r\n1,"x\r\ny"\r\n\r\n2\r\n', error: /line 5: .*1 cell,/ },
+  { name: 'an unclosed quote', input: 'id,a\n1,x\n2,"y\n3,z\n', error: /line 3: .*never closed/ },
+  { name: 'a stray quote', input: 'id,a\n1,x\n2,5" nail\n3,z\n', error: /line 3: .*be quoted/ },
+  { name: 'a title', input: 'Report\nid;a\n1;x\n', error: /line 2: .*title/, kept: false },
+  { name: 'a repeated column', input: 'id,id\n1,2\n', error: /two columns/, kept: false },
+  { name: 'rival delimiters', input: 'id,a;b\n1,2;3\n', error: /--delimiter/, kept: false },
+  { name: 'Latin-1', input: Buffer.from('id\né\n', 'latin1'), error: /not UTF-8/, kept: false },
+  { name: 'records with no --key', input: ONE, args: [], error: /--key/, kept: false },
+  {
+    name: 'an export with an unknown member',
+    input: EXPORTED + EXPORTED.replace('{', '{"extra":1,'),
+    args: [],
+    error: /line 2: "extra" is unknown/,
+  },
+  {
+    name: 'an export with bad base64',
+    input: EXPORTED + EXPORTED.replace('"json":1', '"base64":"a?b"'),
+    args: [],
+    error: /line 2: "base64"/,
+  },
+];
+
+testEach(
+  test,
+  refused.map((row) => ({ ...row, name: `stops at ${row.name}` })),
+  async ({ input, args = ['-k', '%id%'], error, kept = true }) => {
+    const { dir } = workspace();
+    const result = await settledb(['import', dir, ...args], input);
+    assertFailure(result, 1, error);
+    assert.match(result.stderr, kept ? '(1 document imported)' : '(nothing imported)');
+    if (kept) assert.equal(Object.keys(await textsIn(dir)), ['1']);
+    else assert.not(existsSync(dir));
+  },
+);
+
+test.run();
