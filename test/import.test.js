@@ -83,6 +83,18 @@ test('#UUID# gives each record its own key, in a new collection', async () => {
   for (const id of ids) assert.match(id, /^a\.b\/[0-9a-f-]{36}$/);
 });
 
+test('draws a progress bar when standard error is a terminal', async () => {
+  const { dir, file } = workspace();
+  const asTerminal = ['--import', 'data:text/javascript,process.stderr.isTTY=true'];
+  const result = await settledb(
+    ['import', dir, file('a.jsonl', ADA), '-k', '%id%'],
+    '',
+    asTerminal,
+  );
+  assert.match(result.stderr, /\[=+\] 100% +1 document/);
+  assert.is(result.stdout, 'Imported 1 document; 0 keys overwritten.\n');
+});
+
 const many = Array.from({ length: 5000 }, (_, n) => ({ id: `${n % 1500}`, n: `é\\"\n€${n}` }));
 const manyRows = many.map(({ id, n }) => `${id},"${n.replaceAll('"', '""')}"`);
 

@@ -23,11 +23,15 @@ export function workspace() {
   return { folder, dir: join(folder, 'store'), file };
 }
 
-export function settledb(args, input = '') {
+export function settledb(args, input = '', nodeArgs = []) {
   return new Promise((resolve) => {
     const options = { encoding: 'buffer', maxBuffer: Infinity };
-    const child = execFile(process.execPath, [BIN, ...args], options, (_, bytes, stderr) =>
-      resolve({ code: child.exitCode, bytes, stdout: String(bytes), stderr: String(stderr) }),
+    const child = execFile(
+      process.execPath,
+      [...nodeArgs, BIN, ...args],
+      options,
+      (_, bytes, stderr) =>
+        resolve({ code: child.exitCode, bytes, stdout: String(bytes), stderr: String(stderr) }),
     );
     // A command that refuses its input may exit before it has read all of it.
     child.stdin.on('error', () => {}).end(input);

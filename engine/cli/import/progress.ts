@@ -10,7 +10,7 @@ const BAR_WIDTH: number = 24;
  */
 export async function showProgress(input: Input, documents: () => number): Promise<() => void> {
   if (!process.stderr.isTTY) return () => {};
-  const { SingleBar, Format } = await import('cli-progress');
+  const { SingleBar, Format } = (await import('cli-progress')).default;
   const { totalBytes } = input;
   const bar = new SingleBar({
     barsize: BAR_WIDTH,
