@@ -35,6 +35,6 @@ export function customer(id: number, version: number): Customer {
     balance: noise % 100_000,
     active: noise % 3 !== 0,
     version,
-    note: 'Prefers delivery on weekdays, after five.',
+    note: 'Prefers delivery on weekdays, after five. Ring the bell twice.',
   };
 }

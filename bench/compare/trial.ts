@@ -11,6 +11,7 @@ const trial = JSON.parse(process.argv[2]!) as Trial;
 const engine = await engines[trial.engine](trial.folder);
 const rates: number[] = [];
 for (const workload of workloads) {
+  await workload.warmUp?.(engine, trial);
   const start = performance.now();
   const count = await workload.run(engine, trial);
   rates.push((1000 * count) / (performance.now() - start));

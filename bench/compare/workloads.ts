@@ -11,6 +11,8 @@ export interface Scale {
 
 export interface Workload {
   title: string;
+  /** Runs first, untimed. */
+  warmUp?(engine: Engine, scale: Scale): Promise<unknown>;
   /** Returns the number of operations done. */
   run(engine: Engine, scale: Scale): Promise<number>;
 }
@@ -39,6 +41,13 @@ function updates(title: string, writers: number, put: 'put' | 'putDurably'): Wor
 function gets(title: string, keysMax: number): Workload {
   return {
     title,
+    // Some machines drop idle pages from the cache within a minute.
+    warmUp: (engine, { documents }) =>
+      concurrently(
+        16,
+        (id) => id < Math.min(keysMax, documents),
+        async (id) => engine.get(keyOf(id)),
+      ),
     run: (engine, { documents, seconds }) =>
       concurrently(1, forSeconds(seconds), async (index) => {
         const id = scramble(index) % Math.min(keysMax, documents);
