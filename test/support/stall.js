@@ -1,0 +1,36 @@
+// Holds a real store still at the moment when its writes are made and not yet synced.
+import { execFileSync } from 'node:child_process';
+import { closeSync, openSync, read, writeSync } from 'node:fs';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { range, tempFolder } from './store.js';
+
+const POOL_THREADS = Number(process.env.UV_THREADPOOL_SIZE ?? 4);
+
+/**
+ * Runs `work` while no sync can start. Syncs run in Node's thread pool, so every thread of the pool
+ * is given a read from an empty pipe. The store must have taken a write already, as its first one
+ * needs a sync. A promise that is to outlast the stall must be returned inside an object or array.
+ */
+export async function whileSyncsStall(work) {
+  const pipe = join(tempFolder(), 'pipe');
+  execFileSync('mkfifo', [pipe]);
+  const fd = openSync(pipe, 'r+');
+  const reads = range(POOL_THREADS).map(() => promisify(read)(fd, Buffer.alloc(1), 0, 1, null));
+  try {
+    return await work();
+  } finally {
+    writeSync(fd, Buffer.alloc(POOL_THREADS));
+    await Promise.all(reads);
+    closeSync(fd);
+  }
+}
+
+/** Whether `promise` is still unsettled after the event loop has had a few turns. */
+export async function isPending(promise) {
+  let pending = true;
+  const settle = () => (pending = false);
+  promise.then(settle, settle);
+  for (let turn = 0; turn < 5; turn++) await new Promise(setImmediate);
+  return pending;
+}
