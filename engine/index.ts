@@ -3,6 +3,8 @@ export * from '../format/errors.js';
 export { Datatype } from '../format/record.js';
 export * from '../format/storage-errors.js';
 export type { Cas, CasInput } from './api/arguments.js';
+export { Batch } from './api/batch.js';
+export { BinaryCollection } from './api/binary-collection.js';
 export { Bucket } from './api/bucket.js';
 export { Collection } from './api/collection.js';
 export {
@@ -13,7 +15,14 @@ export {
 } from './api/collection-manager.js';
 export { open, type OpenOptions } from './api/open.js';
 export type * from './api/options.js';
-export type { ExistsResult, GetResult, MutationResult, MutationToken } from './api/results.js';
+export type {
+  CounterResult,
+  ExistsResult,
+  GetResult,
+  MutationResult,
+  MutationToken,
+  UpdateResult,
+} from './api/results.js';
 export { Scope } from './api/scope.js';
 export {
   DefaultTranscoder,

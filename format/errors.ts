@@ -93,3 +93,61 @@ export class DurabilityAmbiguousError extends CouchbaseError {
 export class BucketNotFoundError extends CouchbaseError {
   override readonly code: string = 'BUCKET_NOT_FOUND';
 }
+
+export class DocumentLockedError extends CouchbaseError {
+  override readonly code: string = 'DOCUMENT_LOCKED';
+}
+
+export class DocumentNotLockedError extends CouchbaseError {
+  override readonly code: string = 'DOCUMENT_NOT_LOCKED';
+}
+
+export class DeltaInvalidError extends CouchbaseError {
+  override readonly code: string = 'DELTA_INVALID';
+}
+
+export class DurabilityImpossibleError extends CouchbaseError {
+  override readonly code: string = 'DURABILITY_IMPOSSIBLE';
+}
+
+export class InvalidDurabilityPersistToLevel extends InvalidArgumentError {
+  override readonly code: string = 'INVALID_DURABILITY_PERSIST_TO_LEVEL';
+}
+
+export class InvalidDurabilityReplicateToLevel extends InvalidArgumentError {
+  override readonly code: string = 'INVALID_DURABILITY_REPLICATE_TO_LEVEL';
+}
+
+// One node never raises the rest. They are here so that code which handles them imports unchanged.
+
+export class TemporaryFailureError extends CouchbaseError {
+  override readonly code: string = 'TEMPORARY_FAILURE';
+}
+
+export class RequestCanceledError extends CouchbaseError {
+  override readonly code: string = 'REQUEST_CANCELED';
+}
+
+export class FeatureNotAvailableError extends CouchbaseError {
+  override readonly code: string = 'FEATURE_NOT_AVAILABLE';
+}
+
+export class ValueNotJsonError extends CouchbaseError {
+  override readonly code: string = 'VALUE_NOT_JSON';
+}
+
+export class DocumentUnretrievableError extends CouchbaseError {
+  override readonly code: string = 'DOCUMENT_UNRETRIEVABLE';
+}
+
+export class DurabilityLevelNotAvailableError extends CouchbaseError {
+  override readonly code: string = 'DURABILITY_LEVEL_NOT_AVAILABLE';
+}
+
+export class DurableWriteReCommitInProgressError extends CouchbaseError {
+  override readonly code: string = 'DURABLE_WRITE_RE_COMMIT_IN_PROGRESS';
+}
+
+export class MutationLostError extends CouchbaseError {
+  override readonly code: string = 'MUTATION_LOST';
+}

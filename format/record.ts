@@ -85,6 +85,16 @@ export function encodeRecordHeader(header: RecordHeader, bytes: Buffer, at: numb
   seal(bytes, at, valueAt);
 }
 
+/** Leaves the checksums stale, so it is for copies that stay in memory. */
+export function writeValueLength(bytes: Buffer, at: number, valueLength: number): void {
+  bytes.writeUInt32LE(valueLength, at + 8);
+}
+
+/** The length of a record that a checksum has already vouched for. */
+export function recordLengthAt(bytes: Buffer, at: number): number {
+  return RECORD_HEADER_BYTES + bytes[at + 14]! + bytes.readUInt32LE(at + 8);
+}
+
 /** Fills `into` from bytes that a checksum has already vouched for. */
 export function readRecordHeader(bytes: Buffer, at: number, into: RecordHeader): void {
   into.valueLength = bytes.readUInt32LE(at + 8);

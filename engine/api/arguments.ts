@@ -13,6 +13,9 @@ const NO_OPTIONS: object = Object.freeze({});
 const CAS_LIMIT: bigint = 2n ** 64n;
 /** Couchbase reads any smaller number as a duration, so the SDK has no earlier date. */
 const EXPIRY_DATE_SECONDS_MIN: number = 30 * 86_400;
+const EXPIRY_SECONDS_SUSPECT: number = 50 * 365 * 86_400;
+
+let hasWarnedOfExpiry: boolean = false;
 
 export function show(value: unknown): string {
   return inspect(value, {
@@ -85,6 +88,14 @@ export function checkExpiry(expiry: number | Date | undefined, nowSeconds: () =>
   }
   // A fraction rounds up, so that a short life never turns into an endless one.
   const seconds = typeof expiry === 'number' && expiry > 0 ? nowSeconds() + Math.ceil(expiry) : NaN;
-  if (seconds <= EXPIRY_MAX) return seconds;
-  throw invalid('expiry', 'a Date, or seconds from now that end before 2106-02-07', expiry);
+  if (!(seconds <= EXPIRY_MAX)) {
+    throw invalid('expiry', 'a Date, or seconds from now that end before 2106-02-07', expiry);
+  }
+  if (expiry > EXPIRY_SECONDS_SUSPECT && !hasWarnedOfExpiry) {
+    hasWarnedOfExpiry = true;
+    process.emitWarning(
+      `an expiry of ${expiry} means that many seconds from now, which is over 50 years; for a point in time, pass a Date`,
+    );
+  }
+  return seconds;
 }

@@ -1,9 +1,15 @@
 import { basename } from 'node:path';
 import { formatCas } from '../../format/cas.js';
+import {
+  DurabilityImpossibleError,
+  InvalidDurabilityPersistToLevel,
+  InvalidDurabilityReplicateToLevel,
+} from '../../format/errors.js';
+import { REPLICAS_MAX } from '../../format/limits.js';
 import type { Store } from '../store/store.js';
 import { DurabilityLevel } from '../store/durability-level.js';
-import type { StagedRecord, WriteControls } from '../store/task.js';
-import { checkBoolean, checkDurabilityLevel, checkMilliseconds } from './arguments.js';
+import type { Revision, WriteControls } from '../store/task.js';
+import { checkBoolean, checkDurabilityLevel, checkMilliseconds, show } from './arguments.js';
 import type { WriteOptions } from './options.js';
 import { type MutationResult, MutationToken } from './results.js';
 
@@ -23,26 +29,50 @@ export class BucketContext {
     };
   }
 
-  controls({ durabilityLevel, waitIfBusy, timeout }: WriteOptions): WriteControls {
+  controls(options: WriteOptions): WriteControls {
+    const { waitIfBusy, timeout } = options;
     const defaults = this.#defaults;
-    if (durabilityLevel === undefined && waitIfBusy === undefined && timeout === undefined)
+    const level = Math.max(defaults.level, levelOf(options));
+    if (level === defaults.level && waitIfBusy === undefined && timeout === undefined) {
       return defaults;
+    }
     return {
-      level: Math.max(
-        defaults.level,
-        checkDurabilityLevel(durabilityLevel ?? DurabilityLevel.None),
-      ),
+      level,
       waitIfBusy: checkBoolean('waitIfBusy', waitIfBusy, defaults.waitIfBusy),
       // As in the SDK, 0 asks for the default.
       timeoutMs: checkMilliseconds('timeout', timeout ?? 0) || undefined,
     };
   }
 
-  readonly mutationResult = (record: StagedRecord, created: boolean): MutationResult => ({
-    cas: formatCas(record.casSeconds, record.casNanos),
-    rev: record.rev,
-    seqno: record.seqno,
-    token: new MutationToken(this.name, record.vbucket, record.owner!.uuid, record.seqno),
-    created,
-  });
+  readonly mutationResult = (revision: Revision): MutationResult => {
+    const { rev, seqno, created } = revision;
+    const { id, uuid } = revision.owner!;
+    const cas = formatCas(revision.casSeconds, revision.casNanos);
+    return { cas, rev, seqno, token: new MutationToken(this.name, id, uuid, seqno), created };
+  };
+}
+
+function levelOf(options: WriteOptions): DurabilityLevel {
+  const { durabilityLevel, durabilityPersistTo = 0, durabilityReplicateTo = 0 } = options;
+  const level =
+    durabilityLevel === undefined ? DurabilityLevel.None : checkDurabilityLevel(durabilityLevel);
+  if (durabilityPersistTo === 0 && durabilityReplicateTo === 0) return level;
+  if (!isCount(durabilityPersistTo, 1 + REPLICAS_MAX)) {
+    throw new InvalidDurabilityPersistToLevel(
+      `durabilityPersistTo must be from 0 to ${1 + REPLICAS_MAX}, not ${show(durabilityPersistTo)}`,
+    );
+  }
+  if (!isCount(durabilityReplicateTo, REPLICAS_MAX)) {
+    throw new InvalidDurabilityReplicateToLevel(
+      `durabilityReplicateTo must be from 0 to ${REPLICAS_MAX}, not ${show(durabilityReplicateTo)}`,
+    );
+  }
+  if (durabilityPersistTo > 1 || durabilityReplicateTo > 0) {
+    throw new DurabilityImpossibleError('the write asks for replicas, and the bucket has none');
+  }
+  return Math.max(level, DurabilityLevel.MajorityAndPersistOnMaster);
+}
+
+function isCount(value: number, max: number): boolean {
+  return Number.isInteger(value) && value >= 0 && value <= max;
 }

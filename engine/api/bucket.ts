@@ -2,6 +2,7 @@ import { DEFAULT_NAME } from '../store/catalog.js';
 import type { BucketStats, StatsOptions } from '../store/stats.js';
 import type { Store } from '../store/store.js';
 import { checkOptions } from './arguments.js';
+import { Batch } from './batch.js';
 import type { BucketContext } from './bucket-context.js';
 import type { Collection } from './collection.js';
 import { CollectionManager } from './collection-manager.js';
@@ -47,6 +48,11 @@ export class Bucket {
 
   collections(): CollectionManager {
     return new CollectionManager(this.#context.store);
+  }
+
+  /** Starts a list of writes, across keys and collections, that take effect all or not at all. */
+  batch(): Batch {
+    return new Batch(this.#context);
   }
 
   /** Resolves once every write acknowledged so far is on disk. */

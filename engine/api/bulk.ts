@@ -1,12 +1,18 @@
 /** Whole-store operations that the package's own commands need. They are not public. */
+import { DocumentWrite } from '../store/document-write.js';
 import { NO_ENTRY } from '../store/key-table.js';
+import type { Xattrs } from '../../format/value.js';
+import { isJson } from '../subdoc/json-validator.js';
 import { type Bucket, storeOf } from './bucket.js';
+import { accessOf, type Collection } from './collection.js';
+import type { MutationResult } from './results.js';
 
 export interface StoredDocument {
   scope: string;
   collection: string;
   key: string;
   body: Buffer;
+  xattrs: Xattrs;
   flags: number;
   /** Unix seconds, or 0 for never. */
   expiry: number;
@@ -26,18 +32,36 @@ export async function* storedDocuments(bucket: Bucket): AsyncGenerator<StoredDoc
       store.checkOpen();
       const collection = state.catalog.byId(table.collectionId(entry));
       if (collection === undefined || !table.isVisible(entry, state.nowSeconds)) continue;
-      const { bytes, valueStart, end, flags, expiry } = reader.read(vbucket, entry);
-      const body = Buffer.from(bytes.subarray(valueStart, end));
+      const { body, xattrs, flags, expiry } = reader.read(vbucket, entry);
       yield {
         scope: collection.scope,
         collection: collection.name,
         key: table.key(entry),
-        body,
+        body: Buffer.from(body),
+        xattrs: new Map([...xattrs].map(([name, text]) => [name, Buffer.from(text)])),
         flags,
         expiry,
       };
     }
   }
+}
+
+/**
+ * Writes a document exactly as given, in place of any under its key. The caller has checked the
+ * xattrs' names and texts, and leaves them unchanged.
+ */
+export async function restoreDocument(
+  collection: Collection,
+  { key, body, xattrs, flags, expiry }: Omit<StoredDocument, 'scope' | 'collection'>,
+): Promise<MutationResult> {
+  const access = accessOf(collection)!;
+  const { context } = access;
+  const value = { body, flags, isJson: isJson(body) };
+  const mutation = { ...access.target(key, 'either', undefined), value, expiry, xattrs };
+  const controls = context.controls({ waitIfBusy: true });
+  return context.store.write(
+    new DocumentWrite(context.store, mutation, controls, context.mutationResult),
+  );
 }
 
 /** Moves everything in the log into the segments, so that the next open has nothing to replay. */

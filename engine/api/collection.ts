@@ -1,50 +1,82 @@
 import { formatCas } from '../../format/cas.js';
 import { CollectionName } from '../store/catalog.js';
-import { DocumentWrite, type Mutation, notFound } from '../store/document-write.js';
+import { DocumentWrite } from '../store/document-write.js';
+import { notFound, type Target } from '../store/key-claim.js';
 import { NO_ENTRY } from '../store/key-table.js';
-import { checkCas, checkExpiry, checkOptions } from './arguments.js';
+import { decoyCas } from '../store/locks.js';
+import { type CasInput, checkBoolean, checkOptions } from './arguments.js';
+import { BinaryCollection } from './binary-collection.js';
 import type { BucketContext } from './bucket-context.js';
+import { DocumentAccess } from './document-access.js';
 import type {
   ExistsOptions,
+  GetAndLockOptions,
+  GetAndTouchOptions,
   GetOptions,
   InsertOptions,
   RemoveOptions,
   ReplaceOptions,
+  TouchOptions,
+  UnlockOptions,
+  UpdateOptions,
   UpsertOptions,
 } from './options.js';
-import type { AnyContent, ExistsResult, GetResult, MutationResult } from './results.js';
-import { decodeValue, encodeValue } from './values.js';
+import { getAndLock, getAndTouch, touch, unlock, update } from './read-and-change.js';
+import type {
+  AnyContent,
+  ExistsResult,
+  GetResult,
+  MutationResult,
+  UpdateResult,
+} from './results.js';
+import { decodeBody, encodeValue } from './values.js';
+
+/** @internal Gives undefined for anything but a collection. */
+export let accessOf: (collection: unknown) => DocumentAccess | undefined;
 
 /** The documents of one collection. Every call rejects rather than throws. */
 export class Collection<Content = AnyContent> {
   readonly name: string;
-  readonly #context: BucketContext;
-  readonly #collection: CollectionName;
+  readonly #access: DocumentAccess;
+
+  static {
+    accessOf = (value) => (value instanceof Collection ? value.#access : undefined);
+  }
 
   /** @internal */
   constructor(context: BucketContext, scope: string, name: string) {
     this.name = name;
-    this.#context = context;
-    this.#collection = new CollectionName(scope, name);
+    this.#access = new DocumentAccess(context, new CollectionName(scope, name));
   }
 
-  async get(key: string, options?: GetOptions): Promise<GetResult<Content>> {
-    const { transcoder, withExpiry } = checkOptions(options);
-    const { store } = this.#context;
-    return store.read(this.#collection, key, (vbucket, entry) => {
-      if (entry === NO_ENTRY) throw notFound(key);
+  get(key: string, options?: GetOptions & { throwIfMissing?: true }): Promise<GetResult<Content>>;
+  get(key: string, options: GetOptions): Promise<GetResult<Content> | undefined>;
+  async get(key: string, options?: GetOptions): Promise<GetResult<Content> | undefined> {
+    const given = checkOptions(options);
+    const { transcoder } = given;
+    const withExpiry = checkBoolean('withExpiry', given.withExpiry, false);
+    const throwIfMissing = checkBoolean('throwIfMissing', given.throwIfMissing, true);
+    const { context, collection } = this.#access;
+    const { store } = context;
+    return store.read(collection, key, (vbucket, entry) => {
+      if (entry === NO_ENTRY) {
+        if (throwIfMissing) throw notFound(key);
+        return undefined;
+      }
+      const decoy = decoyCas(store, vbucket, entry);
       return store.reader.fetch(vbucket, entry, (record) => {
+        const { bytes, bodyStart, end, flags } = record;
         const result: GetResult = {
           content: undefined,
-          cas: formatCas(record.casSeconds, record.casNanos),
+          cas: decoy ?? formatCas(record.casSeconds, record.casNanos),
           rev: record.rev,
           seqno: record.seqno,
-          flags: record.flags,
+          flags,
           datatype: record.datatype,
         };
         if (withExpiry) result.expiryTime = record.expiry;
         // Last, since a transcoder may read another document into the same record.
-        result.content = decodeValue(record, transcoder);
+        result.content = decodeBody(bytes, bodyStart, end, flags, transcoder);
         return result;
       });
     });
@@ -53,10 +85,13 @@ export class Collection<Content = AnyContent> {
   /** Answers from memory, without reading the value. */
   async exists(key: string, options?: ExistsOptions): Promise<ExistsResult> {
     checkOptions(options);
-    return this.#context.store.read(this.#collection, key, (vbucket, entry) => ({
-      exists: entry !== NO_ENTRY,
-      cas: entry === NO_ENTRY ? undefined : vbucket.table!.cas(entry),
-    }));
+    const { context, collection } = this.#access;
+    const { store } = context;
+    return store.read(collection, key, (vbucket, entry) =>
+      entry === NO_ENTRY
+        ? { exists: false, cas: undefined }
+        : { exists: true, cas: decoyCas(store, vbucket, entry) ?? vbucket.table!.cas(entry) },
+    );
   }
 
   /** Creates the document, which must not exist. */
@@ -78,26 +113,65 @@ export class Collection<Content = AnyContent> {
     return this.#write(key, 'present', false, undefined, options);
   }
 
+  /**
+   * Stores what `change` makes of the document's content, and keeps its expiry. `change` runs once,
+   * and other writers of the key wait for it, so it must not write that key itself.
+   */
+  async update(
+    key: string,
+    change: (content: Content) => Content | Promise<Content>,
+    options?: UpdateOptions<Content>,
+  ): Promise<UpdateResult<Content>> {
+    return update(this.#access, key, change, checkOptions(options));
+  }
+
+  /** Sets the expiry: seconds from now, a Date, or 0 for never. */
+  async touch(key: string, expiry: number | Date, options?: TouchOptions): Promise<MutationResult> {
+    return touch(this.#access, key, expiry, checkOptions(options));
+  }
+
+  async getAndTouch(
+    key: string,
+    expiry: number | Date,
+    options?: GetAndTouchOptions,
+  ): Promise<GetResult<Content>> {
+    return getAndTouch(this.#access, key, expiry, checkOptions(options));
+  }
+
+  /**
+   * Locks the document for up to 30 seconds; 0 or more than that gives 15. Only a write or an
+   * `unlock` with the result's CAS gets through, and ends the lock.
+   */
+  async getAndLock(
+    key: string,
+    seconds: number,
+    options?: GetAndLockOptions,
+  ): Promise<GetResult<Content>> {
+    return getAndLock(this.#access, key, seconds, checkOptions(options));
+  }
+
+  async unlock(key: string, cas: CasInput, options?: UnlockOptions): Promise<void> {
+    return unlock(this.#access, key, cas, checkOptions(options));
+  }
+
+  binary(): BinaryCollection {
+    return new BinaryCollection(this.#access);
+  }
+
   /** Not an async function, which would wrap the store's promise in a second one. */
   #write(
     key: string,
-    requires: Mutation['requires'],
+    requires: Target['requires'],
     hasValue: boolean,
     value: unknown,
     options: UpsertOptions | undefined,
   ): Promise<MutationResult> {
     try {
-      const context = this.#context;
+      const { context } = this.#access;
       const { store } = context;
       const given = checkOptions(options);
-      const mutation: Mutation = {
-        collection: this.#collection,
-        key,
-        requires,
-        cas: checkCas(given.cas),
-        value: hasValue ? encodeValue(value, given.transcoder) : undefined,
-        expiry: checkExpiry(given.expiry, store.state.nowSeconds),
-      };
+      const encoded = hasValue ? encodeValue(value, given.transcoder) : undefined;
+      const mutation = this.#access.mutation(key, requires, encoded, given);
       return store.write(
         new DocumentWrite(store, mutation, context.controls(given), context.mutationResult),
       );

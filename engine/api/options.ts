@@ -9,18 +9,37 @@ export interface CallOptions {
    * that and its sync if it is durable, and without limit for room in the log. Reads never time out.
    */
   timeout?: number;
+  /** Accepted for the SDK's sake, and ignored. */
+  parentSpan?: unknown;
 }
 
-export interface WriteOptions extends CallOptions {
+export interface WaitOptions extends CallOptions {
+  /**
+   * Queue behind a lock or a durable write on the key, instead of failing at once. Defaults to the
+   * bucket's.
+   */
+  waitIfBusy?: boolean;
+}
+
+export interface WriteOptions extends WaitOptions {
   /** Raised to the bucket's own level if it is lower. */
   durabilityLevel?: DurabilityLevel;
-  /** Queue behind whatever holds the key, instead of failing at once. Defaults to the bucket's. */
-  waitIfBusy?: boolean;
+  /** The SDK's older form: the number of copies that must have the write on disk. */
+  durabilityPersistTo?: number;
+  /** The SDK's older form: the number of replicas that must have the write. */
+  durabilityReplicateTo?: number;
+}
+
+export interface ConditionalOptions extends WriteOptions {
+  /** Write only if the document has this CAS. If it is locked, this must be the lock's. */
+  cas?: CasInput;
 }
 
 export interface GetOptions extends CallOptions {
   transcoder?: Transcoder;
   withExpiry?: boolean;
+  /** With false, a missing document gives undefined instead of a DocumentNotFoundError. */
+  throwIfMissing?: boolean;
 }
 
 export type ExistsOptions = CallOptions;
@@ -31,14 +50,37 @@ export interface InsertOptions extends WriteOptions {
   transcoder?: Transcoder;
 }
 
-export interface UpsertOptions extends InsertOptions {
-  /** Write only if the document exists and has this CAS. */
-  cas?: CasInput;
+export interface UpsertOptions extends InsertOptions, ConditionalOptions {
+  /** Keep the document's expiry. `expiry` then applies only if the call creates the document. */
+  preserveExpiry?: boolean;
 }
 
 export type ReplaceOptions = UpsertOptions;
+export type RemoveOptions = ConditionalOptions;
+export type TouchOptions = ConditionalOptions;
+export type AppendOptions = ConditionalOptions;
+export type PrependOptions = ConditionalOptions;
+export type UnlockOptions = WaitOptions;
 
-export interface RemoveOptions extends WriteOptions {
-  /** Remove only if the document has this CAS. */
-  cas?: CasInput;
+export interface GetAndTouchOptions extends ConditionalOptions {
+  transcoder?: Transcoder;
+}
+
+export interface GetAndLockOptions extends WaitOptions {
+  transcoder?: Transcoder;
+}
+
+export interface IncrementOptions extends ConditionalOptions {
+  /** Stored as it is, without the delta, if there is no document. */
+  initial?: number | bigint;
+  /** Applies only if the call creates the counter. */
+  expiry?: number | Date;
+}
+
+export type DecrementOptions = IncrementOptions;
+
+/** Here `waitIfBusy` defaults to true, and so does `preserveExpiry` unless `expiry` is given. */
+export interface UpdateOptions<Content> extends UpsertOptions {
+  /** What the function is given if there is no document. */
+  initial?: Content;
 }

@@ -34,6 +34,17 @@ export interface MutationResult extends RevisionInfo {
   created: boolean;
 }
 
+export interface CounterResult extends MutationResult {
+  /** Rounded above 2^53. */
+  value: number;
+  exactValue: bigint;
+}
+
+export interface UpdateResult<Content = AnyContent> extends MutationResult {
+  /** What the function returned. */
+  content: Content;
+}
+
 export interface MutationTokenJson {
   bucket_name: string;
   partition_id: number;

@@ -20,7 +20,7 @@ export interface Transcoder {
 type Format = 'json' | 'bytes' | 'string' | 'unknown';
 
 /** The top byte names the format. Older SDKs left it zero and used the low byte. */
-function formatOf(flags: number): Format {
+export function formatOf(flags: number): Format {
   const common = flags >>> 24;
   if (common === 0) {
     const legacy = flags & 0xff;

@@ -1,15 +1,8 @@
 /** Values on their way into and out of the store, through a transcoder or the default's fast path. */
-import { isUtf8 } from 'node:buffer';
-import {
-  CouchbaseError,
-  DecodingFailureError,
-  EncodingFailureError,
-  ValueTooLargeError,
-} from '../../format/errors.js';
-import { BODY_BYTES_MAX } from '../../format/limits.js';
-import { Datatype } from '../../format/record.js';
-import type { EncodedValue } from '../store/document-write.js';
-import type { StoredRecord } from '../store/record-reader.js';
+import { CouchbaseError, DecodingFailureError, EncodingFailureError } from '../../format/errors.js';
+import { checkBodySize } from '../../format/value.js';
+import type { EncodedValue } from '../store/staging.js';
+import { isJson } from '../subdoc/json-validator.js';
 import { invalid, show } from './arguments.js';
 import {
   asBuffer,
@@ -19,27 +12,35 @@ import {
   type Transcoder,
 } from './transcoders.js';
 
-const JSON_START: RegExp = /^\s*(?:[[{"]|-?\d|true|false|null|$)/;
+const JSON_START: RegExp = /^\s*(?:[[{"]|-?\d|true|false|null)/;
+
+export function checkTranscoder(
+  transcoder: Transcoder | undefined,
+  method: keyof Transcoder,
+): Transcoder | undefined {
+  if (transcoder === undefined || typeof transcoder?.[method] === 'function') return transcoder;
+  throw invalid('transcoder', 'a Transcoder', transcoder);
+}
 
 export function encodeValue(value: unknown, transcoder: Transcoder | undefined): EncodedValue {
   const { body, flags } =
     transcoder === undefined ? encodeByDefault(value) : encodeWith(transcoder, value);
-  if (3 * body.length > BODY_BYTES_MAX && Buffer.byteLength(body) > BODY_BYTES_MAX) {
-    throw new ValueTooLargeError(
-      `a value may have at most ${BODY_BYTES_MAX} bytes (20 MiB), and this one has ${Buffer.byteLength(body)}`,
-    );
-  }
+  checkBodySize(body);
   const isKnownJson = transcoder === undefined && flags === JSON_FLAGS;
-  return { body, flags, datatype: isKnownJson || isJson(body) ? Datatype.Json : Datatype.Raw };
+  return { body, flags, isJson: isKnownJson || holdsJson(body) };
 }
 
-export function decodeValue(record: StoredRecord, transcoder: Transcoder | undefined): unknown {
-  const { bytes, valueStart, end, flags } = record;
-  if (transcoder === undefined) return decodeByDefault(bytes, valueStart, end, flags);
-  if (typeof transcoder?.decode !== 'function')
-    throw invalid('transcoder', 'a Transcoder', transcoder);
+export function decodeBody(
+  bytes: Buffer,
+  start: number,
+  end: number,
+  flags: number,
+  transcoder: Transcoder | undefined,
+): unknown {
+  if (transcoder === undefined) return decodeByDefault(bytes, start, end, flags);
+  checkTranscoder(transcoder, 'decode');
   try {
-    return transcoder.decode(Buffer.from(bytes.subarray(valueStart, end)), flags);
+    return transcoder.decode(Buffer.from(bytes.subarray(start, end)), flags);
   } catch (cause) {
     if (cause instanceof CouchbaseError) throw cause;
     throw new DecodingFailureError(`the transcoder failed: ${(cause as Error)?.message}`, {
@@ -49,8 +50,7 @@ export function decodeValue(record: StoredRecord, transcoder: Transcoder | undef
 }
 
 function encodeWith(transcoder: Transcoder, value: unknown): { body: Buffer; flags: number } {
-  if (typeof transcoder?.encode !== 'function')
-    throw invalid('transcoder', 'a Transcoder', transcoder);
+  checkTranscoder(transcoder, 'encode');
   let encoded: [Buffer, number];
   try {
     encoded = transcoder.encode(value);
@@ -71,14 +71,7 @@ function encodeWith(transcoder: Transcoder, value: unknown): { body: Buffer; fla
 }
 
 /** As in Couchbase, the datatype goes by the bytes and not by the flags. */
-function isJson(body: string | Buffer): boolean {
-  const isText = typeof body === 'string';
-  if (!JSON_START.test(isText ? body : body.toString('latin1', 0, 8))) return false;
-  if (!isText && !isUtf8(body)) return false;
-  try {
-    JSON.parse(body.toString());
-    return true;
-  } catch {
-    return false;
-  }
+function holdsJson(body: string | Buffer): boolean {
+  if (typeof body !== 'string') return isJson(body);
+  return JSON_START.test(body) && isJson(Buffer.from(body));
 }

@@ -1,6 +1,6 @@
 import { type Catalog, encodeCatalog } from '../../format/manifest.js';
 import { NO_VBUCKET, RECORD_HEADER_BYTES, RecordKind } from '../../format/record.js';
-import type { StoreParts } from './document-write.js';
+import type { StoreParts } from './store-parts.js';
 import { DurabilityLevel } from './durability-level.js';
 import { StagedRecord, Task } from './task.js';
 

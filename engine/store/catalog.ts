@@ -78,6 +78,13 @@ export class LiveCatalog {
     return this.#byId.get(id);
   }
 
+  /** The collection as it is now, unless it has been dropped. */
+  stillThere({ id, scope, name }: KnownCollection): KnownCollection {
+    const collection = this.byId(id);
+    if (collection !== undefined) return collection;
+    throw new CollectionNotFoundError(`collection "${scope}.${name}" has been dropped`);
+  }
+
   resolve(name: CollectionName): KnownCollection {
     if (name.resolvedIn !== this.#current) {
       name.resolved = this.byId(findCollection(this.#current, name.scope, name.name).id);

@@ -20,6 +20,10 @@ export class Health {
     this.#onError = onError;
   }
 
+  get isOk(): boolean {
+    return this.failure === undefined && this.#troubles.size === 0;
+  }
+
   fail(error: Error): void {
     if (this.failure !== undefined) return;
     this.failure = error;

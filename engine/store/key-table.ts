@@ -18,8 +18,8 @@ export const NO_ENTRY: Entry = 0;
 /** `Blank` holds the place of a key whose first write is under way. */
 export const EntryState = { Blank: 0, Live: 1, Tombstone: 2, Free: 3 } as const;
 
-/** Why a key cannot take another write just now. */
-export const Busy = { No: 0, Writing: 1, DurableWrite: 2 } as const;
+/** Why a key cannot take another write just now. A batch or an update holds it before writing. */
+export const Busy = { No: 0, Writing: 1, DurableWrite: 2, Held: 3 } as const;
 
 // The words of an entry.
 const SHAPE: number = 0; // key length (8 bits), state (2), busy (2), datatype (4), offset's high 16
@@ -157,6 +157,11 @@ export class KeyTable {
     if (this.state(entry) !== EntryState.Live) return false;
     const expiry = this.expiry(entry);
     return expiry === 0 || expiry >= nowSeconds();
+  }
+
+  /** Whether a document is here that readers no longer see. */
+  hasExpired(entry: Entry, nowSeconds: () => number): boolean {
+    return this.state(entry) === EntryState.Live && !this.isVisible(entry, nowSeconds);
   }
 
   datatype(entry: Entry): number {

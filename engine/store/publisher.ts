@@ -8,7 +8,6 @@ import { DurabilityAmbiguousError } from '../../format/errors.js';
 import { Mark } from '../../format/record.js';
 import type { SyncFailedError } from '../../format/storage-errors.js';
 import { addToSummary } from '../../format/summary.js';
-import { Busy, EntryState } from './key-table.js';
 import { type Scheduler, timeoutOf } from './scheduler.js';
 import type { StoreState } from './store-state.js';
 import type { StagedRecord } from './task.js';
@@ -94,11 +93,7 @@ export class Publisher {
   }
 
   #release({ owner, entry }: StagedRecord): void {
-    if (owner === undefined) return;
-    const table = owner.table!;
-    table.setBusy(entry, Busy.No);
-    if (table.state(entry) === EntryState.Blank) table.remove(entry);
-    this.#scheduler.keyReleased(owner, entry);
+    if (owner !== undefined) this.#scheduler.releaseKey(owner, entry);
   }
 
   #watchDeadlines(): void {

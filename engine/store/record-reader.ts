@@ -1,35 +1,17 @@
 /** Fetches the record that a key table's entry points to, and checks that it is that record. */
-import {
-  decodeRecordHeader,
-  hasIntactValue,
-  readRecordHeader,
-  RecordHeader,
-} from '../../format/record.js';
+import { Datatype, decodeRecordHeader, hasIntactValue } from '../../format/record.js';
 import { CorruptionError } from '../../format/storage-errors.js';
 import { CachedFile } from '../../wal/descriptor-cache.js';
 import { typedError } from '../../wal/disk.js';
 import { segmentFile } from '../../wal/store-files.js';
 import type { Entry } from './key-table.js';
 import type { StoreState } from './store-state.js';
+import { StoredRecord } from './stored-record.js';
 import { MISS, ValueCache } from './value-cache.js';
 import type { VBucket } from './vbucket.js';
 
 /** From this size, a read is long enough to be worth moving off the main thread. */
 const ASYNC_READ_BYTES_MIN: number = 1024 * 1024;
-
-/** A record in a buffer that the next read may reuse. Copy whatever must last. */
-export class StoredRecord extends RecordHeader {
-  bytes: Buffer = Buffer.alloc(0);
-  at: number = 0;
-
-  get valueStart(): number {
-    return this.at + this.valueOffset;
-  }
-
-  get end(): number {
-    return this.at + this.length;
-  }
-}
 
 /** Where a record should be, and what should be there. It stays true if the key changes. */
 interface Target {
@@ -57,22 +39,22 @@ export class RecordReader {
     entry: Entry,
     use: (record: StoredRecord) => Result,
   ): Result | Promise<Result> {
-    const length = vbucket.table!.length(entry);
-    if (length < ASYNC_READ_BYTES_MIN) return use(this.read(vbucket, entry));
-    const cached = this.#cached(vbucket, entry, length);
+    if (vbucket.table!.length(entry) < ASYNC_READ_BYTES_MIN) return use(this.read(vbucket, entry));
+    const cached = this.#cached(vbucket, entry);
     return cached ? use(cached) : this.#fetchAsync(this.#locate(vbucket, entry), use);
   }
 
   read(vbucket: VBucket, entry: Entry): StoredRecord {
     const { cache } = this;
-    const length = vbucket.table!.length(entry);
-    const cached = this.#cached(vbucket, entry, length);
+    const cached = this.#cached(vbucket, entry);
     if (cached !== undefined) return cached;
 
     const target = this.#locate(vbucket, entry);
-    const isCacheable = length <= cache.recordBytesMax;
-    const bytes = isCacheable ? cache.ring : Buffer.allocUnsafe(length);
-    const at = isCacheable ? cache.reserve(length) : 0;
+    const { length } = target;
+    const isCachedAsRead =
+      length <= cache.recordBytesMax && (vbucket.table!.datatype(entry) & Datatype.Snappy) === 0;
+    const bytes = isCachedAsRead ? cache.ring : Buffer.allocUnsafe(length);
+    const at = isCachedAsRead ? cache.reserve(length) : 0;
     let count: number;
     try {
       count = target.file.read(bytes, at, length, target.position);
@@ -80,7 +62,8 @@ export class RecordReader {
       throw typedError(error);
     }
     const record = this.#check(target, bytes, at, count);
-    if (isCacheable) cache.keep(target.vbucket, target.seqno, at);
+    if (isCachedAsRead) cache.keep(target.vbucket, target.seqno, at);
+    else this.#copyToCache(record);
     return record;
   }
 
@@ -88,27 +71,25 @@ export class RecordReader {
     target: Target,
     use: (record: StoredRecord) => Result,
   ): Promise<Result> {
-    const { cache } = this;
     const bytes = await target.file
       .readAsync(Buffer.allocUnsafe(target.length), target.position)
       .catch((error: unknown) => Promise.reject(typedError(error)));
     const record = this.#check(target, bytes, 0, bytes.length);
-    if (target.length <= cache.recordBytesMax) {
-      const at = cache.reserve(target.length);
-      bytes.copy(cache.ring, at);
-      cache.keep(target.vbucket, target.seqno, at);
-    }
+    this.#copyToCache(record);
     return use(record);
   }
 
-  #cached(vbucket: VBucket, entry: Entry, length: number): StoredRecord | undefined {
-    const at = this.cache.find(vbucket.id, vbucket.table!.seqno(entry), length);
-    if (at === MISS) return undefined;
-    const record = this.#record;
-    record.bytes = this.cache.ring;
-    record.at = at;
-    readRecordHeader(record.bytes, at, record);
-    return record;
+  #copyToCache({ bytes, at, end, length, vbucket, seqno }: StoredRecord): void {
+    const { cache } = this;
+    if (length > cache.recordBytesMax) return;
+    const place = cache.reserve(length);
+    bytes.copy(cache.ring, place, at, end);
+    cache.keep(vbucket, seqno, place);
+  }
+
+  #cached(vbucket: VBucket, entry: Entry): StoredRecord | undefined {
+    const at = this.cache.find(vbucket.id, vbucket.table!.seqno(entry));
+    return at === MISS ? undefined : this.#record.load(this.cache.ring, at);
   }
 
   #locate(vbucket: VBucket, entry: Entry): Target {
@@ -152,5 +133,6 @@ function faultIn(record: StoredRecord, target: Target, count: number): string | 
     record.casNanos === target.casNanos &&
     record.length === target.length;
   if (!isExpected) return 'another record is in its place';
-  return hasIntactValue(record.bytes, record.at, record) ? undefined : 'bad value checksum';
+  if (!hasIntactValue(record.bytes, record.at, record)) return 'bad value checksum';
+  return record.unpack() ? undefined : 'malformed value';
 }

@@ -6,7 +6,7 @@
  * or a key has passed the gate, so if it has to go back there, it goes to the front.
  */
 import { AmbiguousTimeoutError, UnambiguousTimeoutError } from '../../format/errors.js';
-import type { Entry } from './key-table.js';
+import { Busy, type Entry, EntryState } from './key-table.js';
 import type { StoreState } from './store-state.js';
 import type { TableLoader } from './table-loader.js';
 import { DurabilityLevel } from './durability-level.js';
@@ -37,6 +37,7 @@ export class Scheduler {
   readonly #forTable: Map<VBucket, TaskQueue> = new Map();
   readonly #forKey: Map<number, TaskQueue> = new Map();
   #isAdmitting: boolean = false;
+  #lastWaitWasContended: boolean = false;
   #unsettled: number = 0;
   #onIdle: (() => void) | undefined;
 
@@ -72,7 +73,9 @@ export class Scheduler {
   }
 
   fail(task: Task, error: Error): void {
-    if (this.#settle(task)) task.reject(error);
+    if (!this.#settle(task)) return;
+    task.reject(error);
+    task.abandon();
   }
 
   /** Resolves once every task submitted so far has settled. */
@@ -120,15 +123,23 @@ export class Scheduler {
    * `contended`, held by another caller for who knows how long, rather than just being written.
    */
   waitForKey(task: Task, vbucket: VBucket, entry: Entry, contended: boolean): void {
-    const id = this.#keyId(vbucket, entry);
+    const id = vbucket.keyId(entry);
     let queue = this.#forKey.get(id);
     if (queue === undefined) this.#forKey.set(id, (queue = new TaskQueue()));
     this.#wait(task, queue, contended);
   }
 
-  keyReleased(vbucket: VBucket, entry: Entry): void {
+  /** Ends a write's or a hold's use of a key. */
+  releaseKey(vbucket: VBucket, entry: Entry): void {
+    const table = vbucket.table!;
+    table.setBusy(entry, Busy.No);
+    if (table.state(entry) === EntryState.Blank) table.remove(entry);
+    this.wakeWaiters(vbucket, entry);
+  }
+
+  wakeWaiters(vbucket: VBucket, entry: Entry): void {
     if (this.#forKey.size === 0) return;
-    const id = this.#keyId(vbucket, entry);
+    const id = vbucket.keyId(entry);
     const queue = this.#forKey.get(id);
     if (queue === undefined) return;
     this.#forKey.delete(id);
@@ -144,9 +155,12 @@ export class Scheduler {
       const task = queue.shift();
       if (task === undefined) return;
       this.#attempt(task, nowMs);
-      // The key is taken again, so the rest would only line up behind this task one by one.
+      // The key is taken again, so the rest would only line up behind this task one by one. But
+      // if it is contended, those that have yet to find that out must fail or start their timeouts.
       const again = keyId === undefined ? undefined : this.#forKey.get(keyId);
-      if (again !== undefined) return again.append(queue);
+      if (again !== undefined && (!this.#lastWaitWasContended || queue.allAreContending)) {
+        return again.append(queue);
+      }
     }
   }
 
@@ -173,6 +187,8 @@ export class Scheduler {
         this.fail(task, new Timeout(`${reason} for ${timeoutMs} ms; nothing was written`));
       });
     }
+    task.isContending ||= contended;
+    this.#lastWaitWasContended = contended;
     queue.push(task);
   }
 
@@ -186,9 +202,5 @@ export class Scheduler {
 
   #failAll(queue: TaskQueue, error: Error): void {
     for (let task = queue.shift(); task !== undefined; task = queue.shift()) this.fail(task, error);
-  }
-
-  #keyId(vbucket: VBucket, entry: Entry): number {
-    return entry * this.#state.vbuckets.length + vbucket.id;
   }
 }

@@ -1,5 +1,5 @@
 import type { CorruptionError } from '../../format/storage-errors.js';
-import type { StoreParts } from './document-write.js';
+import type { StoreParts } from './store-parts.js';
 import type { HealthReport } from './health.js';
 import type { ValueCache } from './value-cache.js';
 

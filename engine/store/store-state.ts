@@ -65,8 +65,8 @@ export class StoreState {
     return this.manifest.commit();
   }
 
-  closeReaders(): void {
+  close(): void {
     this.logFiles.closeReaders();
-    for (const vbucket of this.vbuckets) vbucket.segmentReader?.close();
+    for (const vbucket of this.vbuckets) vbucket.close();
   }
 }

@@ -6,13 +6,16 @@ import type { LogEnd } from '../../wal/recovery.js';
 import { SerialQueue } from '../../wal/serial-queue.js';
 import type { CollectionName } from './catalog.js';
 import { CatalogWrite } from './catalog-write.js';
-import type { StoreParts } from './document-write.js';
-import { type Entry, NO_ENTRY } from './key-table.js';
+import { type DocumentView, viewOf } from './document-view.js';
+import { Expirer } from './expirer.js';
+import { type Entry, EntryState, NO_ENTRY } from './key-table.js';
 import { RecordReader } from './record-reader.js';
 import { type BucketStats, gatherStats, type RecoveryReport, type StatsOptions } from './stats.js';
+import type { StoreParts } from './store-parts.js';
 import type { StoreState } from './store-state.js';
 import { TableLoader } from './table-loader.js';
 import type { Task } from './task.js';
+import { findBareTombstone, viewAsDeleted } from './tombstone-lookup.js';
 import type { VBucket } from './vbucket.js';
 import { WritePath } from './write-path.js';
 
@@ -29,6 +32,7 @@ export class Store implements StoreParts {
   readonly loader: TableLoader;
   readonly reader: RecordReader;
   readonly path: WritePath;
+  readonly #expirer: Expirer = new Expirer(this);
   readonly #recovery: RecoveryReport;
   readonly #unlock: () => void;
   readonly #catalogChanges: SerialQueue = new SerialQueue();
@@ -73,6 +77,38 @@ export class Store implements StoreParts {
     return result instanceof Promise ? this.finishBeforeClose(result) : result;
   }
 
+  /** Looks for the tombstone of a key under which `read` has just found no document. */
+  async readDeleted<Result>(
+    collection: CollectionName,
+    key: string,
+    inspect: (document: DocumentView | undefined) => Result,
+  ): Promise<Result> {
+    const { state, loader, reader } = this;
+    const { id } = state.catalog.resolve(collection);
+    const vbucket = state.aim(id, key);
+    const table = vbucket.table!;
+    const entry = table.find(state.probe);
+    if (table.state(entry) !== EntryState.Blank) {
+      return inspect(viewAsDeleted(reader.read(vbucket, entry), vbucket));
+    }
+    const tombstone = await loader.turns.run(() => findBareTombstone(state, vbucket, id, key));
+    // The key may have been written since, and the search would then have passed its tombstone by.
+    state.aim(id, key);
+    const newer = table.find(state.probe);
+    if (tombstone !== undefined || table.state(newer) === EntryState.Blank) {
+      return inspect(tombstone);
+    }
+    const record = reader.read(vbucket, newer);
+    return inspect((this.shows(vbucket, newer) ? viewOf : viewAsDeleted)(record, vbucket));
+  }
+
+  shows(vbucket: VBucket, entry: Entry): boolean {
+    const table = vbucket.table!;
+    if (table.isVisible(entry, this.state.nowSeconds)) return true;
+    if (table.state(entry) === EntryState.Live) this.#expirer.notice(vbucket, entry);
+    return false;
+  }
+
   write<Result>(task: Task<Result>): Promise<Result> {
     this.checkOpen();
     return this.path.scheduler.submit(task);
@@ -111,13 +147,14 @@ export class Store implements StoreParts {
   }
 
   async #close(): Promise<void> {
+    this.#expirer.stop();
     if (this.#unfinishedCalls > 0)
       await new Promise<void>((resolve) => (this.#onCallsFinished = resolve));
     try {
       await this.path.close();
     } finally {
       await this.loader.turns.idle();
-      this.state.closeReaders();
+      this.state.close();
       this.#unlock();
     }
   }
@@ -134,6 +171,6 @@ export class Store implements StoreParts {
       return loader.load(vbucket).then(() => this.#lookUp(collection, key, inspect));
     }
     const entry = table.find(state.probe);
-    return inspect(vbucket, table.isVisible(entry, state.nowSeconds) ? entry : NO_ENTRY);
+    return inspect(vbucket, this.shows(vbucket, entry) ? entry : NO_ENTRY);
   }
 }

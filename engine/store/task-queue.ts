@@ -4,12 +4,18 @@ import type { Task } from './task.js';
 export class TaskQueue {
   #head: Task | undefined;
   #tail: Task | undefined;
+  #notContending: number = 0;
 
   get isEmpty(): boolean {
     return this.#head === undefined;
   }
 
+  get allAreContending(): boolean {
+    return this.#notContending === 0;
+  }
+
   push(task: Task): void {
+    if (!task.isContending) this.#notContending++;
     if (this.#tail === undefined) this.#head = task;
     else this.#tail.next = task;
     this.#tail = task;
@@ -20,6 +26,7 @@ export class TaskQueue {
     for (let task = this.#head; task !== undefined; task = this.#head) {
       this.#head = task.next;
       task.next = undefined;
+      if (!task.isContending) this.#notContending--;
       if (this.#head === undefined) this.#tail = undefined;
       if (!task.isSettled) return task;
     }
@@ -32,7 +39,9 @@ export class TaskQueue {
     earlier.#tail.next = this.#head;
     this.#head = earlier.#head;
     this.#tail ??= earlier.#tail;
+    this.#notContending += earlier.#notContending;
     earlier.#head = earlier.#tail = undefined;
+    earlier.#notContending = 0;
   }
 
   /** Moves all of `later` to the back of this queue. */

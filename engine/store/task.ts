@@ -1,3 +1,4 @@
+import type { CasParts } from '../../format/cas.js';
 import { RecordHeader } from '../../format/record.js';
 import { DurabilityLevel } from './durability-level.js';
 import { type Entry, NO_ENTRY } from './key-table.js';
@@ -11,13 +12,23 @@ export interface WriteControls {
   timeoutMs: number | undefined;
 }
 
+/** The revision that a write leaves. */
+export interface Revision extends CasParts {
+  rev: number;
+  seqno: number;
+  owner: VBucket | undefined;
+  /** Readers saw no document under the key before. */
+  created: boolean;
+}
+
 /** A record on its way through the log, with what is needed to publish it. */
-export class StagedRecord extends RecordHeader {
+export class StagedRecord extends RecordHeader implements Revision {
   readonly task: Task;
   /** Undefined for a record that concerns the whole store. */
   owner: VBucket | undefined;
   entry: Entry = NO_ENTRY;
   segmentOffset: number = 0;
+  created: boolean = false;
 
   constructor(task: Task) {
     super();
@@ -33,6 +44,8 @@ export abstract class Task<Result = unknown> {
   isSettled: boolean = false;
   /** Monotonic milliseconds. Set when the task first has to wait. */
   waitingSince: number | undefined;
+  /** It has chosen to wait for a key that another caller has, and its timeout is running. */
+  isContending: boolean = false;
   cancelTimer: (() => void) | undefined;
   /** The task behind this one in its queue. */
   next: Task | undefined;
@@ -53,4 +66,7 @@ export abstract class Task<Result = unknown> {
 
   /** Called before the task first waits: it must stop depending on memory that its caller owns. */
   detach(): void {}
+
+  /** Called when the task has failed: it must let go of the keys that it holds. */
+  abandon(): void {}
 }

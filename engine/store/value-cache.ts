@@ -1,11 +1,12 @@
 /**
- * Recently read records, in one ring buffer off the JS heap.
+ * Recently read records, in one ring buffer off the JS heap, with their bodies inflated.
  *
  * A record never changes, so it is found by vBucket and seqno and needs no invalidation: the key
  * table simply stops asking for it. New records overwrite the oldest, and one that is read shortly
  * before its turn is copied to the front.
  */
 import { VBUCKETS_MAX } from '../../format/limits.js';
+import { recordLengthAt } from '../../format/record.js';
 
 export const MISS: number = -1;
 
@@ -38,7 +39,7 @@ export class ValueCache {
   }
 
   /** Where in `ring` the record is, or MISS. */
-  find(vbucket: number, seqno: number, length: number): number {
+  find(vbucket: number, seqno: number): number {
     const sets = this.#sets;
     const identity = identityOf(vbucket, seqno);
     let way = this.#setOf(identity);
@@ -52,6 +53,7 @@ export class ValueCache {
     this.hits++;
     const at = position - this.#lapStart + (position < this.#lapStart ? this.ring.length : 0);
     if (4 * age < 3 * this.ring.length) return at;
+    const length = recordLengthAt(this.ring, at);
     const front = this.reserve(length);
     this.ring.copyWithin(front, at, at + length);
     sets[way + 1] = this.#lapStart + front;

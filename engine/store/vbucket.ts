@@ -3,12 +3,18 @@
  * is in the segment file, and the rest is still in the log, where `tail` finds it.
  */
 import { FILE_HEADER_BYTES } from '../../format/file-header.js';
+import { VBUCKETS_MAX } from '../../format/limits.js';
 import type { FailoverLog, Segment } from '../../format/manifest.js';
 import { Datatype, type RecordHeader, RecordKind } from '../../format/record.js';
 import type { Summary } from '../../format/summary.js';
 import type { CachedFile } from '../../wal/descriptor-cache.js';
 import { Busy, type Entry, EntryState, type KeyTable } from './key-table.js';
 import { LogTail } from './log-tail.js';
+
+export interface Lock {
+  cas: string;
+  cancelLapse(): void;
+}
 
 export class VBucket {
   readonly id: number;
@@ -25,6 +31,7 @@ export class VBucket {
   #endOffset: number;
   /** Entries that held a tombstone when last seen. They leave the table once it is checkpointed. */
   #tombstones: Entry[] = [];
+  #locks: Map<Entry, Lock> | undefined;
 
   constructor(id: number, segment: Segment, failoverLog: FailoverLog) {
     this.id = id;
@@ -44,6 +51,30 @@ export class VBucket {
     return Math.max(FILE_HEADER_BYTES, this.segment.length);
   }
 
+  /** Names an entry across the whole store. */
+  keyId(entry: Entry): number {
+    return entry * VBUCKETS_MAX + this.id;
+  }
+
+  lockOn(entry: Entry): Lock | undefined {
+    return this.#locks?.get(entry);
+  }
+
+  lock(entry: Entry, lock: Lock): void {
+    (this.#locks ??= new Map()).set(entry, lock);
+  }
+
+  /** Returns false if there was no lock. */
+  unlock(entry: Entry): boolean {
+    this.lockOn(entry)?.cancelLapse();
+    return this.#locks?.delete(entry) ?? false;
+  }
+
+  close(): void {
+    for (const lock of this.#locks?.values() ?? []) lock.cancelLapse();
+    this.segmentReader?.close();
+  }
+
   /** The last seqno before this position of the log. */
   seqnoBefore(position: number): number {
     const count = this.tail.countBefore(position);
@@ -58,9 +89,10 @@ export class VBucket {
     return offset;
   }
 
-  /** Makes a record from the log the current revision of the key at `entry`. */
+  /** Makes a record from the log the current revision of the key at `entry`, and ends its lock. */
   show(table: KeyTable, entry: Entry, record: RecordHeader, offset: number): void {
     table.set(entry, record, offset);
+    this.unlock(entry);
     if (isBareTombstone(record)) this.#tombstones.push(entry);
   }
 

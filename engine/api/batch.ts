@@ -1,0 +1,122 @@
+import { InvalidArgumentError } from '../../format/errors.js';
+import { BATCH_OPERATIONS_MAX } from '../../format/limits.js';
+import { BatchWrite, checkBatchSize } from '../store/batch-write.js';
+import { detachMutation, type Mutation } from '../store/document-write.js';
+import type { Target } from '../store/key-claim.js';
+import { checkOptions, invalid } from './arguments.js';
+import type { BucketContext } from './bucket-context.js';
+import { accessOf, type Collection } from './collection.js';
+import type { InsertOptions, RemoveOptions, UpsertOptions, WriteOptions } from './options.js';
+import type { MutationResult } from './results.js';
+import { encodeValue } from './values.js';
+
+/** An operation's own options. Those that say how to write belong to `commit`. */
+export type InBatch<Options> = Omit<Options, keyof WriteOptions>;
+
+const COMMIT_OPTIONS: readonly (keyof WriteOptions)[] = [
+  'durabilityLevel',
+  'durabilityPersistTo',
+  'durabilityReplicateTo',
+  'waitIfBusy',
+  'timeout',
+];
+
+/**
+ * Writes that take effect together or not at all, for readers and after a crash alike. Values are
+ * copied as they are added. Adding never throws: `commit` rejects with the first fault.
+ */
+export class Batch {
+  readonly #context: BucketContext;
+  #mutations: Mutation[] = [];
+  #bytes: number = 0;
+  #fault: Error | undefined;
+
+  /** @internal */
+  constructor(context: BucketContext) {
+    this.#context = context;
+  }
+
+  insert<Content>(
+    collection: Collection<Content>,
+    key: string,
+    value: NoInfer<Content>,
+    options?: InBatch<InsertOptions>,
+  ): this {
+    return this.#add(collection, key, 'absent', { value }, options);
+  }
+
+  upsert<Content>(
+    collection: Collection<Content>,
+    key: string,
+    value: NoInfer<Content>,
+    options?: InBatch<UpsertOptions>,
+  ): this {
+    return this.#add(collection, key, 'either', { value }, options);
+  }
+
+  replace<Content>(
+    collection: Collection<Content>,
+    key: string,
+    value: NoInfer<Content>,
+    options?: InBatch<UpsertOptions>,
+  ): this {
+    return this.#add(collection, key, 'present', { value }, options);
+  }
+
+  remove(collection: Collection, key: string, options?: InBatch<RemoveOptions>): this {
+    return this.#add(collection, key, 'present', undefined, options);
+  }
+
+  /** Gives one result for each operation, in order. A batch is committed once. */
+  async commit(options?: WriteOptions): Promise<MutationResult[]> {
+    const context = this.#context;
+    const { store } = context;
+    store.checkOpen();
+    if (this.#fault !== undefined) throw this.#fault;
+    const controls = context.controls(checkOptions(options));
+    const mutations = this.#mutations;
+    this.#spoil(new InvalidArgumentError('commit was already called on this batch'));
+    if (mutations.length === 0) return [];
+    const revisions = await store.write(new BatchWrite(store, mutations, controls));
+    return revisions.map(context.mutationResult);
+  }
+
+  #add(
+    collection: Collection,
+    key: string,
+    requires: Target['requires'],
+    content: { value: unknown } | undefined,
+    options: UpsertOptions | undefined,
+  ): this {
+    if (this.#fault !== undefined) return this;
+    try {
+      const access = accessOf(collection);
+      if (access?.context !== this.#context) {
+        throw invalid('the first argument', "a collection of the batch's bucket", collection);
+      }
+      const given = checkOptions(options);
+      const misplaced = COMMIT_OPTIONS.find((name) => given[name] !== undefined);
+      if (misplaced !== undefined) {
+        throw new InvalidArgumentError(`${misplaced} is for the whole batch: pass it to commit`);
+      }
+      if (this.#mutations.length === BATCH_OPERATIONS_MAX) {
+        throw new InvalidArgumentError(
+          `a batch may have at most ${BATCH_OPERATIONS_MAX} operations`,
+        );
+      }
+      const value = content && encodeValue(content.value, given.transcoder);
+      checkBatchSize((this.#bytes += Buffer.byteLength(value?.body ?? '')));
+      const mutation = access.mutation(key, requires, value, given);
+      detachMutation(mutation);
+      this.#mutations.push(mutation);
+    } catch (error) {
+      this.#spoil(error as Error);
+    }
+    return this;
+  }
+
+  #spoil(fault: Error): void {
+    this.#fault = fault;
+    this.#mutations = [];
+  }
+}

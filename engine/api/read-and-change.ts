@@ -1,0 +1,126 @@
+/** The calls that both read a whole document and change it or its lock. */
+import { updateDocument } from '../store/document-update.js';
+import { type DocumentView, keep } from '../store/document-view.js';
+import { notFound } from '../store/key-claim.js';
+import { lockTask, unlockTask } from '../store/locks.js';
+import { type CasInput, checkBoolean, invalid } from './arguments.js';
+import type { DocumentAccess } from './document-access.js';
+import type {
+  GetAndLockOptions,
+  GetAndTouchOptions,
+  TouchOptions,
+  UnlockOptions,
+  UpdateOptions,
+} from './options.js';
+import type { GetResult, MutationResult, UpdateResult } from './results.js';
+import type { Transcoder } from './transcoders.js';
+import { checkTranscoder, decodeBody, encodeValue } from './values.js';
+
+export async function touch(
+  access: DocumentAccess,
+  key: string,
+  expiry: number | Date,
+  options: TouchOptions,
+  see?: (document: DocumentView) => void,
+): Promise<MutationResult> {
+  if (expiry === undefined) throw invalid('expiry', 'a Date or seconds from now', expiry);
+  const requested = access.expiryOf(expiry);
+  return access.edit(key, 'either', options, (current, stamp) => {
+    if (current === undefined) throw notFound(key);
+    see?.(current);
+    const isUnchanged = stamp.expiryFor(requested) === current.expiry;
+    return isUnchanged ? undefined : { value: current, expiry: requested };
+  });
+}
+
+export async function getAndTouch(
+  access: DocumentAccess,
+  key: string,
+  expiry: number | Date,
+  options: GetAndTouchOptions,
+): Promise<GetResult> {
+  const transcoder = checkTranscoder(options.transcoder, 'decode');
+  let document!: DocumentView;
+  const see = (current: DocumentView): void => void (document = keep(current));
+  const { cas, rev, seqno } = await touch(access, key, expiry, options, see);
+  return resultOf({ ...document, cas, rev, seqno }, transcoder);
+}
+
+export async function getAndLock(
+  access: DocumentAccess,
+  key: string,
+  seconds: number,
+  options: GetAndLockOptions,
+): Promise<GetResult> {
+  if (typeof seconds !== 'number' || !(seconds >= 0)) {
+    throw invalid('the lock time', 'a number of seconds', seconds);
+  }
+  const { context } = access;
+  const { store } = context;
+  const transcoder = checkTranscoder(options.transcoder, 'decode');
+  const target = access.target(key, 'either', undefined);
+  const document = await store.write(lockTask(store, target, context.controls(options), seconds));
+  try {
+    return resultOf(document, transcoder);
+  } catch (error) {
+    // The caller never learns the lock's CAS. If this fails too, the lock lapses.
+    await unlock(access, key, document.cas, {}).catch(() => undefined);
+    throw error;
+  }
+}
+
+export async function unlock(
+  access: DocumentAccess,
+  key: string,
+  cas: CasInput,
+  options: UnlockOptions,
+): Promise<void> {
+  const { context } = access;
+  const target = access.target(key, 'either', cas);
+  if (target.cas === undefined) throw invalid('cas', 'the cas that getAndLock gave', cas);
+  await context.store.write(unlockTask(context.store, target, context.controls(options)));
+}
+
+export async function update<Content>(
+  access: DocumentAccess,
+  key: string,
+  change: (content: Content) => Content | Promise<Content>,
+  options: UpdateOptions<Content>,
+): Promise<UpdateResult<Content>> {
+  if (typeof change !== 'function') throw invalid('the update', 'a function', change);
+  const { context } = access;
+  const { store } = context;
+  store.checkOpen();
+  const transcoder = checkTranscoder(options.transcoder, 'decode');
+  const waitIfBusy = options.waitIfBusy ?? true;
+  const expiry = access.expiryOf(options.expiry);
+  const preserveExpiry = checkBoolean(
+    'preserveExpiry',
+    options.preserveExpiry,
+    options.expiry === undefined,
+  );
+  // Encoded now and decoded when needed, so that `change` gets a copy that it may alter.
+  const encoded =
+    options.initial === undefined ? undefined : encodeValue(options.initial, transcoder);
+  const initial = encoded && { body: Buffer.from(encoded.body), flags: encoded.flags };
+
+  let content!: Content;
+  const target = access.target(key, initial === undefined ? 'present' : 'either', options.cas);
+  const controls = context.controls({ ...options, waitIfBusy });
+  const revision = await store.finishBeforeClose(
+    updateDocument(store, target, controls, async (current) => {
+      const { body, flags } = current ?? initial!;
+      content = await change(decodeBody(body, 0, body.length, flags, transcoder) as Content);
+      return { value: encodeValue(content, transcoder), expiry, preserveExpiry };
+    }),
+  );
+  return { ...context.mutationResult(revision), content };
+}
+
+function resultOf(
+  { body, cas, rev, seqno, flags, datatype }: DocumentView,
+  transcoder: Transcoder | undefined,
+): GetResult {
+  const content = decodeBody(body, 0, body.length, flags, transcoder);
+  return { content, cas, rev, seqno, flags, datatype };
+}

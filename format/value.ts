@@ -1,0 +1,96 @@
+/**
+ * A record's value. With the datatype's Xattr bit it starts with the xattr section: a u32 length,
+ * then for each xattr a u8 name length, the name, a u32 length and its JSON text. The rest is the
+ * body, in Snappy's raw format if the datatype has that bit.
+ */
+import { compressSync, uncompressSync } from 'snappy';
+import { ValueTooLargeError } from './errors.js';
+import { BODY_BYTES_MAX, XATTR_BYTES_MAX } from './limits.js';
+
+/** Each xattr's JSON text, by name. */
+export type Xattrs = ReadonlyMap<string, Buffer>;
+
+export const NO_XATTRS: Xattrs = new Map();
+
+const LENGTH_BYTES: number = 4;
+/** Below this, the call into Snappy costs more than the bytes that it saves. */
+const COMPRESSED_BODY_BYTES_MIN: number = 1024;
+const COMPRESSION_RATIO_MIN: number = 1.2;
+
+export function encodeXattrs(xattrs: Xattrs): Buffer {
+  let length = 0;
+  for (const [name, text] of xattrs) {
+    length += 1 + Buffer.byteLength(name) + LENGTH_BYTES + text.length;
+  }
+  if (length > XATTR_BYTES_MAX) {
+    throw new ValueTooLargeError(
+      `a document's xattrs may take at most ${XATTR_BYTES_MAX} bytes (1 MiB), and these take ${length}`,
+    );
+  }
+  const section = Buffer.allocUnsafe(LENGTH_BYTES + length);
+  let at = section.writeUInt32LE(length);
+  for (const [name, text] of xattrs) {
+    at = section.writeUInt8(Buffer.byteLength(name), at);
+    at = section.writeUInt32LE(text.length, at + section.write(name, at));
+    at += text.copy(section, at);
+  }
+  return section;
+}
+
+/** Where the xattr section at the start of `bytes[start, end)` ends, unless it does not fit. */
+export function xattrSectionEnd(bytes: Buffer, start: number, end: number): number | undefined {
+  if (start + LENGTH_BYTES > end) return undefined;
+  const sectionEnd = start + LENGTH_BYTES + bytes.readUInt32LE(start);
+  return sectionEnd <= end ? sectionEnd : undefined;
+}
+
+/** The texts are views of `section`. Returns undefined if it is malformed. */
+export function decodeXattrs(section: Buffer): Xattrs | undefined {
+  const xattrs = new Map<string, Buffer>();
+  for (let at = LENGTH_BYTES; at < section.length;) {
+    const nameEnd = at + 1 + section[at]!;
+    const textAt = nameEnd + LENGTH_BYTES;
+    if (textAt > section.length) return undefined;
+    const name = section.toString('utf8', at + 1, nameEnd);
+    at = textAt + section.readUInt32LE(nameEnd);
+    if (at > section.length) return undefined;
+    xattrs.set(name, section.subarray(textAt, at));
+  }
+  return xattrs;
+}
+
+/** Those that outlive their document, in its tombstone. */
+export function systemXattrs(xattrs: Xattrs): Xattrs {
+  return xattrs.size === 0 ? xattrs : new Map([...xattrs].filter(([name]) => name.startsWith('_')));
+}
+
+export function checkBodySize(body: string | Uint8Array): void {
+  if (3 * body.length <= BODY_BYTES_MAX || Buffer.byteLength(body) <= BODY_BYTES_MAX) return;
+  throw new ValueTooLargeError(
+    `a value may have at most ${BODY_BYTES_MAX} bytes (20 MiB), and this one has ${Buffer.byteLength(body)}`,
+  );
+}
+
+/** The compressed body, if compressing pays. */
+export function compressBody(body: string | Buffer): Buffer | undefined {
+  if (body.length < COMPRESSED_BODY_BYTES_MIN) return undefined;
+  const plain = typeof body === 'string' ? Buffer.from(body) : body;
+  const compressed = compressSync(plain);
+  return compressed.length * COMPRESSION_RATIO_MIN <= plain.length ? compressed : undefined;
+}
+
+/** Returns undefined unless `compressed` is a body in Snappy's format. */
+export function inflateBody(compressed: Buffer): Buffer | undefined {
+  // Snappy allocates whatever its leading varint asks for.
+  let length = 0;
+  for (const [index, byte] of compressed.subarray(0, 5).entries()) {
+    length += (byte & 0x7f) * 0x80 ** index;
+    if (byte < 0x80) break;
+  }
+  if (length > BODY_BYTES_MAX) return undefined;
+  try {
+    return uncompressSync(compressed, { asBuffer: true }) as Buffer;
+  } catch {
+    return undefined;
+  }
+}
