@@ -26,8 +26,11 @@ export interface Disk {
   list(path: string): string[];
   rename(from: string, to: string): Promise<void>;
   remove(path: string): Promise<void>;
-  /** Takes an exclusive lock that lasts until `fd` is closed or its process dies. */
-  tryLock(fd: number): boolean;
+  /**
+   * Takes a lock that lasts until `fd` is closed or its process dies. It is exclusive unless
+   * `isShared`, which a descriptor opened only for reading may ask for too.
+   */
+  tryLock(fd: number, isShared?: boolean): boolean;
 }
 
 export function errnoOf(error: unknown): string | undefined {

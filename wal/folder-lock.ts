@@ -42,6 +42,22 @@ export async function lockFolder(
   };
 }
 
+/** Keeps owners out while `read` runs. It writes nothing, so it works on a read-only copy. */
+export async function whileUnowned<Result>(
+  disk: Disk,
+  folder: string,
+  read: () => Promise<Result>,
+): Promise<Result> {
+  const fd = unless(['ENOENT'], () => disk.open(join(folder, LOCK_NAME), 'read'));
+  if (fd === undefined) return read();
+  try {
+    if (!disk.tryLock(fd, true)) throw new FolderInUseError(folder, readPid(disk, fd));
+    return await read();
+  } finally {
+    disk.close(fd);
+  }
+}
+
 function readPid(disk: Disk, fd: number): number | undefined {
   const bytes = Buffer.alloc(PID_BYTES);
   readFully(disk, fd, bytes, 0, PID_BYTES, 0);

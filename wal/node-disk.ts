@@ -14,7 +14,7 @@ const OPEN_FLAGS: Record<OpenMode, number> = {
 const LOCKED_BYTE_AT: number = 1024;
 
 interface FileLocks {
-  tryLock(fd: number, offset: number, length: number): boolean;
+  tryLock(fd: number, offset: number, length: number, options: { shared: boolean }): boolean;
 }
 
 const read = promisify(fs.read);
@@ -47,10 +47,10 @@ export const nodeDisk: Disk = {
   list: (path) => fs.readdirSync(path),
   rename: (from, to) => fs.promises.rename(from, to),
   remove: (path) => fs.promises.unlink(path),
-  tryLock(fd) {
+  tryLock(fd, shared = false) {
     // Loaded on use, so that the worker thread never loads the addon.
     const locks = createRequire(import.meta.url)('fs-native-extensions') as FileLocks;
-    return locks.tryLock(fd, LOCKED_BYTE_AT, 1);
+    return locks.tryLock(fd, LOCKED_BYTE_AT, 1, { shared });
   },
 };
 

@@ -2,7 +2,7 @@
 import { getSystemErrorMap } from 'node:util';
 import { CouchbaseError, DocumentNotFoundError, InvalidArgumentError } from '../index.js';
 
-export const ExitCode = { Failed: 1, Usage: 2, NoSuchDocument: 3 } as const;
+export const ExitCode = { Failed: 1, Usage: 2, NoSuchDocument: 3, Damaged: 4 } as const;
 
 /** The input of an import is malformed. */
 export class BadInputError extends CouchbaseError {
