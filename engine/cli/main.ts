@@ -39,7 +39,7 @@ function createProgram(): Command {
             .trim(),
         ),
     })
-    .exitOverride();
+    .exitOverride(onCommanderExit);
 
   // Commands inherit the settings above, so they are registered after them.
   registerSet(program);
@@ -48,7 +48,17 @@ function createProgram(): Command {
   registerStats(program);
   registerImport(program);
   registerExport(program);
+  // A program of its own, so that the engine never imports the harness.
+  program.command('crashtest', 'crash a store again and again, and check each recovery', {
+    executableFile: '../../test/harness/cli.js',
+  });
   return program;
+}
+
+/** A stand-alone subcommand reports its end from an event, where nothing could catch a throw. */
+function onCommanderExit(error: CommanderError): void {
+  if (error.code !== 'commander.executeSubCommandAsync') throw error;
+  process.exitCode = error.exitCode;
 }
 
 function fail(error: unknown): void {
