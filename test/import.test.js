@@ -36,6 +36,7 @@ const accepted = [
   { name: 'tabs, joined twice', file: 'a.txt', input: `${csv('\t', '\r')}\n${csv('\t')}` },
   { name: 'CSV padded with spaces', file: 'a.csv', input: csv(', ') },
   { name: 'a chosen delimiter', input: csv(':'), args: ['--delimiter', ':'] },
+  { name: 'one column', input: 'id\na;b\n', stored: { 'a;b': '{"id":"a;b"}' } },
   {
     name: 'odd CSV headers',
     input: '[x],ID,__proto__\n1,12345678901234567890,3\n',
@@ -44,9 +45,11 @@ const accepted = [
   },
   {
     name: '--infer-types, which keeps every digit',
-    input: 'id,a,b,c,d,e\n1,-1.50,007,12345678901234567890,TRUE,\n',
+    input: 'id,a,b,c,d,e,f,g,h\n1,-1.50,007,12345678901234567890,TRUE,, 1.5E+03,12E3,1e+999\n',
     args: ['--infer-types'],
-    stored: { 1: '{"id":1,"a":-1.50,"b":"007","c":"12345678901234567890","d":true,"e":""}' },
+    stored: {
+      1: '{"id":1,"a":-1.50,"b":"007","c":"12345678901234567890","d":true,"e":"","f":1.5E+03,"g":"12E3","h":"1e+999"}',
+    },
   },
   {
     name: 'long numbers, in values and in keys',
@@ -74,6 +77,59 @@ testEach(
     assert.equal(await textsIn(dir), stored);
   },
 );
+
+const noted = [
+  {
+    name: 'skips a title with other delimiters and stray quotes',
+    input: `Café "5, 6" | 7"\r\n${csv(';', '\r\n')}`,
+    notes: [/line 2: this is taken as the header.*"Café/],
+  },
+  {
+    name: 'skips export details as wide as the table',
+    input: `sep=,\nExported,"1\nMay"\nBy,Ada\n,\n${csv(', ').replace('id', '"id"')}`,
+    notes: [/line 6: this is taken as the header.*"Exported"/],
+  },
+  ...['People, 2024\n\n', 'People;\n'].map((title) => ({
+    name: `skips ${JSON.stringify(title)} when the key has no fields`,
+    input: title + csv(';'),
+    key: '#MONO_INCR#',
+    stored: { 1: ADA, 2: BOB },
+    notes: [/taken as the header.*"People/],
+  })),
+  {
+    name: 'tells of doubtful numbers once a column, and of totals',
+    input: 'id;a;b;c\nx;1,5;01;1.234\ny;2,5;2;2.345\nTotal;4;3;\n',
+    args: ['--infer-types'],
+    stored: {
+      x: '{"id":"x","a":"1,5","b":"01","c":1.234}',
+      y: '{"id":"y","a":"2,5","b":2,"c":2.345}',
+      Total: '{"id":"Total","a":4,"b":3,"c":""}',
+    },
+    notes: [
+      /line 2: "1,5" in the column "a" stays a string/,
+      /line 2: "1.234" in the column "c" is read with a decimal point/,
+      /line 2: "01" in the column "b" stays a string/,
+      /line 4: .*totals/,
+    ],
+  },
+];
+
+testEach(test, noted, async ({ input, key = '%id%', args = [], stored = PEOPLE, notes }) => {
+  const { dir } = workspace();
+  const { code, stderr } = await settledb(['import', dir, '-k', key, ...args], input);
+  const lines = stderr.trimEnd().split('\n');
+  notes.forEach((note, index) => assert.match(lines[index], note));
+  assert.is(lines.length, notes.length);
+  assert.is(code, 0);
+  assert.equal(await textsIn(dir), stored);
+});
+
+test('names the line of a byte that is not UTF-8, far into a file', async () => {
+  const { dir, file } = workspace();
+  const good = Buffer.from(`id,a\n${`1,${'€'.repeat(99)}\n`.repeat(1000)}`);
+  const path = file('a.csv', Buffer.concat([good, Buffer.from('2,é\n3,x\n', 'latin1')]));
+  assertFailure(await settledb(['import', dir, path, '-k', '%id%']), 1, /line 1002: .*not UTF-8/);
+});
 
 test('#UUID# gives each record its own key, in a new collection', async () => {
   const { dir } = workspace();
@@ -129,10 +185,33 @@ const refused = [
   { name: 'a short row', input: 'id,a\r\n1,"x\r\ny"\r\n\r\n2\r\n', error: /line 5: .*1 cell,/ },
   { name: 'an unclosed quote', input: 'id,a\n1,x\n2,"y\n3,z\n', error: /line 3: .*never closed/ },
   { name: 'a stray quote', input: 'id,a\n1,x\n2,5" nail\n3,z\n', error: /line 3: .*be quoted/ },
-  { name: 'a title', input: 'Report\nid;a\n1;x\n', error: /line 2: .*title/, kept: false },
+  {
+    name: 'what may be a title or the header of one column',
+    input: 'Report\nid;a\n1;x\n',
+    args: ['-k', '#UUID#'],
+    error: /line 2: .*title/,
+    kept: false,
+  },
+  {
+    name: "a value that spells the key field's name",
+    input: 'n,kind\n1,id\n2,x\n',
+    error: /line 2: .*starts with "n" looks like the header/,
+    kept: false,
+  },
   { name: 'a repeated column', input: 'id,id\n1,2\n', error: /two columns/, kept: false },
-  { name: 'rival delimiters', input: 'id,a;b\n1,2;3\n', error: /--delimiter/, kept: false },
-  { name: 'Latin-1', input: Buffer.from('id\né\n', 'latin1'), error: /not UTF-8/, kept: false },
+  {
+    name: 'rival delimiters',
+    input: 'id,a;b\n1,2;3\n',
+    args: ['-k', '#UUID#'],
+    error: /--delimiter/,
+    kept: false,
+  },
+  {
+    name: 'Latin-1',
+    input: Buffer.from('id\né\n', 'latin1'),
+    error: /line 2: .*not UTF-8/,
+    kept: false,
+  },
   { name: 'records with no --key', input: ONE, args: [], error: /--key/, kept: false },
   {
     name: 'an export with an unknown member',

@@ -1,6 +1,7 @@
 /** Writing to standard output, and wording what goes there. */
 
 const QUOTED_LENGTH_MAX: number = 60;
+const CLEAR_LINE: string = '\r\x1b[K';
 const BYTE_UNITS: readonly string[] = ['B', 'KiB', 'MiB', 'GiB', 'TiB'];
 
 /** Resolves once the system has taken the data, so a slow reader slows the writer. */
@@ -11,6 +12,8 @@ export function print(data: string | Buffer): Promise<void> {
 }
 
 export function printError(message: string): void {
+  // A progress bar may be on this line. Its next redraw goes below.
+  if (process.stderr.isTTY) process.stderr.write(CLEAR_LINE);
   process.stderr.write(`settledb: ${printable(message)}\n`);
 }
 

@@ -1,13 +1,18 @@
-/** Reads CSV: the first row that is not empty names the fields, and each later one is a record. */
+/** Reads CSV: the header names the fields, and each later row is a record. */
 import { BadInputError } from '../errors.js';
 import type { JsonObject } from '../json-text.js';
 import { formatCount, quoted } from '../output.js';
-import { csvDialect } from './csv-dialect.js';
-import { csvRows, type CsvRow } from './csv-rows.js';
+import { csvLayout } from './csv-layout.js';
+import { csvRows, isBlank, type CsvRow } from './csv-rows.js';
+import { ColumnTyper } from './csv-types.js';
 import type { InputText } from './input.js';
-import type { SourceRecord } from './source-record.js';
+import type { KeyTemplate } from './key-template.js';
+import type { Notify, SourceRecord } from './source-record.js';
+
+const TOTALS_LABEL: RegExp = /^(?:grand )?(?:totals?|sum):?$/i;
 
 export interface CsvOptions {
+  readonly key?: KeyTemplate;
   readonly delimiter?: string;
   readonly inferTypes?: boolean;
 }
@@ -17,20 +22,33 @@ interface Column {
   readonly name: string;
   /** What stands before this column's value in a record's JSON text. */
   readonly jsonPrefix: string;
+  readonly typer: ColumnTyper | undefined;
 }
 
 export async function* readCsv(
-  { head, pieces }: InputText,
+  { head, textFrom }: InputText,
   options: CsvOptions,
+  notify: Notify,
 ): AsyncGenerator<SourceRecord> {
-  const dialect = csvDialect(head, options.delimiter);
+  const layout = csvLayout(head, options.delimiter, options.key?.fields ?? []);
+  if (layout.title !== undefined) {
+    const skipped = `the rows above it, from ${quoted(layout.title)} on, are skipped`;
+    notify(`this is taken as the header; ${skipped}`, layout.firstLine);
+  }
+  const typerOf = (name: string): ColumnTyper | undefined =>
+    options.inferTypes ? new ColumnTyper(name, layout.delimiter, notify) : undefined;
+
   let header: Header | undefined;
-  for await (const rows of csvRows(pieces, dialect)) {
+  let last: CsvRow | undefined;
+  for await (const rows of csvRows(textFrom(layout.headerAt), layout)) {
     for (const row of rows) {
-      if (row.cells.every(isBlank) || (dialect.declared && row.line === 1)) continue;
-      if (header === undefined) header = new Header(row);
-      else if (!header.isRepeatedBy(row)) yield header.record(row, options.inferTypes === true);
+      if (row.cells.every(isBlank) || header?.isRepeatedBy(row)) continue;
+      if (header === undefined) header = new Header(row, typerOf);
+      else yield header.record((last = row));
     }
+  }
+  if (last !== undefined && TOTALS_LABEL.test(last.cells.find((cell) => !isBlank(cell))!.trim())) {
+    notify('this looks like a row of totals, and is imported like any other', last.line);
   }
 }
 
@@ -40,7 +58,7 @@ class Header {
   readonly #names: readonly string[];
   readonly #columns: Column[] = [];
 
-  constructor({ line, cells }: CsvRow) {
+  constructor({ line, cells }: CsvRow, typerOf: (name: string) => ColumnTyper | undefined) {
     this.#line = line;
     this.#names = cells.map((cell) => cell.trim());
     const seen = new Set<string>();
@@ -51,7 +69,7 @@ class Header {
         throw new BadInputError(`the header has two columns named ${quoted(name)}`, line);
       }
       const jsonPrefix = `${seen.size === 0 ? '{' : ','}${JSON.stringify(name)}:`;
-      this.#columns.push({ index, name, jsonPrefix });
+      this.#columns.push({ index, name, jsonPrefix, typer: typerOf(name) });
       seen.add(name);
     }
   }
@@ -64,7 +82,7 @@ class Header {
     );
   }
 
-  record({ line, cells }: CsvRow, inferTypes: boolean): SourceRecord {
+  record({ line, cells }: CsvRow): SourceRecord {
     const stray = cells.findIndex((cell, index) => !this.#names[index] && !isBlank(cell));
     if (stray !== -1) {
       throw new BadInputError(
@@ -77,32 +95,18 @@ class Header {
     // With no prototype, a column named `__proto__` is a field like any other.
     const fields = Object.create(null) as JsonObject;
     let text = '';
-    for (const { index, name, jsonPrefix } of this.#columns) {
+    for (const { index, name, jsonPrefix, typer } of this.#columns) {
       const cell = cells[index];
       if (cell === undefined) {
         throw new BadInputError(
-          `the row has ${formatCount(cells.length, 'cell')}, ` +
+          `the row that starts with ${quoted(cells[0]!)} has ${formatCount(cells.length, 'cell')}, ` +
             `but the header on line ${this.#line} has ${this.#names.length}`,
           line,
         );
       }
       fields[name] = cell;
-      text += jsonPrefix + ((inferTypes ? literalOf(cell) : undefined) ?? JSON.stringify(cell));
+      text += jsonPrefix + (typer?.jsonOf(cell, line) ?? JSON.stringify(cell));
     }
     return { line, text: `${text}}`, spaced: false, fields };
   }
-}
-
-function isBlank(cell: string): boolean {
-  return cell.trim() === '';
-}
-
-/** The cell as a JSON boolean or number, unless a reader of that number would lose digits. */
-function literalOf(cell: string): string | undefined {
-  if (/^(true|false)$/i.test(cell)) return cell.toLowerCase();
-  const digits = /^-?(0|[1-9]\d*)(?:\.(\d+))?$/.exec(cell);
-  if (digits === null) return undefined;
-  const [, whole = '', fraction = ''] = digits;
-  // A double holds any 15 digits, and longer numbers only by luck.
-  return whole.length + fraction.length <= 15 || String(Number(cell)) === cell ? cell : undefined;
 }

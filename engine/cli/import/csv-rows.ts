@@ -3,7 +3,8 @@ import { CsvError, Parser } from 'csv-parse';
 import { BODY_BYTES_MAX } from '../../../format/limits.js';
 import { BadInputError } from '../errors.js';
 import { formatBytes } from '../output.js';
-import type { CsvDialect } from './csv-dialect.js';
+
+export const ROW_ENDS: string[] = ['\r\n', '\n', '\r'];
 
 const REASONS: Partial<Record<string, string>> = {
   CSV_QUOTE_NOT_CLOSED: 'a quoted cell is never closed',
@@ -11,9 +12,25 @@ const REASONS: Partial<Record<string, string>> = {
   INVALID_OPENING_QUOTE: 'a cell that holds a quote must be quoted, with that quote written as ""',
 };
 
+export interface CsvDialect {
+  readonly delimiter: string;
+  /** Whether the header pads its delimiters, as in `id, name`. Spaces are then only layout. */
+  readonly padded: boolean;
+  /** The line of the input on which the text to be parsed starts. */
+  readonly firstLine: number;
+}
+
 export interface CsvRow {
   readonly line: number;
   readonly cells: readonly string[];
+}
+
+export function isBlank(cell: string): boolean {
+  return cell.trim() === '';
+}
+
+export function lineBreaksIn(text: string): number {
+  return text.match(/\r\n?|\n/g)?.length ?? 0;
 }
 
 /**
@@ -27,7 +44,7 @@ class RowCollector extends Parser {
   override push(cells: string[] | null): boolean {
     if (cells === null) return super.push(null);
     this.rows.push({ line: this.nextLine++, cells });
-    for (const cell of cells) this.nextLine += cell.match(/\r\n?|\n/g)?.length ?? 0;
+    for (const cell of cells) this.nextLine += lineBreaksIn(cell);
     return true;
   }
 
@@ -43,14 +60,15 @@ class RowCollector extends Parser {
 /** Yields the rows that each piece completes. */
 export async function* csvRows(
   pieces: AsyncIterable<string>,
-  { delimiter, padded }: CsvDialect,
+  { delimiter, padded, firstLine }: CsvDialect,
 ): AsyncGenerator<CsvRow[]> {
   const parser = new RowCollector({
     delimiter,
-    record_delimiter: ['\r\n', '\n', '\r'],
+    record_delimiter: ROW_ENDS,
     relax_column_count: true,
     trim: padded,
   });
+  parser.nextLine = firstLine;
   // `feed` reports the same error.
   parser.on('error', () => {});
 

@@ -9,12 +9,12 @@ import { BadInputError } from '../errors.js';
 import { expiryDate, parseExportLine, type ExportEntry, type RawDocument } from '../export-line.js';
 import { withoutSpacing } from '../json-text.js';
 import { formatBytes } from '../output.js';
-import type { KeyMaker } from './key-template.js';
+import type { KeyTemplate } from './key-template.js';
 import type { SourceRecord } from './source-record.js';
 
 export interface EntryOptions extends CollectionOptions {
   /** Absent when the input is an export, whose lines carry their own keys. */
-  readonly key?: KeyMaker;
+  readonly key?: KeyTemplate;
 }
 
 export function entryOf(record: SourceRecord, { key, collection }: EntryOptions): ExportEntry {
@@ -36,10 +36,10 @@ function checkDocument(document: RawDocument): void {
   }
 }
 
-function keyedEntry(record: SourceRecord, makeKey: KeyMaker): ExportEntry {
+function keyedEntry(record: SourceRecord, { keyOf }: KeyTemplate): ExportEntry {
   const body = Buffer.from(record.spaced ? withoutSpacing(record.text) : record.text);
   return {
     collection: DEFAULT_COLLECTION,
-    document: { key: makeKey(record), body, flags: JSON_FLAGS, expiry: 0 },
+    document: { key: keyOf(record), body, flags: JSON_FLAGS, expiry: 0 },
   };
 }

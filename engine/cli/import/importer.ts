@@ -6,7 +6,7 @@ import { checkpoint } from '../../api/bulk.js';
 import { CouchbaseError, type Bucket } from '../../index.js';
 import { BadInputError, messageOf } from '../errors.js';
 import type { ExportEntry } from '../export-line.js';
-import { formatCount } from '../output.js';
+import { formatCount, printError } from '../output.js';
 import { withStore } from '../store-access.js';
 import { BulkWriter, type Tally } from './bulk-writer.js';
 import { entryOf, type EntryOptions } from './entries.js';
@@ -25,10 +25,13 @@ class ImportStoppedError extends CouchbaseError {
 
   constructor(source: string, documents: number, cause: unknown) {
     const line = cause instanceof BadInputError ? cause.line : undefined;
-    const place = line === undefined ? source : `${source}, line ${line}`;
     const kept = documents === 0 ? 'nothing' : formatCount(documents, 'document');
-    super(`${place}: ${messageOf(cause)} (${kept} imported)`, { cause });
+    super(`${placeOf(source, line)}: ${messageOf(cause)} (${kept} imported)`, { cause });
   }
+}
+
+function placeOf(source: string, line: number | undefined): string {
+  return line === undefined ? source : `${source}, line ${line}`;
 }
 
 export async function importFile(
@@ -40,7 +43,9 @@ export async function importFile(
   const tally: Tally = { documents: 0, overwritten: 0, bytes: 0 };
   const hideProgress = await showProgress(input, () => tally.documents);
   try {
-    const records = await readRecords(input, options);
+    const records = await readRecords(input, options, (message, line) =>
+      printError(`note: ${placeOf(input.name, line)}: ${message}`),
+    );
     const nextEntry = async (): Promise<ExportEntry | undefined> => {
       const next = await records.next();
       return next.done ? undefined : entryOf(next.value, options);

@@ -14,13 +14,20 @@ import type { SourceRecord } from './source-record.js';
 
 const FIELDS_LISTED_MAX: number = 10;
 
-/** Gives the key of each record in turn. Counters advance with every call. */
-export type KeyMaker = (record: SourceRecord) => string;
+type KeyMaker = (record: SourceRecord) => string;
 
-export function parseKeyTemplate(template: string): KeyMaker {
+export interface KeyTemplate {
+  /** Gives the key of each record in turn. Counters advance with every call. */
+  readonly keyOf: KeyMaker;
+  /** The top-level fields that it reads. */
+  readonly fields: readonly string[];
+}
+
+export function parseKeyTemplate(template: string): KeyTemplate {
   // Outside a field `%%` is a percent sign, so `%a%%b%` is the one field `a%b`, as in cbimport.
   const tokens = template.matchAll(/(%%|##|[^%#]+)|%((?:[^%]|%%)+)%(?!%)|#([^#]+)#|./gs);
   const parts: KeyMaker[] = [];
+  const fields: string[] = [];
   let literalLength = 0;
   let varies = false;
   for (const [token, literal, field, generator] of tokens) {
@@ -30,21 +37,25 @@ export function parseKeyTemplate(template: string): KeyMaker {
       literalLength += text.length;
       continue;
     }
-    if (field !== undefined) parts.push(fieldPart(field.replaceAll('%%', '%')));
-    else if (generator !== undefined) parts.push(generatorPart(generator));
+    if (field !== undefined) {
+      const name = field.replaceAll('%%', '%');
+      parts.push(fieldPart(name));
+      fields.push(parsePath(name)[0]!);
+    } else if (generator !== undefined) parts.push(generatorPart(generator));
     else throw invalid(`has a ${token} that is never closed; write ${token}${token} for the sign`);
     varies = true;
   }
   if (!varies) {
     throw invalid('would give every record the same key; use %field%, #UUID# or #MONO_INCR#');
   }
-  return (record) => {
+  const keyOf: KeyMaker = (record) => {
     const key = parts.reduce((start, part) => start + part(record), '');
     // Such records, like a row of units or of totals, would overwrite one another.
     if (key.length === literalLength)
       throw new BadInputError('every key field is empty', record.line);
     return key;
   };
+  return { keyOf, fields };
 }
 
 function invalid(reason: string): InvalidArgumentError {

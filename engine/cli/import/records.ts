@@ -3,7 +3,7 @@ import { extname } from 'node:path';
 import { InvalidArgumentError } from '../../index.js';
 import type { CsvOptions } from './csv-reader.js';
 import type { Input } from './input.js';
-import type { SourceRecord } from './source-record.js';
+import type { Notify, SourceRecord } from './source-record.js';
 
 export const FORMATS = ['json', 'jsonl', 'csv'] as const;
 type Format = (typeof FORMATS)[number];
@@ -23,6 +23,7 @@ export interface ReadOptions extends CsvOptions {
 export async function readRecords(
   input: Input,
   options: ReadOptions,
+  notify: Notify,
 ): Promise<AsyncIterator<SourceRecord>> {
   const text = await input.text();
   const format =
@@ -30,11 +31,11 @@ export async function readRecords(
     FORMAT_BY_EXTENSION[extname(input.name).toLowerCase()] ??
     (/^\s*[[{]/.test(text.head) ? 'json' : 'csv');
 
-  if (format === 'csv') return (await import('./csv-reader.js')).readCsv(text, options);
+  if (format === 'csv') return (await import('./csv-reader.js')).readCsv(text, options, notify);
   if (options.delimiter !== undefined || options.inferTypes) {
     throw new InvalidArgumentError(
       `--delimiter and --infer-types are for CSV, but ${input.name} is read as JSON`,
     );
   }
-  return (await import('./json-reader.js')).readJson(text.pieces);
+  return (await import('./json-reader.js')).readJson(text.textFrom(0));
 }

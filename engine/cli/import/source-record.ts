@@ -4,6 +4,9 @@ import type { JsonObject } from '../json-text.js';
 export const JSON_RECORD_LENGTH_MAX: number = 64 * 1024 * 1024;
 export const JSON_RECORD_DEPTH_MAX: number = 1000;
 
+/** Tells the user of a choice that was made about a line. The import goes on. */
+export type Notify = (message: string, line: number) => void;
+
 /** One JSON object or CSV row of an import. */
 export interface SourceRecord {
   /** The line on which it starts, counted from 1. */
