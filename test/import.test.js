@@ -89,7 +89,7 @@ const noted = [
     input: `sep=,\nExported,"1\nMay"\nBy,Ada\n,\n${csv(', ').replace('id', '"id"')}`,
     notes: [/line 6: this is taken as the header.*"Exported"/],
   },
-  ...['People, 2024\n\n', 'People;\n'].map((title) => ({
+  ...['People, 2024\n\n', 'People;\n# May\n'].map((title) => ({
     name: `skips ${JSON.stringify(title)} when the key has no fields`,
     input: title + csv(';'),
     key: '#MONO_INCR#',
@@ -187,9 +187,9 @@ const refused = [
   { name: 'a stray quote', input: 'id,a\n1,x\n2,5" nail\n3,z\n', error: /line 3: .*be quoted/ },
   {
     name: 'what may be a title or the header of one column',
-    input: 'Report\nid;a\n1;x\n',
+    input: 'Report\nMay\nid;a\n1;x\n',
     args: ['-k', '#UUID#'],
-    error: /line 2: .*title/,
+    error: /line 1: "Report" could be a title/,
     kept: false,
   },
   {

@@ -46,10 +46,18 @@ export function csvLayout(
     return { delimiter, rows, headerIndex, hasKeyFields: keyed !== -1 };
   });
 
-  const { delimiter, rows, headerIndex } = likeliest(readings);
+  const reading = likeliest(readings);
+  const { delimiter, rows, headerIndex } = reading;
   const [first, header] = [rows[0], rows[headerIndex]];
   const headerAt = header?.at ?? declaration.length;
   const firstLine = 1 + lineBreaksIn(head.slice(0, headerAt));
+  if (mayStartWithTitle(reading)) {
+    throw new BadInputError(
+      `${quoted(header!.cells[0]!)} could be a title or the header of one column; remove the rows ` +
+        'above the header, name its fields in --key, or choose another --delimiter',
+      firstLine,
+    );
+  }
   const title = header === first ? undefined : first?.cells.find((cell) => !isBlank(cell));
   // In a table that is full from its first row on, a value may merely spell a key field's name.
   if (title !== undefined && !header!.followsGap && first!.filled >= header!.filled) {
@@ -104,17 +112,17 @@ function fold(name: string): string {
 }
 
 /**
- * The first row, unless a fuller one is set off from what is above it: by an empty row, or by the
- * empty cells that a spreadsheet saves after a title.
+ * The first row, unless a fuller one is set off from what is above it: by an empty row, by the
+ * empty cells that a spreadsheet saves after a title, or by the `#` of a comment.
  */
 function headerByShape(rows: readonly SampleRow[]): number {
   const most = Math.max(...rows.map(({ filled }) => filled));
   const index = rows.findIndex(({ filled }) => filled === most);
   if (index <= 0 || !matchesNext(rows, index)) return 0;
   const { followsGap, cells: names } = rows[index]!;
-  const isPaddedTitle = ({ cells, filled }: SampleRow): boolean =>
-    filled === 1 && !isBlank(cells[0]!) && cells.length === names.length;
-  return followsGap || rows.slice(0, index).every(isPaddedTitle) ? index : 0;
+  const isTitle = ({ cells, filled, text }: SampleRow): boolean =>
+    filled === 1 && !isBlank(cells[0]!) && (cells.length === names.length || text[0] === '#');
+  return followsGap || rows.slice(0, index).every(isTitle) ? index : 0;
 }
 
 function matchesNext(rows: readonly SampleRow[], index: number): boolean {
@@ -125,18 +133,19 @@ function widthOf({ rows, headerIndex }: Reading): number {
   return rows[headerIndex]?.cells.length ?? 0;
 }
 
+/** A title must not pass for a one-column header, with whole rows as its values. */
+function mayStartWithTitle(reading: Reading): boolean {
+  const { rows, hasKeyFields } = reading;
+  const split = rows.filter(({ cells }) => cells.length > 1);
+  return widthOf(reading) === 1 && !hasKeyFields && 2 * split.length >= rows.length;
+}
+
 /** Each score settles what those before it leave tied. The highest wins. */
 const SCORES: readonly ((reading: Reading) => number)[] = [
   ({ hasKeyFields, rows, headerIndex }) => (hasKeyFields ? -rows[headerIndex]!.at : -Infinity),
   (reading) => Number(widthOf(reading) > 1 && matchesNext(reading.rows, reading.headerIndex)),
   widthOf,
-  // A title must not pass for a one-column header, with whole rows as its values.
-  (reading) =>
-    Number(
-      widthOf(reading) === 1 &&
-        !reading.hasKeyFields &&
-        2 * reading.rows.filter(({ cells }) => cells.length > 1).length >= reading.rows.length,
-    ),
+  (reading) => Number(mayStartWithTitle(reading)),
 ];
 
 function likeliest(readings: readonly Reading[]): Reading {
