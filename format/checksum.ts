@@ -1,10 +1,40 @@
 import { crc32 } from 'node:zlib';
 
+/**
+ * A call into zlib costs about 200 ns and an allocation before it reads a byte, and each write makes
+ * three: for its key, its header and its value. Up to this length, a table is quicker.
+ */
+const TABLE_BYTES_MAX: number = 256;
+const POLYNOMIAL: number = 0xedb88320;
+
+/** Row n gives the CRC of a byte followed by n zeros, so that eight bytes are taken at a time. */
+const TABLE: Int32Array = new Int32Array(8 * 256);
+for (let index = 0; index < TABLE.length; index++) {
+  let crc = index < 256 ? index : TABLE[index - 256]!;
+  for (let bit = 0; bit < 8; bit++) crc = (crc >>> 1) ^ (crc & 1 ? POLYNOMIAL : 0);
+  TABLE[index] = crc;
+}
+
 /** The CRC-32 of `bytes[start, end)`. A `salt` ties the result to one file. */
 export function checksum(bytes: Buffer, start: number, end: number, salt: number = 0): number {
-  // zlib answers 0 for an empty view of an unallocated buffer, whatever the salt.
-  if (start === end) return salt;
-  return crc32(new Uint8Array(bytes.buffer, bytes.byteOffset + start, end - start), salt);
+  if (end - start > TABLE_BYTES_MAX) {
+    return crc32(new Uint8Array(bytes.buffer, bytes.byteOffset + start, end - start), salt);
+  }
+  let crc = ~salt;
+  let at = start;
+  for (; at + 8 <= end; at += 8) {
+    crc =
+      TABLE[0x700 + ((crc ^ bytes[at]!) & 0xff)]! ^
+      TABLE[0x600 + (((crc >>> 8) ^ bytes[at + 1]!) & 0xff)]! ^
+      TABLE[0x500 + (((crc >>> 16) ^ bytes[at + 2]!) & 0xff)]! ^
+      TABLE[0x400 + ((crc >>> 24) ^ bytes[at + 3]!)]! ^
+      TABLE[0x300 + bytes[at + 4]!]! ^
+      TABLE[0x200 + bytes[at + 5]!]! ^
+      TABLE[0x100 + bytes[at + 6]!]! ^
+      TABLE[bytes[at + 7]!]!;
+  }
+  for (; at < end; at++) crc = (crc >>> 8) ^ TABLE[(crc ^ bytes[at]!) & 0xff]!;
+  return ~crc >>> 0;
 }
 
 /** Fills in the checksum that the first four bytes of `bytes[start, end)` keep of the others. */
