@@ -51,7 +51,8 @@ async function level(folder: string): Promise<Engine> {
   return {
     put: (key, value) => db.put(key, value),
     putDurably: (key, value) => db.put(key, value, durably),
-    get: (key) => db.get(key),
+    // Several times faster than get(), which goes through the thread pool.
+    get: (key) => db.getSync(key),
     // LevelDB has no flush call, but a synced write syncs the log before it.
     persisted: () => db.del('flush', durably),
     close: () => db.close(),
