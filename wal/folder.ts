@@ -1,8 +1,9 @@
 /** Finding out what a folder holds, making one for a new store, and clearing out leftovers. */
 import { dirname, join } from 'node:path';
+import { decodeFileHeader, FILE_HEADER_BYTES } from '../format/file-header.js';
 import type { Manifest } from '../format/manifest.js';
 import { CorruptionError, ForeignFolderError } from '../format/storage-errors.js';
-import { type Disk, errnoOf, syncDirectory, unless } from './disk.js';
+import { type Disk, errnoOf, readFully, syncDirectory, unless } from './disk.js';
 import {
   indexFile,
   LOCK_NAME,
@@ -43,13 +44,25 @@ export function holdsStore(disk: Disk, folder: string): boolean {
   }
   if (names.some((name) => MANIFEST_NAMES.includes(name))) return true;
   if (names.length === 0) return false;
-  if (names.some((name) => LOG_NAME.test(name))) {
+  if (names.some((name) => LOG_NAME.test(name) && hasStoreHeader(disk, join(folder, name)))) {
     const file = join(folder, MANIFEST_NAMES[0]!);
     throw new CorruptionError(file, 0, 'the folder has data files but no manifest');
   }
   throw new ForeignFolderError(
     `${folder} is not a settledb store and is not empty (it holds ${JSON.stringify(names[0])})`,
   );
+}
+
+/** A name proves nothing: other programs call their logs 20260101.log. */
+function hasStoreHeader(disk: Disk, path: string): boolean {
+  const bytes = Buffer.alloc(FILE_HEADER_BYTES);
+  const fd = disk.open(path, 'read');
+  try {
+    readFully(disk, fd, bytes, 0, bytes.length, 0);
+  } finally {
+    disk.close(fd);
+  }
+  return decodeFileHeader(bytes) !== undefined;
 }
 
 /** Creates a folder, with any missing parents, and makes its name durable. */
@@ -78,11 +91,14 @@ export function strayFiles(disk: Disk, folder: string, manifest: Manifest): stri
     if (id === 0) return;
     listed.add(segmentFile(place, vbucket, id).path).add(indexFile(place, vbucket, id).path);
   });
+  // No log is made ahead of the manifest's count, so a higher number is somebody else's file.
+  const isOwnLog = (name: string): boolean =>
+    LOG_NAME.test(name) && Number.parseInt(name, 10) <= manifest.nextGeneration;
   const segments = join(folder, SEGMENTS_NAME);
   return [
     ...disk
       .list(folder)
-      .filter((name) => LOG_NAME.test(name) || TEMPORARY_MANIFEST_NAMES.includes(name))
+      .filter((name) => isOwnLog(name) || TEMPORARY_MANIFEST_NAMES.includes(name))
       .map((name) => join(folder, name)),
     ...(unless(['ENOENT'], () => disk.list(segments)) ?? [])
       .filter((name) => SEGMENT_OR_INDEX_NAME.test(name))
