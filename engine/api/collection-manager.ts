@@ -30,6 +30,7 @@ export class CollectionManager {
 
   async getAllScopes(): Promise<ScopeSpec[]> {
     this.#store.checkOpen();
+    await this.#store.state.runtime.pacer.pause();
     return this.#store.state.catalog.current.scopes.map((scope) => ({
       name: scope.name,
       collections: scope.collections.map(({ name, maxExpiry }) => ({

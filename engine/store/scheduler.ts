@@ -52,7 +52,7 @@ export class Scheduler {
   }
 
   submit<Result>(task: Task<Result>): Promise<Result> {
-    return new Promise((resolve, reject) => {
+    const outcome = new Promise<Result>((resolve, reject) => {
       task.resolve = resolve as (result: unknown) => void;
       task.reject = reject;
       this.#unsettled++;
@@ -66,6 +66,9 @@ export class Scheduler {
         this.fail(task, error as Error);
       }
     });
+    // It never reached the log writer, which paces the others. A caller that retries at once would
+    // hold the event loop, and with it the sync or the timer that it is waiting for.
+    return task.isSettled ? outcome.finally(() => this.#state.runtime.pacer.pause()) : outcome;
   }
 
   succeed(task: Task, result: unknown): void {

@@ -131,7 +131,8 @@ export class Store implements StoreParts {
   async finishBeforeClose<Result>(call: Promise<Result>): Promise<Result> {
     this.#unfinishedCalls++;
     try {
-      return await call;
+      // The call may have had nothing to wait for.
+      return await call.finally(() => this.state.runtime.pacer.pause());
     } finally {
       if (--this.#unfinishedCalls === 0) this.#onCallsFinished?.();
     }
