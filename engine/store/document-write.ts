@@ -15,7 +15,8 @@ export function detachMutation({ key, value }: Mutation): void {
 /** A change to one document that does not depend on what the document holds. */
 export class DocumentWrite<Result> extends Task<Result> {
   readonly #parts: StoreParts;
-  readonly #mutation: Mutation;
+  /** Dropped once staged, or the garbage collector would copy every value that is in flight. */
+  #mutation: Mutation | undefined;
   readonly #toResult: (record: StagedRecord) => Result;
   readonly #held: Claim | undefined;
 
@@ -35,12 +36,12 @@ export class DocumentWrite<Result> extends Task<Result> {
   }
 
   override detach(): void {
-    detachMutation(this.#mutation);
+    detachMutation(this.#mutation!);
   }
 
   attempt(nowMs: number): void {
     const parts = this.#parts;
-    const mutation = this.#mutation;
+    const mutation = this.#mutation!;
     const claim =
       this.#held === undefined
         ? claimKey(parts, this, mutation)
@@ -49,6 +50,7 @@ export class DocumentWrite<Result> extends Task<Result> {
     const draft = draftRecord(parts, this, claim, mutation, nowMs);
     parts.state.casClock.tick(nowMs);
     stageRecord(parts, claim, draft);
+    this.#mutation = undefined;
   }
 
   finish(record: StagedRecord): Result {

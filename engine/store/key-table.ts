@@ -139,12 +139,14 @@ export class KeyTable {
     return next < this.#end ? next : NO_ENTRY;
   }
 
-  /** NO_ENTRY reads as blank and not busy. */
+  /** NO_ENTRY is blank and not busy. Its word says so too, but reading that misses the CPU's cache. */
   state(entry: Entry): number {
+    if (entry === NO_ENTRY) return EntryState.Blank;
     return (this.#words[entry + SHAPE]! >> STATE_SHIFT) & 3;
   }
 
   busy(entry: Entry): number {
+    if (entry === NO_ENTRY) return Busy.No;
     return (this.#words[entry + SHAPE]! & BUSY_MASK) >> BUSY_SHIFT;
   }
 

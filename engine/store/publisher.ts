@@ -33,18 +33,23 @@ export class Publisher {
 
   written(records: readonly StagedRecord[], firstPosition: number): void {
     let position = firstPosition;
-    let writtenAt: number | undefined;
     for (const record of records) {
-      const { owner, task, length } = record;
+      const { owner, length } = record;
       if (owner !== undefined) record.segmentOffset = owner.logged(record.seqno, position, length);
       position += length;
+    }
+    let writtenAt: number | undefined;
+    const ready: StagedRecord[] = [];
+    for (const record of records) {
+      const { task } = record;
       if (!task.needsSync) {
-        this.#publish(record);
+        ready.push(record);
       } else {
         task.waitingSince ??= writtenAt ??= this.#state.runtime.clock.monotonic();
         this.#awaitingSync.push(record);
       }
     }
+    this.#publish(ready);
     if (this.#syncFailure !== undefined) this.syncFailed(this.#syncFailure);
     else if (this.#awaitingSync.length > 0) this.#watchDeadlines();
   }
@@ -62,7 +67,7 @@ export class Publisher {
     let count = 0;
     while (count < waiting.length && waiting[count]!.commit <= durableCommit) count++;
     this.#awaitingSync = waiting.slice(count);
-    for (let index = 0; index < count; index++) this.#publish(waiting[index]!);
+    this.#publish(waiting.slice(0, count));
   }
 
   /** The records stay hidden. Whether they are on disk shows when the store is reopened. */
@@ -75,16 +80,26 @@ export class Publisher {
     this.#cancelDeadlineCheck?.();
   }
 
-  #publish(record: StagedRecord): void {
-    const { owner, entry, task } = record;
-    if (owner !== undefined) {
-      owner.show(owner.table!, entry, record, record.segmentOffset);
-      addToSummary(owner.summary, record);
-      this.#state.tallies.add(record);
+  /**
+   * Each record's vBucket is somewhere else in memory. In short loops the processor waits for many
+   * of them at once, where one long loop would wait for each in turn.
+   */
+  #publish(records: readonly StagedRecord[]): void {
+    const { tallies } = this.#state;
+    for (const record of records) {
+      if (record.owner === undefined) continue;
+      addToSummary(record.owner.summary, record);
+      tallies.add(record);
     }
-    if ((record.marks & Mark.BatchContinues) === 0)
-      this.#scheduler.succeed(task, task.finish(record));
-    this.#release(record);
+    for (const record of records) {
+      const { owner } = record;
+      owner?.show(owner.table!, record.entry, record, record.segmentOffset);
+    }
+    for (const record of records) {
+      const { task, marks } = record;
+      if ((marks & Mark.BatchContinues) === 0) this.#scheduler.succeed(task, task.finish(record));
+      this.#release(record);
+    }
   }
 
   #abandon(record: StagedRecord, error: Error): void {

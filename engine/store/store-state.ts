@@ -33,7 +33,7 @@ export class StoreState {
     this.catalog = new LiveCatalog(stored.catalog);
     this.tallies = new Tallies(stored.tallies);
     this.vbuckets = stored.segments.map(
-      (segment, id) => new VBucket(id, segment, stored.failoverLogs[id]!),
+      (segment, id) => new VBucket(id, segment, stored.failoverLogs[id]!.uuids[0]!),
     );
     this.logFiles = new LogFiles(this.place, runtime.descriptors);
     this.casClock = new CasClock(stored.casCeiling);

@@ -4,7 +4,7 @@
  */
 import { FILE_HEADER_BYTES } from '../../format/file-header.js';
 import { VBUCKETS_MAX } from '../../format/limits.js';
-import type { FailoverLog, Segment } from '../../format/manifest.js';
+import type { Segment } from '../../format/manifest.js';
 import { Datatype, type RecordHeader, RecordKind } from '../../format/record.js';
 import type { Summary } from '../../format/summary.js';
 import type { CachedFile } from '../../wal/descriptor-cache.js';
@@ -18,7 +18,8 @@ export interface Lock {
 
 export class VBucket {
   readonly id: number;
-  readonly failoverLog: FailoverLog;
+  /** Names the current branch of the vBucket's history. */
+  uuid: number;
   readonly tail: LogTail = new LogTail();
   /** Counts every published record, whether checkpointed or not. */
   readonly summary: Summary;
@@ -33,17 +34,13 @@ export class VBucket {
   #tombstones: Entry[] = [];
   #locks: Map<Entry, Lock> | undefined;
 
-  constructor(id: number, segment: Segment, failoverLog: FailoverLog) {
+  constructor(id: number, segment: Segment, uuid: number) {
     this.id = id;
     this.segment = segment;
-    this.failoverLog = failoverLog;
+    this.uuid = uuid;
     this.summary = { ...segment.summary };
     this.assignedSeqno = segment.summary.highSeqno;
     this.#endOffset = this.checkpointedEnd;
-  }
-
-  get uuid(): number {
-    return this.failoverLog.uuids[0]!;
   }
 
   /** The offset of the first record that is only in the log. */

@@ -93,6 +93,7 @@ export class WriteLease {
     else this.#end = await restartLog(manifest, logFiles, this.#end);
     if (!manifest.closed) {
       branchHistory(runtime, manifest.failoverLogs, (id) => vbuckets[id]!.summary.highSeqno);
+      for (const vbucket of vbuckets) vbucket.uuid = manifest.failoverLogs[vbucket.id]!.uuids[0]!;
     }
     manifest.closed = false;
     this.#isPrepared = true;
