@@ -4,9 +4,12 @@ import { Command, CommanderError } from 'commander';
 import { registerExport } from './commands/export.js';
 import { registerGet } from './commands/get.js';
 import { registerImport } from './commands/import.js';
+import { registerInspect } from './commands/inspect.js';
 import { registerRemove } from './commands/remove.js';
+import { registerSalvage } from './commands/salvage.js';
 import { registerSet } from './commands/set.js';
 import { registerStats } from './commands/stats.js';
+import { registerVerify } from './commands/verify.js';
 import { ExitCode, exitCodeOf, messageOf } from './errors.js';
 import { isClosedPipe, printError } from './output.js';
 
@@ -18,7 +21,7 @@ Examples:
   settledb export ./data backup.jsonl
   settledb import ./copy backup.jsonl
 
-Exit codes: 0 done, 1 failed, 2 bad arguments, 3 no such document.`;
+Exit codes: 0 done, 1 failed, 2 bad arguments, 3 no such document, 4 damage found.`;
 
 function createProgram(): Command {
   const { version } = createRequire(import.meta.url)('settledb/package.json') as {
@@ -48,6 +51,9 @@ function createProgram(): Command {
   registerStats(program);
   registerImport(program);
   registerExport(program);
+  registerVerify(program);
+  registerSalvage(program);
+  registerInspect(program);
   // A program of its own, so that the engine never imports the harness.
   program.command('crashtest', 'crash a store again and again, and check each recovery', {
     executableFile: '../../test/harness/cli.js',

@@ -1,0 +1,56 @@
+import { stat } from 'node:fs/promises';
+import { resolve } from 'node:path';
+import type { Command } from 'commander';
+import { nodeDisk } from '../../../wal/node-disk.js';
+import { InvalidArgumentError } from '../../index.js';
+import { inspectFile, type Item } from '../../repair/inspect.js';
+import { FileError } from '../errors.js';
+import { jsonOption, type JsonOptions } from '../findings-output.js';
+import { print, printable } from '../output.js';
+
+const PIECE_LENGTH: number = 64 * 1024;
+const OFFSET_WIDTH: number = 10;
+const TYPE_WIDTH: number = 10;
+
+export function registerInspect(program: Command): void {
+  program
+    .command('inspect')
+    .summary('print a log or a segment record by record')
+    .description(
+      "Print each record's offset, key and metadata, and any bytes that cannot be read. It " +
+        'writes nothing, and works on a store that is damaged or in use.',
+    )
+    .argument('<file>', "a .log file in the store's folder, or a .seg file in its segments folder")
+    .addOption(jsonOption())
+    .action(inspect);
+}
+
+async function inspect(file: string, { json }: JsonOptions): Promise<void> {
+  const stats = await stat(file).catch((error: unknown) => {
+    throw new FileError('read', file, error);
+  });
+  if (!stats.isFile()) {
+    throw new InvalidArgumentError(
+      `${file} is not a file; name one of a store's .log or .seg files`,
+    );
+  }
+  let piece = '';
+  for await (const item of inspectFile(nodeDisk, resolve(file))) {
+    piece += `${printable(json ? JSON.stringify(item) : describe(item))}\n`;
+    if (piece.length >= PIECE_LENGTH) {
+      await print(piece);
+      piece = '';
+    }
+  }
+  await print(piece);
+}
+
+function describe({ offset, type, ...fields }: Item): string {
+  const pairs = Object.entries(fields)
+    .filter(([, value]) => value !== undefined)
+    .map(
+      ([name, value]) =>
+        `${name}=${name === 'key' || name === 'fault' ? JSON.stringify(value) : value}`,
+    );
+  return [`${offset}`.padStart(OFFSET_WIDTH), type.padEnd(TYPE_WIDTH), ...pairs].join(' ');
+}

@@ -1,0 +1,40 @@
+import { existsSync, realpathSync } from 'node:fs';
+import { basename, dirname, join, sep } from 'node:path';
+import type { Command } from 'commander';
+import { checkFolder } from '../../api/open.js';
+import { InvalidArgumentError } from '../../index.js';
+import { salvageStore } from '../../repair/salvage.js';
+import { nodeRuntime } from '../../store/node-runtime.js';
+import { ExitCode } from '../errors.js';
+import { FindingsOutput, isWhole, jsonOption, type JsonOptions } from '../findings-output.js';
+
+export function registerSalvage(program: Command): void {
+  program
+    .command('salvage')
+    .summary('copy what is intact in a damaged store to a new one')
+    .description(
+      'Copy every intact document to a new store, and list those that are lost or may be out of ' +
+        'date. It never changes the source, and exits with 4 if the copy may lack anything.',
+    )
+    .argument('<src>', "the damaged store's folder")
+    .argument('<dst>', 'a new or empty folder outside it')
+    .addOption(jsonOption())
+    .action(salvage);
+}
+
+async function salvage(src: string, dst: string, options: JsonOptions): Promise<void> {
+  const [source, target] = [checkFolder(src), checkFolder(dst)];
+  if (join(realPath(target), sep).startsWith(join(realPath(source), sep))) {
+    throw new InvalidArgumentError(`${dst} is inside ${src}; salvage to a folder outside it`);
+  }
+  const output = new FindingsOutput(options);
+  const totals = await salvageStore(nodeRuntime(), source, target, (each) => output.finding(each));
+  await output.summary(totals, 'copied');
+  if (!isWhole(totals)) process.exitCode = ExitCode.Damaged;
+}
+
+/** Follows links as far as the path exists. */
+function realPath(path: string): string {
+  if (existsSync(path)) return realpathSync.native(path);
+  return dirname(path) === path ? path : join(realPath(dirname(path)), basename(path));
+}

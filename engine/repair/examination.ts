@@ -1,0 +1,178 @@
+/**
+ * Reads every byte that a store relies on, one vBucket at a time, and passes judgement on each
+ * document. It writes nothing. Memory holds the log and the keys of one vBucket.
+ */
+import { join } from 'node:path';
+import type { Settings } from '../../format/manifest.js';
+import { NO_VBUCKET } from '../../format/record.js';
+import { Tallies } from '../../format/summary.js';
+import type { Disk } from '../../wal/disk.js';
+import { indexFile, MANIFEST_NAMES, segmentFile } from '../../wal/store-files.js';
+import { type Entry, NO_ENTRY } from '../store/key-table.js';
+import { FileFindings, type FindingListener, type Totals } from './findings.js';
+import { forgivingDisk } from './forgiving-disk.js';
+import { KnownCollections } from './known-collections.js';
+import { LogContents } from './log-contents.js';
+import { walkSegment } from './segment-walk.js';
+import type { SeenRecord, Sighting } from './sighting.js';
+import { type Survey, surveyStore } from './survey.js';
+import { VBucketHistory } from './vbucket-history.js';
+
+/** Takes the intact last revision of a document. The record is valid until the promise resolves. */
+export type Keeper = (record: SeenRecord) => Promise<void>;
+
+export class Examination {
+  readonly collections: KnownCollections;
+  readonly #disk: Disk;
+  readonly #survey: Survey;
+  readonly #log: LogContents;
+  readonly #findings: FileFindings;
+  readonly #listener: FindingListener;
+  readonly #totals: Totals = { damage: 0, documents: 0, doubtful: 0, lost: 0, isComplete: true };
+  /** What `stats()` would say, and what is there. */
+  readonly #claimed: Tallies;
+  readonly #counted: Tallies = new Tallies([]);
+
+  /** Reads the manifest and the log. The caller keeps the folder's owners out. */
+  static async begin(plain: Disk, folder: string, listener: FindingListener): Promise<Examination> {
+    const findings = new FileFindings();
+    const unreadableFiles = new Set<string>();
+    const disk = forgivingDisk(plain, (file, offset) => {
+      unreadableFiles.add(file);
+      findings.damage(file, offset, 'the disk cannot read this block');
+    });
+    const survey = await surveyStore(disk, folder, findings);
+    const log = await LogContents.read(disk, survey, findings, unreadableFiles);
+    return new Examination(disk, survey, log, findings, listener);
+  }
+
+  private constructor(
+    disk: Disk,
+    survey: Survey,
+    log: LogContents,
+    findings: FileFindings,
+    listener: FindingListener,
+  ) {
+    this.#disk = disk;
+    this.#survey = survey;
+    this.#log = log;
+    this.#findings = findings;
+    this.#listener = listener;
+    this.collections = new KnownCollections(survey, log, findings);
+    this.#claimed = new Tallies(survey.manifest?.tallies ?? []);
+  }
+
+  get settings(): Settings | undefined {
+    return this.#survey.manifest?.settings;
+  }
+
+  async run(keep?: Keeper): Promise<Totals> {
+    const vbuckets = new Set([...this.#survey.segmentIds.keys(), ...this.#log.vbuckets]);
+    vbuckets.delete(NO_VBUCKET);
+    if (this.#log.lastMissingCommit > 0) this.#totals.isComplete = false;
+    for (const vbucket of [...vbuckets].sort((a, b) => a - b)) {
+      const history = await this.#readHistory(vbucket);
+      if (history.doubtBeforeCommit > 0) this.#totals.isComplete = false;
+      await this.#reportFiles();
+      if (keep !== undefined) await this.#handOver(vbucket, history, keep);
+      for (const entry of history.liveEntries()) {
+        await this.#judge(history, entry, keep === undefined && history.isReadable(entry));
+      }
+    }
+    await this.#reportFiles();
+    if (this.#totals.damage === 0) this.#checkTallies();
+    await this.#reportFiles();
+    return this.#totals;
+  }
+
+  async #readHistory(vbucket: number): Promise<VBucketHistory> {
+    const { manifest } = this.#survey;
+    const history = new VBucketHistory(vbucket, manifest?.settings.vbuckets, this.#findings);
+    for (const walk of this.#segmentWalks(vbucket, this.#findings)) {
+      for await (const seen of walk) history.addFromSegment(seen);
+    }
+    history.addFromLog(
+      this.#tallied(this.#log.walk(vbucket, this.#findings)),
+      manifest?.segments[vbucket]?.summary.highSeqno ?? 0,
+      this.#log.lastMissingCommit,
+    );
+    return history;
+  }
+
+  /** A second pass. Each document that it finds leaves the table, so those that remain are lost. */
+  async #handOver(vbucket: number, history: VBucketHistory, keep: Keeper): Promise<void> {
+    const repeated = new FileFindings();
+    const walks = [...this.#segmentWalks(vbucket, repeated), this.#log.walk(vbucket, repeated)];
+    for (const walk of walks) {
+      for await (const seen of walk) {
+        if (seen.header === undefined || seen.value === undefined) continue;
+        const entry = history.entryOf(seen);
+        if (entry === NO_ENTRY || this.collections.isDropped(seen.header.collectionId)) continue;
+        await keep(seen);
+        await this.#judge(history, entry, true);
+        history.table.remove(entry);
+      }
+    }
+  }
+
+  async #judge(history: VBucketHistory, entry: Entry, isIntact: boolean): Promise<void> {
+    const { table } = history;
+    const { collections } = this;
+    const id = table.collectionId(entry) >>> 0;
+    if (collections.isDropped(id)) return;
+    const tally = this.#counted.of(id);
+    tally.documents++;
+    tally.liveBytes += table.length(entry);
+
+    if (isIntact) {
+      this.#totals.documents++;
+      const doubtBefore = Math.max(history.doubtBeforeCommit, collections.doubtBeforeCommit);
+      if (table.offset(entry) >= doubtBefore && collections.isNamed(id)) return;
+    }
+    const type = isIntact ? 'doubtful' : 'lost';
+    const { scope, name } = collections.placeOf(id);
+    this.#totals[type]++;
+    await this.#listener({ type, collection: `${scope}.${name}`, key: table.key(entry) });
+  }
+
+  #segmentWalks(vbucket: number, findings: FileFindings): AsyncGenerator<Sighting>[] {
+    const { place, manifest, segmentIds } = this.#survey;
+    return (segmentIds.get(vbucket) ?? []).map((id) => {
+      const files = {
+        segment: segmentFile(place, vbucket, id),
+        index: indexFile(place, vbucket, id),
+        listed: manifest?.segments[vbucket],
+      };
+      return walkSegment(this.#disk, files, findings);
+    });
+  }
+
+  *#tallied(records: Iterable<Sighting>): Generator<Sighting> {
+    for (const seen of records) {
+      if (seen.header !== undefined) this.#claimed.add(seen.header);
+      yield seen;
+    }
+  }
+
+  #checkTallies(): void {
+    const file = join(this.#survey.place.folder, MANIFEST_NAMES[0]!);
+    for (const scope of this.collections.catalog.scopes) {
+      for (const { id, name } of scope.collections) {
+        const [claimed, counted] = [this.#claimed, this.#counted].map((tallies) => {
+          const { documents, liveBytes } = tallies.of(id);
+          return `${documents} documents in ${liveBytes} bytes`;
+        });
+        if (claimed === counted) continue;
+        const reason = `it counts ${claimed} for ${scope.name}.${name}, which has ${counted}`;
+        this.#findings.damage(file, 0, reason);
+      }
+    }
+  }
+
+  async #reportFiles(): Promise<void> {
+    for (const finding of this.#findings.take()) {
+      if (finding.type === 'damage') this.#totals.damage++;
+      await this.#listener(finding);
+    }
+  }
+}

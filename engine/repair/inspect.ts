@@ -1,0 +1,132 @@
+/**
+ * Lists what one log or segment holds, as its bytes have it. It consults no manifest and takes no
+ * lock, so it does not judge whether bad bytes are damage or the end of an unfinished write.
+ */
+import { basename, dirname, join } from 'node:path';
+import { formatCas } from '../../format/cas.js';
+import { InvalidArgumentError } from '../../format/errors.js';
+import {
+  FILE_HEADER_BYTES,
+  type FileIdentity,
+  FileKind,
+  saltOf,
+} from '../../format/file-header.js';
+import {
+  findFrameHeader,
+  FRAME_HEADER_BYTES,
+  type FrameHeader,
+  frameLength,
+  hasIntactDirectory,
+} from '../../format/log-frame.js';
+import { NO_VBUCKET, RecordKind } from '../../format/record.js';
+import { type Disk, readFile } from '../../wal/disk.js';
+import { indexFile, LOG_NAME, SEGMENT_OR_INDEX_NAME } from '../../wal/store-files.js';
+import { FileFindings } from './findings.js';
+import { forgivingDisk } from './forgiving-disk.js';
+import { walkSegment } from './segment-walk.js';
+import { recordHeaderAt, searchRecord, seeRecord, type Sighting } from './sighting.js';
+import { numbersIn, readHeader, storeIdIn } from './survey.js';
+
+/** One line of the listing. `type` is `log`, `segment`, `frame`, `unreadable` or a kind of record. */
+export interface Item {
+  offset: number;
+  type: string;
+  /** What is wrong with it. */
+  fault?: string;
+  [field: string]: string | number | undefined;
+}
+
+const KIND_NAMES: ReadonlyMap<number, string> = new Map(
+  Object.entries(RecordKind).map(([name, kind]) => [kind, name.toLowerCase()]),
+);
+
+export async function* inspectFile(plain: Disk, path: string): AsyncGenerator<Item> {
+  const disk = forgivingDisk(plain, () => undefined);
+  const stored = await readHeader(disk, path);
+  const identity = stored ?? (await identityByName(disk, path));
+  if (identity?.kind !== FileKind.Log && identity?.kind !== FileKind.Segment) {
+    throw new InvalidArgumentError(`${path} is not a settledb log or segment`);
+  }
+  const { storeId, vbucket, fileId } = identity;
+  const fault = stored === undefined ? 'bad file header' : undefined;
+  if (identity.kind === FileKind.Log) {
+    yield { offset: 0, type: 'log', store: storeId, generation: fileId, fault };
+    yield* logItems(path, (await readFile(disk, path)) ?? Buffer.alloc(0), saltOf(identity));
+    return;
+  }
+  yield { offset: 0, type: 'segment', store: storeId, vbucket, id: fileId, fault };
+  const index = indexFile({ folder: '', storeId }, vbucket, fileId);
+  index.path = join(dirname(path), basename(index.path));
+  const files = { segment: { ...identity, path }, index, listed: undefined };
+  for await (const seen of walkSegment(disk, files, new FileFindings())) yield itemOf(seen);
+}
+
+/** For a file whose header is damaged: its name and its neighbours say what the header said. */
+async function identityByName(disk: Disk, path: string): Promise<FileIdentity | undefined> {
+  const name = basename(path);
+  const isLog = LOG_NAME.test(name);
+  if (!isLog && !(SEGMENT_OR_INDEX_NAME.test(name) && name.endsWith('.seg'))) return undefined;
+  const storeId = (await storeIdIn(disk, isLog ? dirname(path) : dirname(dirname(path)))) ?? '';
+  const numbers = numbersIn(name);
+  return numbers && { ...numbers, storeId, kind: isLog ? FileKind.Log : FileKind.Segment };
+}
+
+function* logItems(file: string, bytes: Buffer, salt: number): Generator<Item> {
+  let frame = findFrameHeader(bytes, FILE_HEADER_BYTES, salt);
+  yield* recordItems(file, bytes, FILE_HEADER_BYTES, frame?.offset ?? bytes.length);
+  while (frame !== undefined) {
+    const recordsAt = frame.offset + FRAME_HEADER_BYTES;
+    const end = frame.offset + frameLength(frame);
+    const isWhole = hasIntactDirectory(bytes, frame);
+    // The header of a failed write may promise more than it got, and hide what replaced it.
+    const next = findFrameHeader(bytes, isWhole ? end : recordsAt, salt);
+    const limit = next?.offset ?? bytes.length;
+    const fault = end > limit ? 'the frame is cut short' : 'bad frame directory';
+    yield frameItem(frame, isWhole ? undefined : fault);
+    yield* recordItems(file, bytes, recordsAt, Math.min(recordsAt + frame.recordsLength, limit));
+    yield* recordItems(file, bytes, end, limit);
+    frame = next;
+  }
+}
+
+function* recordItems(file: string, bytes: Buffer, from: number, to: number): Generator<Item> {
+  for (let at = from; at < to;) {
+    const found = searchRecord(bytes, at, to, () => true) ?? to;
+    if (found > at) yield { offset: at, type: 'unreadable', bytes: found - at };
+    if (found === to) return;
+    const header = recordHeaderAt(bytes, found)!;
+    yield itemOf(seeRecord(file, found, bytes, found, header, true));
+    at = found + header.length;
+  }
+}
+
+function frameItem(frame: FrameHeader, fault: string | undefined): Item {
+  const { offset, count, firstCommit, durableCommit } = frame;
+  const bytes = frameLength(frame);
+  return { offset, type: 'frame', bytes, records: count, firstCommit, durableCommit, fault };
+}
+
+function itemOf(seen: Sighting): Item {
+  const { offset, header, fault } = seen;
+  if (header === undefined) return { offset, type: 'unreadable', bytes: seen.length };
+  const { vbucket, seqno, commit, rev, datatype, expiry, valueLength: valueBytes } = header;
+  const type = KIND_NAMES.get(header.kind)!;
+  if (vbucket === NO_VBUCKET) return { offset, type, commit, valueBytes, fault };
+  return {
+    offset,
+    type,
+    key: seen.key.toString(),
+    collectionId: header.collectionId,
+    vbucket,
+    seqno,
+    commit,
+    rev,
+    cas: formatCas(header.casSeconds, header.casNanos),
+    // The index, which may be all that names a damaged record, has no flags.
+    flags: fault === undefined ? header.flags : undefined,
+    datatype,
+    expiry,
+    valueBytes,
+    fault,
+  };
+}

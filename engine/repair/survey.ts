@@ -1,0 +1,124 @@
+/** Which files make up a store: as its manifest lists them, or failing that as the folder does. */
+import { basename, join } from 'node:path';
+import { BucketNotFoundError } from '../../format/errors.js';
+import {
+  decodeFileHeader,
+  FILE_HEADER_BYTES,
+  type FileHeader,
+  FORMAT_VERSION,
+} from '../../format/file-header.js';
+import { VBUCKETS_MAX } from '../../format/limits.js';
+import type { LogEntry, Manifest } from '../../format/manifest.js';
+import {
+  CorruptionError,
+  ForeignFolderError,
+  UnsupportedFormatError,
+} from '../../format/storage-errors.js';
+import { type Disk, readFile, unless } from '../../wal/disk.js';
+import { holdsStore, strayFiles } from '../../wal/folder.js';
+import { readManifest } from '../../wal/manifest-file.js';
+import {
+  LOG_NAME,
+  MANIFEST_NAMES,
+  SEGMENT_OR_INDEX_NAME,
+  SEGMENTS_NAME,
+  type StorePlace,
+} from '../../wal/store-files.js';
+import type { FileFindings } from './findings.js';
+
+export interface Survey {
+  place: StorePlace;
+  /** Undefined if neither copy can be read. Nothing then says that the files are all there. */
+  manifest: Manifest | undefined;
+  logs: LogEntry[];
+  /** By vBucket, oldest first. Only without a manifest can there be several. */
+  segmentIds: Map<number, number[]>;
+}
+
+export async function surveyStore(
+  disk: Disk,
+  folder: string,
+  findings: FileFindings,
+): Promise<Survey> {
+  checkIsStore(disk, folder);
+  let manifest: Manifest;
+  try {
+    const copies = await readManifest(disk, folder);
+    for (const { file, offset, reason } of copies.damage) findings.damage(file, offset, reason);
+    manifest = copies.manifest;
+  } catch (error) {
+    if (!(error instanceof CorruptionError)) throw error;
+    findings.damage(error.file, error.offset, error.reason);
+    findings.damage(join(folder, MANIFEST_NAMES[1]!), 0, 'this copy cannot be read either');
+    return surveyFolder(disk, folder);
+  }
+  for (const path of strayFiles(disk, folder, manifest)) {
+    findings.note(path, 0, 'left over from interrupted work; the next open removes it');
+  }
+  return {
+    place: { folder, storeId: manifest.storeId },
+    manifest,
+    logs: manifest.logs,
+    segmentIds: new Map(manifest.segments.map(({ id }, vbucket) => [vbucket, id ? [id] : []])),
+  };
+}
+
+/** Unlike `open`, it accepts data files with no manifest. */
+function checkIsStore(disk: Disk, folder: string): void {
+  if (dataFiles(disk, folder).length > 0 || holdsStore(disk, folder)) return;
+  throw new BucketNotFoundError(`there is no store at ${folder}`);
+}
+
+async function surveyFolder(disk: Disk, folder: string): Promise<Survey> {
+  const names = dataFiles(disk, folder).map((path) => basename(path));
+  const storeId = await storeIdIn(disk, folder);
+  if (storeId === undefined && names.length > 0) {
+    throw new ForeignFolderError(`no file in ${folder} starts as a settledb file does`);
+  }
+  const logs: LogEntry[] = [];
+  const segmentIds = new Map<number, number[]>();
+  const numbered = names.map((name) => ({ name, ...numbersIn(name)! }));
+  for (const { name, vbucket, fileId } of numbered.sort((a, b) => a.fileId - b.fileId)) {
+    const ids = segmentIds.get(vbucket) ?? [];
+    if (LOG_NAME.test(name)) logs.push({ generation: fileId, length: 0 });
+    else if (!ids.includes(fileId)) segmentIds.set(vbucket, [...ids, fileId]);
+  }
+  return { place: { folder, storeId: storeId ?? '' }, manifest: undefined, logs, segmentIds };
+}
+
+/** The part of a data file's identity that its name gives, unless no file could have that name. */
+export function numbersIn(name: string): { vbucket: number; fileId: number } | undefined {
+  const [fileId, vbucket = 0] = name.match(/\d+/g)!.map(Number).reverse();
+  return vbucket < VBUCKETS_MAX && fileId! < 2 ** 32 ? { vbucket, fileId: fileId! } : undefined;
+}
+
+/** The store id that most of a folder's files carry. */
+export async function storeIdIn(disk: Disk, folder: string): Promise<string | undefined> {
+  const votes = new Map<string, number>();
+  const manifests = MANIFEST_NAMES.map((name) => join(folder, name));
+  for (const path of [...manifests, ...dataFiles(disk, folder)]) {
+    const header = await readHeader(disk, path);
+    if (header !== undefined) votes.set(header.storeId, (votes.get(header.storeId) ?? 0) + 1);
+  }
+  return [...votes].sort((a, b) => b[1] - a[1])[0]?.[0];
+}
+
+/** Undefined if the file is missing or its header is damaged. */
+export async function readHeader(disk: Disk, path: string): Promise<FileHeader | undefined> {
+  const bytes = await readFile(disk, path, FILE_HEADER_BYTES);
+  const header = bytes && decodeFileHeader(bytes);
+  if (header === undefined || header.version <= FORMAT_VERSION) return header;
+  throw new UnsupportedFormatError(`${path} has format ${header.version}: upgrade settledb`);
+}
+
+function dataFiles(disk: Disk, folder: string): string[] {
+  const matching = (directory: string, pattern: RegExp): string[] =>
+    (unless(['ENOENT', 'ENOTDIR'], () => disk.list(directory)) ?? [])
+      .filter((name) => pattern.test(name) && numbersIn(name) !== undefined)
+      .sort()
+      .map((name) => join(directory, name));
+  return [
+    ...matching(folder, LOG_NAME),
+    ...matching(join(folder, SEGMENTS_NAME), SEGMENT_OR_INDEX_NAME),
+  ];
+}

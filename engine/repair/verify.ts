@@ -1,0 +1,31 @@
+import { type Disk, typedError } from '../../wal/disk.js';
+import { whileUnowned } from '../../wal/folder-lock.js';
+import { Examination } from './examination.js';
+import type { FindingListener, Totals } from './findings.js';
+
+/**
+ * Checks the store in `folder` without writing to it. Damage goes to `listener`; it rejects only if
+ * the check cannot be made, as when the store is in use.
+ */
+export function verifyStore(
+  disk: Disk,
+  folder: string,
+  listener: FindingListener = () => undefined,
+): Promise<Totals> {
+  return withExamination(disk, folder, listener, (examination) => examination.run());
+}
+
+export async function withExamination(
+  disk: Disk,
+  folder: string,
+  listener: FindingListener,
+  use: (examination: Examination) => Promise<Totals>,
+): Promise<Totals> {
+  try {
+    return await whileUnowned(disk, folder, async () =>
+      use(await Examination.begin(disk, folder, listener)),
+    );
+  } catch (error) {
+    throw typedError(error);
+  }
+}
