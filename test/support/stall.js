@@ -2,6 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import { closeSync, openSync, read, writeSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { range, tempFolder } from './store.js';
 
@@ -33,4 +34,13 @@ export async function isPending(promise) {
   promise.then(settle, settle);
   for (let turn = 0; turn < 5; turn++) await new Promise(setImmediate);
   return pending;
+}
+
+/** Waits for background work. The limit is only there so that a failure is not a hang. */
+export async function eventually(condition, what) {
+  const deadline = performance.now() + 30_000;
+  while (!(await condition())) {
+    if (performance.now() > deadline) throw new Error(`gave up waiting until ${what}`);
+    await sleep(5);
+  }
 }
