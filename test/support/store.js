@@ -73,3 +73,8 @@ export function folderContents(dir) {
 export function range(count) {
   return Array.from({ length: count }, (_, index) => index);
 }
+
+/** Bytes that depend only on `seed` and do not compress, so they take their full size in a store. */
+export function noise(length, seed = 0) {
+  return createHash('shake256', { outputLength: length }).update(`${seed}`).digest();
+}
