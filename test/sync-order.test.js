@@ -24,7 +24,8 @@ function parseTrace(text) {
     const [, thread, name, path] = line.match(/^(\d+) +(?:(\w+)\(\d+<(.*?)>|<\.\.\. )/) ?? [];
     if (thread === undefined) return;
     if (name !== undefined) unfinished.set(thread, { name, path, line, began: index });
-    if (/\) += \d+$/.test(line)) calls.push({ ...unfinished.get(thread), ended: index });
+    if (/\) += \d+( \(DELAYED\))?$/.test(line))
+      calls.push({ ...unfinished.get(thread), ended: index });
   });
   return calls;
 }
@@ -33,6 +34,8 @@ async function trace(workload) {
   const dir = storePath();
   const file = `${dir}.trace`;
   const flags = ['-f', '-y', '-s', '1000000', '-e', 'trace=pwrite64,fdatasync,write', '-o', file];
+  // Holds each sync for 2 ms, so that writes can overlap it on the fastest disk.
+  flags.push('-e', 'inject=fdatasync:delay_enter=2000');
   const writers = program('traced-writers', JSON.stringify({ dir, ...workload }));
   await outputOf(['strace', ...flags, ...writers]);
   const calls = parseTrace(readFileSync(file, 'latin1'));
@@ -58,6 +61,9 @@ async function trace(workload) {
     acks: acks.length,
     uncovered: covering.filter((sync) => sync === undefined).length,
     syncs: syncs.filter((sync) => sync.began > firstWrite.ended).length,
+    writtenDuringSync: [...writeOf.values()].filter(({ ended }) =>
+      syncs.some((sync) => sync.began < ended && ended < sync.ended),
+    ).length,
     logFiles: new Set([...writeOf.values()].map(({ path }) => path)).size,
   };
 }
@@ -78,6 +84,17 @@ traced(
     assert.ok(syncs <= 2 * rounds, `${syncs} syncs in ${rounds} rounds`);
   },
 );
+
+traced('a write that is made during a sync waits for the next one', async () => {
+  const { uncovered, writtenDuringSync } = await trace({
+    writers: 32,
+    rounds: 8,
+    durabilityLevel: DurabilityLevel.PersistToMajority,
+    staggered: true,
+  });
+  assert.is(uncovered, 0);
+  assert.ok(writtenDuringSync > 0);
+});
 
 traced(
   'the sync is of the file that holds the write, as the log moves from file to file',
