@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
+import { restoreDocument } from '../dist/engine/api/bulk.js';
 import {
   assertFailure,
   BIN,
@@ -17,7 +18,6 @@ import {
 } from './support/cli.js';
 
 const test = suite('export');
-const transcoder = { encode: (pair) => pair, decode: (bytes) => bytes };
 
 const BODIES = [
   '{"id":12345678901234567890, "json": 1.50e0}',
@@ -35,15 +35,24 @@ const BODIES = [
   Buffer.from([0xff, 0xfe, 0, 10]),
 ];
 const FLAGS = [0, 0x02000000, 0x04000004, 0xffffffff];
+const XATTRS = [
+  ['_sync', '{\n"rev": 12345678901234567890}'],
+  ['é', '"\\u00e9"'],
+  ['1', '1.50'],
+].map(([name, json]) => [name, Buffer.from(json)]);
 
-test('export then import restores collections, keys, bytes, flags and expiry', async () => {
+test('export then import restores collections, keys, bytes, flags, expiry and xattrs', async () => {
   const { dir, folder } = workspace();
   const fill = async (bucket) => {
     for (const [index, body] of BODIES.entries()) {
       const target = index % 2 ? bucket.defaultCollection() : bucket.scope('a').collection('b');
-      const expiry = index % 3 ? undefined : new Date(4_000_000_000_000 + index * 1000);
-      const value = [Buffer.from(body), FLAGS[index % FLAGS.length]];
-      await target.upsert(`"ké\n${index}`, value, { transcoder, expiry });
+      await restoreDocument(target, {
+        key: `"ké\n${index}`,
+        body: Buffer.from(body),
+        flags: FLAGS[index % FLAGS.length],
+        expiry: index % 3 ? 0 : 4_000_000_000 + index,
+        xattrs: new Map(XATTRS.slice(0, index % 5)),
+      });
     }
     await bucket.collections().updateCollection('b', 'a', { maxExpiry: 60 });
   };
@@ -56,6 +65,7 @@ test('export then import restores collections, keys, bytes, flags and expiry', a
   const restored = await documentsIn(copy);
   assert.is(Object.keys(restored).length, BODIES.length);
   assert.is(restored['a.b/"ké\n0'].expiry, 4_000_000_000);
+  assert.equal(restored['_default._default/"ké\n3'].xattrs, XATTRS);
   assert.equal(restored, await documentsIn(dir));
   const scopes = await inStore(copy, (bucket) => bucket.collections().getAllScopes());
   assert.equal(scopes.find(({ name }) => name === 'a').collections, [

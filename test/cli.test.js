@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
@@ -47,7 +48,7 @@ test('get writes a binary value exactly', async () => {
 
 test('stats prints a report, or JSON', async () => {
   const { dir } = workspace();
-  const fill = (bucket) => bucket.scope('shop').collection('orders').upsert('k', 'x'.repeat(3000));
+  const fill = (bucket) => bucket.scope('shop').collection('orders').upsert('k', randomBytes(3000));
   await inStore(dir, fill, { collections: ['shop.orders'] });
   const report = await succeeds(['stats', dir]);
   assert.match(report, /^documents +1$/m);

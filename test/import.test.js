@@ -1,8 +1,12 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { existsSync } from 'node:fs';
+import { text } from 'node:stream/consumers';
 import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
 import {
   assertFailure,
+  BIN,
   documentsIn,
   settledb,
   succeeds,
@@ -151,6 +155,19 @@ test('draws a progress bar when standard error is a terminal', async () => {
   assert.is(result.stdout, 'Imported 1 document; 0 keys overwritten.\n');
 });
 
+test('Ctrl-C keeps what was read, says how much, and ends by that signal', async () => {
+  const { dir } = workspace();
+  const child = spawn(process.execPath, [BIN, 'import', dir, '-k', '#MONO_INCR#']);
+  // More than the pipe holds, so the import is under way. The input never ends.
+  const records = `{"a":"${'x'.repeat(1000)}"}\n`.repeat(1500);
+  await new Promise((resolve) => child.stdin.write(records, resolve));
+  child.kill('SIGINT');
+  const [stderr, [, signal]] = await Promise.all([text(child.stderr), once(child, 'close')]);
+  const count = Object.keys(await documentsIn(dir)).length.toLocaleString('en-US');
+  assert.is(stderr, `settledb: standard input: interrupted (${count} documents imported)\n`);
+  assert.is(signal, 'SIGINT');
+});
+
 const many = Array.from({ length: 5000 }, (_, n) => ({ id: `${n % 1500}`, n: `é\\"\n€${n}` }));
 const manyRows = many.map(({ id, n }) => `${id},"${n.replaceAll('"', '""')}"`);
 
@@ -212,6 +229,7 @@ const refused = [
     error: /line 2: .*not UTF-8/,
     kept: false,
   },
+  { name: 'an empty export', input: '', args: [], error: /is empty/, kept: false },
   { name: 'records with no --key', input: ONE, args: [], error: /--key/, kept: false },
   {
     name: 'an export with an unknown member',
@@ -225,6 +243,16 @@ const refused = [
     args: [],
     error: /line 2: "base64"/,
   },
+  ...[
+    ['is not JSON', '["a","{"]', /line 2: the xattr "a" is not JSON/],
+    ['is virtual', '["$document","1"]', /line 2: "\$document" is not an xattr's name/],
+    ['is too large', `["a","${'1'.repeat(1 << 20)}"]`, /line 2: .*1 MiB/],
+  ].map(([fault, pair, error]) => ({
+    name: `an xattr that ${fault}`,
+    input: EXPORTED + EXPORTED.replace('{', `{"xattrs":[${pair}],`) + EXPORTED,
+    args: [],
+    error,
+  })),
 ];
 
 testEach(

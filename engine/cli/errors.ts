@@ -27,6 +27,10 @@ export class FileError extends CouchbaseError {
   }
 }
 
+export function placeOf(source: string, line: number | undefined): string {
+  return line === undefined ? source : `${source}, line ${line}`;
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

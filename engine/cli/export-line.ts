@@ -9,6 +9,7 @@
  */
 import { isUtf8 } from 'node:buffer';
 import { EXPIRY_MAX, MAX_EXPIRY_SECONDS_MAX } from '../../format/limits.js';
+import { encodeXattrs, NO_XATTRS, type Xattrs } from '../../format/value.js';
 import { checkInteger } from '../api/arguments.js';
 import {
   formatCollectionPath,
@@ -22,12 +23,16 @@ import { quoted } from './output.js';
 import type { RawValue } from './raw-value.js';
 
 const FLAGS_MAX: number = 0xffff_ffff;
+const XATTR_NAME_BYTES_MAX: number = 15;
+/** It starts with no control character or punctuation, except for a system xattr's `_`. */
+const XATTR_NAME: RegExp = /^(?:_.|[ \dA-Za-z]|\P{ASCII})/su;
 const BODY_MEMBERS: readonly string[] = ['json', 'text', 'base64'];
 const DOCUMENT_MEMBERS: readonly string[] = [
   'collection',
   'key',
   'flags',
   'expiry',
+  'xattrs',
   ...BODY_MEMBERS,
 ];
 const DECLARATION_MEMBERS: readonly string[] = ['collection', 'maxExpiry'];
@@ -36,6 +41,7 @@ export interface RawDocument extends RawValue {
   readonly key: string;
   /** Unix seconds, or 0 for none. */
   readonly expiry: number;
+  readonly xattrs: Xattrs;
 }
 
 export interface ExportEntry {
@@ -46,16 +52,18 @@ export interface ExportEntry {
   readonly maxExpiry?: number;
 }
 
-export function expiryDate({ expiry }: RawDocument): Date | undefined {
-  return expiry === 0 ? undefined : new Date(expiry * 1000);
-}
-
 export function formatExportLine({ collection, document, maxExpiry }: ExportEntry): string {
   const start = `{"collection":${JSON.stringify(formatCollectionPath(collection))}`;
   if (document === undefined) return `${start}${maxExpiry ? `,"maxExpiry":${maxExpiry}` : ''}}\n`;
-  const { key, flags, expiry, body } = document;
+  const { key, flags, expiry, xattrs, body } = document;
   const expiryMember = expiry === 0 ? '' : `"expiry":${expiry},`;
-  return `${start},"key":${JSON.stringify(key)},"flags":${flags},${expiryMember}${bodyMember(body)}}\n`;
+  return `${start},"key":${JSON.stringify(key)},"flags":${flags},${expiryMember}${xattrsMember(xattrs)}${bodyMember(body)}}\n`;
+}
+
+/** Pairs of strings, as an object would keep neither the names' order nor the texts' line breaks. */
+function xattrsMember(xattrs: Xattrs): string {
+  if (xattrs.size === 0) return '';
+  return `"xattrs":${JSON.stringify([...xattrs].map(([name, text]) => [name, text.toString()]))},`;
 }
 
 function bodyMember(body: Buffer): string {
@@ -107,7 +115,32 @@ export function parseExportLine(record: SourceRecord): ExportEntry {
   if (typeof key !== 'string') throw new BadInputError('"key" must be a string', line);
   const flags = checkInteger('"flags"', fields.flags as number, 0, FLAGS_MAX);
   const expiry = checkInteger('"expiry"', (fields.expiry ?? 0) as number, 0, EXPIRY_MAX);
-  return { collection: path, document: { key, flags, expiry, body: parseBody(record) } };
+  const [xattrs, body] = [parseXattrs(record), parseBody(record)];
+  return { collection: path, document: { key, flags, expiry, xattrs, body } };
+}
+
+function parseXattrs({ fields: { xattrs: pairs }, line }: SourceRecord): Xattrs {
+  if (pairs === undefined) return NO_XATTRS;
+  if (!Array.isArray(pairs) || !pairs.every(isPairOfStrings)) {
+    throw new BadInputError('"xattrs" must be a list of ["name", "JSON text"] pairs', line);
+  }
+  const xattrs = new Map<string, Buffer>();
+  for (const [name, text] of pairs) {
+    if (!XATTR_NAME.test(name) || Buffer.byteLength(name) > XATTR_NAME_BYTES_MAX) {
+      throw new BadInputError(`${quoted(name)} is not an xattr's name`, line);
+    }
+    if (xattrs.has(name)) throw new BadInputError(`the xattr ${quoted(name)} is given twice`, line);
+    if (!isJson(text)) throw new BadInputError(`the xattr ${quoted(name)} is not JSON`, line);
+    xattrs.set(name, Buffer.from(text));
+  }
+  // Refuses them if they are too large.
+  encodeXattrs(xattrs);
+  return xattrs;
+}
+
+function isPairOfStrings(pair: unknown): pair is [string, string] {
+  const isText = (part: unknown): boolean => typeof part === 'string' && part.isWellFormed();
+  return Array.isArray(pair) && pair.length === 2 && pair.every(isText);
 }
 
 function parseBody({ fields, text, line }: SourceRecord): Buffer {

@@ -4,6 +4,7 @@ import { open, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { basename, dirname, join, sep } from 'node:path';
 import { CouchbaseError, InvalidArgumentError } from '../index.js';
 import { FileError } from './errors.js';
+import { interruptible } from './interruption.js';
 import { isClosedPipe } from './output.js';
 
 export async function writeExportFile(
@@ -22,7 +23,7 @@ export async function writeExportFile(
     if (target.startsWith((await realpath(storeDir)) + sep)) {
       throw new InvalidArgumentError(`${file} is inside the store; export to another folder`);
     }
-    await replaceFile(target, existing, text);
+    await interruptible((signal) => replaceFile(target, existing, text, signal));
   } catch (error) {
     if (error instanceof CouchbaseError || isClosedPipe(error)) throw error;
     throw new FileError('write', file, error);
@@ -33,11 +34,15 @@ async function replaceFile(
   target: string,
   existing: Stats | undefined,
   text: AsyncIterable<string>,
+  signal: AbortSignal,
 ): Promise<void> {
   const partial = `${target}.${process.pid}.partial`;
   const handle = await open(partial, 'wx', existing?.mode);
   try {
-    await writeFile(handle, text);
+    for await (const piece of text) {
+      signal.throwIfAborted();
+      await handle.appendFile(piece);
+    }
     await handle.sync();
     await rename(partial, target);
   } finally {

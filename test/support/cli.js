@@ -66,8 +66,8 @@ export async function inStore(dir, work, options) {
 export function documentsIn(dir) {
   const read = async (bucket) => {
     const documents = {};
-    for await (const { scope, collection, key, body, flags, expiry } of storedDocuments(bucket)) {
-      documents[`${scope}.${collection}/${key}`] = { body: Buffer.from(body), flags, expiry };
+    for await (const { scope, collection, key, xattrs, ...rest } of storedDocuments(bucket)) {
+      documents[`${scope}.${collection}/${key}`] = { ...rest, xattrs: [...xattrs] };
     }
     return documents;
   };

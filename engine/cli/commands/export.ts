@@ -20,7 +20,7 @@ export function registerExport(program: Command): void {
     .summary('write every document as JSON Lines')
     .description(
       'Write every document as JSON Lines, from which "settledb import" restores collections, ' +
-        'keys, bytes, flags and expiry.',
+        'keys, bytes, flags, expiry and xattrs.',
     )
     .argument('<dir>', "the store's folder")
     .argument('[file]', 'replaced once the export is complete; standard output if omitted or -')

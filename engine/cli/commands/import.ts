@@ -1,9 +1,11 @@
 import { Option, type Command } from 'commander';
 import { InvalidArgumentError } from '../../index.js';
 import { collectionOption } from '../collection-path.js';
-import { importFile, type ImportOptions } from '../import/importer.js';
+import { runImport } from '../import/importer.js';
 import { parseKeyTemplate } from '../import/key-template.js';
 import { FORMATS } from '../import/records.js';
+import { openTextSource, type TextOptions } from '../import/text-source.js';
+import { interruptible } from '../interruption.js';
 import { formatCount, print } from '../output.js';
 
 const KEY_HELP: string = `
@@ -46,9 +48,12 @@ function parseDelimiter(text: string): string {
 async function importAndReport(
   dir: string,
   file: string | undefined,
-  options: ImportOptions,
+  options: TextOptions,
 ): Promise<void> {
-  const { documents, overwritten } = await importFile(dir, file, options);
+  const source = await openTextSource(file, options);
+  const { documents, overwritten } = await interruptible((signal) =>
+    runImport(dir, options.collection, source, signal),
+  );
   await print(
     `Imported ${formatCount(documents, 'document')}; ${formatCount(overwritten, 'key')} overwritten.\n`,
   );

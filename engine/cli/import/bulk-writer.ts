@@ -2,10 +2,10 @@
  * Keeps many writes in flight, so that they share the log's system calls, and bounds them by
  * number and by size. The store applies writes to a key in call order, so the last record wins.
  */
+import { restoreDocument } from '../../api/bulk.js';
 import type { Bucket, Collection } from '../../index.js';
 import { ensureCollection, formatCollectionPath, type CollectionPath } from '../collection-path.js';
-import { expiryDate, type ExportEntry, type RawDocument } from '../export-line.js';
-import { rawTranscoder } from '../raw-value.js';
+import type { ExportEntry, RawDocument } from '../export-line.js';
 
 const IN_FLIGHT_MAX: number = 1024;
 const IN_FLIGHT_BYTES_MAX: number = 16 * 1024 * 1024;
@@ -44,6 +44,7 @@ export class BulkWriter {
 
     this.#inFlight.push(this.#upsert(collection, document));
     this.#inFlightBytes += document.body.length;
+    for (const text of document.xattrs.values()) this.#inFlightBytes += text.length;
     if (this.#inFlight.length >= IN_FLIGHT_MAX || this.#inFlightBytes >= IN_FLIGHT_BYTES_MAX) {
       await this.drain();
     }
@@ -66,8 +67,7 @@ export class BulkWriter {
 
   async #upsert(collection: Collection, document: RawDocument): Promise<void> {
     try {
-      const options = { transcoder: rawTranscoder, expiry: expiryDate(document) };
-      const { created } = await collection.upsert(document.key, document, options);
+      const { created } = await restoreDocument(collection, document);
       this.#tally.documents++;
       this.#tally.bytes += document.body.length;
       if (!created) this.#tally.overwritten++;

@@ -1,12 +1,12 @@
 /** Turns records into what the store should hold, refusing any that it would not take. */
 import { BODY_BYTES_MAX } from '../../../format/limits.js';
-import { checkExpiry } from '../../api/arguments.js';
+import { NO_XATTRS } from '../../../format/value.js';
 import { JSON_FLAGS } from '../../api/transcoders.js';
 import { CouchbaseError, ValueTooLargeError } from '../../index.js';
 import { checkKey } from '../../store/key-probe.js';
 import { DEFAULT_COLLECTION, type CollectionOptions } from '../collection-path.js';
 import { BadInputError } from '../errors.js';
-import { expiryDate, parseExportLine, type ExportEntry, type RawDocument } from '../export-line.js';
+import { parseExportLine, type ExportEntry, type RawDocument } from '../export-line.js';
 import { withoutSpacing } from '../json-text.js';
 import { formatBytes } from '../output.js';
 import type { KeyTemplate } from './key-template.js';
@@ -28,9 +28,8 @@ export function entryOf(record: SourceRecord, { key, collection }: EntryOptions)
 }
 
 /** The store checks this too, but by the time it answers, later records have been written. */
-function checkDocument(document: RawDocument): void {
+export function checkDocument(document: RawDocument): void {
   checkKey(document.key);
-  checkExpiry(expiryDate(document), () => Date.now() / 1000);
   if (document.body.length > BODY_BYTES_MAX) {
     throw new ValueTooLargeError(`the document is larger than ${formatBytes(BODY_BYTES_MAX)}`);
   }
@@ -40,6 +39,6 @@ function keyedEntry(record: SourceRecord, { keyOf }: KeyTemplate): ExportEntry {
   const body = Buffer.from(record.spaced ? withoutSpacing(record.text) : record.text);
   return {
     collection: DEFAULT_COLLECTION,
-    document: { key: keyOf(record), body, flags: JSON_FLAGS, expiry: 0 },
+    document: { key: keyOf(record), body, flags: JSON_FLAGS, expiry: 0, xattrs: NO_XATTRS },
   };
 }

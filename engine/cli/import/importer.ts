@@ -4,20 +4,16 @@
  */
 import { checkpoint } from '../../api/bulk.js';
 import { CouchbaseError, type Bucket } from '../../index.js';
-import { BadInputError, messageOf } from '../errors.js';
-import type { ExportEntry } from '../export-line.js';
-import { formatCount, printError } from '../output.js';
+import type { CollectionPath } from '../collection-path.js';
+import { BadInputError, messageOf, placeOf } from '../errors.js';
+import { formatCount } from '../output.js';
 import { withStore } from '../store-access.js';
 import { BulkWriter, type Tally } from './bulk-writer.js';
-import { entryOf, type EntryOptions } from './entries.js';
-import { Input } from './input.js';
+import type { ImportSource } from './import-source.js';
 import { showProgress } from './progress.js';
-import { readRecords, type ReadOptions } from './records.js';
 
 /** A smaller import stays in the log, so that a small store remains a few files. */
 const CHECKPOINT_BYTES_MIN: number = 16 * 1024 * 1024;
-
-export type ImportOptions = EntryOptions & ReadOptions;
 
 /** Says where an import stopped and how much of it is in the store. `cause` is the reason. */
 class ImportStoppedError extends CouchbaseError {
@@ -30,52 +26,39 @@ class ImportStoppedError extends CouchbaseError {
   }
 }
 
-function placeOf(source: string, line: number | undefined): string {
-  return line === undefined ? source : `${source}, line ${line}`;
-}
-
-export async function importFile(
+export async function runImport(
   dir: string,
-  file: string | undefined,
-  options: ImportOptions,
+  collection: CollectionPath | undefined,
+  source: ImportSource,
+  signal: AbortSignal,
 ): Promise<Tally> {
-  const input = await Input.open(file);
   const tally: Tally = { documents: 0, overwritten: 0, bytes: 0 };
-  const hideProgress = await showProgress(input, () => tally.documents);
+  const hideProgress = await showProgress(source, () => tally.documents);
+  signal.addEventListener('abort', source.cancel);
   try {
-    const records = await readRecords(input, options, (message, line) =>
-      printError(`note: ${placeOf(input.name, line)}: ${message}`),
-    );
-    const nextEntry = async (): Promise<ExportEntry | undefined> => {
-      const next = await records.next();
-      return next.done ? undefined : entryOf(next.value, options);
+    signal.throwIfAborted();
+    let next = await source.entries.next();
+    const load = async (bucket: Bucket): Promise<void> => {
+      const writer = new BulkWriter(bucket, tally);
+      try {
+        for (; !next.done && !signal.aborted; next = await source.entries.next()) {
+          await writer.write(next.value);
+        }
+      } finally {
+        await writer.drain();
+      }
+      signal.throwIfAborted();
+      await writer.restoreExpiryLimits();
+      if (tally.bytes > CHECKPOINT_BYTES_MIN) await checkpoint(bucket);
     };
-    const first = await nextEntry();
-    await withStore(dir, options.collection, (bucket) => load(bucket, first, nextEntry, tally));
+    await withStore(dir, collection, load);
     return tally;
   } catch (error) {
-    if (tally.documents === 0 && !(error instanceof BadInputError)) throw error;
-    throw new ImportStoppedError(input.name, tally.documents, error);
+    if (tally.documents === 0 && !signal.aborted && !(error instanceof BadInputError)) throw error;
+    throw new ImportStoppedError(source.name, tally.documents, signal.reason ?? error);
   } finally {
     hideProgress();
-    input.close();
+    source.cancel();
+    await source.entries.return?.();
   }
-}
-
-async function load(
-  bucket: Bucket,
-  first: ExportEntry | undefined,
-  nextEntry: () => Promise<ExportEntry | undefined>,
-  tally: Tally,
-): Promise<void> {
-  const writer = new BulkWriter(bucket, tally);
-  try {
-    for (let entry = first; entry !== undefined; entry = await nextEntry()) {
-      await writer.write(entry);
-    }
-  } finally {
-    await writer.drain();
-  }
-  await writer.restoreExpiryLimits();
-  if (tally.bytes > CHECKPOINT_BYTES_MIN) await checkpoint(bucket);
 }

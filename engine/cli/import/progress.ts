@@ -1,5 +1,5 @@
-import { formatBytes, formatCount } from '../output.js';
-import type { Input } from './input.js';
+import { formatCount } from '../output.js';
+import type { ImportSource } from './import-source.js';
 
 const BAR_WIDTH: number = 24;
 
@@ -8,23 +8,29 @@ const BAR_WIDTH: number = 24;
  * function is called. The cursor and the terminal's modes are left alone, so that Ctrl-C has
  * nothing to restore.
  */
-export async function showProgress(input: Input, documents: () => number): Promise<() => void> {
+export async function showProgress(
+  source: ImportSource,
+  documents: () => number,
+): Promise<() => void> {
   if (!process.stderr.isTTY) return () => {};
   const { SingleBar, Format } = (await import('cli-progress')).default;
-  const { totalBytes } = input;
   const bar = new SingleBar({
     barsize: BAR_WIDTH,
     clearOnComplete: true,
     linewrap: true,
     // Each redraw reads the counters, so the import spends nothing on updates.
     format: (options): string => {
-      const done = `${formatCount(documents(), 'document')}, ${formatBytes(input.bytesRead)}`;
-      if (!totalBytes) return done;
-      const share = Math.min(input.bytesRead / totalBytes, 1);
-      const drawn = Format.BarFormat(share, options);
-      return `[${drawn}] ${Math.floor(share * 100)}%  ${done} of ${formatBytes(totalBytes)}`;
+      const { share, detail } = source.progress();
+      const done = `${formatCount(documents(), 'document')}, ${detail}`;
+      const part = Math.min(share ?? 0, 1);
+      const drawn = `[${Format.BarFormat(part, options)}] ${Math.floor(part * 100)}%  `;
+      // A line that wraps cannot be drawn over.
+      return (share === undefined ? done : drawn + done).slice(
+        0,
+        (process.stderr.columns || 80) - 1,
+      );
     },
   });
-  bar.start(totalBytes ?? 0, 0);
+  bar.start(1, 0);
   return () => bar.stop();
 }

@@ -24,7 +24,7 @@ export async function readRecords(
   input: Input,
   options: ReadOptions,
   notify: Notify,
-): Promise<AsyncIterator<SourceRecord>> {
+): Promise<AsyncIterable<SourceRecord>> {
   const text = await input.text();
   const format =
     options.format ??
