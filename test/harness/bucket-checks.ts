@@ -1,0 +1,46 @@
+/** What is asked of every recovered bucket, on any disk. */
+import type { Bucket } from '../../engine/api/bucket.js';
+import { DurabilityLevel } from '../../engine/store/durability-level.js';
+import { type Contents, locate, readContents, readRevision } from './model/contents.js';
+import { collectionOf } from './model/documents.js';
+import { Violation } from './violation.js';
+import { SESSIONS } from './workload/dice.js';
+
+export async function readUndamaged(bucket: Bucket): Promise<Contents> {
+  const [damage] = bucket.stats().recovery.damage;
+  if (damage !== undefined)
+    throw new Violation('corruption', `a crash alone left ${damage}`, damage);
+  return readContents(bucket);
+}
+
+export function checkCounts(bucket: Bucket, { revisions }: Contents): void {
+  for (const { scope, name, documents } of bucket.stats().collections) {
+    const prefix = `${scope}.${name}/`;
+    const found = [...revisions.keys()].filter((key) => key.startsWith(prefix)).length - 1;
+    // An expired document counts until its tombstone is written.
+    if (documents === found || (prefix === SESSIONS && documents > found)) continue;
+    throw new Violation('index', `${prefix} has ${found} documents, and stats() says ${documents}`);
+  }
+}
+
+/** Checks that a recovered bucket takes a new durable write, and returns its contents with that. */
+export async function probe(bucket: Bucket, contents: Contents, casMax: bigint): Promise<Contents> {
+  const collectionKey = [...contents.revisions.keys()].find((key) => key === collectionOf(key));
+  if (collectionKey === undefined) return contents;
+  const key = `${collectionKey}settledb-probe`;
+  const [collection, id] = locate(bucket, key);
+  const { cas, seqno, token } = await collection.upsert(id, true, {
+    durabilityLevel: DurabilityLevel.PersistToMajority,
+  });
+
+  if (BigInt(cas) <= casMax) {
+    throw new Violation('sequence', `a new write got CAS ${cas} after ${casMax} was given out`);
+  }
+  const { highSeqno } = contents.vbuckets[token.toJSON().partition_id]!;
+  if (seqno <= highSeqno) {
+    throw new Violation('sequence', `a new write got seqno ${seqno} after ${highSeqno}`);
+  }
+  const revision = await readRevision(bucket, key);
+  if (revision.stamp?.cas !== cas) throw new Violation('liveness', 'a new write cannot be read');
+  return { ...contents, revisions: new Map(contents.revisions).set(key, revision) };
+}

@@ -1,0 +1,75 @@
+/** The invariants that are about a store's files rather than its answers. */
+import { join } from 'node:path';
+import { FILE_HEADER_BYTES } from '../../format/file-header.js';
+import type { Manifest } from '../../format/manifest.js';
+import type { RecordVisitor } from '../../format/seqno-index.js';
+import { type Disk, unless } from '../../wal/disk.js';
+import { readManifest } from '../../wal/manifest-file.js';
+import { readIndex, scanSegment } from '../../wal/segment-reader.js';
+import {
+  indexFile,
+  LOCK_NAME,
+  logFile,
+  MANIFEST_NAMES,
+  segmentFile,
+  SEGMENTS_NAME,
+} from '../../wal/store-files.js';
+import { Violation } from './violation.js';
+
+/** The files that cannot be rebuilt, each with the length that it must have at least. */
+export function vitalFiles(folder: string, manifest: Manifest): Map<string, number> {
+  const place = { folder, storeId: manifest.storeId };
+  const files = new Map<string, number>();
+  for (const { generation, length } of manifest.logs) {
+    files.set(logFile(place, generation).path, Math.max(FILE_HEADER_BYTES, length));
+  }
+  manifest.segments.forEach(({ id, length }, vbucket) => {
+    if (id !== 0) files.set(segmentFile(place, vbucket, id).path, length);
+  });
+  return files;
+}
+
+/** Checks the folder of a store that has been recovered and closed. */
+export async function checkFiles(disk: Disk, folder: string): Promise<void> {
+  const { manifest } = await readManifest(disk, folder);
+  const place = { folder, storeId: manifest.storeId };
+  const expected = new Set([
+    ...vitalFiles(folder, manifest).keys(),
+    ...[LOCK_NAME, SEGMENTS_NAME, ...MANIFEST_NAMES].map((name) => join(folder, name)),
+  ]);
+
+  for (const [vbucket, segment] of manifest.segments.entries()) {
+    if (segment.id === 0) continue;
+    const { path } = indexFile(place, vbucket, segment.id);
+    expected.add(path);
+    const source = { disk, place, vbucket, segment };
+    const indexed: string[] = [];
+    const scanned: string[] = [];
+    await readIndex(source, listInto(indexed));
+    await scanSegment(source, FILE_HEADER_BYTES, listInto(scanned));
+    // A power cut may have shortened the index. The engine reads the rest from the segment.
+    const wrong = indexed.findIndex((entry, index) => entry !== scanned[index]);
+    if (wrong >= 0) {
+      const message = `${path} lists ${indexed[wrong]} where its segment has ${scanned[wrong]}`;
+      throw new Violation('index', message);
+    }
+  }
+
+  const stray = [folder, join(folder, SEGMENTS_NAME)]
+    .flatMap(
+      (parent) =>
+        unless(['ENOENT'], () => disk.list(parent).map((name) => join(parent, name))) ?? [],
+    )
+    .find((path) => !expected.has(path));
+  if (stray !== undefined) throw new Violation('liveness', `${stray} was left behind`);
+}
+
+function listInto(entries: string[]): RecordVisitor {
+  return (record, bytes, keyAt, offset) => {
+    const { seqno, kind, collectionId, rev, expiry, length, casSeconds, casNanos } = record;
+    const key = bytes.toString('utf8', keyAt, keyAt + record.keyLength);
+    entries.push(
+      [key, offset, seqno, kind, collectionId, rev, expiry, length, casSeconds, casNanos].join(),
+    );
+  };
+}

@@ -1,0 +1,97 @@
+/** One process on simulated hardware. The engine that runs on it is the real one. */
+import { resolve } from 'node:path';
+import type { Bucket } from '../../../engine/api/bucket.js';
+import { openOn, type OpenOptions } from '../../../engine/api/open.js';
+import {
+  type JobInput,
+  type JobName,
+  type JobOutput,
+  runJobOn,
+} from '../../../engine/store/jobs.js';
+import type { Runtime } from '../../../engine/store/runtime.js';
+import { packError, unpackError } from '../../../engine/store/worker-messages.js';
+import { sleep } from '../../../wal/clock.js';
+import { DescriptorCache } from '../../../wal/descriptor-cache.js';
+import type { Disk } from '../../../wal/disk.js';
+import { Pacer } from '../../../wal/pacer.js';
+import { SerialQueue } from '../../../wal/serial-queue.js';
+import type { Random } from '../random.js';
+import { Violation } from '../violation.js';
+import { SimulatedClock } from './clock.js';
+import { SimulatedDisk } from './disk.js';
+import type { Image } from './image.js';
+
+export const STORE_FOLDER: string = resolve('/data/store');
+export const FIRST_BOOT_MS: number = Date.UTC(2024, 0, 1);
+
+/** Stands between the engine and its disk, or its caller. Tests plant their bugs with it. */
+export interface Tampering {
+  disk?(disk: SimulatedDisk): Disk;
+  bucket?(bucket: Bucket): Bucket;
+}
+
+export class Machine {
+  readonly clock: SimulatedClock;
+  readonly disk: SimulatedDisk;
+  readonly runtime: Runtime;
+  readonly #tampering: Tampering;
+
+  constructor(image: Image, nowMs: number, random: Random, tampering: Tampering = {}) {
+    this.clock = new SimulatedClock(nowMs, random.pick([0.001, 0.02, 0.4]));
+    this.disk = new SimulatedDisk(image, this.clock, random.fork());
+    this.disk.shortRate = random.pick([0, 0, 0.2]);
+    this.#tampering = tampering;
+    this.runtime = createRuntime(tampering.disk?.(this.disk) ?? this.disk, this.clock, random);
+  }
+
+  /** Call it, and use the bucket, only inside `run`. */
+  async open(options?: OpenOptions, folder: string = STORE_FOLDER): Promise<Bucket> {
+    const bucket = await openOn(this.runtime, folder, options);
+    return this.#tampering.bucket?.(bucket) ?? bucket;
+  }
+
+  run<Result>(task: () => Promise<Result>): Promise<Result> {
+    return this.clock.run(task);
+  }
+
+  /** What a kill would leave now: the cache with all that is dirty in it. */
+  image(): Image {
+    return this.disk.files.image();
+  }
+
+  /** Checks that a closed bucket, or an open that failed, has left nothing behind. */
+  async checkAtRest(): Promise<void> {
+    await sleep(this.clock, 0);
+    const { openPaths, misuses } = this.disk;
+    if (misuses.length > 0) throw new Violation('liveness', `bad descriptor: ${misuses[0]}`);
+    if (openPaths.length > 0) throw new Violation('liveness', `left open: ${openPaths.join(', ')}`);
+    if (this.clock.isKeptAlive) {
+      throw new Violation('liveness', 'a timer or a disk call outlives the bucket');
+    }
+  }
+}
+
+function createRuntime(disk: Disk, clock: SimulatedClock, random: Random): Runtime {
+  const entropy = random.fork();
+  const worker = new SerialQueue();
+  return {
+    disk,
+    clock,
+    pacer: new Pacer(clock),
+    descriptors: new DescriptorCache(disk, random.pick([4, 64])),
+    randomBytes: (count) => entropy.bytes(count),
+    // As with the real worker, jobs take turns and only copies cross over.
+    runJob: <Name extends JobName>(name: Name, input: JobInput<Name>) =>
+      worker.run(async (): Promise<JobOutput<Name>> => {
+        const copy = structuredClone(input);
+        await sleep(clock, entropy.fraction());
+        try {
+          return structuredClone(await runJobOn(disk, name, copy));
+        } catch (error) {
+          throw unpackError(packError(error as Error));
+        } finally {
+          await sleep(clock, entropy.fraction());
+        }
+      }),
+  };
+}

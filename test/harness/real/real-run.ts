@@ -1,0 +1,117 @@
+/** One run of the built-in workload in real processes: a new store, crashed twice. */
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { cpSync, existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { open } from '../../../engine/api/open.js';
+import { nodeDisk } from '../../../wal/node-disk.js';
+import { checkCounts, probe, readUndamaged } from '../bucket-checks.js';
+import { checkFiles } from '../file-checks.js';
+import { buildHistory, type History } from '../model/history.js';
+import { checkPrefix, type Crash, type CrashKind, type Verdict } from '../model/prefix.js';
+import { Random } from '../random.js';
+import { countCrash, type CrashReport } from '../report.js';
+import { during, Violation } from '../violation.js';
+import type { JournalEntry } from '../workload/journal.js';
+import { NEW_STORE, type Plan, randomPlan } from '../workload/plan.js';
+import { ext4Site, plainSite } from './site.js';
+import type { VictimOrders } from './victim.js';
+
+const VICTIM: string = fileURLToPath(new URL('victim.js', import.meta.url));
+const LIVES: number = 2;
+const CALLS_MAX: number = 400;
+const KILLED_WHILE_OPENING_SHARE: number = 0.1;
+const KILL_DELAY_MS_MAX: number = 10;
+const HUNG_AFTER_MS: number = 120_000;
+
+export async function runForReal(
+  seed: number,
+  report: CrashReport,
+  kind: CrashKind,
+): Promise<void> {
+  const workspace = mkdtempSync(join(tmpdir(), 'settledb-crashtest-'));
+  const makeSite = kind === 'power' ? ext4Site : plainSite;
+  const remove = (): void => rmSync(workspace, { recursive: true });
+  const site = await makeSite(workspace).catch((error: unknown) => {
+    remove();
+    throw error;
+  });
+  try {
+    const random = new Random(seed);
+    const plan = randomPlan(random);
+    let baseline = NEW_STORE;
+    for (let life = 1; life <= LIVES; life++) {
+      const name = `life ${life}`;
+      const isOpening = random.chance(KILLED_WHILE_OPENING_SHARE);
+      const orders = {
+        folder: site.folder,
+        journalFile: join(workspace, `journal-${life}`),
+        plan,
+        seed: random.integer(0, 2 ** 31),
+        dueAtCall: isOpening ? 0 : random.integer(1, CALLS_MAX),
+      };
+      const journal = await during(name, () => runVictim(orders, random));
+      await site.crash();
+
+      // A copy is checked, so that the next life meets the store as the crash left it.
+      const copy = join(workspace, `copy-${life}`);
+      if (existsSync(site.folder)) cpSync(site.folder, copy, { recursive: true });
+      const verdict = await during(name, () =>
+        checkStore(copy, plan, buildHistory(baseline, journal), { kind, at: journal.length }),
+      );
+      baseline = verdict.baseline;
+      countCrash(report, kind);
+      report.unsyncedWritesLost += verdict.lostWrites;
+    }
+  } finally {
+    await site.close();
+    remove();
+  }
+}
+
+async function runVictim(orders: VictimOrders, random: Random): Promise<JournalEntry[]> {
+  writeFileSync(orders.journalFile, '');
+  const child = spawn(process.execPath, [VICTIM, JSON.stringify(orders)], {
+    stdio: ['ignore', 'pipe', 'pipe'],
+    timeout: HUNG_AFTER_MS,
+  });
+  let errors = '';
+  child.stderr.on('data', (text) => (errors += text));
+  const delayMs = random.integer(0, KILL_DELAY_MS_MAX);
+  child.stdout.once('data', () => setTimeout(() => child.kill('SIGKILL'), delayMs));
+  const [code, signal] = await once(child, 'close');
+  if (signal !== 'SIGKILL') {
+    throw new Violation('liveness', `the writer hung or ended early (${signal ?? code}) ${errors}`);
+  }
+
+  // The kill may have cut the last line short.
+  const lines = readFileSync(orders.journalFile, 'utf8').split('\n').slice(0, -1);
+  const journal = lines.map((line) => JSON.parse(line) as JournalEntry);
+  for (const entry of journal) {
+    if (entry.type === 'call' || entry.failure === undefined) continue;
+    throw new Violation('liveness', `call ${entry.id} failed with ${entry.failure}`);
+  }
+  return journal;
+}
+
+async function checkStore(
+  folder: string,
+  { options }: Plan,
+  history: History,
+  crash: Crash,
+): Promise<Verdict> {
+  const bucket = await open(folder, options);
+  let verdict: Verdict;
+  try {
+    const contents = await readUndamaged(bucket);
+    verdict = checkPrefix(history, crash, contents, Date.now());
+    checkCounts(bucket, contents);
+    await probe(bucket, contents, verdict.baseline.casMax);
+  } finally {
+    await bucket.close();
+  }
+  await checkFiles(nodeDisk, folder);
+  return verdict;
+}

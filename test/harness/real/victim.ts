@@ -1,0 +1,41 @@
+/** The process that gets killed. It says when that is due, and works on until it happens. */
+import { openSync, writeFileSync, writeSync } from 'node:fs';
+import { open } from '../../../engine/api/open.js';
+import { systemClock } from '../../../wal/clock.js';
+import { Random } from '../random.js';
+import type { JournalEntry } from '../workload/journal.js';
+import type { Plan } from '../workload/plan.js';
+import { Workload } from '../workload/workload.js';
+
+/** So that it ends even if its parent has gone. */
+const CALLS_PAST_DUE_MAX: number = 2000;
+/** A busy machine must not make calls time out, which the model would take for failures. */
+const TIMEOUT_MS: number = 600_000;
+
+export interface VictimOrders {
+  folder: string;
+  /** Outside the file system under test. */
+  journalFile: string;
+  plan: Plan;
+  seed: number;
+  /** The kill is due at this call. At 0 it strikes while the store opens. */
+  dueAtCall: number;
+}
+
+const { folder, journalFile, plan, seed, dueAtCall } = JSON.parse(process.argv[2]!) as VictimOrders;
+const journal = openSync(journalFile, 'a');
+
+function reach(call: number): void {
+  if (call === dueAtCall) writeSync(process.stdout.fd, 'due\n');
+}
+
+function note(entry: JournalEntry): void {
+  writeFileSync(journal, `${JSON.stringify(entry)}\n`);
+  if (entry.type === 'call') reach(entry.id);
+}
+
+reach(0);
+const bucket = await open(folder, plan.options);
+const host = { clock: systemClock, timeoutMs: TIMEOUT_MS, note };
+await new Workload(bucket, plan, new Random(seed), host).run(dueAtCall + CALLS_PAST_DUE_MAX);
+process.kill(process.pid, 'SIGKILL');

@@ -1,0 +1,41 @@
+/** What a crash test did. Every recovery counted here passed every check. */
+export interface CrashReport {
+  /** The first run's seed. Each later run has the next number. */
+  seed: number;
+  runs: number;
+  /** Kills and power cuts together. */
+  crashes: number;
+  kills: number;
+  powerCuts: number;
+  /** The crashes that struck while the store was recovering from another. */
+  crashesInRecovery: number;
+  /** Disk calls that were made to fail. */
+  diskErrors: number;
+  /** Recovered stores that were then damaged, and gave right answers or a CorruptionError. */
+  damagedStores: number;
+  /**
+   * Writes that were acknowledged with no promise to persist, and that a power cut took away. It is
+   * the control: power cuts that lose none have shown nothing.
+   */
+  unsyncedWritesLost: number;
+}
+
+export function emptyReport(seed: number): CrashReport {
+  return {
+    seed,
+    runs: 0,
+    crashes: 0,
+    kills: 0,
+    powerCuts: 0,
+    crashesInRecovery: 0,
+    diskErrors: 0,
+    damagedStores: 0,
+    unsyncedWritesLost: 0,
+  };
+}
+
+export function countCrash(report: CrashReport, kind: 'kill' | 'power'): void {
+  report.crashes++;
+  if (kind === 'kill') report.kills++;
+  else report.powerCuts++;
+}

@@ -1,0 +1,112 @@
+/** One process's time with the store: it opens it, runs the workload through any fault, and closes. */
+import type { Bucket } from '../../../engine/api/bucket.js';
+import { DurabilityLevel } from '../../../engine/store/durability-level.js';
+import { sleep } from '../../../wal/clock.js';
+import { type FaultPlan, injectFault } from '../machine/faults.js';
+import type { Machine } from '../machine/machine.js';
+import { type Baseline, readContents } from '../model/contents.js';
+import { buildHistory, type History } from '../model/history.js';
+import { checkPrefix } from '../model/prefix.js';
+import type { Random } from '../random.js';
+import { during, Violation } from '../violation.js';
+import { LEAP_SECONDS } from '../workload/dice.js';
+import type { JournalEntry } from '../workload/journal.js';
+import type { Plan } from '../workload/plan.js';
+import { Workload } from '../workload/workload.js';
+import { type CrashPoint, recordCrashPoints } from './crash-point.js';
+import { checkRemovals } from './synced-files.js';
+
+/** Longer than the engine's longest pause between two tries of a background job. */
+const QUIET_MS: number = 31_000;
+
+export interface LifePlan {
+  plan: Plan;
+  baseline: Baseline;
+  /** The store does not exist yet, so a crash while it is opened is this life's to check. */
+  isFirst: boolean;
+  calls: number;
+  fault: FaultPlan | undefined;
+}
+
+export interface Life {
+  history: History;
+  points: CrashPoint[];
+}
+
+export function live(machine: Machine, life: LifePlan, random: Random): Promise<Life> {
+  const { plan, baseline, isFirst, calls, fault } = life;
+  const { disk, clock } = machine;
+  const journal: JournalEntry[] = [];
+  const record = (): (() => CrashPoint[]) => recordCrashPoints(machine, () => journal.length);
+  const note = (entry: JournalEntry): void => {
+    if (entry.type === 'end' && entry.failure !== undefined) checkHasCause(machine, entry.failure);
+    journal.push(entry);
+  };
+
+  return machine.run(async () => {
+    const early = isFirst ? record() : undefined;
+    const bucket = await machine.open(plan.options);
+    const stopRecording = early ?? record();
+    const workload = new Workload(bucket, plan, random.fork(), { clock, note });
+    if (fault !== undefined) injectFault(disk, fault);
+
+    const callsBeforeLeap = random.integer(0, calls);
+    await workload.run(callsBeforeLeap);
+    if (random.chance(0.5)) {
+      clock.jump(LEAP_SECONDS * 1000);
+      await sleep(clock, random.pick([0, QUIET_MS]));
+    }
+    await workload.run(calls - callsBeforeLeap);
+
+    // Otherwise the bucket is closed in the middle of whatever it is doing, fault and all.
+    if (random.chance(0.6)) {
+      disk.heal();
+      await during('once the disk had healed', async () => {
+        await checkWritesResume(machine, bucket, workload);
+        if (disk.revertsAfterFailedSync && disk.hasFailedSync) return;
+        const crash = { kind: 'kill', at: journal.length } as const;
+        checkPrefix(
+          buildHistory(baseline, journal),
+          crash,
+          await readContents(bucket),
+          clock.now(),
+        );
+      });
+    }
+    await workload.call('close');
+    await machine.checkAtRest();
+    const points = stopRecording();
+    checkRemovals(points);
+    return { history: buildHistory(baseline, journal), points };
+  });
+}
+
+/** Each error that ends a call must be explained by what the disk has done. */
+function checkHasCause({ disk }: Machine, code: string): void {
+  if (code === 'CORRUPTION') {
+    if (disk.revertsAfterFailedSync && disk.hasFailedSync) return;
+    throw new Violation('corruption', 'a call reported damage on a disk that has none');
+  }
+  if (code === 'SYNC_FAILED' ? disk.hasFailedSync : disk.failures.length > 0) return;
+  throw new Violation('liveness', `a call failed with ${code}, for no fault of the disk's`);
+}
+
+async function checkWritesResume(
+  { disk, clock }: Machine,
+  bucket: Bucket,
+  workload: Workload,
+): Promise<void> {
+  if (disk.failures.length > 0) await sleep(clock, QUIET_MS);
+  const { failure } = await workload.call('upsert', DurabilityLevel.PersistToMajority);
+  const { state, error } = bucket.stats().health;
+  const hasStopped = state === 'failed' && disk.hasFailedSync;
+  if (hasStopped && failure === undefined) {
+    throw new Violation(
+      'durability',
+      'a write was taken after a failed sync had stopped the store',
+    );
+  }
+  if (!hasStopped && (failure !== undefined || state === 'failed')) {
+    throw new Violation('liveness', `writes still fail with ${failure ?? error}`, error);
+  }
+}
