@@ -37,6 +37,8 @@ export interface LogChain {
 export interface LoadedLog extends StoreFile {
   bytes: Buffer;
   salt: number;
+  /** The manifest gives its length, and it is all there. */
+  hasListedLength: boolean;
 }
 
 export interface Frame {
@@ -87,7 +89,8 @@ export class LogReader {
         const error = new CorruptionError(file.path, 0, 'bad file header');
         onDamage({ extent: 'harmless', error });
       }
-      logs.push({ ...file, bytes: bytes ?? Buffer.alloc(0), salt: saltOf(file) });
+      const hasListedLength = length > 0 && bytes?.length === length;
+      logs.push({ ...file, bytes: bytes ?? Buffer.alloc(0), salt: saltOf(file), hasListedLength });
     }
     return new LogReader(logs, chain, onDamage);
   }
@@ -103,10 +106,13 @@ export class LogReader {
     for (const [index, log] of this.logs.entries()) {
       const later = this.logs.slice(index + 1);
       // Where the next generation takes over. What follows here is the rest of a failed write.
-      const handover = later
-        .map(({ bytes, salt }) => decodeFrameHeader(bytes, FILE_HEADER_BYTES, salt)?.firstCommit)
-        .find((commit) => commit !== undefined);
-      const mayEndHere = handover === undefined && later.some(hasFrames);
+      const successor = later.find((each) => firstCommitOf(each) !== undefined);
+      const handover = successor && firstCommitOf(successor);
+      // Records that are wanting at the end of this file may belong to a damaged one in between.
+      const between = later.slice(0, successor && later.indexOf(successor));
+      const mayEndHere =
+        (log.hasListedLength && later.length > 0) ||
+        between.some(({ bytes }) => bytes.length !== FILE_HEADER_BYTES);
 
       let at = FILE_HEADER_BYTES;
       while (this.nextCommit !== handover && !(mayEndHere && at >= log.bytes.length)) {
@@ -186,8 +192,8 @@ export class LogReader {
   }
 }
 
-function hasFrames({ bytes }: LoadedLog): boolean {
-  return bytes.length > FILE_HEADER_BYTES;
+function firstCommitOf({ bytes, salt }: LoadedLog): number | undefined {
+  return decodeFrameHeader(bytes, FILE_HEADER_BYTES, salt)?.firstCommit;
 }
 
 /** Visits each record of a frame with its offset in the file, as the directory lists it. */
