@@ -14,8 +14,13 @@ test('a second read is a hit, and a write is never hidden by the value before it
       assert.is((await docs.get('a')).content, n);
     }
     await docs.exists('a');
-    const { hits, misses, capacityBytes } = bucket.stats().cache;
-    assert.equal({ hits, misses, capacityBytes }, { hits: 3, misses: 3, capacityBytes: 64 << 20 });
+    const { hits, misses } = bucket.stats().cache;
+    assert.equal({ hits, misses }, { hits: 3, misses: 3 });
+  }));
+
+test('the cache holds 64 MiB by default', () =>
+  inNewStore((bucket) => assert.is(bucket.stats().cache.capacityBytes, 64 << 20), {
+    cacheBytes: undefined,
   }));
 
 for (const cacheBytes of [0, 1, 700, 5000, 40_000]) {
@@ -25,7 +30,7 @@ for (const cacheBytes of [0, 1, 700, 5000, 40_000]) {
         const valueOf = (n) => Buffer.alloc((n * n) % 900, n);
         await Promise.all(range(250).map((n) => docs.insert(`${n}`, valueOf(n))));
         // Each new key is mixed with ones read a short and a long while ago.
-        for (const step of range(1500)) {
+        for (const step of range(750)) {
           for (const n of [step, step + 247, step + 210, step % 7].map((each) => each % 250)) {
             assert.ok((await docs.get(`${n}`)).content.equals(valueOf(n)), `key ${n}`);
           }

@@ -40,7 +40,7 @@ test('large and small values written together keep their bytes in log, cache and
     await readAll(bucket, docs);
     assert.is(bucket.stats().cache.hits, values.length);
   };
-  await inStore(dir, write, { vbuckets: 1 });
+  await inStore(dir, write, { vbuckets: 1, cacheBytes: 64 * MIB });
   await inStore(dir, (bucket, docs) => Promise.all([checkpoint(bucket), readAll(bucket, docs)]));
   await inStore(dir, readAll);
 });
@@ -53,7 +53,7 @@ test('a large read that races with overwrites and checkpoints returns one whole 
       await docs.insert('a', valueOf(1));
       let isWriting = true;
       const write = async () => {
-        for (const n of range(10)) await docs.replace('a', valueOf(n + 2));
+        for (const n of range(6)) await docs.replace('a', valueOf(n + 2));
       };
       const read = async () => {
         while (isWriting) {

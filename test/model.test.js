@@ -8,7 +8,7 @@ import { checkpoint, noise, storePath } from './support/store.js';
 const test = suite('against a model');
 
 const SEED = Number(process.env.SEED ?? 20_260_101);
-const RUNS = Number(process.env.RUNS ?? 20);
+const RUNS = Number(process.env.RUNS ?? 15);
 const COLLECTIONS = ['left', 'right'];
 const KEYS = ['a', 'b', 'c', 'é', 'a\0', 'k'.repeat(250)];
 

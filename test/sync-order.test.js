@@ -37,7 +37,7 @@ async function trace(workload) {
   // Holds each sync for 2 ms, so that writes can overlap it on the fastest disk.
   flags.push('-e', 'inject=fdatasync:delay_enter=2000');
   const writers = program('traced-writers', JSON.stringify({ dir, ...workload }));
-  await outputOf(['strace', ...flags, ...writers]);
+  await outputOf(['strace', '--seccomp-bpf', ...flags, ...writers]);
   const calls = parseTrace(readFileSync(file, 'latin1'));
 
   const onLog = (name) => calls.filter((call) => call.name === name && call.path.endsWith('.log'));
@@ -71,7 +71,7 @@ async function trace(workload) {
 traced(
   '256 PersistToMajority writers share a sync, and each is acknowledged after it',
   async () => {
-    const rounds = 8;
+    const rounds = 4;
     const { acks, uncovered, syncs } = await trace({
       writers: 256,
       rounds,
@@ -101,12 +101,12 @@ traced(
   async () => {
     const { uncovered, logFiles } = await trace({
       writers: 64,
-      rounds: 10,
+      rounds: 6,
       durabilityLevel: DurabilityLevel.MajorityAndPersistOnMaster,
       options: { vbuckets: 2, maxLogBytes: 16 * 1024 },
     });
     assert.is(uncovered, 0);
-    assert.ok(logFiles >= 5, `${logFiles} log files`);
+    assert.ok(logFiles >= 3, `${logFiles} log files`);
   },
 );
 

@@ -25,7 +25,8 @@ export function storePath() {
 
 /** Opens the store at `dir`, runs `work(bucket, defaultCollection)`, and closes it. */
 export async function inStore(dir, work, options) {
-  const bucket = await open(dir, options);
+  // Allocating the default cache for each of hundreds of stores would keep the collector busy.
+  const bucket = await open(dir, { cacheBytes: 1024 * 1024, ...options });
   try {
     return await work(bucket, bucket.defaultCollection());
   } finally {
