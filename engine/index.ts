@@ -2,6 +2,7 @@
 export * from '../format/errors.js';
 export { Datatype } from '../format/record.js';
 export * from '../format/storage-errors.js';
+export * from '../format/subdoc-errors.js';
 export type { Cas, CasInput } from './api/arguments.js';
 export { Batch } from './api/batch.js';
 export { BinaryCollection } from './api/binary-collection.js';
@@ -24,6 +25,24 @@ export type {
   UpdateResult,
 } from './api/results.js';
 export { Scope } from './api/scope.js';
+export { CouchbaseList } from './api/structures/list.js';
+export { CouchbaseMap } from './api/structures/map.js';
+export { CouchbaseQueue, type PopOptions } from './api/structures/queue.js';
+export { CouchbaseSet } from './api/structures/set.js';
+export type { StructureOptions } from './api/structures/structure-document.js';
+export type {
+  LookupInOptions,
+  LookupInResult,
+  LookupInResultEntry,
+} from './api/subdoc/lookup-in.js';
+export { LookupInMacro, MutateInMacro } from './api/subdoc/macros.js';
+export {
+  type MutateInOptions,
+  type MutateInResult,
+  type MutateInResultEntry,
+  StoreSemantics,
+} from './api/subdoc/mutate-in.js';
+export { LookupInSpec, MutateInSpec } from './api/subdoc/specs.js';
 export {
   DefaultTranscoder,
   RawBinaryTranscoder,

@@ -29,6 +29,14 @@ import type {
   MutationResult,
   UpdateResult,
 } from './results.js';
+import { CouchbaseList } from './structures/list.js';
+import { CouchbaseMap } from './structures/map.js';
+import { CouchbaseQueue } from './structures/queue.js';
+import { CouchbaseSet } from './structures/set.js';
+import { lookupIn, type LookupInOptions, type LookupInResult } from './subdoc/lookup-in.js';
+import { mutateIn, type MutateInOptions, type MutateInResult } from './subdoc/mutate-in.js';
+import { getProjected, type Projected, type Projecting } from './subdoc/projection.js';
+import type { LookupInSpec, MutateInSpec } from './subdoc/specs.js';
 import { decodeBody, encodeValue } from './values.js';
 
 /** @internal Gives undefined for anything but a collection. */
@@ -49,13 +57,27 @@ export class Collection<Content = AnyContent> {
     this.#access = new DocumentAccess(context, new CollectionName(scope, name));
   }
 
+  get(
+    key: string,
+    options: GetOptions & Projecting & { throwIfMissing?: true },
+  ): Promise<GetResult<Projected<Content>>>;
+  get(
+    key: string,
+    options: GetOptions & Projecting,
+  ): Promise<GetResult<Projected<Content>> | undefined>;
   get(key: string, options?: GetOptions & { throwIfMissing?: true }): Promise<GetResult<Content>>;
   get(key: string, options: GetOptions): Promise<GetResult<Content> | undefined>;
-  async get(key: string, options?: GetOptions): Promise<GetResult<Content> | undefined> {
+  async get(
+    key: string,
+    options?: GetOptions & Partial<Projecting>,
+  ): Promise<GetResult | undefined> {
     const given = checkOptions(options);
-    const { transcoder } = given;
+    const { transcoder, project } = given;
     const withExpiry = checkBoolean('withExpiry', given.withExpiry, false);
     const throwIfMissing = checkBoolean('throwIfMissing', given.throwIfMissing, true);
+    if (project !== undefined) {
+      return getProjected(this.#access, key, project, { withExpiry, throwIfMissing });
+    }
     const { context, collection } = this.#access;
     const { store } = context;
     return store.read(collection, key, (vbucket, entry) => {
@@ -152,6 +174,40 @@ export class Collection<Content = AnyContent> {
 
   async unlock(key: string, cas: CasInput, options?: UnlockOptions): Promise<void> {
     return unlock(this.#access, key, cas, checkOptions(options));
+  }
+
+  /** Reads up to 16 paths of one revision. A path that fails has its error in its own entry. */
+  async lookupIn(
+    key: string,
+    specs: readonly LookupInSpec[],
+    options?: LookupInOptions,
+  ): Promise<LookupInResult> {
+    return lookupIn(this.#access, key, specs, checkOptions(options));
+  }
+
+  /** Makes up to 16 changes in order, as one mutation. If one fails, nothing is written. */
+  async mutateIn(
+    key: string,
+    specs: readonly MutateInSpec[],
+    options?: MutateInOptions,
+  ): Promise<MutateInResult> {
+    return mutateIn(this.#access, key, specs, checkOptions(options));
+  }
+
+  list<Item = AnyContent>(key: string): CouchbaseList<Item> {
+    return new CouchbaseList(this.#access, key);
+  }
+
+  map<Value = AnyContent>(key: string): CouchbaseMap<Value> {
+    return new CouchbaseMap(this.#access, key);
+  }
+
+  set<Item = AnyContent>(key: string): CouchbaseSet<Item> {
+    return new CouchbaseSet(this.#access, key);
+  }
+
+  queue<Item = AnyContent>(key: string): CouchbaseQueue<Item> {
+    return new CouchbaseQueue(this.#access, key);
   }
 
   binary(): BinaryCollection {

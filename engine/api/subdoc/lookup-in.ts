@@ -1,0 +1,55 @@
+import { CouchbaseError } from '../../../format/errors.js';
+import type { DocumentView } from '../../store/document-view.js';
+import { notFound } from '../../store/key-claim.js';
+import { type Lookup, lookUp, planLookups } from '../../subdoc/lookup.js';
+import { type Cas, checkBoolean } from '../arguments.js';
+import type { DocumentAccess } from '../document-access.js';
+import type { CallOptions } from '../options.js';
+import type { AnyContent } from '../results.js';
+import { LookupInSpec, plainSpecs } from './specs.js';
+
+export interface LookupInOptions extends CallOptions {
+  /** If the document was removed or has expired, read its tombstone's system and virtual xattrs. */
+  accessDeleted?: boolean;
+}
+
+export interface LookupInResultEntry {
+  /** Null if the spec succeeded. */
+  error: CouchbaseError | null;
+  value?: AnyContent;
+}
+
+export interface LookupInResult {
+  /** One entry for each spec, in their order. */
+  content: LookupInResultEntry[];
+  cas: Cas;
+}
+
+export function lookupIn(
+  access: DocumentAccess,
+  key: string,
+  specs: readonly LookupInSpec[],
+  options: LookupInOptions,
+): Promise<LookupInResult> {
+  const lookups = planLookups(plainSpecs(specs, LookupInSpec));
+  const accessDeleted = checkBoolean('accessDeleted', options.accessDeleted, false);
+  return access.view(key, { accessDeleted }, (document) => {
+    if (document === undefined) throw notFound(key);
+    const now = access.context.store.state.nowSeconds();
+    return { content: lookups.map((lookup) => entryOf(document, lookup, now)), cas: document.cas };
+  });
+}
+
+/** As the SDK reads a body through a path: by its bytes, whatever its flags. */
+export function wholeBody({ body, isJson }: DocumentView): unknown {
+  return isJson ? JSON.parse(body.toString()) : Buffer.from(body);
+}
+
+function entryOf(document: DocumentView, lookup: Lookup, now: number): LookupInResultEntry {
+  const outcome = lookUp(document, lookup, now);
+  if (outcome instanceof CouchbaseError) {
+    return { error: outcome, value: lookup.op === 'exists' ? false : undefined };
+  }
+  if (outcome === document.body) return { error: null, value: wholeBody(document) };
+  return { error: null, value: Buffer.isBuffer(outcome) ? JSON.parse(`${outcome}`) : outcome };
+}

@@ -1,0 +1,82 @@
+import { InvalidArgumentError } from '../../../format/errors.js';
+import { notFound } from '../../store/key-claim.js';
+import { type Counts, mutate } from '../../subdoc/mutation.js';
+import { planMutation, type Requirement } from '../../subdoc/mutation-plan.js';
+import { checkBoolean, checkCas, invalid } from '../arguments.js';
+import type { DocumentAccess } from '../document-access.js';
+import type { UpsertOptions } from '../options.js';
+import type { AnyContent, MutationResult } from '../results.js';
+import { MutateInSpec, plainSpecs } from './specs.js';
+
+/** What `mutateIn` does about the document itself. The last two imply `createPath`. */
+export enum StoreSemantics {
+  /** It must exist. */
+  Replace = 0,
+  /** It is created if it does not exist. */
+  Upsert = 1,
+  /** It is created, and must not exist. */
+  Insert = 2,
+}
+
+export interface MutateInOptions extends Omit<UpsertOptions, 'transcoder'> {
+  storeSemantics?: StoreSemantics;
+  /** @deprecated Use `StoreSemantics.Upsert`. */
+  upsertDocument?: boolean;
+}
+
+export interface MutateInResultEntry {
+  /** A counter's new value, rounded beyond 2^53. Undefined for other specs. */
+  value: AnyContent;
+  exactValue?: bigint;
+}
+
+export interface MutateInResult extends MutationResult {
+  /** One entry for each spec, in their order. */
+  content: MutateInResultEntry[];
+}
+
+const REQUIREMENTS: ReadonlyMap<StoreSemantics, Requirement> = new Map([
+  [StoreSemantics.Replace, 'present'],
+  [StoreSemantics.Upsert, 'either'],
+  [StoreSemantics.Insert, 'absent'],
+]);
+
+export async function mutateIn(
+  access: DocumentAccess,
+  key: string,
+  specs: readonly MutateInSpec[],
+  options: MutateInOptions,
+): Promise<MutateInResult> {
+  const requires = requirementOf(options);
+  const plain = plainSpecs(specs, MutateInSpec);
+  const plan = planMutation(plain, requires);
+  const expiry = access.expiryOf(options.expiry);
+  const preserveExpiry = checkBoolean('preserveExpiry', options.preserveExpiry, false);
+  let counts!: Counts;
+  const result = await access.edit(key, requires, options, (current, stamp) => {
+    if (current === undefined && plan.removesDocument) throw notFound(key);
+    const mutated = mutate(current, plan, stamp);
+    counts = mutated.counts;
+    return { value: mutated.value, xattrs: mutated.xattrs, expiry, preserveExpiry };
+  });
+  return { ...result, content: plain.map((_, index) => entryOf(counts.get(index))) };
+}
+
+function requirementOf({ storeSemantics, upsertDocument, cas }: MutateInOptions): Requirement {
+  const upserts = checkBoolean('upsertDocument', upsertDocument, false);
+  const semantics = storeSemantics ?? (upserts ? StoreSemantics.Upsert : StoreSemantics.Replace);
+  const requires = REQUIREMENTS.get(semantics);
+  if (requires === undefined) {
+    throw invalid('storeSemantics', 'StoreSemantics.Replace, Upsert or Insert', semantics);
+  }
+  if (requires !== 'present' && checkCas(cas) !== undefined) {
+    throw new InvalidArgumentError(
+      `cas names a document that exists, so it cannot go with StoreSemantics.${StoreSemantics[semantics]}`,
+    );
+  }
+  return requires;
+}
+
+function entryOf(count: bigint | undefined): MutateInResultEntry {
+  return count === undefined ? { value: undefined } : { value: Number(count), exactValue: count };
+}

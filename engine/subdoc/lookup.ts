@@ -1,0 +1,57 @@
+/** Several reads of one revision, each of which succeeds or fails by itself. */
+import type { CouchbaseError } from '../../format/errors.js';
+import type { DocumentView } from '../store/document-view.js';
+import { countItems, locate, locateExisting, valueAt } from './locate.js';
+import { VIRTUAL_XATTRS } from './metadata.js';
+import type { Path } from './path.js';
+import {
+  type Address,
+  addressOf,
+  checkSpecCount,
+  jsonOf,
+  outcomeOf,
+  pathOf,
+  type Spec,
+} from './spec.js';
+import { wrapXattr } from './xattrs.js';
+
+export interface LookupSpec extends Spec {
+  op: 'get' | 'exists' | 'count';
+}
+
+export interface Lookup extends Address {
+  op: LookupSpec['op'];
+}
+
+/**
+ * `get` gives JSON text, or for the empty path the body, whatever it holds. The bytes last as long
+ * as the document's. `exists` gives a boolean, and `count` a number.
+ */
+export type LookupOutcome = Buffer | boolean | number | CouchbaseError;
+
+/** Throws InvalidArgumentError for what refuses the whole call. */
+export function planLookups(specs: readonly LookupSpec[]): Lookup[] {
+  checkSpecCount(specs.length);
+  return specs.map((spec) => {
+    const { path, xattrKey } = addressOf(spec, spec.op !== 'exists');
+    return { op: spec.op, path, xattrKey };
+  });
+}
+
+export function lookUp(document: DocumentView, lookup: Lookup, nowSeconds: number): LookupOutcome {
+  return outcomeOf(() => {
+    const { op, xattrKey } = lookup;
+    const path = pathOf(lookup);
+    if (op === 'get' && path.steps.length === 0) return document.body;
+    const text =
+      xattrKey === undefined ? jsonOf(document) : xattrText(document, xattrKey, path, nowSeconds);
+    if (op === 'exists') return locate(text, path).isFound;
+    return op === 'count' ? countItems(text, path) : valueAt(text, locateExisting(text, path));
+  });
+}
+
+function xattrText(document: DocumentView, key: string, path: Path, nowSeconds: number): Buffer {
+  const virtual = VIRTUAL_XATTRS.get(key);
+  if (virtual === undefined) return wrapXattr(key, document.xattrs.get(key));
+  return Buffer.from(JSON.stringify({ [key]: virtual(document, path.steps[1], nowSeconds) }));
+}
