@@ -20,7 +20,7 @@ export class BadInputError extends CouchbaseError {
 export class FileError extends CouchbaseError {
   override readonly code: string = 'FILE';
 
-  constructor(action: 'read' | 'write', file: string, cause: unknown) {
+  constructor(action: 'read' | 'write' | 'copy', file: string, cause: unknown) {
     const { errno } = cause as NodeJS.ErrnoException;
     const reason = errno === undefined ? undefined : getSystemErrorMap().get(errno)?.[1];
     super(`cannot ${action} ${file}: ${reason ?? messageOf(cause)}`, { cause });

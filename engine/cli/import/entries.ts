@@ -28,7 +28,7 @@ export function entryOf(record: SourceRecord, { key, collection }: EntryOptions)
 }
 
 /** The store checks this too, but by the time it answers, later records have been written. */
-export function checkDocument(document: RawDocument): void {
+function checkDocument(document: RawDocument): void {
   checkKey(document.key);
   if (document.body.length > BODY_BYTES_MAX) {
     throw new ValueTooLargeError(`the document is larger than ${formatBytes(BODY_BYTES_MAX)}`);

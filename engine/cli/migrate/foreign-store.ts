@@ -1,0 +1,61 @@
+/** Another kind of store, seen as the bytes of its keys and values. */
+import { closeSync, openSync, statSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { unless } from '../../../wal/disk.js';
+import { BadInputError } from '../errors.js';
+import type { MigrationOptions } from './migration.js';
+
+/** The main database, a sublevel or a named database. */
+export interface Database {
+  /** Empty for the main one. A nested sublevel is `outer!inner`. */
+  readonly name: string;
+  /** What stands before each of its keys in the store as a whole. */
+  readonly keyPrefix: string;
+  /** LMDB only: a key and a value as `lmdb` decodes them by default. Both throw if it cannot. */
+  readonly decodeKey?: (key: Buffer) => unknown;
+  readonly unpack?: (value: Buffer) => unknown;
+}
+
+export interface Pair {
+  readonly database: Database;
+  readonly key: Buffer;
+  readonly value: Buffer;
+}
+
+export interface ForeignStore {
+  /** Every pair of the chosen databases, the same at each call. */
+  pairs(): AsyncIterable<Pair> | Iterable<Pair>;
+}
+
+interface FileLocks {
+  tryLock(fd: number, offset: number, length: number, options: { shared: boolean }): boolean;
+}
+
+export function isChosen(name: string, { database }: MigrationOptions): boolean {
+  return database === undefined || database.includes(name);
+}
+
+/**
+ * Refuses a store whose owner holds a lock that conflicts with one on the file's first byte. An
+ * exclusive lock needs a writable descriptor, but nothing is written.
+ */
+export function checkNotInUse(lockFile: string, lock: 'shared' | 'exclusive'): void {
+  const shared = lock === 'shared';
+  const fd = unless(['ENOENT', 'EACCES', 'EROFS'], () => openSync(lockFile, shared ? 'r' : 'r+'));
+  if (fd === undefined) return;
+  const locks = createRequire(import.meta.url)('fs-native-extensions') as FileLocks;
+  const isFree = locks.tryLock(fd, 0, 1, { shared });
+  closeSync(fd);
+  if (!isFree) throw new BadInputError('another process has this store open; stop it first');
+}
+
+/** Returns a check that none of the paths has been written to since this call. */
+export function watchForChanges(paths: readonly string[]): () => void {
+  const stamp = (): string =>
+    paths.map((path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs).join();
+  const before = stamp();
+  return () => {
+    if (stamp() === before) return;
+    throw new BadInputError('the store changed while it was read; stop the program that uses it');
+  };
+}
