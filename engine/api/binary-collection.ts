@@ -80,7 +80,8 @@ export class BinaryCollection {
       const value = { body: `${count}`, flags: current?.flags ?? 0, isJson: true };
       return { value, expiry, preserveExpiry: true };
     });
-    return { ...result, value: Number(count), exactValue: count };
+    const counted = { ...result, value: Number(count), exactValue: count };
+    return Object.defineProperty(counted, 'exactValue', { enumerable: false });
   }
 
   async #join(

@@ -92,6 +92,7 @@ export async function update<Content>(
   const { store } = context;
   store.checkOpen();
   const transcoder = checkTranscoder(options.transcoder, 'decode');
+  checkTranscoder(transcoder, 'encode');
   const waitIfBusy = options.waitIfBusy ?? true;
   const expiry = access.expiryOf(options.expiry);
   const preserveExpiry = checkBoolean(

@@ -37,6 +37,7 @@ export interface MutationResult extends RevisionInfo {
 export interface CounterResult extends MutationResult {
   /** Rounded above 2^53. */
   value: number;
+  /** Not enumerable, since `JSON.stringify` throws on a bigint. */
   exactValue: bigint;
 }
 

@@ -84,8 +84,11 @@ export class BatchWrite extends Task<Revision[]> {
     return this.#revisions;
   }
 
+  /** A release runs the next batch, which may fail in turn, so a line of them must not nest. */
   override abandon(): void {
-    for (const { claim } of this.#steps) if (claim !== undefined) releaseHold(this.#parts, claim);
+    queueMicrotask(() => {
+      for (const { claim } of this.#steps) if (claim !== undefined) releaseHold(this.#parts, claim);
+    });
   }
 
   #draftAll(nowMs: number): Draft[] {

@@ -1,9 +1,17 @@
 /** A read, a user's function and a write, with the key held from the first to the last. */
 import { UnambiguousTimeoutError } from '../../format/errors.js';
 import { type DocumentView, keep, viewOf } from './document-view.js';
-import { DocumentWrite } from './document-write.js';
+import { DocumentWrite, type Mutation } from './document-write.js';
 import { KeyCall } from './key-call.js';
-import { claimKey, holdKey, releaseHold, type Target } from './key-claim.js';
+import {
+  type Claim,
+  claimKey,
+  holdKey,
+  needsDocument,
+  notFound,
+  releaseHold,
+  type Target,
+} from './key-claim.js';
 import type { Change } from './staging.js';
 import type { StoreParts } from './store-parts.js';
 import type { Revision, WriteControls } from './task.js';
@@ -39,12 +47,27 @@ export async function updateDocument(
       });
       update(current).then(resolve, reject);
     });
-    const mutation = { ...target, ...change };
-    return await scheduler.submit(
-      new DocumentWrite(parts, mutation, controls, (record) => record, claim),
-    );
+    return await scheduler.submit(new HeldWrite(parts, { ...target, ...change }, controls, claim));
   } finally {
     cancelLapse?.();
     releaseHold(parts, claim);
+  }
+}
+
+/** Holding a key does not stop its document from expiring, and readers may have seen it gone. */
+class HeldWrite extends DocumentWrite<Revision> {
+  readonly #checkStillThere: () => void;
+
+  constructor(parts: StoreParts, mutation: Mutation, controls: WriteControls, claim: Claim) {
+    super(parts, mutation, controls, (record) => record, claim);
+    this.#checkStillThere = () => {
+      const isGone = needsDocument(mutation) && !parts.shows(claim.vbucket, claim.entry);
+      if (isGone) throw notFound(mutation.key);
+    };
+  }
+
+  override attempt(nowMs: number): void {
+    this.#checkStillThere();
+    super.attempt(nowMs);
   }
 }
