@@ -1,0 +1,357 @@
+// One trial: damage a copy of a store, then hold verify, salvage and the engine to what the damaged
+// bytes allow. What they allow is worked out here, from the undamaged files and the list of writes.
+import assert from 'node:assert/strict';
+import { existsSync, readFileSync, rmSync, statSync, truncateSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
+import {
+  CollectionNotFoundError,
+  CorruptionError,
+  DocumentNotFoundError,
+  open,
+  ScopeNotFoundError,
+} from 'settledb';
+import { FILE_HEADER_BYTES } from '../../dist/format/file-header.js';
+import { FRAME_HEADER_BYTES } from '../../dist/format/log-frame.js';
+import { NO_VBUCKET } from '../../dist/format/record.js';
+import {
+  copyOf,
+  editFile,
+  EXISTING,
+  filesIn,
+  flipByte,
+  salvage,
+  verify,
+  withinDeadline,
+} from './damage.js';
+import { collectionAt, damageSubjects, RAW } from './damage-subjects.js';
+import { seeded } from './seeded.js';
+import { checkpoint, folderContents, inStore, range } from './store.js';
+
+const SECTOR_BYTES = 512;
+const ABSENT = [DocumentNotFoundError, CollectionNotFoundError, ScopeNotFoundError];
+const KINDS = {
+  log: /\.log$/,
+  segment: /\.seg$/,
+  index: /\.idx$/,
+  manifest: /^manifest/,
+  lock: /lock$/,
+};
+const KIND_ODDS = { log: 8, segment: 7, index: 4, manifest: 2, lock: 1 };
+
+/** Headers are a small part of a file, so they get extra attention. */
+const offsetIn = (size, random) => random.below(random.below(8) === 0 ? Math.min(size, 80) : size);
+const sectorIn = (size, random) => SECTOR_BYTES * random.below(Math.ceil(size / SECTOR_BYTES));
+
+const HARMS = {
+  flip: (path, size, random) => flipByte(path, offsetIn(size, random), 1 + random.below(255)),
+  cut: (path, size, random) => truncateSync(path, offsetIn(size, random)),
+  missing: (path) => rmSync(path),
+  zeroed(path, size, random) {
+    const at = sectorIn(size, random);
+    editFile(path, (bytes) => bytes.subarray(at, at + SECTOR_BYTES).fill(0));
+  },
+  misplaced(path, size, random) {
+    const [from, to] = [sectorIn(size, random), sectorIn(size, random)];
+    editFile(path, (bytes) => bytes.copy(bytes, to, from, from + SECTOR_BYTES));
+  },
+};
+
+export const PLANS = {
+  single: { harms: ['flip', 'flip', 'flip', 'cut', 'cut', 'missing'], count: 1 },
+  sector: { harms: ['zeroed', 'misplaced'], count: 1 },
+  several: { harms: ['flip', 'flip', 'flip', ...Object.keys(HARMS)], count: 4 },
+};
+
+/** Runs `count` trials of a plan, and counts their outcomes by file and harm. */
+export async function runTrials(plan, count, firstSeed = 0) {
+  const outcomes = {};
+  const seeds = range(count)
+    .map((at) => firstSeed + at)
+    .values();
+  const work = async () => {
+    for (const seed of seeds) {
+      const { label, outcome } = await runTrial(plan, seed);
+      outcomes[label] ??= {};
+      outcomes[label][outcome] = (outcomes[label][outcome] ?? 0) + 1;
+    }
+  };
+  // Most of a trial's time is spent waiting for syncs.
+  await Promise.all(range(4).map(work));
+  return Object.fromEntries(Object.entries(outcomes).sort());
+}
+
+export async function runTrial(plan, seed) {
+  const subjects = await damageSubjects();
+  const subject = subjects[seed % subjects.length];
+  const dir = copyOf(subject.dir);
+  const harmed = harm(dir, PLANS[plan], seeded(seed));
+  try {
+    const outcome = await withinDeadline(judge(new Trial(subject, dir, harmed)));
+    return { label: harmed.length === 1 ? `${harmed[0].kind} ${harmed[0].how}` : plan, outcome };
+  } catch (error) {
+    const what = harmed.map(({ how, name }) => `${name} ${how}`).join(', ');
+    const message = `runTrial('${plan}', ${seed}), ${subject.name}, ${what}: ${error.stack}`;
+    throw new Error(message, { cause: error });
+  } finally {
+    rmSync(dirname(dir), { recursive: true, force: true });
+  }
+}
+
+/** It spares one manifest, without which collections lose their names. Other tests cover that. */
+function harm(dir, { harms, count }, random) {
+  const kinds = Object.entries(KIND_ODDS).flatMap(([kind, odds]) => Array(odds).fill(kind));
+  const spared = random.pick(['manifest-a', 'manifest-b']);
+  const harmed = [];
+  while (harmed.length < count) {
+    const kind = random.pick(kinds);
+    const how = random.pick(harms);
+    const name = random.pick(
+      filesIn(dir).filter((each) => KINDS[kind].test(each) && each !== spared),
+    );
+    const size = name && statSync(join(dir, name)).size;
+    if (name === undefined || (size === 0 && how !== 'missing')) continue;
+    const before = readFileSync(join(dir, name));
+    HARMS[how](join(dir, name), size, random);
+    if (!before.equals(bytesOf(dir, name)) || how === 'missing') harmed.push({ kind, how, name });
+  }
+  return harmed;
+}
+
+function bytesOf(dir, name) {
+  return existsSync(join(dir, name)) ? readFileSync(join(dir, name)) : Buffer.alloc(0);
+}
+
+class Trial {
+  constructor(subject, dir, harmed) {
+    Object.assign(this, { subject, dir, harmed, isSingle: harmed.length === 1 });
+    this.files = new Map(
+      harmed.map(({ name }) => [name, [bytesOf(subject.dir, name), bytesOf(dir, name)]]),
+    );
+    // A bad frame that nothing claims was synced is where a crash may have struck.
+    const { frames, manifest, logs } = subject;
+    const claims = frames
+      .filter(
+        ({ name, offset }) => !this.isTouched({ name, offset, end: offset + FRAME_HEADER_BYTES }),
+      )
+      .map(({ durableCommit }) => durableCommit);
+    const claimed = Math.max(manifest.durableCommit, ...claims);
+    this.tear = frames.find((frame) => frame.firstCommit > claimed && this.isTouched(frame));
+    this.state = subject.stateAt((this.tear?.firstCommit ?? Infinity) - 1);
+    this.hasEmptiedLog = logs
+      .slice(logs.indexOf(this.tear?.name))
+      .some((name) => bytesOf(dir, name).length < FILE_HEADER_BYTES);
+    this.hasTornBytes = !!this.tear && bytesOf(dir, this.tear.name).length > this.tear.offset;
+    this.ids = [...new Set(subject.writes.map(({ id }) => id))];
+  }
+
+  isTouched({ name, offset, end }) {
+    const [before, after] = this.files.get(name) ?? [];
+    return (
+      before !== undefined && !before.subarray(offset, end).equals(after.subarray(offset, end))
+    );
+  }
+
+  isNameless(record) {
+    return this.isTouched({ ...record, end: record.valueAt });
+  }
+
+  isKept({ commit, firstCommit = commit }) {
+    return this.tear === undefined || firstCommit < this.tear.firstCommit;
+  }
+
+  /** The harmed files whose damage no crash could explain. */
+  get damagedFiles() {
+    const { logs, frames, records } = this.subject;
+    const relied = [...frames, ...records].filter((each) => this.isKept(each));
+    const heads = [...logs, ...records.map(({ name }) => name)].map((name) => ({
+      name,
+      offset: 0,
+      end: FILE_HEADER_BYTES,
+    }));
+    const names = [...relied, ...heads]
+      .filter((each) => this.isTouched(each))
+      .map(({ name }) => name);
+    const manifests = this.harmed.filter(({ kind }) => kind === 'manifest').map(({ name }) => name);
+    return [...new Set([...names, ...manifests])].map((name) => join(this.dir, name)).sort();
+  }
+}
+
+async function judge(trial) {
+  const before = folderContents(trial.dir);
+  const verified = await verify(trial.dir);
+  const salvaged = await salvage(trial.dir);
+  rmSync(dirname(salvaged.target), { recursive: true });
+  assert.deepEqual(folderContents(trial.dir), before, 'verify or salvage changed the store');
+  checkVerify(trial, verified);
+  assert.deepEqual(salvaged.totals, verified.totals);
+  checkSalvage(trial, salvaged);
+  return checkEngine(trial, verified);
+}
+
+function checkVerify(trial, { damage, note }) {
+  const flagged = [...new Set(damage.map(({ file }) => file))].sort();
+  if (trial.isSingle) assert.deepEqual(flagged, trial.damagedFiles);
+  else
+    assert.deepEqual(
+      trial.damagedFiles.filter((file) => !flagged.includes(file)),
+      [],
+    );
+  if (trial.isSingle && trial.hasTornBytes) {
+    assert.ok(
+      note.some(({ offset }) => offset === trial.tear.offset),
+      'the torn tail is not reported',
+    );
+  }
+}
+
+function checkSalvage(trial, { documents, lost, doubtful, totals }) {
+  const { subject, state } = trial;
+  // A collection whose creation is lost comes back under its id.
+  const named = (id) =>
+    id.replace(/^lost-found\.collection-(\d+)/, (_, number) => {
+      return subject.writes.find(({ collectionId }) => collectionId === +number).id.split('/')[0];
+    });
+  const copies = new Map([...documents].map(([id, document]) => [named(id), document]));
+  const [lostIds, doubtfulIds] = [lost.map(named), doubtful.map(named)];
+  // No crash removes a log, so then even its unclaimed writes must be accounted for.
+  const truth = trial.hasEmptiedLog ? subject.finalState : state;
+  assert.equal(totals.documents, copies.size);
+
+  for (const id of new Set([...trial.ids, ...copies.keys()])) {
+    const copy = copies.get(id);
+    const last = state.get(id);
+    if (last !== undefined && !trial.isTouched(last) && (trial.isSingle || copy === undefined)) {
+      const isDropped = !subject.finalState.has(id) && copy === undefined;
+      if (!isDropped) assert.deepEqual(copy, last.document, `${id} is intact and was not copied`);
+    }
+    if (isDeepStrictEqual(copy, truth.get(id)?.document)) continue;
+    if (copy === undefined) {
+      assert.ok(lostIds.includes(id) || !totals.isComplete, `${id} is silently missing`);
+    } else {
+      assert.ok(doubtfulIds.includes(id), `${id} is out of date and not listed`);
+      const wasWritten = (write) => write.id === id && isDeepStrictEqual(write.document, copy);
+      assert.ok(subject.writes.some(wasWritten), `${id} was never written so`);
+    }
+  }
+  if (trial.isSingle && trial.harmed[0].kind !== 'log') {
+    const expected = [...state.values()].filter((each) => each.document && trial.isTouched(each));
+    assert.deepEqual(lostIds.sort(), expected.map(({ id }) => id).sort());
+    assert.deepEqual([doubtful, totals.isComplete], [[], true]);
+  }
+}
+
+async function checkEngine(trial, verified) {
+  const { dir, subject, tear } = trial;
+  const expected = new Map([...trial.state].map(([id, { document }]) => [id, document]));
+  let bucket;
+  try {
+    bucket = await open(dir, EXISTING);
+  } catch (error) {
+    checkCorruption(trial, error);
+    const { kind, how } = trial.harmed[0];
+    const isCatalog = (record) => record.vbucket === NO_VBUCKET && trial.isTouched(record);
+    const mayRefuse = kind === 'log' && (how !== 'flip' || subject.records.some(isCatalog));
+    assert.ok(mayRefuse || !trial.isSingle, `the whole store was refused: ${error.message}`);
+    return 'open refused';
+  }
+
+  let failed;
+  try {
+    failed = await readAll(trial, bucket, expected);
+    const { documents, recovery } = bucket.stats();
+    if (trial.isSingle) assert.equal(recovery.tornBytes > 0, trial.hasTornBytes);
+    if (failed.length === 0) assert.equal(documents, [...expected.values()].filter(Boolean).length);
+    await writeOver(trial, bucket, expected, failed);
+    await checkpoint(bucket);
+  } finally {
+    await bucket.close();
+  }
+  assert.ok(failed.length === 0 || verified.totals.damage > 0, 'verify missed a failing read');
+
+  const failedLater = await inStore(
+    dir,
+    (reopened) => readAll(trial, reopened, expected),
+    EXISTING,
+  );
+  const after = await verify(dir);
+  if (
+    trial.isSingle &&
+    !subject.records.some((each) => trial.isTouched(each) && trial.isKept(each))
+  ) {
+    const isSegmentHeader = ({ file, offset }) => KINDS.segment.test(file) && offset === 0;
+    const left = [...after.damage, ...after.note].filter((each) => !isSegmentHeader(each));
+    assert.deepEqual(left, [], 'what lost no record did not heal');
+  }
+  if (tear !== undefined) return 'tail cut';
+  if (failed.length === 0) return 'all right';
+  return failedLater.length === 0 ? 'keys fail' : 'vBucket fails';
+}
+
+/** Every read is right or names a damaged file. Returns the ids of those that fail. */
+async function readAll(trial, bucket, expected) {
+  const failed = [];
+  for (const id of new Set([...trial.ids, ...expected.keys()])) {
+    const [path, key] = id.split('/');
+    let answer;
+    try {
+      const options = { transcoder: RAW, withExpiry: true };
+      const { content, expiryTime } = await collectionAt(bucket, path).get(key, options);
+      answer = { ...content, expiry: expiryTime };
+    } catch (error) {
+      if (!ABSENT.includes(error.constructor)) {
+        checkCorruption(trial, error);
+        assert.ok(
+          !trial.isSingle || mayFail(trial, id),
+          `${id} fails needlessly: ${error.message}`,
+        );
+        failed.push(id);
+        continue;
+      }
+    }
+    const { body, flags, expiry } = expected.get(id) ?? {};
+    assert.deepEqual(answer, body && { body, flags, expiry }, `${id} reads wrong`);
+  }
+  return failed;
+}
+
+/** A key fails if its own record is damaged, or a record of its vBucket that no index names. */
+function mayFail(trial, id) {
+  const last = trial.state.get(id);
+  if (last?.document !== undefined && trial.isTouched(last)) return true;
+  const { vbucket } = trial.subject.writes.find((write) => write.id === id);
+  return trial.subject.records.some(
+    (each) => each.vbucket === vbucket && KINDS.log.test(each.name) && trial.isNameless(each),
+  );
+}
+
+/** A damaged document can be replaced or removed, and the store goes on taking writes. */
+async function writeOver(trial, bucket, expected, failed) {
+  const others = trial.ids.filter((id) => expected.get(id) !== undefined).slice(0, 8);
+  await Promise.all(
+    [...new Set([...failed, ...others])].map(async (id, index) => {
+      const [path, key] = id.split('/');
+      const document = index % 3 === 0 ? undefined : { body: Buffer.from(id), flags: 7, expiry: 0 };
+      const collection = collectionAt(bucket, path);
+      try {
+        await (document
+          ? collection.upsert(key, document, { transcoder: RAW })
+          : collection.remove(key));
+        expected.set(id, document);
+      } catch (error) {
+        checkCorruption(trial, error);
+        assert.ok(failed.includes(id), `${id} can be read and not written`);
+      }
+    }),
+  );
+}
+
+function checkCorruption(trial, error) {
+  if (!(error instanceof CorruptionError)) throw error;
+  assert.ok(Number.isInteger(error.offset));
+  // A checkpoint carries a damaged record from the log to a segment.
+  const hasMoved =
+    KINDS.segment.test(error.file) && trial.harmed.some(({ kind }) => kind === 'log');
+  const isHarmed = trial.harmed.some(({ name }) => error.file === join(trial.dir, name));
+  assert.ok(isHarmed || hasMoved, `the error blames an intact file: ${error.message}`);
+}
