@@ -151,7 +151,8 @@ test('draws a progress bar when standard error is a terminal', async () => {
     '',
     asTerminal,
   );
-  assert.match(result.stderr, /\[=+\] 100% +1 document/);
+  assert.match(result.stderr, /\[-+\] 0% +0 documents, 0 B of \d+ B/);
+  assert.not.match(result.stderr, '\x1b8', 'restoring the cursor would erase notes');
   assert.is(result.stdout, 'Imported 1 document; 0 keys overwritten.\n');
 });
 

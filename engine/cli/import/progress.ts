@@ -13,8 +13,10 @@ export async function showProgress(
   documents: () => number,
 ): Promise<() => void> {
   if (!process.stderr.isTTY) return () => {};
-  const { SingleBar, Format } = (await import('cli-progress')).default;
-  const bar = new SingleBar({
+  const { MultiBar, Format } = (await import('cli-progress')).default;
+  // A `SingleBar` ends by moving back to its first line, and would erase the notes printed since.
+  const bars = new MultiBar({
+    forceRedraw: true,
     barsize: BAR_WIDTH,
     clearOnComplete: true,
     linewrap: true,
@@ -31,6 +33,7 @@ export async function showProgress(
       );
     },
   });
-  bar.start(1, 0);
-  return () => bar.stop();
+  bars.create(1, 0);
+  bars.update();
+  return () => bars.stop();
 }

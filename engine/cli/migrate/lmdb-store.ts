@@ -45,6 +45,7 @@ export function openLmdb(job: ReaderJob): ForeignStore {
   if (!existsSync(dataFile)) {
     throw new BadInputError(`this is not an LMDB folder: it has no file named ${DATA_FILE}`);
   }
+  if (statSync(dataFile).size === 0) throw new BadInputError('its data file is empty');
   checkNotInUse(`${dataFile}-lock`, 'exclusive');
   if (basename(dataFile) === DATA_FILE) {
     checkNotInUse(join(dirname(dataFile), 'lock.mdb'), 'exclusive');
