@@ -6,16 +6,8 @@ import { text } from 'node:stream/consumers';
 import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
 import { restoreDocument } from '../dist/engine/api/bulk.js';
-import {
-  assertFailure,
-  BIN,
-  documentsIn,
-  inStore,
-  settledb,
-  succeeds,
-  textsIn,
-  workspace,
-} from './support/cli.js';
+import { assertFailure, BIN, documentsIn, inStore, textsIn, workspace } from './support/cli.js';
+import { settledb, succeeds } from './support/cli-in-process.js';
 
 const test = suite('export');
 

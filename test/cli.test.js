@@ -6,11 +6,10 @@ import {
   assertFailure,
   documentsIn,
   inStore,
-  settledb,
-  succeeds,
-  testEach,
   workspace,
+  settledb as spawned,
 } from './support/cli.js';
+import { settledb, succeeds, testEach } from './support/cli-in-process.js';
 
 const test = suite('command line');
 
@@ -43,7 +42,7 @@ test('get writes a binary value exactly', async () => {
   const { dir } = workspace();
   const value = Buffer.from([0, 255, 10, 27]);
   await inStore(dir, (bucket) => bucket.defaultCollection().upsert('k', value));
-  assert.equal((await settledb(['get', dir, 'k'])).bytes, value);
+  assert.equal((await spawned(['get', dir, 'k'])).bytes, value);
 });
 
 test('stats prints a report, or JSON', async () => {
@@ -60,14 +59,14 @@ test('stats prints a report, or JSON', async () => {
 
 test("a store in use is refused with its owner's pid", async () => {
   const { dir } = workspace();
-  const result = await inStore(dir, () => settledb(['set', dir, 'k', '1']));
+  const result = await inStore(dir, () => spawned(['set', dir, 'k', '1']));
   assertFailure(result, 1, `process ${process.pid}`);
   assert.equal(await documentsIn(dir), {});
 });
 
 test('--version and --help', async () => {
   const { version } = JSON.parse(readFileSync(new URL('../package.json', import.meta.url)));
-  const [printed, help] = await Promise.all([succeeds(['--version']), succeeds(['--help'])]);
+  const [printed, help] = [await succeeds(['--version']), await succeeds(['--help'])];
   assert.is(printed, `${version}\n`);
   for (const command of ['set', 'get', 'remove', 'stats', 'import', 'export']) {
     assert.match(help, new RegExp(`^  ${command} .*<dir>`, 'm'));

@@ -11,7 +11,8 @@ import { Level } from 'level';
 import { open as openLmdb } from 'lmdb';
 import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
-import { assertFailure, documentsIn, settledb, testEach, workspace } from './support/cli.js';
+import { assertFailure, documentsIn, workspace } from './support/cli.js';
+import { settledb, testEach } from './support/cli-in-process.js';
 
 const test = suite('import --from');
 

@@ -8,12 +8,11 @@ import {
   assertFailure,
   BIN,
   documentsIn,
-  settledb,
-  succeeds,
-  testEach,
   textsIn,
   workspace,
+  settledb as spawned,
 } from './support/cli.js';
+import { settledb, succeeds, testEach } from './support/cli-in-process.js';
 
 const test = suite('import');
 
@@ -146,11 +145,7 @@ test('#UUID# gives each record its own key, in a new collection', async () => {
 test('draws a progress bar when standard error is a terminal', async () => {
   const { dir, file } = workspace();
   const asTerminal = ['--import', 'data:text/javascript,process.stderr.isTTY=true'];
-  const result = await settledb(
-    ['import', dir, file('a.jsonl', ADA), '-k', '%id%'],
-    '',
-    asTerminal,
-  );
+  const result = await spawned(['import', dir, file('a.jsonl', ADA), '-k', '%id%'], '', asTerminal);
   assert.match(result.stderr, /\[-+\] 0% +0 documents, 0 B of \d+ B/);
   assert.not.match(result.stderr, '\x1b8', 'restoring the cursor would erase notes');
   assert.is(result.stdout, 'Imported 1 document; 0 keys overwritten.\n');

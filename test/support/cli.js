@@ -39,11 +39,14 @@ export function settledb(args, input = '', nodeArgs = []) {
 }
 
 /** Returns the output of a command that must succeed and leave standard error empty. */
-export async function succeeds(args, input) {
-  const { code, stdout, stderr } = await settledb(args, input);
+export function outputOf({ code, stdout, stderr }) {
   assert.is(stderr, '');
   assert.is(code, 0);
   return stdout;
+}
+
+export async function succeeds(args, input) {
+  return outputOf(await settledb(args, input));
 }
 
 export function assertFailure({ code, stdout, stderr }, expectedCode, message) {
