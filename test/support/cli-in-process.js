@@ -1,11 +1,10 @@
 // Runs the command inside this process, where a case costs a fraction of starting Node. It borrows
 // the arguments and the standard streams, so only one case may run at a time.
+import { randomUUID } from 'node:crypto';
 import { createReadStream, openSync } from 'node:fs';
 import { Writable } from 'node:stream';
 import { pathToFileURL } from 'node:url';
 import { BIN, outputOf, workspace } from './cli.js';
-
-let runs = 0;
 
 function collector(chunks) {
   return new Writable({
@@ -32,7 +31,7 @@ export async function settledb(args, input = '') {
     }
     process.exitCode = 0;
     // A new address makes Node run the module again.
-    await import(`${pathToFileURL(BIN)}?run=${runs++}`);
+    await import(`${pathToFileURL(BIN)}?run=${randomUUID()}`);
     const [bytes, stderr] = [Buffer.concat(out), String(Buffer.concat(err))];
     return { code: process.exitCode, bytes, stdout: String(bytes), stderr };
   } finally {
