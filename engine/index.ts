@@ -59,3 +59,8 @@ export type {
   VBucketStats,
 } from './store/stats.js';
 export { DurabilityLevel } from './store/durability-level.js';
+export type { BackupOptions, CompactOptions } from './api/bucket.js';
+export type { BackupResult } from './store/backup.js';
+export type { CheckpointEvent, CompactionEvent, FlushEvent } from './store/diagnostics.js';
+export type { Progress } from './store/errand.js';
+export type { CompactResult } from './store/upkeep.js';

@@ -32,6 +32,7 @@ export interface Manifest {
   segments: Segment[];
   tallies: CollectionTally[];
   failoverLogs: FailoverLog[];
+  segmentIdCeiling: number;
 }
 
 export interface Settings {
@@ -71,6 +72,8 @@ export interface Segment {
   summary: Summary;
   purgeSeqno: number;
   compactedSeqno: number;
+  purgeCommit: number;
+  needsRecount: boolean;
 }
 
 export interface FailoverLog {

@@ -10,6 +10,11 @@ export class ForeignFolderError extends CouchbaseError {
   override readonly code: string = 'FOREIGN_FOLDER';
 }
 
+/** The folder holds a backup that was not finished. It is no store, and was left as it was. */
+export class IncompleteBackupError extends ForeignFolderError {
+  override readonly code: string = 'INCOMPLETE_BACKUP';
+}
+
 /** The store was written by a newer settledb, and was left as it was. */
 export class UnsupportedFormatError extends CouchbaseError {
   override readonly code: string = 'UNSUPPORTED_FORMAT';

@@ -76,12 +76,16 @@ export class Tallies {
     }
   }
 
+  forget(collectionId: number): void {
+    this.#byId.delete(collectionId);
+  }
+
   list(): CollectionTally[] {
     return [...this.#byId.values()];
   }
 }
 
 /** The earlier of two Unix times, where 0 stands for none. */
-function earlier(a: number, b: number): number {
+export function earlier(a: number, b: number): number {
   return a === 0 || (b !== 0 && b < a) ? b : a;
 }

@@ -31,6 +31,8 @@ export interface Disk {
    * `isShared`, which a descriptor opened only for reading may ask for too.
    */
   tryLock(fd: number, isShared?: boolean): boolean;
+  /** The room left on the disk that holds `path`. Without it, a store keeps no reserve. */
+  freeBytes?(path: string): number;
 }
 
 export function errnoOf(error: unknown): string | undefined {
@@ -191,4 +193,8 @@ export async function removeIfPresent(disk: Disk, path: string): Promise<void> {
   } catch (error) {
     if (errnoOf(error) !== 'ENOENT') throw error;
   }
+}
+
+export async function removeFiles(disk: Disk, paths: readonly string[]): Promise<void> {
+  for (const path of paths) await removeIfPresent(disk, path);
 }

@@ -7,6 +7,7 @@
  * A failed sync is final. The kernel may have dropped the pages, so another could succeed without
  * saving them.
  */
+import { createHistogram, type RecordableHistogram } from 'node:perf_hooks';
 import type { SyncFailedError } from '../format/storage-errors.js';
 import type { Clock } from './clock.js';
 import { type Disk, syncFailure } from './disk.js';
@@ -20,7 +21,7 @@ export interface OpenLog {
 }
 
 export interface FlusherListener {
-  synced(): void;
+  synced(sync: { durationMs: number; records: number; bytes: number }): void;
   syncFailed(error: SyncFailedError): void;
 }
 
@@ -33,8 +34,7 @@ interface Waiter {
 export class Flusher {
   durableCommit: number = 0;
   durablePosition: number = 0;
-  syncs: number = 0;
-  syncMsTotal: number = 0;
+  readonly syncMicroseconds: RecordableHistogram = createHistogram({ figures: 2 });
   readonly #disk: Disk;
   readonly #clock: Clock;
   readonly #listener: FlusherListener;
@@ -118,8 +118,10 @@ export class Flusher {
         return this.#fail(syncFailure(path, error));
       }
     }
-    this.syncs++;
-    this.syncMsTotal += this.#clock.monotonic() - startedAt;
+    const durationMs = this.#clock.monotonic() - startedAt;
+    const records = commit - this.durableCommit;
+    const bytes = position - this.durablePosition;
+    this.syncMicroseconds.record(Math.ceil(1000 * durationMs) || 1);
     this.durableCommit = commit;
     this.durablePosition = position;
     this.#closeOldest(commit === this.#writtenCommit ? this.#logs.length - 1 : count - 1);
@@ -127,7 +129,7 @@ export class Flusher {
     // The next sync starts first, so that the disk works while this group is acknowledged.
     this.#running = undefined;
     this.#want(this.#wantedCommit);
-    this.#listener.synced();
+    this.#listener.synced({ durationMs, records, bytes });
     if (this.#waiters.length > 0) this.#resolveWaiters(commit);
   }
 

@@ -2,9 +2,14 @@
 import { dirname, join } from 'node:path';
 import { decodeFileHeader, FILE_HEADER_BYTES } from '../format/file-header.js';
 import type { Manifest } from '../format/manifest.js';
-import { CorruptionError, ForeignFolderError } from '../format/storage-errors.js';
+import {
+  CorruptionError,
+  ForeignFolderError,
+  IncompleteBackupError,
+} from '../format/storage-errors.js';
 import { type Disk, errnoOf, readFully, syncDirectory, unless } from './disk.js';
 import {
+  INCOMPLETE_BACKUP_NAME,
   indexFile,
   LOCK_NAME,
   LOG_NAME,
@@ -41,6 +46,11 @@ export function holdsStore(disk: Disk, folder: string): boolean {
     if (errnoOf(error) === 'ENOENT') return false;
     if (errnoOf(error) !== 'ENOTDIR') throw error;
     throw new ForeignFolderError(`${folder} is not a folder`, { cause: error });
+  }
+  if (names.includes(INCOMPLETE_BACKUP_NAME)) {
+    throw new IncompleteBackupError(
+      `${folder} holds a backup that has not been finished: take the backup again`,
+    );
   }
   if (names.some((name) => MANIFEST_NAMES.includes(name))) return true;
   if (names.length === 0) return false;

@@ -70,6 +70,10 @@ export class LogWriter<Record extends RecordHeader> {
     return this.#stagedEnd;
   }
 
+  get stagedCommit(): number {
+    return this.#stagedCommit;
+  }
+
   /** Starts appending to the active generation, after the frame whose link this is. */
   start(link: number): void {
     this.#appendTo(this.#files.active);

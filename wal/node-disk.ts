@@ -47,6 +47,11 @@ export const nodeDisk: Disk = {
   list: (path) => fs.readdirSync(path),
   rename: (from, to) => fs.promises.rename(from, to),
   remove: (path) => fs.promises.unlink(path),
+  freeBytes(path) {
+    const { blocks, bavail, bsize } = fs.statfsSync(path);
+    // Some network and FUSE file systems give zeros for everything.
+    return blocks === 0 ? Infinity : bavail * bsize;
+  },
   tryLock(fd, shared = false) {
     // Loaded on use, so that the worker thread never loads the addon.
     const locks = createRequire(import.meta.url)('fs-native-extensions') as FileLocks;

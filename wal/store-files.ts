@@ -4,6 +4,8 @@ import { type FileIdentity, FileKind } from '../format/file-header.js';
 
 export const LOCK_NAME: string = 'settledb.lock';
 export const MANIFEST_NAMES: readonly string[] = ['manifest-a', 'manifest-b'];
+/** The first file of a backup to be written, and the last step is to remove it. */
+export const INCOMPLETE_BACKUP_NAME: string = 'backup-incomplete';
 export const TEMPORARY_SUFFIX: string = '.tmp';
 export const SEGMENTS_NAME: string = 'segments';
 export const LOG_NAME: RegExp = /^\d{8,}\.log$/;

@@ -1,4 +1,6 @@
 /** Checks on what callers pass. Each names the argument, what it must be, and what it was. */
+import { resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { inspect } from 'node:util';
 import { InvalidArgumentError, InvalidDurabilityLevel } from '../../format/errors.js';
 import { EXPIRY_MAX } from '../../format/limits.js';
@@ -56,6 +58,27 @@ export function checkBoolean(
 export function checkMilliseconds(name: string, value: number): number {
   if (typeof value === 'number' && value >= 0) return value;
   throw invalid(name, 'a number of milliseconds', value);
+}
+
+export function checkCallback<Callback>(
+  name: string,
+  value: Callback | undefined,
+): Callback | undefined {
+  if (value === undefined || typeof value === 'function') return value;
+  throw invalid(name, 'a function', value);
+}
+
+export function checkSignal(signal: AbortSignal | undefined): AbortSignal | undefined {
+  if (signal === undefined || signal instanceof AbortSignal) return signal;
+  throw invalid('signal', 'an AbortSignal', signal);
+}
+
+/** The absolute path, which stays right if the process changes directory. */
+export function checkFolder(folder: string | URL): string {
+  const path =
+    folder instanceof URL && folder.protocol === 'file:' ? fileURLToPath(folder) : folder;
+  if (typeof path === 'string' && path !== '' && !path.includes('\0')) return resolve(path);
+  throw invalid('the folder', 'a path', folder);
 }
 
 export function checkDurabilityLevel(level: DurabilityLevel): DurabilityLevel {

@@ -1,13 +1,19 @@
+import type { BackupResult } from '../store/backup.js';
 import { DEFAULT_NAME } from '../store/catalog.js';
+import type { ErrandOptions } from '../store/errand.js';
 import type { BucketStats, StatsOptions } from '../store/stats.js';
 import type { Store } from '../store/store.js';
-import { checkOptions } from './arguments.js';
+import type { CompactResult } from '../store/upkeep.js';
+import { checkCallback, checkFolder, checkOptions, checkSignal } from './arguments.js';
 import { Batch } from './batch.js';
 import type { BucketContext } from './bucket-context.js';
 import type { Collection } from './collection.js';
 import { CollectionManager } from './collection-manager.js';
 import type { AnyContent } from './results.js';
 import { Scope } from './scope.js';
+
+export type CompactOptions = ErrandOptions;
+export type BackupOptions = ErrandOptions;
 
 const stores: WeakMap<Bucket, Store> = new WeakMap();
 
@@ -62,15 +68,40 @@ export class Bucket {
     await store.finishBeforeClose(store.path.persisted());
   }
 
+  /**
+   * Reclaims all the space that can be, the log's included, while reads and writes go on. The store
+   * does this by itself when it is worth the work.
+   */
+  async compact(options?: CompactOptions): Promise<CompactResult> {
+    const { store } = this.#context;
+    store.checkOpen();
+    return store.upkeep.compact(checkErrandOptions(options));
+  }
+
+  /**
+   * Copies the store to a new or empty folder, while reads and writes go on. The copy is synced, has
+   * every write acknowledged before the call, and opens as it is.
+   */
+  async backup(folder: string | URL, options?: BackupOptions): Promise<BackupResult> {
+    const { store } = this.#context;
+    store.checkOpen();
+    return store.upkeep.backup(checkFolder(folder), checkErrandOptions(options));
+  }
+
   stats(options?: StatsOptions): BucketStats {
     return this.#context.store.stats(checkOptions(options));
   }
 
   /**
-   * Finishes the calls already made, syncs, and gives up the folder. It may be called again. It
+   * Calls off compaction and backups, finishes the other calls, syncs, and gives up the folder. It may be called again. It
    * rejects if an acknowledged write could not be synced, and the bucket is closed all the same.
    */
   close(): Promise<void> {
     return this.#context.store.close();
   }
+}
+
+function checkErrandOptions(options: ErrandOptions | undefined): ErrandOptions {
+  const { signal, onProgress } = checkOptions(options);
+  return { signal: checkSignal(signal), onProgress: checkCallback('onProgress', onProgress) };
 }

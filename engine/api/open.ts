@@ -1,18 +1,19 @@
 import { constants } from 'node:buffer';
-import { resolve } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { InvalidArgumentError } from '../../format/errors.js';
 import { MAX_EXPIRY_SECONDS_MAX, VBUCKETS_MAX } from '../../format/limits.js';
 import type { Catalog, Settings } from '../../format/manifest.js';
 import { DEFAULT_NAME, initialCatalog } from '../store/catalog.js';
 import { ensureCollection } from '../store/catalog-edits.js';
+import type { CompactionLimits } from '../store/compactor.js';
 import { nodeRuntime } from '../store/node-runtime.js';
 import { openStore, type StoreOptions } from '../store/open-store.js';
 import type { Runtime } from '../store/runtime.js';
 import type { DurabilityLevel } from '../store/durability-level.js';
 import {
   checkBoolean,
+  checkCallback,
   checkDurabilityLevel,
+  checkFolder,
   checkInteger,
   checkMilliseconds,
   checkOptions,
@@ -38,6 +39,10 @@ export interface OpenOptions {
   cacheBytes?: number;
   /** The log's size at which writers wait. A checkpoint starts at a quarter. Default 256 MiB. */
   maxLogBytes?: number;
+  /** The share of garbage at which a vBucket is compacted, above 0. 1 is never. Default 0.3. */
+  compactionThreshold?: number;
+  /** The most that compaction copies. If that is too little, writers are slowed. Default no limit. */
+  compactionBytesPerSecond?: number;
   /** Whether a write to a busy key queues rather than fails. Default false. */
   waitIfBusy?: boolean;
   /** Milliseconds to wait for the folder's owner to close it. Default 0. */
@@ -55,12 +60,15 @@ const OPTION_NAMES: Record<keyof OpenOptions, true> = {
   purgeInterval: true,
   cacheBytes: true,
   maxLogBytes: true,
+  compactionThreshold: true,
+  compactionBytesPerSecond: true,
   waitIfBusy: true,
   lockTimeout: true,
   onError: true,
 };
 
 const MIB: number = 1024 * 1024;
+const COMPACTION_RATE_MIN: number = 1024;
 const LOG_BYTES_MIN: number = 8 * 1024;
 /** Recovery holds the whole log in memory. */
 const LOG_BYTES_MAX: number = 2048 * MIB;
@@ -94,14 +102,6 @@ export async function openOn(
   return new Bucket(new BucketContext(store, waitIfBusy));
 }
 
-/** @internal The absolute path, which stays right if the process changes directory. */
-export function checkFolder(folder: string | URL): string {
-  const path =
-    folder instanceof URL && folder.protocol === 'file:' ? fileURLToPath(folder) : folder;
-  if (typeof path === 'string' && path !== '' && !path.includes('\0')) return resolve(path);
-  throw invalid('the folder', 'a path', folder);
-}
-
 function checkStoreOptions(given: OpenOptions): StoreOptions {
   // A misspelt durabilityLevel must not quietly mean none.
   const unknown = Object.keys(given).find((name) => !Object.hasOwn(OPTION_NAMES, name));
@@ -111,8 +111,6 @@ function checkStoreOptions(given: OpenOptions): StoreOptions {
     );
   }
   const { onError, cacheBytes = 64 * MIB, maxLogBytes = 256 * MIB } = given;
-  if (onError !== undefined && typeof onError !== 'function')
-    throw invalid('onError', 'a function', onError);
   return {
     create: checkBoolean('create', given.create, true),
     lockTimeoutMs: checkMilliseconds('lockTimeout', given.lockTimeout ?? 0),
@@ -123,9 +121,23 @@ function checkStoreOptions(given: OpenOptions): StoreOptions {
       Math.min(constants.MAX_LENGTH, 4096 * MIB),
     ),
     logBytesMax: checkInteger('maxLogBytes', maxLogBytes, LOG_BYTES_MIN, LOG_BYTES_MAX),
+    ...checkCompactionLimits(given),
     settings: checkSettings(given),
-    onError,
+    onError: checkCallback('onError', onError),
   };
+}
+
+function checkCompactionLimits({
+  compactionThreshold: share = 0.3,
+  compactionBytesPerSecond: rate = Infinity,
+}: OpenOptions): CompactionLimits {
+  if (typeof share !== 'number' || !(share > 0 && share <= 1)) {
+    throw invalid('compactionThreshold', 'a share above 0 and up to 1, such as 0.3', share);
+  }
+  if (typeof rate !== 'number' || !(rate >= COMPACTION_RATE_MIN)) {
+    throw invalid('compactionBytesPerSecond', `at least ${COMPACTION_RATE_MIN}`, rate);
+  }
+  return { compactionThreshold: share, compactionBytesPerSecond: rate };
 }
 
 function checkSettings({

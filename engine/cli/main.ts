@@ -1,6 +1,8 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
+import { registerBackup } from './commands/backup.js';
+import { registerCompact } from './commands/compact.js';
 import { registerExport } from './commands/export.js';
 import { registerGet } from './commands/get.js';
 import { registerImport } from './commands/import.js';
@@ -51,6 +53,8 @@ function createProgram(): Command {
   registerStats(program);
   registerImport(program);
   registerExport(program);
+  registerCompact(program);
+  registerBackup(program);
   registerVerify(program);
   registerSalvage(program);
   registerInspect(program);

@@ -44,6 +44,6 @@ export function forgivingDisk(disk: Disk, onUnreadable: UnreadableListener): Dis
       (await attempt(fd, into, position))?.length ?? readByBlock(fd, into, position),
   };
   return new Proxy(disk, {
-    get: (_, name: keyof Disk) => overrides[name] ?? disk[name].bind(disk),
+    get: (_, name: keyof Disk) => overrides[name] ?? disk[name]?.bind(disk),
   });
 }

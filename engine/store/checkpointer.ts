@@ -1,10 +1,14 @@
 /** Decides when the log moves on to a new generation, and when old ones go into the segments. */
 import { CorruptionError } from '../../format/storage-errors.js';
-import { removeIfPresent } from '../../wal/disk.js';
 import type { Flusher } from '../../wal/flusher.js';
 import type { Generation } from '../../wal/log-files.js';
 import type { SerialQueue } from '../../wal/serial-queue.js';
 import { Chore } from './chore.js';
+import { checkpoints, publish } from './diagnostics.js';
+import type { DiskReserve } from './disk-reserve.js';
+import type { Errand } from './errand.js';
+import type { Maintenance } from './maintenance.js';
+import { fileBytes, measureSpace } from './space.js';
 import type { StoreState } from './store-state.js';
 import type { VBucket } from './vbucket.js';
 
@@ -14,8 +18,18 @@ const SEALED_GENERATIONS_MAX: number = 16;
 /** A checkpoint holds its generations in memory. */
 const GENERATIONS_IN_CHECKPOINT: number = 2;
 
+/** Lets compaction go first when it is behind. The log then fills, and that slows the writers. */
+export interface CheckpointGovernor {
+  /** After saying no, it has the checkpointer review when that may have changed. */
+  mayCheckpoint(): boolean;
+  checkpointed(): void;
+}
+
 export interface CheckpointerParts {
   flusher: Flusher;
+  maintenance: Maintenance;
+  reserve: DiskReserve;
+  governor: CheckpointGovernor;
   /** Key tables load in these turns, and must not see records move. */
   loadTurns: SerialQueue;
   switchLog(next: Generation): Promise<void>;
@@ -24,53 +38,64 @@ export interface CheckpointerParts {
 }
 
 export class Checkpointer {
-  readonly generationBytes: number;
+  /** Generations are shorter when the disk is nearly full. */
+  readonly generationBytesMax: number;
   /** Writers must wait. */
   isLogFull: boolean = false;
   checkpoints: number = 0;
   readonly #state: StoreState;
   readonly #parts: CheckpointerParts;
   readonly #rotation: Chore;
-  /** The only writer of segments and indexes. */
-  readonly #maintenance: Chore;
+  readonly #copying: Chore;
   readonly #staleIndexes: Set<VBucket> = new Set();
   /** Created and listed in the manifest, but not yet written to. */
   #nextGeneration: Generation | undefined;
-  /** Checkpointed, and waiting for a manifest commit before they may be removed. */
-  #spent: Generation[] = [];
-  #hasUncommittedWork: boolean = false;
+  /** A caller waits for the log to be checkpointed this far. */
   #demandedCommit: number = 0;
+  /** Wanted too, when the governor allows. */
+  #requestedCommit: number = 0;
 
   constructor(state: StoreState, logBytesMax: number, parts: CheckpointerParts) {
     this.#state = state;
     this.#parts = parts;
-    this.generationBytes = Math.floor(logBytesMax / GENERATIONS_IN_FULL_LOG);
+    this.generationBytesMax = Math.floor(logBytesMax / GENERATIONS_IN_FULL_LOG);
     const onEnd = (error: Error | undefined): void => {
       this.review();
       parts.onChoreEnd(error);
     };
     this.#rotation = new Chore(state, () => this.#rotate(), onEnd);
-    this.#maintenance = new Chore(state, () => this.#maintain(), onEnd);
+    this.#copying = new Chore(state, () => parts.maintenance.turn(() => this.#maintain()), onEnd);
   }
 
   /** Starts whatever is due. Call it only once the log writer runs. */
   review(isAwaited: boolean = false): void {
     const { logFiles } = this.#state;
     this.isLogFull =
-      logFiles.bytes >= GENERATIONS_IN_FULL_LOG * this.generationBytes ||
-      logFiles.active.length >= 1.5 * this.generationBytes;
+      logFiles.bytes >= GENERATIONS_IN_FULL_LOG * this.#generationBytes ||
+      logFiles.active.length >= 1.5 * this.#generationBytes;
     if (this.#isRotationDue()) this.#rotation.start(isAwaited);
-    if (this.#isCheckpointDue() || this.#staleIndexes.size > 0) this.#maintenance.start(isAwaited);
+    if (this.#isCheckpointDue() || this.#staleIndexes.size > 0) this.#copying.start(isAwaited);
+  }
+
+  get hasRequest(): boolean {
+    return this.#requestedCommit > this.#state.manifest.state.checkpointedCommit;
+  }
+
+  /** Has everything written so far go into the segments before long. */
+  request(): void {
+    this.#requestedCommit = this.#state.logFiles.active.lastCommit;
+    this.review();
   }
 
   /** Moves everything written so far into the segments. */
-  async checkpointAll(): Promise<void> {
+  async checkpointAll(errand?: Errand): Promise<void> {
     const { logFiles, manifest } = this.#state;
     const commit = logFiles.active.lastCommit;
     this.#demandedCommit = Math.max(this.#demandedCommit, commit);
     while (this.#isRotationDue() && !this.#rotation.isStopped) await this.#rotation.finish();
-    while (manifest.state.checkpointedCommit < commit && !this.#maintenance.isStopped) {
-      await this.#maintenance.finish();
+    while (manifest.state.checkpointedCommit < commit && !this.#copying.isStopped) {
+      errand?.check();
+      await this.#copying.finish();
     }
   }
 
@@ -79,26 +104,31 @@ export class Checkpointer {
   }
 
   async stop(): Promise<void> {
-    await Promise.all([this.#rotation.stop(), this.#maintenance.stop()]);
+    await Promise.all([this.#rotation.stop(), this.#copying.stop()]);
+  }
+
+  get #generationBytes(): number {
+    return Math.min(this.generationBytesMax, this.#parts.reserve.generationBytes);
   }
 
   #isRotationDue(): boolean {
     const { active, generations } = this.#state.logFiles;
-    if (active.length >= this.generationBytes) return true;
+    if (active.length >= this.#generationBytes) return true;
     const sealedCommit =
       generations.at(-2)?.lastCommit ?? this.#state.manifest.state.checkpointedCommit;
-    return this.#demandedCommit > sealedCommit;
+    return Math.max(this.#demandedCommit, this.#requestedCommit) > sealedCommit;
   }
 
   #isCheckpointDue(): boolean {
     const { logFiles, manifest } = this.#state;
     const sealedCount = logFiles.generations.length - 1;
-    return (
-      sealedCount > 0 &&
-      (sealedCount > SEALED_GENERATIONS_MAX ||
-        logFiles.bytes - logFiles.active.length >= this.generationBytes ||
-        this.#demandedCommit > manifest.state.checkpointedCommit)
-    );
+    if (sealedCount === 0) return false;
+    if (this.#demandedCommit > manifest.state.checkpointedCommit) return true;
+    const isWanted =
+      this.hasRequest ||
+      sealedCount > SEALED_GENERATIONS_MAX ||
+      logFiles.bytes - logFiles.active.length >= this.#generationBytes;
+    return isWanted && this.#parts.governor.mayCheckpoint();
   }
 
   /** Writes go on in the old generation until the new one is listed in the manifest. */
@@ -118,17 +148,8 @@ export class Checkpointer {
   }
 
   async #maintain(): Promise<void> {
-    // After a failed commit, one copy of the manifest may already list the last checkpoint's bytes.
-    // They must not be written again, so only the commit is repeated.
-    if (!this.#hasUncommittedWork) {
-      await this.#rebuildIndexes();
-      if (this.#isCheckpointDue()) await this.#checkpoint();
-      this.#hasUncommittedWork = true;
-    }
-    await this.#state.commitManifest(this.#parts.flusher.durableCommit);
-    for (const { file } of this.#spent) await removeIfPresent(this.#state.runtime.disk, file.path);
-    this.#spent = [];
-    this.#hasUncommittedWork = false;
+    await this.#rebuildIndexes();
+    if (!this.#copying.isStopped && this.#isCheckpointDue()) await this.#checkpoint();
   }
 
   async #rebuildIndexes(): Promise<void> {
@@ -137,17 +158,20 @@ export class Checkpointer {
       const { id, segment } = vbucket;
       try {
         segment.indexLength = await runtime.runJob('rebuildIndex', { place, vbucket: id, segment });
+        this.#parts.maintenance.changed();
       } catch (error) {
         if (!(error instanceof CorruptionError)) throw error;
         health.notify(error);
       }
       this.#staleIndexes.delete(vbucket);
-      if (this.#maintenance.isStopped) return;
+      if (this.#copying.isStopped) return;
     }
   }
 
   async #checkpoint(): Promise<void> {
-    const { runtime, place, logFiles, vbuckets, catalog } = this.#state;
+    const { runtime, place, logFiles, vbuckets } = this.#state;
+    const { maintenance } = this.#parts;
+    const startedAt = runtime.clock.monotonic();
     const manifest = this.#state.manifest.state;
     const sealed = this.#oldestSealed();
     const { lastCommit, end } = sealed.at(-1)!;
@@ -161,6 +185,7 @@ export class Checkpointer {
       tallies: manifest.tallies,
     });
 
+    const writtenBytes = fileBytes(segments) - fileBytes(manifest.segments);
     await this.#parts.loadTurns.run(async () => {
       for (const vbucket of vbuckets) {
         vbucket.checkpointed(segments[vbucket.id]!, end);
@@ -172,16 +197,26 @@ export class Checkpointer {
     logFiles.generations.splice(0, sealed.length);
     manifest.logs.splice(0, sealed.length);
     manifest.segments = segments;
-    manifest.tallies = tallies.filter(({ collectionId }) => catalog.byId(collectionId));
+    manifest.tallies = tallies;
     manifest.checkpointedCommit = lastCommit;
     // A commit that is already queued will store this too, and the catalog's records are now gone.
     this.#state.claimDurable(this.#parts.flusher.durableCommit);
-    this.#spent = sealed;
+    maintenance.changed(sealed.map(({ file }) => file.path));
+    maintenance.bytesWritten += writtenBytes;
     this.checkpoints++;
+    this.#parts.governor.checkpointed();
+    publish(checkpoints, {
+      folder: place.folder,
+      durationMs: runtime.clock.monotonic() - startedAt,
+      records: lastCommit - firstCommit + 1,
+      writtenBytes,
+    });
   }
 
   #oldestSealed(): Generation[] {
-    let room = (GENERATIONS_IN_CHECKPOINT - 0.5) * this.generationBytes;
+    // Two at once halve the syncs, but overwrites would swell the segments by as much.
+    const isOverwriting = measureSpace(this.#state).logGarbage > this.#generationBytes / 2;
+    let room = ((isOverwriting ? 1 : GENERATIONS_IN_CHECKPOINT) - 0.5) * this.#generationBytes;
     return this.#state.logFiles.generations.slice(0, -1).filter((generation) => {
       const fits = room > 0;
       room -= generation.length;

@@ -17,6 +17,7 @@ export class Chore {
   #cancelRetry: (() => void) | undefined;
   #retryMs: number = RETRY_MS_MIN;
   #isStopped: boolean = false;
+  #isFailing: boolean = false;
 
   constructor(
     state: StoreState,
@@ -30,6 +31,11 @@ export class Chore {
 
   get isStopped(): boolean {
     return this.#isStopped;
+  }
+
+  /** The last attempt failed. */
+  get isFailing(): boolean {
+    return this.#isFailing;
   }
 
   /** Starts the work unless it is running, or pausing after a failure that nobody waits on. */
@@ -72,6 +78,7 @@ export class Chore {
 
   #report(error: Error | undefined): void {
     const { health, runtime } = this.#state;
+    this.#isFailing = error !== undefined;
     if (error === undefined) {
       this.#retryMs = RETRY_MS_MIN;
       health.recovered(this);

@@ -33,9 +33,9 @@ export class Expirer {
     queueMicrotask(() => this.expire(vbucket, entry).then(forget, forget));
   }
 
-  /** Does nothing unless the entry holds an expired document that no write is about to replace. */
-  expire(vbucket: VBucket, entry: Entry): Promise<void> {
-    if (this.#isStopped) return Promise.resolve();
+  /** Gives false unless the entry held an expired document that no write was about to replace. */
+  expire(vbucket: VBucket, entry: Entry): Promise<boolean> {
+    if (this.#isStopped) return Promise.resolve(false);
     return this.#parts.path.scheduler.submit(new Expiration(this.#parts, vbucket, entry));
   }
 
@@ -44,7 +44,7 @@ export class Expirer {
   }
 }
 
-class Expiration extends Task<void> {
+class Expiration extends Task<boolean> {
   readonly #parts: StoreParts;
   readonly #vbucket: VBucket;
   readonly #entry: Entry;
@@ -64,7 +64,7 @@ class Expiration extends Task<void> {
     const table = vbucket.table!;
     const collection = state.catalog.byId(table.collectionId(entry));
     const isDue = table.hasExpired(entry, state.nowSeconds) && table.busy(entry) === Busy.No;
-    if (!isDue || collection === undefined) return parts.path.scheduler.succeed(this, undefined);
+    if (!isDue || collection === undefined) return parts.path.scheduler.succeed(this, false);
 
     const claim = { collection, vbucket, table, entry, exists: true, isHeld: false };
     const draft = draftRecord(parts, this, claim, { value: undefined, expiry: 0 }, nowMs);
@@ -74,5 +74,7 @@ class Expiration extends Task<void> {
     stageRecord(parts, claim, draft);
   }
 
-  finish(): void {}
+  finish(): boolean {
+    return true;
+  }
 }

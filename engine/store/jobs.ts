@@ -1,9 +1,20 @@
 /** The long-running work that leaves the main thread: plain functions of a disk and plain data. */
+import { planRewrites } from '../../compaction/plan.js';
+import { clearBackupFolder, finishBackupFolder } from '../../wal/backup-folder.js';
 import { writeCheckpoint } from '../../wal/checkpoint.js';
-import type { Disk } from '../../wal/disk.js';
+import { type Disk, removeFiles } from '../../wal/disk.js';
+import { copyPieces } from '../../wal/file-copy.js';
 import { rebuildIndex } from '../../wal/index-writer.js';
 
-const jobs = { writeCheckpoint, rebuildIndex };
+const jobs = {
+  writeCheckpoint,
+  rebuildIndex,
+  planRewrites,
+  copyPieces,
+  removeFiles,
+  finishBackupFolder,
+  clearBackupFolder,
+};
 
 export type JobName = keyof typeof jobs;
 export type JobInput<Name extends JobName> = Parameters<(typeof jobs)[Name]>[1];

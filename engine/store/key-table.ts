@@ -111,6 +111,18 @@ export class KeyTable {
     words[entry + CAS_NANOS] = record.casNanos;
   }
 
+  setOffset(entry: Entry, offset: number): void {
+    const words = this.#words;
+    words[entry + SHAPE] = (words[entry + SHAPE]! & 0xffff) | ((offset / WORD_RANGE) << 16);
+    words[entry + OFFSET_LOW] = offset;
+  }
+
+  /** Takes the key's revision away. If the key is busy, its entry stays until it is released. */
+  forget(entry: Entry): void {
+    if (this.busy(entry) === Busy.No) this.remove(entry);
+    else this.#words[entry + SHAPE]! &= KEY_LENGTH_MASK | BUSY_MASK;
+  }
+
   remove(entry: Entry): void {
     const slots = this.#slots;
     const slotMask = slots.length - 1;
@@ -143,6 +155,11 @@ export class KeyTable {
   state(entry: Entry): number {
     if (entry === NO_ENTRY) return EntryState.Blank;
     return (this.#words[entry + SHAPE]! >> STATE_SHIFT) & 3;
+  }
+
+  hasRevision(entry: Entry): boolean {
+    const state = this.state(entry);
+    return state === EntryState.Live || state === EntryState.Tombstone;
   }
 
   busy(entry: Entry): number {

@@ -5,6 +5,7 @@ import { VBUCKETS_MAX } from '../../format/limits.js';
 import type { FailoverLog, Manifest, Settings } from '../../format/manifest.js';
 import { DiskFullError } from '../../format/storage-errors.js';
 import { emptySummary } from '../../format/summary.js';
+import { FIRST_SEGMENT_ID } from '../../wal/checkpoint.js';
 import { typedError } from '../../wal/disk.js';
 import { holdsStore, makeFolder, strayFiles } from '../../wal/folder.js';
 import { lockFolder } from '../../wal/folder-lock.js';
@@ -128,8 +129,11 @@ async function createManifest(
       summary: emptySummary(),
       purgeSeqno: 0,
       compactedSeqno: 0,
+      purgeCommit: 0,
+      needsRecount: false,
     })),
     tallies: [],
+    segmentIdCeiling: FIRST_SEGMENT_ID,
     failoverLogs: Array.from(perVBucket, (): FailoverLog => ({ uuids: [], seqnos: [] })),
   };
   branchHistory(runtime, manifest.failoverLogs, () => 0);

@@ -96,7 +96,7 @@ export class RecordReader {
     const { runtime, place, logFiles } = this.#state;
     const table = vbucket.table!;
     const seqno = table.seqno(entry);
-    let position = table.offset(entry);
+    let position = vbucket.offsetOf(entry)!;
     let file: CachedFile;
     if (position < vbucket.segment.length) {
       file = vbucket.segmentReader ??= new CachedFile(

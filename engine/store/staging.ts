@@ -2,7 +2,12 @@
  * Turning a change into a record in two steps. Drafting may fail and changes nothing. Staging
  * cannot fail, so a batch drafts all its records before it stages any.
  */
-import { Datatype, RECORD_HEADER_BYTES, RecordKind } from '../../format/record.js';
+import {
+  Datatype,
+  RECORD_HEAD_BYTES_MAX,
+  RECORD_HEADER_BYTES,
+  RecordKind,
+} from '../../format/record.js';
 import { CorruptionError } from '../../format/storage-errors.js';
 import {
   checkBodySize,
@@ -64,6 +69,7 @@ export function draftRecord(
     const keepsExpiry = claim.exists && change.preserveExpiry === true;
     const expiry = keepsExpiry ? claim.table.expiry(claim.entry) : change.expiry;
     draft.body = compressed ?? value.body;
+    parts.path.reserve.claim(RECORD_HEAD_BYTES_MAX + draft.body.length);
     record.kind = RecordKind.Mutation;
     record.flags = value.flags;
     record.expiry = expiryFor(parts, claim, expiry, nowMs);

@@ -1,7 +1,8 @@
 import type { CorruptionError } from '../../format/storage-errors.js';
+import type { Compactor } from './compactor.js';
+import { diskBytes, measureSpace } from './space.js';
 import type { StoreParts } from './store-parts.js';
 import type { HealthReport } from './health.js';
-import type { ValueCache } from './value-cache.js';
 
 export interface StatsOptions {
   /** Adds a row for each vBucket. */
@@ -16,7 +17,12 @@ export interface BucketStats {
   tombstones: number;
   /** The current revisions' records: headers, keys and values. */
   liveBytes: number;
+  /** The lengths of the store's files. */
   diskBytes: number;
+  /** The share of segments and log, from 0 to 1, that is known to be garbage. */
+  fragmentation: number;
+  /** Bytes written to log, segments and indexes for each byte written to the log. 0 before any. */
+  writeAmplification: number;
   collections: CollectionStats[];
   log: { files: number; sizeBytes: number; writtenBytes: number; checkpoints: number };
   persistence: {
@@ -26,7 +32,10 @@ export interface BucketStats {
     pendingWrites: number;
     syncs: number;
     meanSyncMs: number;
+    p99SyncMs: number;
+    maxSyncMs: number;
   };
+  compaction: { running: boolean; segmentsRewritten: number; reclaimedBytes: number };
   cache: { hits: number; misses: number; usedBytes: number; capacityBytes: number };
   keyTables: { loaded: number; total: number; memoryBytes: number };
   recovery: RecoveryReport;
@@ -45,6 +54,8 @@ export interface VBucketStats {
   uuid: string;
   highSeqno: number;
   persistedSeqno: number;
+  /** Of the newest tombstone that has been purged. */
+  purgeSeqno: number;
 }
 
 /** What `open` found. */
@@ -57,13 +68,16 @@ export interface RecoveryReport {
 }
 
 export function gatherStats(
-  { state, path }: StoreParts,
-  cache: ValueCache,
+  { state, path, reader: { cache } }: StoreParts,
+  compactor: Compactor,
   recovery: RecoveryReport,
   options: StatsOptions,
 ): BucketStats {
-  const { vbuckets, logFiles, manifest } = state;
-  const { flusher } = path;
+  const { vbuckets, logFiles } = state;
+  const { flusher, log, maintenance } = path;
+  const syncs = flusher.syncMicroseconds;
+  const space = measureSpace(state);
+  const garbage = space.segmentGarbage + space.logGarbage + space.droppedBytes;
   const collections = state.catalog.all().map(({ id, scope, name }) => {
     const { documents, liveBytes } = state.tallies.of(id);
     return { scope, name, documents, liveBytes };
@@ -73,10 +87,10 @@ export function gatherStats(
     documents: sum(collections, (each) => each.documents),
     tombstones: sum(vbuckets, (each) => each.summary.tombstones),
     liveBytes: sum(collections, (each) => each.liveBytes),
-    diskBytes:
-      2 * manifest.bytes +
-      logFiles.bytes +
-      sum(vbuckets, ({ segment }) => segment.length + segment.indexLength),
+    diskBytes: diskBytes(state),
+    fragmentation: Math.min(1, garbage / (space.storedBytes || 1)),
+    writeAmplification:
+      log.bytesWritten === 0 ? 0 : 1 + maintenance.bytesWritten / log.bytesWritten,
     collections,
     log: {
       files: logFiles.generations.length,
@@ -87,8 +101,15 @@ export function gatherStats(
     persistence: {
       unsyncedRecords: (logFiles.generations.at(-1)?.lastCommit ?? 0) - flusher.durableCommit,
       pendingWrites: path.scheduler.unsettled,
-      syncs: flusher.syncs,
-      meanSyncMs: flusher.syncs === 0 ? 0 : flusher.syncMsTotal / flusher.syncs,
+      syncs: syncs.count,
+      meanSyncMs: syncs.count === 0 ? 0 : syncs.mean / 1000,
+      p99SyncMs: syncs.count === 0 ? 0 : syncs.percentile(99) / 1000,
+      maxSyncMs: syncs.max / 1000,
+    },
+    compaction: {
+      running: compactor.isRunning,
+      segmentsRewritten: compactor.rewriter.segmentsRewritten,
+      reclaimedBytes: compactor.rewriter.reclaimedBytes,
     },
     cache: {
       hits: cache.hits,
@@ -109,6 +130,7 @@ export function gatherStats(
       uuid: `${vbucket.uuid}`,
       highSeqno: vbucket.seqnoBefore(Infinity),
       persistedSeqno: vbucket.seqnoBefore(flusher.durablePosition),
+      purgeSeqno: vbucket.segment.purgeSeqno,
     }));
   }
   return stats;

@@ -6,6 +6,7 @@ import type { ManifestFile } from '../../wal/manifest-file.js';
 import type { StorePlace } from '../../wal/store-files.js';
 import { CasClock } from './cas-clock.js';
 import { LiveCatalog } from './catalog.js';
+import { FilePins } from './file-pins.js';
 import type { Health } from './health.js';
 import { KeyProbe } from './key-probe.js';
 import type { Runtime } from './runtime.js';
@@ -23,6 +24,7 @@ export class StoreState {
   readonly logFiles: LogFiles;
   readonly casClock: CasClock;
   readonly probe: KeyProbe;
+  readonly pins: FilePins = new FilePins();
 
   constructor(runtime: Runtime, folder: string, manifest: ManifestFile, health: Health) {
     const stored = manifest.state;

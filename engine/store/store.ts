@@ -6,6 +6,7 @@ import type { LogEnd } from '../../wal/recovery.js';
 import { SerialQueue } from '../../wal/serial-queue.js';
 import type { CollectionName } from './catalog.js';
 import { CatalogWrite } from './catalog-write.js';
+import type { CompactionLimits } from './compactor.js';
 import { type DocumentView, viewOf } from './document-view.js';
 import { Expirer } from './expirer.js';
 import { type Entry, EntryState, NO_ENTRY } from './key-table.js';
@@ -16,10 +17,11 @@ import type { StoreState } from './store-state.js';
 import { TableLoader } from './table-loader.js';
 import type { Task } from './task.js';
 import { findBareTombstone, viewAsDeleted } from './tombstone-lookup.js';
+import { Upkeep } from './upkeep.js';
 import type { VBucket } from './vbucket.js';
 import { WritePath } from './write-path.js';
 
-export interface StoreLimits {
+export interface StoreLimits extends CompactionLimits {
   cacheBytes: number;
   logBytesMax: number;
 }
@@ -32,6 +34,7 @@ export class Store implements StoreParts {
   readonly loader: TableLoader;
   readonly reader: RecordReader;
   readonly path: WritePath;
+  readonly upkeep: Upkeep;
   readonly #expirer: Expirer = new Expirer(this);
   readonly #recovery: RecoveryReport;
   readonly #unlock: () => void;
@@ -51,15 +54,14 @@ export class Store implements StoreParts {
     this.state = state;
     this.loader = new TableLoader(state, (vbucket) => this.path.rebuildIndex(vbucket));
     this.reader = new RecordReader(state, limits.cacheBytes);
-    this.path = new WritePath(state, this.loader, end, limits.logBytesMax);
+    this.upkeep = new Upkeep(this, this.#expirer, limits);
+    this.path = new WritePath(state, this.loader, end, limits.logBytesMax, this.upkeep);
     this.#recovery = recovery;
     this.#unlock = unlock;
   }
 
   checkOpen(): void {
-    if (this.#closing !== undefined) {
-      throw new BucketClosedError(`the bucket at ${this.state.place.folder} is closed`);
-    }
+    if (this.#closing !== undefined) throw this.#closedError();
   }
 
   /** Looks a key up. It waits only for a key table to load, or to let the event loop turn. */
@@ -88,14 +90,14 @@ export class Store implements StoreParts {
     const vbucket = state.aim(id, key);
     const table = vbucket.table!;
     const entry = table.find(state.probe);
-    if (table.state(entry) !== EntryState.Blank) {
+    if (vbucket.hasRecord(entry)) {
       return inspect(viewAsDeleted(reader.read(vbucket, entry), vbucket));
     }
     const tombstone = await loader.turns.run(() => findBareTombstone(state, vbucket, id, key));
     // The key may have been written since, and the search would then have passed its tombstone by.
     state.aim(id, key);
     const newer = table.find(state.probe);
-    if (tombstone !== undefined || table.state(newer) === EntryState.Blank) {
+    if (tombstone !== undefined || !vbucket.hasRecord(newer)) {
       return inspect(tombstone);
     }
     const record = reader.read(vbucket, newer);
@@ -140,15 +142,20 @@ export class Store implements StoreParts {
 
   stats(options: StatsOptions): BucketStats {
     this.checkOpen();
-    return gatherStats(this, this.reader.cache, this.#recovery, options);
+    return gatherStats(this, this.upkeep.compactor, this.#recovery, options);
   }
 
   close(): Promise<void> {
     return (this.#closing ??= this.#close());
   }
 
+  #closedError(): BucketClosedError {
+    return new BucketClosedError(`the bucket at ${this.state.place.folder} is closed`);
+  }
+
   async #close(): Promise<void> {
     this.#expirer.stop();
+    await this.upkeep.stop(this.#closedError());
     if (this.#unfinishedCalls > 0)
       await new Promise<void>((resolve) => (this.#onCallsFinished = resolve));
     try {

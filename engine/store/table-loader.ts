@@ -88,8 +88,11 @@ export class TableLoader {
       if (catalog.byId(record.collectionId) === undefined) return;
       probe.setBytes(record.collectionId, bytes, keyAt, record.keyLength);
       const entry = table.find(probe);
-      if (!isBareTombstone(record)) table.set(entry || table.add(probe), record, offset);
-      else if (entry !== NO_ENTRY) table.remove(entry);
+      if (!isBareTombstone(record)) {
+        table.set(entry || table.add(probe), record, vbucket.shifted(offset));
+      } else if (entry !== NO_ENTRY) {
+        table.remove(entry);
+      }
     });
     if (!wasIndexed) this.#onStaleIndex(vbucket);
   }

@@ -1,6 +1,9 @@
 /**
  * One vBucket in memory. Its records form one sequence of bytes: the part below `segment.length`
  * is in the segment file, and the rest is still in the log, where `tail` finds it.
+ *
+ * The key table holds *shifted* offsets, which count the bytes that compaction has dropped since
+ * the store was opened. So a rewrite of the segment leaves those of the log's records as they are.
  */
 import { FILE_HEADER_BYTES } from '../../format/file-header.js';
 import { VBUCKETS_MAX } from '../../format/limits.js';
@@ -8,12 +11,21 @@ import type { Segment } from '../../format/manifest.js';
 import { Datatype, type RecordHeader, RecordKind } from '../../format/record.js';
 import type { Summary } from '../../format/summary.js';
 import type { CachedFile } from '../../wal/descriptor-cache.js';
-import { Busy, type Entry, EntryState, type KeyTable } from './key-table.js';
+import { type Runs, targetOffsetOf } from '../../wal/runs.js';
+import { Busy, type Entry, EntryState, type KeyTable, NO_ENTRY } from './key-table.js';
 import { LogTail } from './log-tail.js';
 
 export interface Lock {
   cas: string;
   cancelLapse(): void;
+}
+
+/** A rewrite that the key table has yet to catch up with. */
+interface Relocation {
+  runs: Runs;
+  oldShift: number;
+  /** The entries up to this one have their new offsets. */
+  doneThrough: Entry;
 }
 
 export class VBucket {
@@ -30,6 +42,8 @@ export class VBucket {
   /** The last seqno given out. A write that fails gives its seqno back. */
   assignedSeqno: number;
   #endOffset: number;
+  #shift: number = 0;
+  #relocation: Relocation | undefined;
   /** Entries that held a tombstone when last seen. They leave the table once it is checkpointed. */
   #tombstones: Entry[] = [];
   #locks: Map<Entry, Lock> | undefined;
@@ -43,9 +57,30 @@ export class VBucket {
     this.#endOffset = this.checkpointedEnd;
   }
 
-  /** The offset of the first record that is only in the log. */
+  /** The shifted offset of the first record that is only in the log. */
   get checkpointedEnd(): number {
-    return Math.max(FILE_HEADER_BYTES, this.segment.length);
+    return this.shifted(Math.max(FILE_HEADER_BYTES, this.segment.length));
+  }
+
+  shifted(offset: number): number {
+    return offset + this.#shift;
+  }
+
+  /**
+   * Where the entry's record is in the segment, or will be after a checkpoint. Undefined if
+   * compaction has just dropped it.
+   */
+  offsetOf(entry: Entry): number | undefined {
+    const shifted = this.table!.offset(entry);
+    const moved = this.#relocation;
+    if (moved === undefined || entry <= moved.doneThrough || shifted >= this.checkpointedEnd) {
+      return shifted - this.#shift;
+    }
+    return targetOffsetOf(moved.runs, shifted - moved.oldShift);
+  }
+
+  hasRecord(entry: Entry): boolean {
+    return this.table!.hasRevision(entry) && this.offsetOf(entry) !== undefined;
   }
 
   /** Names an entry across the whole store. */
@@ -78,7 +113,7 @@ export class VBucket {
     return count === 0 ? this.segment.summary.highSeqno : this.tail.seqnoAt(count - 1);
   }
 
-  /** Notes a record that has reached the log, and returns its offset in the segment. */
+  /** Notes a record that has reached the log, and returns its shifted offset. */
   logged(seqno: number, position: number, length: number): number {
     this.tail.push(seqno, position);
     const offset = this.#endOffset;
@@ -102,10 +137,42 @@ export class VBucket {
     this.#tombstones = this.#tombstones.filter((entry) => {
       if (table.state(entry) !== EntryState.Tombstone || table.datatype(entry) !== Datatype.Raw)
         return false;
-      if (table.busy(entry) !== Busy.No || table.offset(entry) >= segment.length) return true;
+      if (table.busy(entry) !== Busy.No || table.offset(entry) >= this.checkpointedEnd) return true;
       table.remove(entry);
       return false;
     });
+  }
+
+  /**
+   * Takes a segment that holds the same history as the present one: a rewrite made of `runs`, or
+   * else the same file counted anew. After a rewrite, `relocate` must be given every entry in
+   * order before the segment changes again.
+   */
+  compacted(segment: Segment, runs: Runs | undefined): void {
+    const before = this.segment;
+    this.segment = segment;
+    for (const count of ['liveBytes', 'tombstones', 'tombstoneBytes'] as const) {
+      this.summary[count] += segment.summary[count] - before.summary[count];
+    }
+    if (runs === undefined) return;
+    this.segmentReader?.close();
+    this.segmentReader = undefined;
+    if (this.table !== undefined) {
+      this.#relocation = { runs, oldShift: this.#shift, doneThrough: NO_ENTRY };
+    }
+    this.#shift += before.length - segment.length;
+  }
+
+  /** Gives an entry its offset in the new segment. Returns false if its record is not there. */
+  relocate(entry: Entry): boolean {
+    const offset = this.offsetOf(entry);
+    if (offset !== undefined) this.table!.setOffset(entry, this.shifted(offset));
+    if (this.#relocation !== undefined) this.#relocation.doneThrough = entry;
+    return offset !== undefined;
+  }
+
+  endRelocation(): void {
+    this.#relocation = undefined;
   }
 
   /** Forgets what a load that failed half way had noted. */

@@ -5,7 +5,7 @@
  * Opening a store needs none of it. So a store on a full disk opens and reads, and one that is only
  * read is never written to.
  */
-import { removeIfPresent } from '../../wal/disk.js';
+import { removeFiles } from '../../wal/disk.js';
 import type { Flusher } from '../../wal/flusher.js';
 import { strayFiles } from '../../wal/folder.js';
 import { type LogEnd, restartLog } from '../../wal/recovery.js';
@@ -65,9 +65,10 @@ export class WriteLease {
     if (!this.hasBegun) {
       const { disk } = state.runtime;
       this.#flusher.startAt(this.#end.lastCommit, state.logFiles.active.end);
-      for (const path of strayFiles(disk, state.place.folder, manifest)) {
-        await removeIfPresent(disk, path);
-      }
+      state.pins.discard(strayFiles(disk, state.place.folder, manifest));
+      const strays = state.pins.removable();
+      await removeFiles(disk, strays);
+      state.pins.removed(strays);
       this.#startWriter(this.#end.link);
       this.hasBegun = true;
     }

@@ -6,8 +6,12 @@ import { typedError } from '../../wal/disk.js';
 import { Flusher } from '../../wal/flusher.js';
 import { LogWriter } from '../../wal/log-writer.js';
 import type { LogEnd } from '../../wal/recovery.js';
-import { Checkpointer } from './checkpointer.js';
+import { Checkpointer, type CheckpointGovernor } from './checkpointer.js';
 import { Chore } from './chore.js';
+import { flushes, publish } from './diagnostics.js';
+import { DiskReserve } from './disk-reserve.js';
+import type { Errand } from './errand.js';
+import { Maintenance } from './maintenance.js';
 import { Publisher } from './publisher.js';
 import { Scheduler } from './scheduler.js';
 import type { StoreState } from './store-state.js';
@@ -18,25 +22,40 @@ import { WriteLease } from './write-lease.js';
 
 const STAGED_BYTES_MAX: number = 4 * 1024 * 1024;
 
+export interface UpkeepHooks extends CheckpointGovernor {
+  written(): void;
+}
+
 export class WritePath {
   readonly scheduler: Scheduler;
   readonly log: LogWriter<StagedRecord>;
   readonly flusher: Flusher;
   readonly checkpointer: Checkpointer;
+  readonly maintenance: Maintenance;
+  readonly reserve: DiskReserve;
   readonly #state: StoreState;
   readonly #publisher: Publisher;
   readonly #lease: WriteLease;
   readonly #renewal: Chore;
   readonly #stagedBytesMax: number;
 
-  constructor(state: StoreState, loader: TableLoader, end: LogEnd, logBytesMax: number) {
+  constructor(
+    state: StoreState,
+    loader: TableLoader,
+    end: LogEnd,
+    logBytesMax: number,
+    upkeep: UpkeepHooks,
+  ) {
     const { runtime, health, logFiles } = state;
     this.#state = state;
     this.scheduler = new Scheduler(state, loader, { isOpen: (nowMs) => this.#isOpen(nowMs) });
     this.#publisher = new Publisher(state, this.scheduler);
 
     this.flusher = new Flusher(runtime.disk, runtime.clock, {
-      synced: () => this.#publisher.synced(this.flusher.durableCommit),
+      synced: (sync) => {
+        this.#publisher.synced(this.flusher.durableCommit);
+        if (flushes.hasSubscribers) publish(flushes, { folder: state.place.folder, ...sync });
+      },
       syncFailed: (error) => {
         health.fail(error);
         this.log.discard(error);
@@ -48,6 +67,7 @@ export class WritePath {
     this.log = new LogWriter(runtime.disk, runtime.pacer, logFiles, this.flusher, {
       written: (records, position) => {
         health.recovered(this.log);
+        upkeep.written();
         this.checkpointer.review();
         if (this.#lease.isEndingAt(runtime.clock.now())) this.#renewal.start();
         this.#publisher.written(records, position);
@@ -60,13 +80,18 @@ export class WritePath {
       },
     });
 
+    this.maintenance = new Maintenance(state, this.flusher);
+    this.reserve = new DiskReserve(state);
     this.checkpointer = new Checkpointer(state, logBytesMax, {
       flusher: this.flusher,
+      maintenance: this.maintenance,
+      reserve: this.reserve,
+      governor: upkeep,
       loadTurns: loader.turns,
       switchLog: (next) => this.log.switchTo(next),
       onChoreEnd: (error) => this.#afterChore(error, this.checkpointer.isLogFull),
     });
-    this.#stagedBytesMax = Math.min(STAGED_BYTES_MAX, this.checkpointer.generationBytes);
+    this.#stagedBytesMax = Math.min(STAGED_BYTES_MAX, this.checkpointer.generationBytesMax);
 
     this.#lease = new WriteLease(state, this.flusher, end, (link) => this.log.start(link));
     this.#renewal = new Chore(
@@ -79,11 +104,21 @@ export class WritePath {
     );
   }
 
+  get hasBegun(): boolean {
+    return this.#lease.hasBegun;
+  }
+
   /** Hands over a record whose key and value are in the log's slab. Its task waits no longer. */
   stage(record: StagedRecord): void {
     const { task } = record;
     task.cancelTimer?.();
     this.log.stage(record, task.needsSync);
+  }
+
+  /** Stops writes for good. */
+  fail(error: Error): void {
+    this.#state.health.fail(error);
+    this.scheduler.admit();
   }
 
   /** Makes the store ready for writes now, rather than at the first one. */
@@ -98,9 +133,9 @@ export class WritePath {
     await this.flusher.flush();
   }
 
-  async checkpoint(): Promise<void> {
+  async checkpoint(errand?: Errand): Promise<void> {
     await this.begin();
-    await this.checkpointer.checkpointAll();
+    await this.checkpointer.checkpointAll(errand);
   }
 
   rebuildIndex(vbucket: VBucket): void {

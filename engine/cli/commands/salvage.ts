@@ -1,7 +1,7 @@
 import { existsSync, realpathSync } from 'node:fs';
 import { basename, dirname, join, sep } from 'node:path';
 import type { Command } from 'commander';
-import { checkFolder } from '../../api/open.js';
+import { checkFolder } from '../../api/arguments.js';
 import { InvalidArgumentError } from '../../index.js';
 import { salvageStore } from '../../repair/salvage.js';
 import { nodeRuntime } from '../../store/node-runtime.js';

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { nodeDisk } from '../../../wal/node-disk.js';
-import { checkFolder } from '../../api/open.js';
+import { checkFolder } from '../../api/arguments.js';
 import { verifyStore } from '../../repair/verify.js';
 import { ExitCode } from '../errors.js';
 import { FindingsOutput, isWhole, jsonOption, type JsonOptions } from '../findings-output.js';

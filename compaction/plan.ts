@@ -1,0 +1,137 @@
+/**
+ * Works out the rewrite of a segment from its seqno index, and writes the new index. The records
+ * themselves are then copied byte for byte, so one with a damaged value stays just as damaged.
+ *
+ * Invariant: a rewrite takes a whole segment, which holds all of its vBucket's history before the
+ * log. So when a tombstone goes, every older revision of its key goes with it.
+ */
+import { FILE_HEADER_BYTES } from '../format/file-header.js';
+import type { Segment } from '../format/manifest.js';
+import { type RecordHeader, RecordKind } from '../format/record.js';
+import { IndexEncoder, type RecordVisitor } from '../format/seqno-index.js';
+import { CorruptionError } from '../format/storage-errors.js';
+import { addToSummary, emptySummary } from '../format/summary.js';
+import { type Disk, withFile } from '../wal/disk.js';
+import { IndexWriter } from '../wal/index-writer.js';
+import { type Runs, RunsBuilder } from '../wal/runs.js';
+import { listSegment } from '../wal/segment-reader.js';
+import { indexFile, type StorePlace } from '../wal/store-files.js';
+import { findLastRevisions, type Listing, type RecordSet } from './last-revisions.js';
+import { isWorthReclaiming, knownGarbage, recordBytes, type Worth } from './policy.js';
+
+export interface PlanRequest {
+  place: StorePlace;
+  sources: { vbucket: number; segment: Segment }[];
+  /** For every new segment. No file has had it before. */
+  segmentId: number;
+  /** The records of any other collection are garbage. */
+  collectionIds: number[];
+  purgeHorizon: number;
+  worth: Worth;
+  /** Shared with the caller, who sets its one element to call the work off. */
+  cancelled: Int32Array;
+}
+
+export type Plan =
+  | { outcome: 'rewrite'; segment: Segment; runs: Runs }
+  /** Not worth it. The segment stays, with its live bytes counted anew. */
+  | { outcome: 'keep'; segment: Segment }
+  | { outcome: 'damaged'; file: string; offset: number; reason: string };
+
+/** Gives a plan for each source, in order. */
+export async function planRewrites(disk: Disk, request: PlanRequest): Promise<Plan[]> {
+  const planner = new Planner(disk, request);
+  const plans: Plan[] = [];
+  for (const { vbucket, segment } of request.sources) {
+    try {
+      plans.push(await planner.plan(vbucket, segment));
+    } catch (error) {
+      if (!(error instanceof CorruptionError)) throw error;
+      const { file, offset, reason } = error;
+      plans.push({ outcome: 'damaged', file, offset, reason });
+    }
+  }
+  return plans;
+}
+
+class Planner {
+  readonly #disk: Disk;
+  readonly #request: PlanRequest;
+  readonly #collectionIds: ReadonlySet<number>;
+  #encoder: IndexEncoder = new IndexEncoder();
+
+  constructor(disk: Disk, request: PlanRequest) {
+    this.#disk = disk;
+    this.#request = request;
+    this.#collectionIds = new Set(request.collectionIds);
+  }
+
+  async plan(vbucket: number, before: Segment): Promise<Plan> {
+    const disk = this.#disk;
+    const { place, segmentId, worth, cancelled } = this.#request;
+    const list: Listing = (visit) =>
+      listSegment({ disk, place, vbucket, segment: before }, (record, bytes, keyAt, offset) => {
+        if (Atomics.load(cancelled, 0) !== 0) throw new Error('the compaction was called off');
+        visit(record, bytes, keyAt, offset);
+      });
+    const last = await findLastRevisions(list);
+
+    const total = recordBytes(before);
+    if (!isWorthReclaiming(knownGarbage(before), total, worth)) {
+      const { segment } = await this.#sift(list, last, before, () => undefined);
+      if (!isWorthReclaiming(before.length - segment.length, total, worth)) {
+        const summary = { ...before.summary, liveBytes: segment.summary.liveBytes };
+        return { outcome: 'keep', segment: { ...before, summary, needsRecount: false } };
+      }
+    }
+
+    const index = indexFile(place, vbucket, segmentId);
+    return withFile(disk, index.path, 'replace', async (fd) => {
+      // A plan that met damage half way has left entries in it.
+      if (!this.#encoder.isEmpty) this.#encoder = new IndexEncoder();
+      const writer = new IndexWriter(disk, fd, index, 0, this.#encoder);
+      const { segment, runs } = await this.#sift(list, last, before, writer.add.bind(writer));
+      writer.endBlock();
+      return { outcome: 'rewrite', segment: { ...segment, indexLength: writer.length }, runs };
+    });
+  }
+
+  /** Visits the records that stay, each with its new offset. */
+  async #sift(
+    list: Listing,
+    last: RecordSet,
+    before: Segment,
+    visit: RecordVisitor,
+  ): Promise<{ segment: Segment; runs: Runs }> {
+    const { highSeqno, maxDeletedRev } = before.summary;
+    const segment: Segment = {
+      ...before,
+      id: this.#request.segmentId,
+      summary: { ...emptySummary(), highSeqno, maxDeletedRev },
+      compactedSeqno: highSeqno,
+      needsRecount: false,
+    };
+    const runs = new RunsBuilder(FILE_HEADER_BYTES);
+    let ordinal = 0;
+    await list((record, bytes, keyAt, offset) => {
+      if (!last.has(ordinal++) || !this.#collectionIds.has(record.collectionId)) return;
+      if (this.#isPurgeable(record, highSeqno)) {
+        segment.purgeSeqno = Math.max(segment.purgeSeqno, record.seqno);
+        segment.purgeCommit = Math.max(segment.purgeCommit, record.commit);
+        return;
+      }
+      // What it replaced is not in the new segment.
+      record.replacedLength = 0;
+      addToSummary(segment.summary, record);
+      visit(record, bytes, keyAt, runs.targetEnd);
+      runs.add(offset, record.length);
+    });
+    segment.length = runs.targetEnd;
+    return { segment, runs: runs.finish() };
+  }
+
+  /** As in Couchbase, the record with the highest seqno stays, so that a segment shows its own. */
+  #isPurgeable({ kind, expiry, seqno }: RecordHeader, highSeqno: number): boolean {
+    return kind !== RecordKind.Mutation && expiry < this.#request.purgeHorizon && seqno < highSeqno;
+  }
+}

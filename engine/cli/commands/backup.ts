@@ -1,0 +1,29 @@
+import type { Command } from 'commander';
+import { formatBytes, print, printable } from '../output.js';
+import { withProgressBar } from '../progress-bar.js';
+import { withExistingStore } from '../store-access.js';
+
+export function registerBackup(program: Command): void {
+  program
+    .command('backup')
+    .summary('copy a store to a new folder')
+    .description(
+      'Write a synced copy of a store, which opens as it is. A store that a service has open ' +
+        'is backed up by that service, with bucket.backup().',
+    )
+    .argument('<dir>', "the store's folder")
+    .argument('<target>', 'a new or empty folder')
+    .option('--json', 'print JSON, with sizes in bytes')
+    .action(backup);
+}
+
+async function backup(dir: string, target: string, options: { json?: boolean }): Promise<void> {
+  const result = await withExistingStore(dir, (bucket) =>
+    withProgressBar((onProgress) => bucket.backup(target, { onProgress })),
+  );
+  await print(
+    options.json
+      ? `${JSON.stringify(result)}\n`
+      : `Backed up ${formatBytes(result.copiedBytes)} to ${printable(target)}.\n`,
+  );
+}

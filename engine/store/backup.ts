@@ -1,0 +1,145 @@
+/**
+ * A hot backup is a copy of the files as they stood at one synced point of the log. Those files are
+ * only ever appended to, so it is enough to note their lengths and keep them from being removed.
+ */
+import type { Manifest } from '../../format/manifest.js';
+import { DiskFullError, StorageError, SyncFailedError } from '../../format/storage-errors.js';
+import { claimBackupFolder } from '../../wal/backup-folder.js';
+import { type FileCopy, stepsOf } from '../../wal/file-copy.js';
+import { wholeFile } from '../../wal/runs.js';
+import {
+  indexFile,
+  logFile,
+  segmentFile,
+  type StoreFile,
+  type StorePlace,
+} from '../../wal/store-files.js';
+import type { Errand, ErrandOptions } from './errand.js';
+import type { StoreParts } from './store-parts.js';
+
+/** Checkpoints get the worker between steps. */
+const STEP_BYTES: number = 16 * 1024 * 1024;
+const FILE_COST_BYTES: number = 128 * 1024;
+
+export interface BackupResult {
+  /** Of the data files. */
+  copiedBytes: number;
+}
+
+export async function backUp(
+  parts: StoreParts,
+  folder: string,
+  errand: Errand,
+  onProgress: ErrandOptions['onProgress'],
+): Promise<BackupResult> {
+  const { runtime } = parts.state;
+  await syncLog(parts);
+  errand.check();
+  try {
+    const unlock = await claimBackupFolder(runtime.disk, runtime.clock, folder);
+    try {
+      return await copyStore(parts, folder, errand, onProgress);
+    } catch (error) {
+      // Only to give the room back: with its marker, the folder is refused either way.
+      await runtime.runJob('clearBackupFolder', folder).catch(() => undefined);
+      throw error;
+    } finally {
+      unlock();
+    }
+  } catch (error) {
+    if (!(error instanceof SyncFailedError)) throw error;
+    // It was the backup's disk that failed, and the store goes on.
+    const { cause } = error;
+    throw new StorageError(`could not sync the backup in ${folder}: ${(cause as Error).message}`, {
+      cause,
+    });
+  }
+}
+
+async function syncLog({ path }: StoreParts): Promise<void> {
+  try {
+    await path.persisted();
+  } catch (error) {
+    // A crashed store on a full disk takes no writes, and its log can be copied as it was read.
+    if (!(error instanceof DiskFullError) || path.hasBegun) throw error;
+  }
+}
+
+async function copyStore(
+  parts: StoreParts,
+  folder: string,
+  errand: Errand,
+  onProgress: ErrandOptions['onProgress'],
+): Promise<BackupResult> {
+  const { runtime, place, pins } = parts.state;
+  const manifest = snapshot(parts);
+  const copies = copiesOf(manifest, place, { ...place, folder });
+  const pinned = new Set(copies.map(({ source }) => source));
+  for (const path of pinned) pins.pin(path);
+  try {
+    const totalBytes = copies.reduce((sum, { length }) => sum + length, 0);
+    let doneBytes = 0;
+    onProgress?.({ doneBytes, totalBytes });
+    for (const pieces of stepsOf(copies, STEP_BYTES, FILE_COST_BYTES)) {
+      errand.check();
+      await runtime.runJob('copyPieces', pieces);
+      for (const { source, start, end, length } of pieces) {
+        doneBytes += end - start;
+        if (end === length && pinned.delete(source)) pins.unpin(source);
+      }
+      onProgress?.({ doneBytes, totalBytes });
+    }
+    errand.check();
+    await runtime.runJob('finishBackupFolder', { folder, manifest });
+    return { copiedBytes: totalBytes };
+  } finally {
+    for (const path of pinned) pins.unpin(path);
+  }
+}
+
+/** The manifest of a store that crashed with all of its log synced, up to the present durable point. */
+function snapshot({ state, path }: StoreParts): Manifest {
+  const { generations } = state.logFiles;
+  const stored = state.manifest.state;
+  const end = path.hasBegun ? path.flusher.durablePosition : Infinity;
+  return {
+    ...stored,
+    // So each store that is restored from it starts a branch of history of its own.
+    closed: false,
+    catalog: state.catalog.current,
+    durableCommit: path.hasBegun
+      ? path.flusher.durableCommit
+      : (generations.at(-1)?.lastCommit ?? stored.checkpointedCommit),
+    logs: generations
+      .filter(({ start }) => start <= end)
+      .map((generation) => ({
+        generation: generation.file.fileId,
+        length: generation.offsetOf(Math.min(end, generation.end)),
+      })),
+    segments: stored.segments.map((segment) => ({ ...segment })),
+    failoverLogs: stored.failoverLogs.map((log) => ({ ...log })),
+  };
+}
+
+/** The log comes first, since a checkpoint will soon want to remove it. */
+function copiesOf(manifest: Manifest, from: StorePlace, to: StorePlace): FileCopy[] {
+  const copyOf = (fileIn: (place: StorePlace) => StoreFile, length: number): FileCopy => ({
+    source: fileIn(from).path,
+    target: fileIn(to).path,
+    runs: wholeFile(length),
+    length,
+  });
+  return [
+    ...manifest.logs.map(({ generation, length }) =>
+      copyOf((place) => logFile(place, generation), length),
+    ),
+    ...manifest.segments.flatMap(({ id, length, indexLength }, vbucket) =>
+      id === 0
+        ? []
+        : [
+            copyOf((place) => segmentFile(place, vbucket, id), length),
+            { ...copyOf((place) => indexFile(place, vbucket, id), indexLength), isDerived: true },
+          ],
+    ),
+  ];
+}

@@ -1,0 +1,91 @@
+/**
+ * Keeps a store from filling its disk so far that it could not free any of it. Deleting takes room
+ * in the log, then room for a checkpoint, and then room to rewrite a segment.
+ *
+ * The reserve is free space that writes of documents may not use. As the room above it runs out,
+ * the log is kept shorter, so that there is always enough to checkpoint it.
+ */
+import { DiskFullError } from '../../format/storage-errors.js';
+import { diskBytes } from './space.js';
+import type { StoreState } from './store-state.js';
+
+const MIB: number = 1024 * 1024;
+const FIXED_BYTES: number = 4 * MIB;
+/** A segment and an index each take at least a block. */
+const NEW_SEGMENT_BYTES: number = 8 * 1024;
+/** A full log is four generations, and a checkpoint of it needs as much again and an index. */
+const ROOM_IN_GENERATIONS: number = 10;
+const GENERATION_BYTES_MIN: number = 256 * 1024;
+/** A record in the log, its copy in a segment, and its entry in the index. */
+const BYTES_PER_BYTE_WRITTEN: number = 2.2;
+const REWRITE_BYTES_PER_LIVE_BYTE: number = 1.2;
+/** Other programs use the disk too, so a measurement is good for no more than this. */
+const CREDIT_BYTES_MAX: number = MIB;
+
+export class DiskReserve {
+  /** The longest that a log generation should grow. */
+  generationBytes: number = Infinity;
+  /** Writes of documents are refused, or are about to be. */
+  isShort: boolean = false;
+  readonly #state: StoreState;
+  #creditBytes: number = 0;
+  #roomBytes: number = Infinity;
+  #reserveBytes: number = 0;
+
+  constructor(state: StoreState) {
+    this.#state = state;
+  }
+
+  /** Throws unless there is room for a document of about this size. */
+  claim(bytes: number): void {
+    this.#creditBytes -= bytes;
+    if (this.#creditBytes >= 0) return;
+    this.measure();
+    if (bytes <= this.#roomBytes) return void (this.#creditBytes -= bytes);
+    const { health, place } = this.#state;
+    const error = new DiskFullError(
+      `the disk that holds ${place.folder} is full but for the ${Math.ceil(this.#reserveBytes / MIB)} MiB kept for removing documents and compacting`,
+    );
+    this.isShort = true;
+    health.troubled(this, error);
+    throw error;
+  }
+
+  measure(): void {
+    const state = this.#state;
+    const freeBytes = this.#freeBytes();
+    const logBytes = state.logFiles.bytes;
+    let largest = 0;
+    let newSegments = 0;
+    for (const { segment, summary } of state.vbuckets) {
+      largest = Math.max(largest, summary.liveBytes);
+      if (segment.id === 0) newSegments++;
+    }
+    const capacity = freeBytes + diskBytes(state);
+    const fixedBytes = FIXED_BYTES + newSegments * NEW_SEGMENT_BYTES;
+    // It must not take most of a very small disk, nor of one that holds very few vBuckets.
+    const reserve = fixedBytes + Math.min(REWRITE_BYTES_PER_LIVE_BYTE * largest, capacity / 4);
+    const spare = 3 * fixedBytes <= capacity ? freeBytes - reserve : Infinity;
+
+    this.#reserveBytes = reserve;
+    this.#roomBytes = (spare - (BYTES_PER_BYTE_WRITTEN - 1) * logBytes) / BYTES_PER_BYTE_WRITTEN;
+    this.#creditBytes = Math.min(CREDIT_BYTES_MAX, this.#roomBytes);
+    this.isShort = this.#roomBytes < CREDIT_BYTES_MAX;
+    // If others have taken the room, a shorter log would only shut out removals too.
+    const canCheckpoint = freeBytes >= (BYTES_PER_BYTE_WRITTEN - 1) * logBytes;
+    this.generationBytes = canCheckpoint
+      ? Math.max(GENERATION_BYTES_MIN, Math.floor((spare + logBytes) / ROOM_IN_GENERATIONS))
+      : Infinity;
+    if (!this.isShort) state.health.recovered(this);
+  }
+
+  #freeBytes(): number {
+    const { runtime, place } = this.#state;
+    try {
+      return runtime.disk.freeBytes?.(place.folder) ?? Infinity;
+    } catch {
+      // The reserve is a precaution. Whatever is wrong with the folder, the write will tell.
+      return Infinity;
+    }
+  }
+}

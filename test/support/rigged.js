@@ -1,0 +1,74 @@
+// Stores on real files whose clock runs fast and can be moved, and whose disk can be made to fail.
+import { readdirSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { openOn } from '../../dist/engine/api/open.js';
+import { runJobOn } from '../../dist/engine/store/jobs.js';
+import { nodeRuntime } from '../../dist/engine/store/node-runtime.js';
+import { systemClock } from '../../dist/wal/clock.js';
+import { nodeDisk } from '../../dist/wal/node-disk.js';
+import { storePath } from './store.js';
+
+const SPEED_UP = 50;
+
+export class Rig {
+  dir = storePath();
+  errors = [];
+  /** Added to the wall clock. */
+  aheadSeconds = 0;
+  /** Called with a job's name and input before it runs. It may wait or throw. */
+  beforeJob = () => {};
+  /** Replaces calls of the disk. With any, jobs run on this thread. */
+  disk = {};
+
+  async open(options, dir = this.dir) {
+    const real = nodeRuntime();
+    const disk = new Proxy(nodeDisk, { get: (_, name) => this.disk[name] ?? nodeDisk[name] });
+    const clock = {
+      ...systemClock,
+      now: () => Date.now() + 1000 * this.aheadSeconds,
+      // Only background timers: timeouts keep their length, so a busy machine fails no call.
+      after: (ms, callback, how) =>
+        systemClock.after(how?.keepAlive === false ? ms / SPEED_UP : ms, callback, how),
+    };
+    const runJob = async (name, input) => {
+      await this.beforeJob(name, input);
+      return Object.keys(this.disk).length === 0
+        ? real.runJob(name, input)
+        : runJobOn(disk, name, structuredClone(input));
+    };
+    const onError = (error) => this.errors.push(error);
+    this.bucket = await openOn({ ...real, disk, clock, runJob }, dir, { onError, ...options });
+    this.docs = this.bucket.defaultCollection();
+    return this;
+  }
+
+  async reopen(options) {
+    await this.bucket.close();
+    return this.open(options);
+  }
+}
+
+/** Runs `work(rig)` on a new store, and closes whichever bucket the rig then has. */
+export async function inRig(options, work) {
+  const rig = await new Rig().open(options);
+  try {
+    await work(rig);
+  } finally {
+    await rig.bucket.close();
+  }
+}
+
+export function filesIn(dir) {
+  return readdirSync(dir, { recursive: true }).filter(
+    (name) => statSync(join(dir, name), { throwIfNoEntry: false })?.isFile() ?? false,
+  );
+}
+
+export function bytesIn(dir) {
+  const sizeOf = (name) => statSync(join(dir, name), { throwIfNoEntry: false })?.size ?? 0;
+  return filesIn(dir).reduce((sum, name) => sum + sizeOf(name), 0);
+}
+
+export function systemError(code, syscall) {
+  return Object.assign(new Error(`${code}: as the test asked, ${syscall}`), { code, syscall });
+}

@@ -1,0 +1,83 @@
+/**
+ * The folder that a backup is written to.
+ *
+ * Invariant: from before its first file until after its last sync, it holds a marker that makes
+ * `open` refuse it. So whatever interrupts a backup, the rest cannot pass for a store.
+ */
+import { join } from 'node:path';
+import type { Manifest } from '../format/manifest.js';
+import { ForeignFolderError, IncompleteBackupError } from '../format/storage-errors.js';
+import type { Clock } from './clock.js';
+import { type Disk, removeFiles, syncDirectory, unless, writeSyncedFile } from './disk.js';
+import { holdsStore, makeFolder } from './folder.js';
+import { lockFolder } from './folder-lock.js';
+import { ManifestFile } from './manifest-file.js';
+import {
+  INCOMPLETE_BACKUP_NAME,
+  LOG_NAME,
+  MANIFEST_NAMES,
+  SEGMENT_OR_INDEX_NAME,
+  SEGMENTS_NAME,
+} from './store-files.js';
+
+const MARKER_TEXT: string = 'This backup is not finished, and settledb will not open it.\n';
+
+/** Takes a folder that is missing, empty, or an unfinished backup. Returns how to let it go. */
+export async function claimBackupFolder(
+  disk: Disk,
+  clock: Clock,
+  folder: string,
+): Promise<() => void> {
+  checkUsable(disk, folder);
+  await makeFolder(disk, folder);
+  const unlock = await lockFolder(disk, clock, folder, 0);
+  try {
+    // Whoever had the lock until now may have filled the folder.
+    checkUsable(disk, folder);
+    await writeSyncedFile(disk, join(folder, INCOMPLETE_BACKUP_NAME), Buffer.from(MARKER_TEXT));
+    await syncDirectory(disk, folder);
+    await clearBackupFolder(disk, folder);
+    await makeFolder(disk, join(folder, SEGMENTS_NAME));
+    return unlock;
+  } catch (error) {
+    unlock();
+    throw error;
+  }
+}
+
+/** Removes what an unfinished backup has written, but for the marker. */
+export async function clearBackupFolder(disk: Disk, folder: string): Promise<void> {
+  const names = disk.list(folder);
+  // Without the marker, the backup was finished after all.
+  if (!names.includes(INCOMPLETE_BACKUP_NAME)) return;
+  const segments = join(folder, SEGMENTS_NAME);
+  await removeFiles(disk, [
+    ...names
+      .filter((name) => MANIFEST_NAMES.includes(name) || LOG_NAME.test(name))
+      .map((name) => join(folder, name)),
+    ...(unless(['ENOENT'], () => disk.list(segments)) ?? [])
+      .filter((name) => SEGMENT_OR_INDEX_NAME.test(name))
+      .map((name) => join(segments, name)),
+  ]);
+}
+
+/** Turns the folder into a store. Every file that `manifest` lists is there and synced. */
+export async function finishBackupFolder(
+  disk: Disk,
+  { folder, manifest }: { folder: string; manifest: Manifest },
+): Promise<void> {
+  await syncDirectory(disk, join(folder, SEGMENTS_NAME));
+  await new ManifestFile(disk, folder, manifest, 0).commit();
+  await disk.remove(join(folder, INCOMPLETE_BACKUP_NAME));
+  await syncDirectory(disk, folder);
+}
+
+function checkUsable(disk: Disk, folder: string): void {
+  try {
+    if (!holdsStore(disk, folder)) return;
+  } catch (error) {
+    if (error instanceof IncompleteBackupError) return;
+    throw error;
+  }
+  throw new ForeignFolderError(`${folder} is not empty: it already holds a store`);
+}

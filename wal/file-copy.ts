@@ -1,0 +1,121 @@
+/** Building files from stretches of others, through two fixed buffers, for compaction and backup. */
+import { encodeFileHeader, FILE_HEADER_BYTES, type FileIdentity } from '../format/file-header.js';
+import { CorruptionError } from '../format/storage-errors.js';
+import { type Disk, readFullyAsync, syncRewritable, unless, withFile, writeFully } from './disk.js';
+import { RUN_STRIDE, type Runs, runsBetween } from './runs.js';
+
+const BUFFER_BYTES: number = 512 * 1024;
+
+export interface FileCopy {
+  source: string;
+  target: string;
+  /** Written at the start of the target, if that is not copied. */
+  header?: FileIdentity;
+  runs: Runs;
+  /** Of the target. */
+  length: number;
+  /** The source is checked when it is used, and rebuilt on doubt, so any part of it may be missing. */
+  isDerived?: boolean;
+}
+
+/** The part of a copy that fills the target from `start` to `end`. Its runs are only that part's. */
+export interface CopyPiece extends FileCopy {
+  start: number;
+  end: number;
+}
+
+/** Deals the copies into steps of about `stepBytes`. Each file counts for at least `fileBytes`. */
+export function* stepsOf(
+  copies: readonly FileCopy[],
+  stepBytes: number,
+  fileBytes: number,
+): Generator<CopyPiece[]> {
+  let step: CopyPiece[] = [];
+  let bytes = 0;
+  for (const copy of copies) {
+    for (let start = 0; start < copy.length; start += stepBytes) {
+      const end = Math.min(copy.length, start + stepBytes);
+      const cost = Math.max(fileBytes, end - start);
+      if (step.length > 0 && bytes + cost > stepBytes) {
+        yield step;
+        step = [];
+        bytes = 0;
+      }
+      step.push({ ...copy, runs: runsBetween(copy.runs, start, end), start, end });
+      bytes += cost;
+    }
+  }
+  if (step.length > 0) yield step;
+}
+
+/** Each piece is synced when this returns, but not the name of its file. */
+export async function copyPieces(disk: Disk, pieces: readonly CopyPiece[]): Promise<void> {
+  const copier = new Copier(disk);
+  for (const piece of pieces) {
+    const source = unless(['ENOENT'], () => disk.open(piece.source, 'read'));
+    if (source === undefined) {
+      if (piece.isDerived === true) continue;
+      throw new CorruptionError(piece.source, 0, 'the file is missing');
+    }
+    try {
+      await withFile(disk, piece.target, piece.start === 0 ? 'replace' : 'write', async (fd) => {
+        await copier.copy(piece, source, fd);
+        // On the descriptor that wrote: one opened later may never hear of a failed write-back.
+        await syncRewritable(disk, fd, piece.target);
+      });
+    } finally {
+      disk.close(source);
+    }
+  }
+}
+
+class Copier {
+  readonly #disk: Disk;
+  readonly #input: Buffer = Buffer.allocUnsafe(BUFFER_BYTES);
+  readonly #output: Buffer = Buffer.allocUnsafe(BUFFER_BYTES);
+
+  constructor(disk: Disk) {
+    this.#disk = disk;
+  }
+
+  async copy(piece: CopyPiece, source: number, target: number): Promise<void> {
+    const disk = this.#disk;
+    const output = this.#output;
+    const { runs, header } = piece;
+    const sourceEnd = runs.length === 0 ? 0 : runs.at(-RUN_STRIDE)! + runs.at(-1)!;
+    let position = piece.start;
+    let used = 0;
+    if (position === 0 && header !== undefined) {
+      used = encodeFileHeader(header).copy(output, 0, 0, FILE_HEADER_BYTES);
+    }
+
+    let input = this.#input.subarray(0, 0);
+    let inputStart = 0;
+    for (let run = 0; run < runs.length; run += RUN_STRIDE) {
+      const end = runs[run]! + runs[run + 2]!;
+      for (let from = runs[run]!; from < end;) {
+        if (from >= inputStart + input.length) {
+          inputStart = from;
+          input = await readFullyAsync(
+            disk,
+            source,
+            this.#input.subarray(0, sourceEnd - from),
+            from,
+          );
+          if (input.length === 0 && piece.isDerived === true) break;
+          if (input.length === 0)
+            throw new CorruptionError(piece.source, from, 'the file is cut short');
+        }
+        const last = Math.min(end - inputStart, input.length);
+        const count = input.copy(output, used, from - inputStart, last);
+        from += count;
+        used += count;
+        if (used < output.length) continue;
+        writeFully(disk, target, output, used, position);
+        position += used;
+        used = 0;
+      }
+    }
+    writeFully(disk, target, output, used, position);
+  }
+}
