@@ -13,6 +13,7 @@
  * can be worked out again.
  */
 import { checksum, isSealed, seal } from './checksum.js';
+import { RECORD_HEADER_BYTES, recordLengthAt } from './record.js';
 
 export const FRAME_HEADER_BYTES: number = 40;
 export const DIRECTORY_ENTRY_BYTES: number = 6;
@@ -106,6 +107,19 @@ export function hasIntactDirectory(file: Buffer, header: FrameHeader): boolean {
   const { offset, recordsLength } = header;
   const start = offset + FRAME_HEADER_BYTES + recordsLength;
   return matches(file, offset + 36, start, offset + frameLength(header));
+}
+
+/** Whether the directory lists the records that are there. Readers find records by it alone. */
+export function hasMatchingDirectory(file: Buffer, header: FrameHeader): boolean {
+  let at = header.offset + FRAME_HEADER_BYTES;
+  const directoryAt = at + header.recordsLength;
+  const end = header.offset + frameLength(header);
+  for (let entryAt = directoryAt; entryAt < end; entryAt += DIRECTORY_ENTRY_BYTES) {
+    const length = directoryLength(file, entryAt);
+    if (at + RECORD_HEADER_BYTES > directoryAt || recordLengthAt(file, at) !== length) return false;
+    at += length;
+  }
+  return at === directoryAt;
 }
 
 function matches(file: Buffer, checksumAt: number, start: number, end: number): boolean {

@@ -82,6 +82,7 @@ export interface FailoverLog {
 }
 
 const KNOWN_FEATURES: number = 0;
+const DURABILITY_LEVEL_MAX: number = 3;
 const MESSAGE_AT: number = FILE_HEADER_BYTES + 4;
 const PLAIN_DATA = { longs: Number, defaults: true, arrays: true } as const;
 
@@ -116,7 +117,7 @@ export function decodeManifest(bytes: Buffer, file: string): Manifest {
       `${file} needs features of a newer settledb: upgrade settledb`,
     );
   }
-  if (message === undefined || !isComplete(message)) {
+  if (message === undefined || !isComplete(message) || !isInRange(message)) {
     throw new CorruptionError(file, MESSAGE_AT, 'malformed manifest');
   }
   return { ...message, storeId: header.storeId };
@@ -136,6 +137,18 @@ function parse<Message>(decode: () => object): Message | undefined {
   } catch {
     return undefined;
   }
+}
+
+/** The numbers that the engine goes on to store in fixed fields, or to name new files by. */
+function isInRange(manifest: Manifest): boolean {
+  const { settings, checkpointedCommit, durableCommit, segments, logs, nextGeneration } = manifest;
+  const highest = ({ length, indexLength, summary }: Segment): number =>
+    Math.max(length, indexLength, summary.highSeqno, summary.maxDeletedRev);
+  return (
+    settings.durabilityLevel <= DURABILITY_LEVEL_MAX &&
+    Math.max(checkpointedCommit, durableCommit, ...segments.map(highest)) < 2 ** 48 &&
+    logs.every(({ generation }, at) => generation < (logs[at + 1]?.generation ?? nextGeneration))
+  );
 }
 
 /** Protobuf lets any field be absent, and the engine relies on these. */

@@ -18,6 +18,7 @@ import {
   frameLink,
   hasIntactDirectory,
   hasIntactRecords,
+  hasMatchingDirectory,
 } from '../format/log-frame.js';
 import type { LogEntry } from '../format/manifest.js';
 import { decodeRecordHeader, readRecordHeader, type RecordHeader } from '../format/record.js';
@@ -158,7 +159,8 @@ export class LogReader {
     const intact =
       header !== undefined &&
       hasIntactDirectory(log.bytes, header) &&
-      hasIntactRecords(log.bytes, header);
+      hasIntactRecords(log.bytes, header) &&
+      hasMatchingDirectory(log.bytes, header);
     return intact ? { log, header, intact } : undefined;
   }
 

@@ -26,7 +26,10 @@ export async function replayInto(state: StoreState): Promise<Replay> {
           if (frame.header.firstCommit > manifest.durableCommit) lastCatalog = { frame, at };
           return;
         }
-        const vbucket = vbuckets[id]!;
+        const vbucket = vbuckets[id];
+        if (vbucket === undefined) {
+          throw new CorruptionError(frame.log.path, at, `the store has no vBucket ${id}`);
+        }
         if (identifyRecord(frame, at, record)) {
           addToSummary(vbucket.summary, record);
           tallies.add(record);
