@@ -14,7 +14,7 @@ import { NO_VBUCKET, RECORD_HEADER_BYTES, RecordHeader } from '../format/record.
 import { IndexEncoder } from '../format/seqno-index.js';
 import { addToSummary, type CollectionTally, Tallies } from '../format/summary.js';
 import { type Disk, syncDirectory, syncRewritable, withFile, writeFully } from './disk.js';
-import { makeFolder } from './folder.js';
+import { makeSubfolder } from './folder.js';
 import { IndexWriter } from './index-writer.js';
 import {
   forEachRecord,
@@ -59,7 +59,7 @@ export async function writeCheckpoint(disk: Disk, job: Checkpoint): Promise<Chec
   const createsFiles = job.segments.some(
     ({ id }, vbucket) => id === 0 && shares[vbucket]!.length > 0,
   );
-  await makeFolder(disk, directory);
+  await makeSubfolder(disk, directory);
   const appender = new SegmentAppender(disk, place, frames, new Tallies(job.tallies));
   const segments: Segment[] = [];
   for (const [vbucket, segment] of job.segments.entries()) {

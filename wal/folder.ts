@@ -75,21 +75,37 @@ function hasStoreHeader(disk: Disk, path: string): boolean {
   return decodeFileHeader(bytes) !== undefined;
 }
 
-/** Creates a folder, with any missing parents, and makes its name durable. */
+/**
+ * Creates a folder, with any missing parents, and makes its whole path durable. That a parent
+ * exists proves nothing: a process that was killed before its sync may have just made it.
+ */
 export async function makeFolder(disk: Disk, folder: string): Promise<void> {
+  makeDirectories(disk, folder);
+  for (let path = folder; dirname(path) !== path; path = dirname(path)) {
+    try {
+      await syncDirectory(disk, dirname(path));
+    } catch (error) {
+      // Somebody else made what is in a parent that this user may not read, or that takes no syncs.
+      const code = errnoOf((error as Error).cause ?? error);
+      if (!['EACCES', 'EPERM', 'EINVAL', 'EROFS'].includes(code ?? '')) throw error;
+    }
+  }
+}
+
+/** The same, in a folder whose own path is durable. */
+export async function makeSubfolder(disk: Disk, folder: string): Promise<void> {
+  makeDirectories(disk, folder);
+  await syncDirectory(disk, dirname(folder));
+}
+
+function makeDirectories(disk: Disk, folder: string): void {
   const parent = dirname(folder);
   try {
     unless(['EEXIST'], () => disk.makeDirectory(folder));
   } catch (error) {
     if (errnoOf(error) !== 'ENOENT' || parent === folder) throw error;
-    await makeFolder(disk, parent);
+    makeDirectories(disk, parent);
     unless(['EEXIST'], () => disk.makeDirectory(folder));
-  }
-  try {
-    await syncDirectory(disk, parent);
-  } catch (error) {
-    // A parent that this user may not read is one where somebody else made the folder.
-    if (errnoOf(error) !== 'EACCES') throw error;
   }
 }
 
