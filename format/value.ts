@@ -73,7 +73,8 @@ export function checkBodySize(body: string | Uint8Array): void {
 
 /** The compressed body, if compressing pays. */
 export function compressBody(body: string | Buffer): Buffer | undefined {
-  if (body.length < COMPRESSED_BODY_BYTES_MIN) return undefined;
+  if (3 * body.length < COMPRESSED_BODY_BYTES_MIN) return undefined;
+  if (Buffer.byteLength(body) < COMPRESSED_BODY_BYTES_MIN) return undefined;
   const plain = typeof body === 'string' ? Buffer.from(body) : body;
   const compressed = compressSync(plain);
   return compressed.length * COMPRESSION_RATIO_MIN <= plain.length ? compressed : undefined;

@@ -41,7 +41,8 @@ export class DocumentAccess {
       collection: this.collection,
       key,
       requires,
-      cas: checkCas(options.cas),
+      // As in the SDK, an insert takes no CAS. With one it could never succeed.
+      cas: requires === 'absent' ? undefined : checkCas(options.cas),
       value,
       expiry: this.expiryOf(options.expiry),
       preserveExpiry: checkBoolean('preserveExpiry', options.preserveExpiry, false),
