@@ -9,7 +9,7 @@ import type { Manifest } from '../format/manifest.js';
 import { ForeignFolderError, IncompleteBackupError } from '../format/storage-errors.js';
 import type { Clock } from './clock.js';
 import { type Disk, removeFiles, syncDirectory, unless, writeSyncedFile } from './disk.js';
-import { holdsStore, makeFolder } from './folder.js';
+import { holdsStore, makeFolder, makeSubfolder } from './folder.js';
 import { lockFolder } from './folder-lock.js';
 import { ManifestFile } from './manifest-file.js';
 import {
@@ -37,7 +37,7 @@ export async function claimBackupFolder(
     await writeSyncedFile(disk, join(folder, INCOMPLETE_BACKUP_NAME), Buffer.from(MARKER_TEXT));
     await syncDirectory(disk, folder);
     await clearBackupFolder(disk, folder);
-    await makeFolder(disk, join(folder, SEGMENTS_NAME));
+    await makeSubfolder(disk, join(folder, SEGMENTS_NAME));
     return unlock;
   } catch (error) {
     unlock();
