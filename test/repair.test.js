@@ -13,8 +13,8 @@ import * as assert from 'uvu/assert';
 import { restoreDocument } from '../dist/engine/api/bulk.js';
 import { salvageStore } from '../dist/engine/repair/salvage.js';
 import { nodeRuntime } from '../dist/engine/store/node-runtime.js';
-import { nodeDisk } from '../dist/wal/node-disk.js';
 import {
+  diskWithBadBlock,
   documentsOf,
   editFile,
   EXISTING,
@@ -158,21 +158,7 @@ test('a block that the disk cannot read costs only the records in it', async () 
     await Promise.all(range(100).map((at) => docs.upsert(`key-${at}`, 'x'.repeat(100))));
     await checkpoint(bucket);
   });
-  const paths = new Map();
-  const failing = {
-    open(path, mode) {
-      const fd = nodeDisk.open(path, mode);
-      paths.set(fd, path);
-      return fd;
-    },
-    async readAsync(fd, into, position) {
-      const isBad =
-        paths.get(fd).endsWith('.seg') && position < 8192 && position + into.length > 4096;
-      if (isBad) throw Object.assign(new Error('EIO'), { code: 'EIO', syscall: 'read' });
-      return nodeDisk.readAsync(fd, into, position);
-    },
-  };
-  const { lost, damage, totals } = await verify(dir, { ...nodeDisk, ...failing });
+  const { lost, damage, totals } = await verify(dir, diskWithBadBlock(/\.seg$/, 4096));
   const inBlock = records.filter(({ offset, end }) => offset < 8192 && end > 4096);
   assert.equal(lost.sort(), inBlock.map(({ key }) => idOf(key)).sort());
   assert.equal([damage[0].offset, damage[0].reason], [4096, 'the disk cannot read this block']);

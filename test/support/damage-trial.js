@@ -283,7 +283,7 @@ async function checkEngine(trial, verified) {
     const left = [...after.damage, ...after.note].filter((each) => !isSegmentHeader(each));
     assert.deepEqual(left, [], 'what lost no record did not heal');
   }
-  if (tear !== undefined) return 'tail cut';
+  if (tear !== undefined) return trial.hasTornBytes ? 'tail cut' : 'tail gone';
   if (failed.length === 0) return 'all right';
   return failedLater.length === 0 ? 'keys fail' : 'vBucket fails';
 }

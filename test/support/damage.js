@@ -51,6 +51,25 @@ export function flipByte(path, offset, mask = 0xff) {
   editFile(path, (bytes) => (bytes[offset] ^= mask));
 }
 
+/** The real disk, except that 4 KiB from `offset` cannot be read in the files that match `name`. */
+export function diskWithBadBlock(name, offset) {
+  const paths = new Map();
+  return {
+    ...nodeDisk,
+    open(path, mode) {
+      const fd = nodeDisk.open(path, mode);
+      paths.set(fd, path);
+      return fd;
+    },
+    async readAsync(fd, into, position) {
+      if (name.test(paths.get(fd)) && position < offset + 4096 && position + into.length > offset) {
+        throw Object.assign(new Error('EIO'), { code: 'EIO', syscall: 'read' });
+      }
+      return nodeDisk.readAsync(fd, into, position);
+    },
+  };
+}
+
 /** The frames and records of an undamaged store, each with its file's name, `offset` and `end`. */
 export function layoutOf(dir) {
   const manifest = decodeManifest(readFileSync(join(dir, 'manifest-a')), 'manifest-a');
