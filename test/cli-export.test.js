@@ -48,7 +48,7 @@ test('export then import restores collections, keys, bytes, flags, expiry and xa
     }
     await bucket.collections().updateCollection('b', 'a', { maxExpiry: 60 });
   };
-  await inStore(dir, fill, { collections: ['a.b', 'a.empty'] });
+  await inStore(dir, fill, { collections: ['a.b', 'a.empty'], vbuckets: 4 });
 
   const [file, copy] = [join(folder, 'all.jsonl'), join(folder, 'copy')];
   await succeeds(['export', dir, file]);
@@ -73,7 +73,7 @@ test('--collection picks what is exported and where it is imported', async () =>
     await bucket.collection('orders').upsert('a', { qty: 1 });
     await bucket.defaultCollection().upsert('b', 'other');
   };
-  await inStore(dir, fill, { collections: ['orders'] });
+  await inStore(dir, fill, { collections: ['orders'], vbuckets: 4 });
   const lines = await succeeds(['export', dir, '-c', 'orders']);
   assert.is(
     lines,
@@ -86,7 +86,7 @@ test('--collection picks what is exported and where it is imported', async () =>
 
 test('a failed export spares the previous file and the store', async () => {
   const { dir, folder, file } = workspace();
-  await inStore(dir, (bucket) => bucket.defaultCollection().upsert('a', 1));
+  await inStore(dir, (bucket) => bucket.defaultCollection().upsert('a', 1), { vbuckets: 4 });
   const previous = file('out.jsonl', 'previous');
   assertFailure(await settledb(['export', dir, previous, '-c', 'nope']), 1, /nope/);
   assert.is(readFileSync(previous, 'utf8'), 'previous');

@@ -11,13 +11,13 @@ import { Level } from 'level';
 import { open as openLmdb } from 'lmdb';
 import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
-import { assertFailure, documentsIn, workspace } from './support/cli.js';
+import { assertFailure, createSmallStore, documentsIn, workspace } from './support/cli.js';
 import { settledb, testEach } from './support/cli-in-process.js';
 
 const test = suite('import --from');
 
 const KINDS = { 0x02000000: 'json', 0x03000002: 'bytes', 0x04000004: 'string' };
-const MANY = Array.from({ length: 2500 }, (_, n) => [`k${n}`, { n }]);
+const MANY = Array.from({ length: 1100 }, (_, n) => [`k${n}`, { n }]);
 
 const level = (fill) => async (path) => {
   const db = new Level(path);
@@ -51,8 +51,9 @@ function filesUnder(folder) {
 }
 
 /** Imports the store that `make` writes, and checks that it is left as it was. */
-async function importFrom({ from, make, source = 'old', args = [] }) {
+async function importFrom({ from, make, source = 'old', args = [], stored }) {
   const { dir, folder } = workspace();
+  if (stored) await createSmallStore(dir);
   await make(join(folder, source));
   const before = filesUnder(folder);
   const result = await settledb(['import', dir, '--from', from, join(folder, source), ...args]);

@@ -7,6 +7,7 @@ import * as assert from 'uvu/assert';
 import {
   assertFailure,
   BIN,
+  createSmallStore,
   documentsIn,
   textsIn,
   workspace,
@@ -75,6 +76,7 @@ testEach(
   accepted.map((row) => ({ ...row, name: `reads ${row.name}` })),
   async ({ file: name, input, key = '%id%', args = [], stored = PEOPLE }) => {
     const { dir, file } = workspace();
+    await createSmallStore(dir);
     const source = name === undefined ? [] : [file(name, input)];
     await succeeds(['import', dir, ...source, '--key', key, ...args], name ? '' : input);
     assert.equal(await textsIn(dir), stored);
@@ -119,6 +121,7 @@ const noted = [
 
 testEach(test, noted, async ({ input, key = '%id%', args = [], stored = PEOPLE, notes }) => {
   const { dir } = workspace();
+  await createSmallStore(dir);
   const { code, stderr } = await settledb(['import', dir, '-k', key, ...args], input);
   const lines = stderr.trimEnd().split('\n');
   notes.forEach((note, index) => assert.match(lines[index], note));
@@ -153,6 +156,7 @@ test('draws a progress bar when standard error is a terminal', async () => {
 
 test('Ctrl-C keeps what was read, says how much, and ends by that signal', async () => {
   const { dir } = workspace();
+  await createSmallStore(dir);
   const child = spawn(process.execPath, [BIN, 'import', dir, '-k', '#MONO_INCR#']);
   // More than the pipe holds, so the import is under way. The input never ends.
   const records = `{"a":"${'x'.repeat(1000)}"}\n`.repeat(1500);
@@ -175,6 +179,7 @@ testEach(
   ],
   async ({ input }) => {
     const { dir } = workspace();
+    await createSmallStore(dir);
     const report = await succeeds(['import', dir, '-k', '%id%'], input);
     assert.is(report, 'Imported 5,000 documents; 3,500 keys overwritten.\n');
     const last = Object.fromEntries(many.map((record) => [record.id, JSON.stringify(record)]));
@@ -256,6 +261,7 @@ testEach(
   refused.map((row) => ({ ...row, name: `stops at ${row.name}` })),
   async ({ input, args = ['-k', '%id%'], error, kept = true }) => {
     const { dir } = workspace();
+    if (kept) await createSmallStore(dir);
     const result = await settledb(['import', dir, ...args], input);
     assertFailure(result, 1, error);
     assert.match(result.stderr, kept ? '(1 document imported)' : '(nothing imported)');

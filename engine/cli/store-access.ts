@@ -5,8 +5,11 @@ import { printError } from './output.js';
 
 type Work<Result> = (bucket: Bucket) => Result | Promise<Result>;
 
+/** No command reads a value twice, so a cache would only take memory. */
+const OPTIONS = { cacheBytes: 0, onError: warnOfDamage } as const;
+
 export async function withExistingStore<Result>(dir: string, work: Work<Result>): Promise<Result> {
-  return closeAfter(await open(dir, { create: false, onError: warnOfDamage }), work);
+  return closeAfter(await open(dir, { ...OPTIONS, create: false }), work);
 }
 
 /** Creates the store and the collection if they are missing, so check all arguments first. */
@@ -16,7 +19,7 @@ export async function withStore<Result>(
   work: Work<Result>,
 ): Promise<Result> {
   const collections = collection === undefined ? [] : [formatCollectionPath(collection)];
-  return closeAfter(await open(dir, { collections, onError: warnOfDamage }), work);
+  return closeAfter(await open(dir, { ...OPTIONS, collections }), work);
 }
 
 /** Damage can leave a command working, whereas other troubles reach it as failures. */

@@ -57,12 +57,17 @@ export function assertFailure({ code, stdout, stderr }, expectedCode, message) {
 }
 
 export async function inStore(dir, work, options) {
-  const bucket = await open(dir, options);
+  const bucket = await open(dir, { cacheBytes: 0, ...options });
   try {
     return await work(bucket);
   } finally {
     await bucket.close();
   }
+}
+
+/** Makes a store that is quick to list, as the time for that grows with its vBuckets. */
+export function createSmallStore(dir) {
+  return inStore(dir, () => {}, { vbuckets: 4 });
 }
 
 /** Every document of a store, by `scope.collection/key`. */
