@@ -1,7 +1,7 @@
 // Every decoder is given garbage, and garbage that passes its checksums. It must return or throw a
 // typed error, and never allocate by a length that it has not checked.
 import { compressSync } from 'snappy';
-import { CorruptionError, UnsupportedFormatError } from 'settledb';
+import { CorruptionError, open, UnsupportedFormatError } from 'settledb';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'uvu';
@@ -11,13 +11,20 @@ import { seal } from '../dist/format/checksum.js';
 import { decodeFileHeader, FILE_HEADER_BYTES, saltOf } from '../dist/format/file-header.js';
 import { BODY_BYTES_MAX } from '../dist/format/limits.js';
 import { findFrameHeader, frameLength } from '../dist/format/log-frame.js';
-import { decodeCatalog, decodeManifest, encodeCatalog } from '../dist/format/manifest.js';
+import {
+  decodeCatalog,
+  decodeManifest,
+  encodeCatalog,
+  encodeManifest,
+} from '../dist/format/manifest.js';
 import { decodeRecordHeader, hasIntactValue, RecordHeader } from '../dist/format/record.js';
 import { decodeIndexBlock, visitIndexBlock } from '../dist/format/seqno-index.js';
 import { decodeXattrs, encodeXattrs, inflateBody } from '../dist/format/value.js';
 import { mendFrame } from '../dist/wal/frame-mender.js';
+import { copyOf, EXISTING } from './support/damage.js';
 import { damageSubjects } from './support/damage-subjects.js';
 import {
+  forgeLog,
   FORGERIES,
   resealFileHeader,
   resealFrame,
@@ -26,7 +33,7 @@ import {
 } from './support/forgery.js';
 import { runForgery, withAllocationLimit } from './support/forgery-trial.js';
 import { seeded } from './support/seeded.js';
-import { range } from './support/store.js';
+import { range, rejects } from './support/store.js';
 
 const INPUTS = 3000;
 /** No input here is more than a few kilobytes. */
@@ -140,12 +147,35 @@ test('a compressed body is refused by the length that it claims', () => {
   assert.is(inflateBody(compressSync(Buffer.alloc(BODY_BYTES_MAX + 1))), undefined);
 });
 
-/** These seeds pick stores that have every structure, or once found a fault. */
-const SEEDS = { 'a frame directory': [0, 3, 4], 'a field of the manifest': [31, 84] };
+const OUT_OF_RANGE = {
+  'an unknown durability level': (manifest) => (manifest.settings.durabilityLevel = 4),
+  'a seqno of more than six bytes': (manifest) =>
+    (manifest.segments[0].summary.highSeqno = 2 ** 48),
+  'a next generation that is in use': (manifest) => manifest.nextGeneration--,
+};
+
+for (const [name, edit] of Object.entries(OUT_OF_RANGE)) {
+  test(`a manifest with ${name} is malformed`, () => {
+    const manifest = structuredClone(subject.manifest);
+    edit(manifest);
+    assert.throws(() => decodeManifest(encodeManifest(manifest), 'm'), /malformed manifest/);
+  });
+}
+
+for (const [field, at] of Object.entries({ vBucket: -5, length: -1 })) {
+  test(`a sealed directory with an impossible ${field} is damage`, async () => {
+    const dir = copyOf(subject.dir);
+    forgeLog(dir, subject, frame.name, (bytes) => (bytes[frame.end + at] = 0x7f));
+    await rejects(open(dir, EXISTING), CorruptionError, 'CORRUPTION', frame.name);
+  });
+}
+
+/** These pick the subjects that have every structure. */
+const SEEDS = [2, 5];
 
 for (const kind of Object.keys(FORGERIES)) {
   test(`open, verify, salvage and inspect with ${kind} forged`, async () => {
-    for (const seed of SEEDS[kind] ?? [2, 5]) assert.type(await runForgery(kind, seed), 'string');
+    for (const seed of SEEDS) assert.type(await runForgery(kind, seed), 'string');
   });
 }
 

@@ -5,6 +5,7 @@ import {
   BucketNotFoundError,
   DurabilityLevel,
   FolderInUseError,
+  IncompleteBackupError,
   InvalidArgumentError,
   open,
 } from 'settledb';
@@ -13,6 +14,7 @@ import * as assert from 'uvu/assert';
 import { restoreDocument } from '../dist/engine/api/bulk.js';
 import { salvageStore } from '../dist/engine/repair/salvage.js';
 import { nodeRuntime } from '../dist/engine/store/node-runtime.js';
+import { INCOMPLETE_BACKUP_NAME } from '../dist/wal/store-files.js';
 import {
   diskWithBadBlock,
   documentsOf,
@@ -198,6 +200,12 @@ test('a store in use, a missing store and an occupied target are refused', async
   mkdirSync(target);
   await into(target);
   assert.is((await documentsOf(target)).size, 2);
+});
+
+test('an unfinished backup is not passed as sound', async () => {
+  const { dir } = await history(false);
+  writeFileSync(join(dir, INCOMPLETE_BACKUP_NAME), '');
+  await rejects(verify(dir), IncompleteBackupError, 'INCOMPLETE_BACKUP', dir);
 });
 
 test.run();

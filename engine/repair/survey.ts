@@ -12,6 +12,7 @@ import type { LogEntry, Manifest } from '../../format/manifest.js';
 import {
   CorruptionError,
   ForeignFolderError,
+  IncompleteBackupError,
   UnsupportedFormatError,
 } from '../../format/storage-errors.js';
 import { type Disk, readFile, unless } from '../../wal/disk.js';
@@ -65,7 +66,12 @@ export async function surveyStore(
 
 /** Unlike `open`, it accepts data files with no manifest. */
 function checkIsStore(disk: Disk, folder: string): void {
-  if (dataFiles(disk, folder).length > 0 || holdsStore(disk, folder)) return;
+  try {
+    if (holdsStore(disk, folder)) return;
+  } catch (error) {
+    if (error instanceof IncompleteBackupError || dataFiles(disk, folder).length === 0) throw error;
+    return;
+  }
   throw new BucketNotFoundError(`there is no store at ${folder}`);
 }
 

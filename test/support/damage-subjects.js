@@ -29,6 +29,9 @@ const SCRIPTS = {
   'crashed, segments and log': 'write checkpoint write checkpoint write catalog write crash',
   'crashed four times': 'write crash write catalog crash write crash write crash',
   'crashed in a checkpoint': 'write checkpoint write catalog write crashInCheckpoint',
+  'closed, compacted': 'write checkpoint write catalog write compact close',
+  'crashed in a compaction': 'write compact write catalog write checkpoint crashInCompaction',
+  'a backup, compacted and written to': 'write catalog write compact write checkpoint write backup',
 };
 
 class Builder {
@@ -38,6 +41,8 @@ class Builder {
   writes = [];
   /** The number of writes made before shop.old was dropped. */
   writesBeforeDrop;
+  /** The records as they were before each compaction. */
+  formerRecords = [];
   #live = new Set();
   #bucket;
   #random;
@@ -47,7 +52,13 @@ class Builder {
   }
 
   async #open() {
-    const options = { vbuckets: 4, collections: this.collections.slice(1), cacheBytes: 0 };
+    const options = {
+      vbuckets: 4,
+      collections: this.collections.slice(1),
+      cacheBytes: 0,
+      compactionThreshold: 1,
+      purgeInterval: 0,
+    };
     return (this.#bucket ??= await open(this.dir, options));
   }
 
@@ -119,6 +130,16 @@ class Builder {
     await checkpoint(await this.#open());
   }
 
+  async compact() {
+    this.formerRecords.push(...layoutOf(this.dir).records);
+    await this.#bucket.compact();
+  }
+
+  async backup() {
+    await this.#bucket.backup((this.dir = storePath()));
+    await this.close();
+  }
+
   async close() {
     await this.#bucket.close();
     this.#bucket = undefined;
@@ -129,10 +150,13 @@ class Builder {
     await this.close();
   }
 
-  /** The segments have the checkpoint's bytes, and the manifest does not list them. */
-  async crashInCheckpoint() {
+  crashInCheckpoint = () => this.#crashIn('checkpoint');
+  crashInCompaction = () => this.#crashIn('compact');
+
+  /** The segments have the step's bytes, and the manifest does not list them. */
+  async #crashIn(step) {
     const image = copyOf(this.dir);
-    await this.checkpoint();
+    await this[step]();
     await this.close();
     cpSync(join(this.dir, 'segments'), join(image, 'segments'), { recursive: true });
     this.dir = image;
@@ -143,9 +167,11 @@ async function build([name, script], seed) {
   const builder = new Builder(seed);
   for (const step of script.split(' ')) await builder[step]();
   const layout = layoutOf(builder.dir);
+  const gone = builder.formerRecords.map((record) => ({ ...record, name: undefined }));
+  const records = [...layout.records, ...gone];
   const writes = builder.writes.map((write) => ({
     ...write,
-    ...layout.records.find((each) => each.vbucket === write.vbucket && each.seqno === write.seqno),
+    ...records.find((each) => each.vbucket === write.vbucket && each.seqno === write.seqno),
   }));
   const lastBeforeDrop = Math.max(
     ...writes.slice(0, builder.writesBeforeDrop).map(({ commit }) => commit),

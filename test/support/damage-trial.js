@@ -264,6 +264,9 @@ async function checkEngine(trial, verified) {
     if (failed.length === 0) assert.equal(documents, [...expected.values()].filter(Boolean).length);
     await writeOver(trial, bucket, expected, failed);
     await checkpoint(bucket);
+    await readAll(trial, bucket, expected);
+    trial.isCompacting = true;
+    await bucket.compact().catch((error) => checkCorruption(trial, error));
   } finally {
     await bucket.close();
   }
@@ -349,9 +352,10 @@ async function writeOver(trial, bucket, expected, failed) {
 function checkCorruption(trial, error) {
   if (!(error instanceof CorruptionError)) throw error;
   assert.ok(Number.isInteger(error.offset));
-  // A checkpoint carries a damaged record from the log to a segment.
+  // A checkpoint or a compaction carries a damaged record to another file.
   const hasMoved =
-    KINDS.segment.test(error.file) && trial.harmed.some(({ kind }) => kind === 'log');
+    KINDS.segment.test(error.file) &&
+    trial.harmed.some(({ kind }) => kind === 'log' || (kind === 'segment' && trial.isCompacting));
   const isHarmed = trial.harmed.some(({ name }) => error.file === join(trial.dir, name));
   assert.ok(isHarmed || hasMoved, `the error blames an intact file: ${error.message}`);
 }

@@ -10,7 +10,7 @@ import { copyOf, EXISTING, filesIn, salvage, verify, withinDeadline } from './da
 import { collectionAt, damageSubjects, RAW } from './damage-subjects.js';
 import { FORGERIES } from './forgery.js';
 import { seeded } from './seeded.js';
-import { checkpoint, inStore } from './store.js';
+import { inStore } from './store.js';
 
 /** The largest record, with some to spare. */
 const ALLOCATION_BYTES_MAX = 22 * 1024 * 1024;
@@ -74,7 +74,7 @@ async function exercise(dir, { writes }, tolerate) {
       Promise.all(some.map(([path, key]) => call(collectionAt(bucket, path), key).catch(tolerate)));
     await onEach(ids, (collection, key) => collection.get(key, options));
     await onEach(ids.slice(0, 12), (collection, key) => collection.upsert(key, value, options));
-    await checkpoint(bucket).catch(tolerate);
+    await bucket.compact().catch(tolerate);
     await onEach(ids, (collection, key) => collection.get(key, options));
   };
   await inStore(dir, use, EXISTING).catch(tolerate);

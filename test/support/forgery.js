@@ -43,7 +43,7 @@ export function resealFrame(bytes, at, salt) {
 }
 
 /** Edits a log, and then mends the checksums and the links of all its frames. */
-function forgeLog(dir, { frames }, name, edit) {
+export function forgeLog(dir, { frames }, name, edit) {
   editFile(join(dir, name), (bytes) => {
     edit(bytes);
     for (const { offset, salt } of frames.filter((frame) => frame.name === name)) {
