@@ -7,7 +7,7 @@
 import { join } from 'node:path';
 import { decodeManifest, encodeManifest, type Manifest } from '../format/manifest.js';
 import { CorruptionError } from '../format/storage-errors.js';
-import { type Disk, readFile, syncDirectory, writeSyncedFile } from './disk.js';
+import { type Disk, errnoOf, readFile, syncDirectory, writeSyncedFile } from './disk.js';
 import { SerialQueue } from './serial-queue.js';
 import { MANIFEST_NAMES, TEMPORARY_SUFFIX } from './store-files.js';
 
@@ -25,6 +25,7 @@ export interface ManifestCopies {
 export async function readManifest(disk: Disk, folder: string): Promise<ManifestCopies> {
   const copies: { manifest: Manifest; bytes: Buffer }[] = [];
   const damage: CorruptionError[] = [];
+  let readFailure: unknown;
   for (const name of MANIFEST_NAMES) {
     const path = join(folder, name);
     try {
@@ -33,12 +34,13 @@ export async function readManifest(disk: Disk, folder: string): Promise<Manifest
       const twin = copies.find((copy) => copy.bytes.equals(bytes));
       copies.push(twin ?? { manifest: decodeManifest(bytes, path), bytes });
     } catch (error) {
-      if (!(error instanceof CorruptionError)) throw error;
-      damage.push(error);
+      if (error instanceof CorruptionError) damage.push(error);
+      else if (errnoOf(error) === 'EIO') readFailure = error;
+      else throw error;
     }
   }
   const [newest, other] = copies.sort((a, b) => b.manifest.sequence - a.manifest.sequence);
-  if (newest === undefined) throw damage[0];
+  if (newest === undefined) throw readFailure ?? damage[0];
   // A crash between the renames of a store's first commits can leave one copy, and no log yet.
   const isNew = newest.manifest.logs.length === 0;
   return {

@@ -14,7 +14,7 @@ import {
   visitIndexBlock,
 } from '../format/seqno-index.js';
 import { CorruptionError } from '../format/storage-errors.js';
-import { type Disk, unless } from './disk.js';
+import { type Disk, errnoOf, unless } from './disk.js';
 import { FileWindow } from './file-window.js';
 import type { Pacer } from './pacer.js';
 import { indexFile, segmentFile, type StorePlace } from './store-files.js';
@@ -59,6 +59,10 @@ export async function readIndex(
       await pacer?.pause();
     }
     return offset;
+  } catch (error) {
+    // A bad sector ends the index as a bad checksum does.
+    if (errnoOf(error) === 'EIO') return offset;
+    throw error;
   } finally {
     disk.close(fd);
   }
