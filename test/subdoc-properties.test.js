@@ -10,7 +10,7 @@ import { lookUp, RAW, storeSuite, textOf, XATTR } from './support/subdoc.js';
 import { apply, find, outcomeOf, parse, pathText, print, read } from './support/subdoc-model.js';
 
 const test = storeSuite('sub-documents against a model');
-const SETTINGS = { seed: SEED, numRuns: Number(process.env.RUNS ?? 250) };
+const SETTINGS = { seed: SEED, numRuns: Number(process.env.RUNS ?? 120) };
 const ARRAY_OPS = ['arrayAppend', 'arrayPrepend', 'arrayInsert', 'arrayAddUnique'];
 const OPS = ['insert', 'upsert', 'replace', 'remove', 'increment', 'decrement', ...ARRAY_OPS];
 

@@ -28,15 +28,19 @@ export class LookupInSpec {
   /** @deprecated Use `LookupInMacro.Expiry`. */
   static readonly Expiry: LookupInMacro = LookupInMacro.Expiry;
 
-  /** @internal */
-  readonly plain: LookupSpec;
+  readonly #plain: LookupSpec;
 
   private constructor(op: LookupSpec['op'], path: string | LookupInMacro, options?: PathOptions) {
     const xattr = checkBoolean('xattr', checkOptions(options).xattr, false);
-    this.plain =
+    this.#plain =
       path instanceof LookupInMacro
         ? { op, path: `${path}`, xattr: true }
         : { op, path: checkPath(path), xattr };
+  }
+
+  /** @internal */
+  get plain(): LookupSpec {
+    return this.#plain;
   }
 
   /** The empty path gives the whole body, as a Buffer if it is not JSON. */
@@ -59,14 +63,13 @@ export class MutateInSpec {
   /** @deprecated Use `MutateInMacro.Cas`. */
   static readonly CasPlaceholder: MutateInMacro = MutateInMacro.Cas;
 
-  /** @internal */
-  readonly plain: MutationSpec;
+  readonly #plain: MutationSpec;
 
   private constructor(op: MutationOp, path: string, value: unknown, options?: ArrayOptions) {
     const given = checkOptions(options);
     const expandMacro = value instanceof MutateInMacro;
     const multi = checkBoolean('multi', given.multi, false);
-    this.plain = {
+    this.#plain = {
       op,
       path: checkPath(path),
       value: Buffer.from(textOf(op, value, multi)),
@@ -74,6 +77,11 @@ export class MutateInSpec {
       createPath: checkBoolean('createPath', given.createPath, false),
       expandMacro,
     };
+  }
+
+  /** @internal */
+  get plain(): MutationSpec {
+    return this.#plain;
   }
 
   /** Adds a member, which must not exist. */
