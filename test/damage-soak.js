@@ -1,6 +1,7 @@
 // node test/damage-soak.js [plan] [count] [first seed]
 // The trials of the damage and decoder suites, at length. It stops at the first that fails.
-import { PLANS, runTrials } from './support/damage-trial.js';
+import { PLANS } from './support/damage-harms.js';
+import { runTrials } from './support/damage-trial.js';
 import { FORGERIES } from './support/forgery.js';
 import { runForgery } from './support/forgery-trial.js';
 

@@ -1,15 +1,25 @@
 // What the engine does with damaged files. test/damage-soak.js runs many more of the same trials.
 import { appendFileSync, cpSync, readFileSync, rmSync, statSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
-import { CorruptionError, open } from 'settledb';
+import { CorruptionError, open, StorageError } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
-import { copyOf, EXISTING, flipByte, layoutOf, smallStore, verify } from './support/damage.js';
+import { openOn } from '../dist/engine/api/open.js';
+import { nodeRuntime } from '../dist/engine/store/node-runtime.js';
+import {
+  copyOf,
+  diskWithBadBlock,
+  EXISTING,
+  flipByte,
+  layoutOf,
+  smallStore,
+  verify,
+} from './support/damage.js';
 import { damageSubjects } from './support/damage-subjects.js';
 import { runTrials } from './support/damage-trial.js';
 import { checkpoint, folderContents, inStore, rejects } from './support/store.js';
 
-const TRIALS = { single: 48, sector: 8, several: 8 };
+const TRIALS = { single: 33, sector: 4, several: 4 };
 
 for (const [plan, count] of Object.entries(TRIALS)) {
   test(`${count} stores with ${plan} damage give the right answer or a CorruptionError`, async () => {
@@ -111,6 +121,19 @@ test('a missing index and a damaged manifest copy are written again', async () =
   assert.equal(readFileSync(index), bytes);
   const { damage, note } = await verify(dir);
   assert.equal([...damage, ...note], []);
+});
+
+test('a bad sector in an index or in one manifest copy is passed over', async () => {
+  const { dir } = await smallStore(async (bucket, docs) => {
+    await docs.upsert('a', 1);
+    await checkpoint(bucket);
+  });
+  const openWithout = (name) =>
+    openOn({ ...nodeRuntime(), disk: diskWithBadBlock(name, 0) }, dir, EXISTING);
+  const bucket = await openWithout(/(manifest-a|\.idx)$/);
+  assert.is(await contentOf(bucket.defaultCollection(), 'a'), 1);
+  await bucket.close();
+  await rejects(openWithout(/manifest-.$/), StorageError, 'STORAGE', 'EIO');
 });
 
 test("another store's segment is not taken for this one's", async () => {

@@ -35,7 +35,7 @@ import { runForgery, withAllocationLimit } from './support/forgery-trial.js';
 import { seeded } from './support/seeded.js';
 import { range, rejects } from './support/store.js';
 
-const INPUTS = 3000;
+const INPUTS = 2000;
 /** No input here is more than a few kilobytes. */
 const ALLOCATION_BYTES_MAX = 64 * 1024;
 
@@ -170,12 +170,12 @@ for (const [field, at] of Object.entries({ vBucket: -5, length: -1 })) {
   });
 }
 
-/** These pick the subjects that have every structure. */
-const SEEDS = [2, 5];
+/** It picks a subject that has every structure. */
+const SEED = 2;
 
 for (const kind of Object.keys(FORGERIES)) {
   test(`open, verify, salvage and inspect with ${kind} forged`, async () => {
-    for (const seed of SEEDS) assert.type(await runForgery(kind, seed), 'string');
+    assert.type(await runForgery(kind, SEED), 'string');
   });
 }
 

@@ -1,7 +1,7 @@
 // One trial: damage a copy of a store, then hold verify, salvage and the engine to what the damaged
 // bytes allow. What they allow is worked out here, from the undamaged files and the list of writes.
 import assert from 'node:assert/strict';
-import { existsSync, readFileSync, rmSync, statSync, truncateSync } from 'node:fs';
+import { rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import {
@@ -14,54 +14,13 @@ import {
 import { FILE_HEADER_BYTES } from '../../dist/format/file-header.js';
 import { FRAME_HEADER_BYTES } from '../../dist/format/log-frame.js';
 import { NO_VBUCKET } from '../../dist/format/record.js';
-import {
-  copyOf,
-  editFile,
-  EXISTING,
-  filesIn,
-  flipByte,
-  salvage,
-  verify,
-  withinDeadline,
-} from './damage.js';
+import { copyOf, EXISTING, salvage, verify, withinDeadline } from './damage.js';
+import { bytesOf, harm, KINDS, PLANS } from './damage-harms.js';
 import { collectionAt, damageSubjects, RAW } from './damage-subjects.js';
 import { seeded } from './seeded.js';
 import { checkpoint, folderContents, inStore, range } from './store.js';
 
-const SECTOR_BYTES = 512;
 const ABSENT = [DocumentNotFoundError, CollectionNotFoundError, ScopeNotFoundError];
-const KINDS = {
-  log: /\.log$/,
-  segment: /\.seg$/,
-  index: /\.idx$/,
-  manifest: /^manifest/,
-  lock: /lock$/,
-};
-const KIND_ODDS = { log: 8, segment: 7, index: 4, manifest: 2, lock: 1 };
-
-/** Headers are a small part of a file, so they get extra attention. */
-const offsetIn = (size, random) => random.below(random.below(8) === 0 ? Math.min(size, 80) : size);
-const sectorIn = (size, random) => SECTOR_BYTES * random.below(Math.ceil(size / SECTOR_BYTES));
-
-const HARMS = {
-  flip: (path, size, random) => flipByte(path, offsetIn(size, random), 1 + random.below(255)),
-  cut: (path, size, random) => truncateSync(path, offsetIn(size, random)),
-  missing: (path) => rmSync(path),
-  zeroed(path, size, random) {
-    const at = sectorIn(size, random);
-    editFile(path, (bytes) => bytes.subarray(at, at + SECTOR_BYTES).fill(0));
-  },
-  misplaced(path, size, random) {
-    const [from, to] = [sectorIn(size, random), sectorIn(size, random)];
-    editFile(path, (bytes) => bytes.copy(bytes, to, from, from + SECTOR_BYTES));
-  },
-};
-
-export const PLANS = {
-  single: { harms: ['flip', 'flip', 'flip', 'cut', 'cut', 'missing'], count: 1 },
-  sector: { harms: ['zeroed', 'misplaced'], count: 1 },
-  several: { harms: ['flip', 'flip', 'flip', ...Object.keys(HARMS)], count: 4 },
-};
 
 /** Runs `count` trials of a plan, and counts their outcomes by file and harm. */
 export async function runTrials(plan, count, firstSeed = 0) {
@@ -96,30 +55,6 @@ export async function runTrial(plan, seed) {
   } finally {
     rmSync(dirname(dir), { recursive: true, force: true });
   }
-}
-
-/** It spares one manifest, without which collections lose their names. Other tests cover that. */
-function harm(dir, { harms, count }, random) {
-  const kinds = Object.entries(KIND_ODDS).flatMap(([kind, odds]) => Array(odds).fill(kind));
-  const spared = random.pick(['manifest-a', 'manifest-b']);
-  const harmed = [];
-  while (harmed.length < count) {
-    const kind = random.pick(kinds);
-    const how = random.pick(harms);
-    const name = random.pick(
-      filesIn(dir).filter((each) => KINDS[kind].test(each) && each !== spared),
-    );
-    const size = name && statSync(join(dir, name)).size;
-    if (name === undefined || (size === 0 && how !== 'missing')) continue;
-    const before = readFileSync(join(dir, name));
-    HARMS[how](join(dir, name), size, random);
-    if (!before.equals(bytesOf(dir, name)) || how === 'missing') harmed.push({ kind, how, name });
-  }
-  return harmed;
-}
-
-function bytesOf(dir, name) {
-  return existsSync(join(dir, name)) ? readFileSync(join(dir, name)) : Buffer.alloc(0);
 }
 
 class Trial {
