@@ -146,6 +146,7 @@ function isInRange(manifest: Manifest): boolean {
     Math.max(length, indexLength, summary.highSeqno, summary.maxDeletedRev);
   return (
     settings.durabilityLevel <= DURABILITY_LEVEL_MAX &&
+    nextGeneration < 2 ** 31 &&
     Math.max(checkpointedCommit, durableCommit, ...segments.map(highest)) < 2 ** 48 &&
     logs.every(({ generation }, at) => generation < (logs[at + 1]?.generation ?? nextGeneration))
   );
