@@ -195,6 +195,15 @@ export class KeyTable {
     return Buffer.from(this.#words.buffer, 4 * (entry + KEY), this.keyLength(entry)).toString();
   }
 
+  /** Copies the key's words to `target[at]`, and returns its length in bytes. */
+  copyKey(entry: Entry, target: Int32Array, at: number): number {
+    const length = this.keyLength(entry);
+    for (let index = wordsFor(length) - 1; index >= 0; index--) {
+      target[at + index] = this.#words[entry + KEY + index]!;
+    }
+    return length;
+  }
+
   collectionId(entry: Entry): number {
     return this.#words[entry + COLLECTION]!;
   }

@@ -100,6 +100,7 @@ export class Publisher {
       if ((marks & Mark.BatchContinues) === 0) this.#scheduler.succeed(task, task.finish(record));
       this.#release(record);
     }
+    for (const observer of this.#state.observers) observer.published(records);
   }
 
   #abandon(record: StagedRecord, error: Error): void {

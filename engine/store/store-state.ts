@@ -10,6 +10,7 @@ import { FilePins } from './file-pins.js';
 import type { Health } from './health.js';
 import { KeyProbe } from './key-probe.js';
 import type { Runtime } from './runtime.js';
+import type { StoreObserver } from './store-observer.js';
 import { VBucket } from './vbucket.js';
 
 /** The data that the parts of an open store share. It starts as the last checkpoint left it. */
@@ -25,6 +26,7 @@ export class StoreState {
   readonly casClock: CasClock;
   readonly probe: KeyProbe;
   readonly pins: FilePins = new FilePins();
+  readonly observers: StoreObserver[] = [];
 
   constructor(runtime: Runtime, folder: string, manifest: ManifestFile, health: Health) {
     const stored = manifest.state;

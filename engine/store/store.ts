@@ -161,6 +161,7 @@ export class Store implements StoreParts {
     try {
       await this.path.close();
     } finally {
+      for (const observer of this.state.observers) await observer.close();
       await this.loader.turns.idle();
       this.state.close();
       this.#unlock();
