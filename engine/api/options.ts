@@ -38,6 +38,8 @@ export interface ConditionalOptions extends WriteOptions {
 export interface GetOptions extends CallOptions {
   transcoder?: Transcoder;
   withExpiry?: boolean;
+  /** Return only the values at these paths. Those that the document lacks are left out. */
+  project?: string | readonly string[];
   /** With false, a missing document gives undefined instead of a DocumentNotFoundError. */
   throwIfMissing?: boolean;
 }
