@@ -69,7 +69,7 @@ export async function timedStore(options) {
     },
     async reopen(newOptions) {
       await store.bucket?.close();
-      store.bucket = await openOn(runtime, dir, newOptions);
+      store.bucket = await openOn(runtime, dir, { cacheBytes: 1 << 20, ...newOptions });
       store.docs = store.bucket.defaultCollection();
       return store;
     },
