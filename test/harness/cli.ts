@@ -63,6 +63,7 @@ function summary(report: CrashReport, mode: CrashMode, seconds: number): string 
     [report.kills, 'kills'],
     [report.powerCuts, 'power cuts'],
     [report.crashesInRecovery, 'of these crashes struck during a recovery'],
+    [report.crashesAfterRecovery, 'of them struck just after one'],
     [report.diskErrors, 'disk calls made to fail'],
     [report.damagedStores, 'recovered stores damaged, with no wrong answer'],
     [report.unsyncedWritesLost, 'unsynced writes lost, as a power cut should lose them'],

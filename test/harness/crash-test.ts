@@ -74,6 +74,8 @@ export async function crashTest<Note = unknown>(
   const given = checkOptions(options);
   const { mode = 'simulated', onProgress, signal } = given;
   const run = chooseRun(mode, given);
+  if (onProgress !== undefined && typeof onProgress !== 'function')
+    throw invalid('onProgress', 'a function', onProgress);
   const runs = checkInteger('runs', given.runs ?? DEFAULT_RUNS, 1, COUNT_MAX);
   const minCrashes = checkInteger('minCrashes', given.minCrashes ?? 0, 0, COUNT_MAX);
   const report = emptyReport(checkInteger('seed', given.seed ?? randomInt(1e9), 0, COUNT_MAX));

@@ -39,7 +39,8 @@ export class Random {
   }
 
   bytes(count: number): Buffer {
-    const words = Uint32Array.from({ length: Math.ceil(count / 4) }, () => this.#next());
+    const words = new Uint32Array(Math.ceil(count / 4));
+    for (let index = 0; index < words.length; index++) words[index] = this.#next();
     return Buffer.from(words.buffer, 0, count);
   }
 

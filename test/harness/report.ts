@@ -9,6 +9,8 @@ export interface CrashReport {
   powerCuts: number;
   /** The crashes that struck while the store was recovering from another. */
   crashesInRecovery: number;
+  /** The power cuts that struck just after a recovery, and had to change nothing that it found. */
+  crashesAfterRecovery: number;
   /** Disk calls that were made to fail. */
   diskErrors: number;
   /** Recovered stores that were then damaged, and gave right answers or a CorruptionError. */
@@ -28,6 +30,7 @@ export function emptyReport(seed: number): CrashReport {
     kills: 0,
     powerCuts: 0,
     crashesInRecovery: 0,
+    crashesAfterRecovery: 0,
     diskErrors: 0,
     damagedStores: 0,
     unsyncedWritesLost: 0,

@@ -75,6 +75,10 @@ export class SimulatedDisk implements Disk {
     return this.failures.some(({ kind }) => kind === 'sync' || kind === 'syncDirectory');
   }
 
+  pathOf(fd: number): string {
+    return this.#descriptor(fd, 'size').path;
+  }
+
   /** Ends every fault, and makes room. */
   heal(): void {
     this.fault = undefined;
@@ -242,6 +246,7 @@ export class SimulatedDisk implements Disk {
     const cached = this.revertsAfterFailedSync ? durable.resized(file.cached.length) : file.cached;
     this.files.setFile(inode, {
       ...file,
+      hasLostPages: true,
       cached,
       durable,
       unsynced: [{ position: cached.length }],

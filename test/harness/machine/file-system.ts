@@ -26,6 +26,16 @@ export function errno(code: string, syscall: string, path: string): NodeJS.Errno
   });
 }
 
+const splitPaths: Map<string, readonly string[]> = new Map();
+
+/** `path` is absolute. What comes before its first separator, a drive on Windows, is the root. */
+function namesIn(path: string): readonly string[] {
+  let names = splitPaths.get(path);
+  if (names === undefined)
+    splitPaths.set(path, (names = path.split(/[\\/]/).slice(1).filter(Boolean)));
+  return names;
+}
+
 interface Place {
   parent: Inode;
   name: string;
@@ -120,7 +130,11 @@ export class FileSystem {
       const node = this.#nodes.get(inode)!;
       const count = (node.unsynced as readonly unknown[]).indexOf(last) + 1;
       if (node.kind === 'file') {
-        const durable = withFileChanges(node.durable, node.unsynced.slice(0, count));
+        // Only after a failed sync does the cache hold bytes that no unsynced change accounts for.
+        const isWhole = count === node.unsynced.length && !node.hasLostPages;
+        const durable = isWhole
+          ? node.cached
+          : withFileChanges(node.durable, node.unsynced.slice(0, count));
         this.#nodes.set(inode, { ...node, durable, unsynced: node.unsynced.slice(count) });
       } else {
         const durable = withNameChanges(node.durable, node.unsynced.slice(0, count));
@@ -145,11 +159,9 @@ export class FileSystem {
     return inode;
   }
 
-  /** `path` is absolute. What comes before its first separator, a drive on Windows, is the root. */
   #locate(path: string, syscall: string): Place {
     let place: Place = { parent: ROOT, name: '', inode: ROOT };
-    for (const name of path.split(/[\\/]/).slice(1)) {
-      if (name === '') continue;
+    for (const name of namesIn(path)) {
       if (place.inode === undefined) throw errno('ENOENT', syscall, path);
       const node = this.#nodes.get(place.inode)!;
       if (node.kind === 'file') throw errno('ENOTDIR', syscall, path);

@@ -23,6 +23,7 @@ export interface FileNode {
   readonly cached: Content;
   readonly durable: Content;
   readonly unsynced: readonly FileChange[];
+  readonly hasLostPages?: true;
 }
 
 export interface DirectoryNode {
@@ -54,19 +55,21 @@ export const BLANK_IMAGE: Image = {
 };
 
 export function withFileChanges(content: Content, changes: readonly FileChange[]): Content {
-  return changes.reduce(
-    (changed, { position, bytes }) =>
-      bytes === undefined ? changed.resized(position) : changed.written(position, bytes),
-    content,
-  );
+  let changed = content;
+  for (const { position, bytes } of changes) {
+    changed = bytes === undefined ? changed.resized(position) : changed.written(position, bytes);
+  }
+  return changed;
 }
 
 export function withNameChanges(names: Names, changes: readonly NameChange[]): Names {
   if (changes.length === 0) return names;
   const changed = new Map(names);
-  for (const [name, inode] of changes.flat()) {
-    if (inode === undefined) changed.delete(name);
-    else changed.set(name, inode);
+  for (const change of changes) {
+    for (const [name, inode] of change) {
+      if (inode === undefined) changed.delete(name);
+      else changed.set(name, inode);
+    }
   }
   return changed;
 }

@@ -27,7 +27,8 @@ export const FIRST_BOOT_MS: number = Date.UTC(2024, 0, 1);
 /** Stands between the engine and its disk, or its caller. Tests plant their bugs with it. */
 export interface Tampering {
   disk?(disk: SimulatedDisk): Disk;
-  bucket?(bucket: Bucket): Bucket;
+  /** Replaces methods of each bucket as it is opened. */
+  bucket?(bucket: Bucket): void;
 }
 
 export class Machine {
@@ -47,7 +48,8 @@ export class Machine {
   /** Call it, and use the bucket, only inside `run`. */
   async open(options?: OpenOptions, folder: string = STORE_FOLDER): Promise<Bucket> {
     const bucket = await openOn(this.runtime, folder, options);
-    return this.#tampering.bucket?.(bucket) ?? bucket;
+    this.#tampering.bucket?.(bucket);
+    return bucket;
   }
 
   run<Result>(task: () => Promise<Result>): Promise<Result> {

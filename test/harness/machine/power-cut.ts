@@ -84,8 +84,11 @@ export function tornContent(file: FileNode, freed: Content, random: Random, give
   const lossRate = random.pick([0.1, 0.5]);
   let content = file.durable;
   for (const piece of pieces) {
-    const arrived = random.chance(lossRate) ? spoil(piece, content.length, freed, random) : [piece];
-    content = withFileChanges(content, arrived);
+    const isLost = random.chance(lossRate);
+    content = withFileChanges(
+      content,
+      isLost ? spoil(piece, content.length, freed, random) : [piece],
+    );
   }
   // The size is written apart from the bytes, and may be behind them as well as ahead.
   const shortest = Math.min(file.durable.length, content.length);

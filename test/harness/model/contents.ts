@@ -1,13 +1,15 @@
 /** Reading all that a bucket holds, in the model's terms. */
 import type { Bucket } from '../../../engine/api/bucket.js';
 import { storedDocuments } from '../../../engine/api/bulk.js';
-import type { Collection } from '../../../engine/api/collection.js';
+import { accessOf, type Collection } from '../../../engine/api/collection.js';
 import type { Transcoder } from '../../../engine/api/transcoders.js';
 import type { VBucketStats } from '../../../engine/store/stats.js';
+import { Datatype } from '../../../format/record.js';
 import { Violation } from '../violation.js';
 import {
   COLLECTION,
   describeRevision,
+  type Document,
   isSameDocument,
   type Key,
   type Revision,
@@ -46,11 +48,22 @@ export async function readRevision(bucket: Bucket, key: Key): Promise<Revision> 
   const options = { transcoder: verbatim(0), withExpiry: true, throwIfMissing: false };
   const found = await collection.get(id, options);
   if (found === undefined) return ABSENT;
-  const { content, flags, expiryTime, cas, seqno } = found;
+  const { content, flags, expiryTime, datatype, cas, seqno } = found;
+  const xattrs = datatype & Datatype.Xattr ? await readXattrs(collection, id) : {};
+  if (xattrs === undefined) return ABSENT;
   return {
-    document: { body: content, flags, expiry: expiryTime!, xattrs: {} },
+    document: { body: content, flags, expiry: expiryTime!, xattrs },
     stamp: { cas, seqno },
   };
+}
+
+/** Undefined if the document has just expired. */
+function readXattrs(collection: Collection, id: string): Promise<Document['xattrs'] | undefined> {
+  return accessOf(collection)!.view(id, {}, (document) => {
+    return (
+      document && Object.fromEntries([...document.xattrs].map(([name, text]) => [name, `${text}`]))
+    );
+  });
 }
 
 export async function readContents(bucket: Bucket): Promise<Contents> {

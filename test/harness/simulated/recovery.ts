@@ -120,6 +120,8 @@ async function recover(
       checkUnchanged(settled.contents, await readUndamaged(bucket), next.clock.now());
     });
   });
+  countCrash(trial.report, 'power');
+  trial.report.crashesAfterRecovery++;
   if (!trial.judgeWrites && random.chance(ROT_SHARE)) {
     await checkRot(trial.options, machine.image(), later, result.contents, random);
     trial.report.damagedStores++;

@@ -4,12 +4,16 @@ import { decodeManifest } from '../../../format/manifest.js';
 import { unless } from '../../../wal/disk.js';
 import { MANIFEST_NAMES } from '../../../wal/store-files.js';
 import { vitalFiles } from '../file-checks.js';
+import type { Content } from '../machine/content.js';
 import { FileSystem } from '../machine/file-system.js';
 import type { Image } from '../machine/image.js';
 import { STORE_FOLDER } from '../machine/machine.js';
 import { syncedPart } from '../machine/power-cut.js';
 import { Violation } from '../violation.js';
 import type { CrashPoint } from './crash-point.js';
+
+/** Both copies of the manifest are mostly the same, and so are those at neighbouring points. */
+let lastDecoded: { bytes: Buffer; listed: Map<string, number> } | undefined;
 
 /** A file may go only when the synced part of the disk does without it. */
 export function checkRemovals(points: readonly CrashPoint[]): void {
@@ -29,19 +33,27 @@ export function checkListedDataIsSynced(image: Image): void {
 
 function flawInSyncedPart(image: Image, removed: string | undefined): string | undefined {
   const files = new FileSystem(syncedPart(image));
-  const bytesOf = (path: string): Buffer | undefined =>
-    unless(['ENOENT'], () => files.file(files.findFile(path, 'open')).durable.bytes);
+  const contentOf = (path: string): Content | undefined =>
+    unless(['ENOENT'], () => files.file(files.findFile(path, 'open')).durable);
 
   for (const name of MANIFEST_NAMES) {
-    const bytes = bytesOf(join(STORE_FOLDER, name));
-    if (bytes === undefined) continue;
-    for (const [path, length] of vitalFiles(STORE_FOLDER, decodeManifest(bytes, name))) {
+    const manifest = contentOf(join(STORE_FOLDER, name));
+    if (manifest === undefined) continue;
+    for (const [path, length] of listedIn(manifest, name)) {
       if (path === removed) return `the synced ${name} still listed it`;
-      const synced = bytesOf(path)?.length;
+      const synced = contentOf(path)?.length;
       if (synced === undefined) return `${name} listed ${path}, whose name was not synced`;
       if (synced < length)
         return `${name} listed ${length} bytes of ${path}, with ${synced} synced`;
     }
   }
   return undefined;
+}
+
+function listedIn(manifest: Content, name: string): Map<string, number> {
+  if (lastDecoded?.bytes.equals(manifest.bytes) !== true) {
+    const { bytes } = manifest;
+    lastDecoded = { bytes, listed: vitalFiles(STORE_FOLDER, decodeManifest(bytes, name)) };
+  }
+  return lastDecoded!.listed;
 }

@@ -24,7 +24,16 @@ export const DOCUMENT_KEYS: readonly Key[] = [
 ];
 
 export const COUNTER_KEYS: readonly Key[] = [`${MAIN}counter`, `${SESSIONS}counter`];
-export const ALL_KEYS: readonly Key[] = [...DOCUMENT_KEYS, ...COUNTER_KEYS];
+export const LIST_KEY: Key = `${SESSIONS}list`;
+export const MAP_KEY: Key = `${MAIN}map`;
+export const SET_KEY: Key = `${MAIN}set`;
+export const ALL_KEYS: readonly Key[] = [
+  ...DOCUMENT_KEYS,
+  ...COUNTER_KEYS,
+  LIST_KEY,
+  MAP_KEY,
+  SET_KEY,
+];
 
 /**
  * Short lives end half way through a leap of the simulated clock, which comes only while no call is

@@ -1,13 +1,15 @@
-import { BATCH } from './batch-operation.js';
+import { BATCH_OPERATIONS } from './batch-operations.js';
 import { BUCKET_OPERATIONS } from './bucket-operations.js';
 import { DOCUMENT_OPERATIONS } from './document-operations.js';
 import { EDIT_OPERATIONS } from './edit-operations.js';
 import type { Operation } from './operation.js';
+import { SUBDOC_OPERATIONS } from './subdoc-operations.js';
 
 /** Everything that the workload can do. An entry here runs in every mode. */
 export const OPERATIONS: Readonly<Record<string, Operation>> = {
   ...DOCUMENT_OPERATIONS,
   ...EDIT_OPERATIONS,
-  batch: BATCH,
+  ...SUBDOC_OPERATIONS,
+  ...BATCH_OPERATIONS,
   ...BUCKET_OPERATIONS,
 };

@@ -30,7 +30,7 @@ export const NEW_STORE: Baseline = {
 };
 
 export function randomPlan(random: Random): Plan {
-  const hasHugeValues = random.chance(0.03);
+  const hasHugeValues = random.chance(0.02);
   return {
     options: {
       collections: [SESSIONS.slice(0, -1)],

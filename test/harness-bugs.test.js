@@ -1,0 +1,180 @@
+// The harness can fail: each bug is planted around the engine, which is left as it ships.
+import { test } from 'uvu';
+import * as assert from 'uvu/assert';
+import { Violation } from '../dist/test/harness/violation.js';
+import { emptyReport, overriding, runBuiltIn } from './support/simulated.js';
+
+const SEEDS_MAX = 19;
+const SHORT_LOG = {
+  collections: ['shop.sessions'],
+  waitIfBusy: true,
+  vbuckets: 2,
+  maxLogBytes: 8192,
+};
+
+const inDisk = (methodsFor) => ({ disk: (disk) => overriding(disk, methodsFor(disk)) });
+
+const skipSyncOf = (name) =>
+  inDisk((disk) => ({
+    sync: async (fd) => void (name.test(disk.pathOf(fd)) || (await disk.sync(fd))),
+  }));
+
+const skipDirectorySyncOf = (name) =>
+  inDisk((disk) => ({
+    syncDirectory: async (path) => void (name.test(path) || (await disk.syncDirectory(path))),
+  }));
+
+/** `methodsFor(collection)` replaces methods of every collection. */
+const inCollections = (methodsFor) => ({
+  bucket(bucket) {
+    const realScope = bucket.scope.bind(bucket);
+    bucket.scope = (scope) => ({
+      collection(name) {
+        const real = () => realScope(scope).collection(name);
+        return Object.assign(real(), methodsFor(real()));
+      },
+    });
+  },
+});
+
+function batchOfSeparateWrites() {
+  const writes = [];
+  return {
+    upsert(collection, id, body, own) {
+      writes.push((options) => collection.upsert(id, body, { ...own, ...options }));
+    },
+    async commit(options) {
+      const results = [];
+      for (const write of writes) results.push(await write(options));
+      return results;
+    },
+  };
+}
+
+const BUGS = [
+  {
+    name: 'a log that is synced only when it is made',
+    tampering: inDisk((disk) => ({
+      sync: async (fd) =>
+        void ((disk.pathOf(fd).endsWith('.log') && disk.size(fd) > 32) || (await disk.sync(fd))),
+    })),
+    plan: {
+      options: { ...SHORT_LOG, maxLogBytes: 1 << 24 },
+      durableShare: 0.9,
+      operations: ['upsert'],
+    },
+    breaks: ['durability', 'index', 'corruption'],
+  },
+  { name: 'a skipped segment sync', tampering: skipSyncOf(/\.seg$/), breaks: ['removal'] },
+  { name: 'a skipped manifest sync', tampering: skipSyncOf(/manifest/), breaks: ['corruption'] },
+  {
+    name: "a skipped sync of the store's folder",
+    tampering: skipDirectorySyncOf(/store$/),
+    breaks: ['convergence', 'durability', 'removal', 'corruption'],
+  },
+  {
+    name: "a skipped sync of the segments' folder",
+    tampering: skipDirectorySyncOf(/segments$/),
+    breaks: ['removal'],
+  },
+  {
+    name: 'a sync that fails silently',
+    tampering: inDisk((disk) => ({ sync: (fd) => disk.sync(fd).catch(() => {}) })),
+    fault: { error: 'EIO', only: 'sync', after: 20, count: 3 },
+    breaks: ['corruption', 'durability', 'removal'],
+  },
+  {
+    name: 'a failed sync that is tried again',
+    tampering: inDisk((disk) => ({ sync: (fd) => disk.sync(fd).catch(() => disk.sync(fd)) })),
+    fault: { error: 'EIO', only: 'sync', after: 20, count: 1 },
+    breaks: ['corruption', 'durability'],
+  },
+  {
+    name: 'a short write taken for a whole one',
+    tampering: inDisk((disk) => ({
+      write: (fd, from, at, length, position) => (
+        disk.write(fd, from, at, length, position),
+        length
+      ),
+    })),
+    breaks: ['corruption', 'durability', 'convergence'],
+  },
+  {
+    name: 'a spent log that is never removed',
+    tampering: inDisk(() => ({ remove: async () => {} })),
+    breaks: ['liveness'],
+    message: /was left behind/,
+  },
+  {
+    name: 'a leaked descriptor',
+    tampering: inDisk((disk) => ({
+      close: (fd) => disk.pathOf(fd).endsWith('.idx') || disk.close(fd),
+    })),
+    breaks: ['liveness'],
+    message: /left open: .*\.idx/,
+  },
+  {
+    name: 'a durable write that is acknowledged before its sync',
+    tampering: inCollections((real) => ({
+      upsert: (id, body, options) =>
+        real.upsert(id, body, id.includes('probe') ? options : { ...options, durabilityLevel: 0 }),
+    })),
+    plan: { durableShare: 0.9, operations: ['upsert'] },
+    breaks: ['durability'],
+  },
+  {
+    name: 'a removal that is not written',
+    tampering: inCollections((real) => ({
+      remove: async (id) => ({ cas: (await real.getAndLock(id, 1e-6)).cas }),
+    })),
+    plan: { writers: 1, operations: ['upsert', 'remove'] },
+    breaks: ['no-invention'],
+  },
+  {
+    name: 'a seqno that is given out twice',
+    tampering: inCollections((real) => ({
+      upsert: async (...args) => ({ ...(await real.upsert(...args)), seqno: 1 }),
+    })),
+    breaks: ['sequence'],
+  },
+  {
+    name: 'a batch that is written key by key',
+    tampering: { bucket: (bucket) => Object.assign(bucket, { batch: batchOfSeparateWrites }) },
+    plan: { operations: ['upsertBatch'] },
+    breaks: ['prefix'],
+    message: /another part of it survived/,
+  },
+];
+
+async function firstViolation({ tampering, plan, fault = 'none' }) {
+  const overrides = { tampering, fault, plan: { options: SHORT_LOG, hugeShare: 0, ...plan } };
+  for (let seed = 1; seed <= SEEDS_MAX; seed++) {
+    try {
+      await runBuiltIn(seed, emptyReport(seed), overrides);
+    } catch (error) {
+      return error;
+    }
+  }
+  return assert.unreachable('the bug was not caught');
+}
+
+for (const bug of BUGS) {
+  test(`catches ${bug.name}`, async () => {
+    const violation = await firstViolation(bug);
+    assert.instance(violation, Violation, violation.stack);
+    assert.ok(
+      bug.breaks.includes(violation.invariant),
+      `${violation.invariant}: ${violation.message}`,
+    );
+    if (bug.message) assert.match(violation.message, bug.message);
+  });
+}
+
+test('finds nothing when the same wrappers change nothing', async () => {
+  const tampering = { ...inDisk(() => ({})), ...inCollections(() => ({})) };
+  const report = emptyReport(1);
+  await runBuiltIn(1, report, { tampering, fault: 'none', plan: { options: SHORT_LOG } });
+  assert.ok(report.crashes > 0);
+});
+
+test.run();
