@@ -30,7 +30,7 @@ test('real kills lose nothing, and end in a summary', async () => {
   const { code, stdout } = await settledb('crashtest --mode kill --seed 1 --runs 1');
   assert.match(
     stdout,
-    /^No violation in 2 crashes \(kill, 1 run from seed 1, [\d.]+ s\)\n +2  kills\n$/,
+    /^No violation in 2 crashes \(kill, 1 run from seed 1, [\d.]+ s\)\n +2  kills\n/,
   );
   assert.is(code, 0);
 });

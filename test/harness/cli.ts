@@ -65,6 +65,7 @@ function summary(report: CrashReport, mode: CrashMode, seconds: number): string 
     [report.crashesInRecovery, 'of these crashes struck during a recovery'],
     [report.crashesAfterRecovery, 'of them struck just after one'],
     [report.diskErrors, 'disk calls made to fail'],
+    [report.backups, 'backups checked after a crash'],
     [report.damagedStores, 'recovered stores damaged, with no wrong answer'],
     [report.unsyncedWritesLost, 'unsynced writes lost, as a power cut should lose them'],
   ];

@@ -5,6 +5,7 @@ import { runForReal } from './real/real-run.js';
 import { type CrashReport, emptyReport } from './report.js';
 import { runBuiltIn } from './simulated/built-in-run.js';
 import { runScenario, type Scenario } from './simulated/scenario-run.js';
+import { runSweep } from './simulated/sweep-run.js';
 import { type Invariant, Violation } from './violation.js';
 
 export type CrashMode = 'simulated' | 'kill' | 'power';
@@ -13,6 +14,7 @@ export type CrashMode = 'simulated' | 'kill' | 'power';
 export const MODES: readonly CrashMode[] = ['simulated', 'kill', 'power'];
 /** @internal */
 export const DEFAULT_RUNS: number = 10;
+const SWEEP_SEED_STEP: number = 100;
 const COUNT_MAX: number = 2 ** 48;
 
 export interface CrashTestOptions<Note = unknown> extends Partial<Scenario<Note>> {
@@ -99,10 +101,14 @@ export async function crashTest<Note = unknown>(
   return report;
 }
 
+function runSimulated(seed: number, report: CrashReport): Promise<unknown> {
+  return (seed % SWEEP_SEED_STEP === 0 ? runSweep : runBuiltIn)(seed, report);
+}
+
 function chooseRun<Note>(
   mode: CrashMode,
   given: CrashTestOptions<Note>,
-): (seed: number, report: CrashReport) => Promise<void> {
+): (seed: number, report: CrashReport) => Promise<unknown> {
   // A misspelt option must not quietly mean that something else is tested.
   const unknown = Object.keys(given).find((name) => !Object.hasOwn(OPTION_NAMES, name));
   if (unknown !== undefined) {
@@ -112,7 +118,7 @@ function chooseRun<Note>(
 
   const { workload, check, openOptions, maxPoints } = given;
   if ((workload ?? check ?? openOptions ?? maxPoints) === undefined) {
-    return mode === 'simulated' ? runBuiltIn : (seed, report) => runForReal(seed, report, mode);
+    return mode === 'simulated' ? runSimulated : (seed, report) => runForReal(seed, report, mode);
   }
   if (typeof workload !== 'function') throw invalid('workload', 'a function', workload);
   if (typeof check !== 'function') throw invalid('check', 'a function', check);

@@ -13,6 +13,8 @@ export interface CrashReport {
   crashesAfterRecovery: number;
   /** Disk calls that were made to fail. */
   diskErrors: number;
+  /** Backups, finished or not, that were checked after a crash. */
+  backups: number;
   /** Recovered stores that were then damaged, and gave right answers or a CorruptionError. */
   damagedStores: number;
   /**
@@ -32,6 +34,7 @@ export function emptyReport(seed: number): CrashReport {
     crashesInRecovery: 0,
     crashesAfterRecovery: 0,
     diskErrors: 0,
+    backups: 0,
     damagedStores: 0,
     unsyncedWritesLost: 0,
   };

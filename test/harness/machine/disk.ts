@@ -71,10 +71,6 @@ export class SimulatedDisk implements Disk {
     return [...this.#descriptors.values()].map(({ path }) => path);
   }
 
-  get hasFailedSync(): boolean {
-    return this.failures.some(({ kind }) => kind === 'sync' || kind === 'syncDirectory');
-  }
-
   pathOf(fd: number): string {
     return this.#descriptor(fd, 'size').path;
   }

@@ -99,3 +99,18 @@ export function filesOf(
   if (node.kind === 'file') return [{ path, inode, file: node }];
   return [...node.cached].flatMap(([name, child]) => filesOf(nodes, child, `${path}/${name}`));
 }
+
+/** As if whatever has such a name had never been made. */
+export function without(image: Image, unwanted: RegExp): Image {
+  const kept = (names: Names): Names =>
+    new Map([...names].filter(([name]) => !unwanted.test(name)));
+  const nodes = new Map(image.nodes);
+  for (const [inode, node] of nodes) {
+    if (node.kind === 'file') continue;
+    const unsynced = node.unsynced.filter(
+      (change) => !change.some(([name]) => unwanted.test(name)),
+    );
+    nodes.set(inode, { ...node, cached: kept(node.cached), durable: kept(node.durable), unsynced });
+  }
+  return { ...image, nodes: reachable(nodes) };
+}

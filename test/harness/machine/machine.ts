@@ -22,6 +22,7 @@ import { SimulatedDisk } from './disk.js';
 import type { Image } from './image.js';
 
 export const STORE_FOLDER: string = resolve('/data/store');
+export const BACKUPS_FOLDER: string = resolve('/backups');
 export const FIRST_BOOT_MS: number = Date.UTC(2024, 0, 1);
 
 /** Stands between the engine and its disk, or its caller. Tests plant their bugs with it. */
@@ -54,6 +55,19 @@ export class Machine {
 
   run<Result>(task: () => Promise<Result>): Promise<Result> {
     return this.clock.run(task);
+  }
+
+  /** A backup's failed sync is no concern of the store's. */
+  get hasFailedSync(): boolean {
+    return this.disk.failures.some(
+      ({ kind, path }) =>
+        (kind === 'sync' || kind === 'syncDirectory') && path.startsWith(STORE_FOLDER),
+    );
+  }
+
+  /** A failed sync has made the cache lose writes, so a kill promises no more than a power cut. */
+  get hasLossyCache(): boolean {
+    return this.disk.revertsAfterFailedSync && this.hasFailedSync;
   }
 
   /** What a kill would leave now: the cache with all that is dirty in it. */

@@ -2,6 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { DurabilityLevel } from '../../../engine/store/durability-level.js';
 import { Violation } from '../violation.js';
+import type { BackupArgs } from '../workload/bucket-operations.js';
 import type { CallEntry, EndEntry, JournalEntry } from '../workload/journal.js';
 import { OPERATIONS } from '../workload/operations.js';
 import type { Baseline } from './contents.js';
@@ -25,7 +26,15 @@ export interface Step {
   writes: ReadonlyMap<Key, Revision>;
 }
 
+export interface Backup {
+  folderName: string;
+  calledAt: number;
+  /** Infinity unless it succeeded. */
+  acknowledgedAt: number;
+}
+
 export interface History {
+  backups: readonly Backup[];
   baseline: Baseline;
   /** In the order of their calls, which for any one key is also the order of their writes. */
   steps: readonly Step[];
@@ -40,6 +49,7 @@ export function buildHistory(baseline: Baseline, journal: readonly JournalEntry[
 
   const documents = new Map([...baseline.revisions].map(([key, { document }]) => [key, document]));
   const steps: Step[] = [];
+  const backups: Backup[] = [];
   const stepsByKey = new Map<Key, Step[]>();
   journal.forEach((call, calledAt) => {
     if (call.type !== 'call') return;
@@ -50,6 +60,10 @@ export function buildHistory(baseline: Baseline, journal: readonly JournalEntry[
         earlier.durableAt = Math.min(earlier.durableAt, step.acknowledgedAt);
       }
     }
+    if (call.name === 'backup') {
+      const { folderName } = call.args as BackupArgs;
+      backups.push({ folderName, calledAt, acknowledgedAt: step.acknowledgedAt });
+    }
     if (step.writes.size > 0) steps.push(step);
     for (const [key, { document }] of step.writes) {
       if (!step.hasFailed) documents.set(key, document);
@@ -58,7 +72,7 @@ export function buildHistory(baseline: Baseline, journal: readonly JournalEntry[
     }
   });
   checkStampsRise(baseline, steps);
-  return { baseline, steps, stepsByKey };
+  return { baseline, backups, steps, stepsByKey };
 }
 
 function modelStep(call: CallEntry, calledAt: number, end: End | undefined, draft: Draft): Step {

@@ -17,6 +17,8 @@ export interface Crash {
   kind: CrashKind;
   /** How many entries the journal had. */
   at: number;
+  /** Only what was acknowledged before this entry must be there, if that is less than all. */
+  promisedAt?: number;
 }
 
 export interface Verdict {
@@ -98,7 +100,8 @@ class PrefixSearch {
   }
 
   #isPromised(step: Step): boolean {
-    return (this.#crash.kind === 'kill' ? step.acknowledgedAt : step.durableAt) < this.#crash.at;
+    const { kind, at, promisedAt = at } = this.#crash;
+    return (kind === 'kill' ? step.acknowledgedAt : step.durableAt) < promisedAt;
   }
 
   #mustPrecede(step: Step): boolean {

@@ -7,6 +7,7 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { open } from '../../../engine/api/open.js';
 import { nodeDisk } from '../../../wal/node-disk.js';
+import { checkLastBackup } from '../backup-check.js';
 import { checkCounts, probe, readUndamaged } from '../bucket-checks.js';
 import { checkFiles } from '../file-checks.js';
 import { buildHistory, type History } from '../model/history.js';
@@ -20,6 +21,8 @@ import { ext4Site, plainSite } from './site.js';
 import type { VictimOrders } from './victim.js';
 
 const VICTIM: string = fileURLToPath(new URL('victim.js', import.meta.url));
+const STORE_NAME: string = 'store';
+const BACKUPS_NAME: string = 'backups';
 const LIVES: number = 2;
 const CALLS_MAX: number = 400;
 const KILLED_WHILE_OPENING_SHARE: number = 0.1;
@@ -46,7 +49,8 @@ export async function runForReal(
       const name = `life ${life}`;
       const isOpening = random.chance(KILLED_WHILE_OPENING_SHARE);
       const orders = {
-        folder: site.folder,
+        folder: join(site.folder, STORE_NAME),
+        backupsFolder: join(site.folder, BACKUPS_NAME),
         journalFile: join(workspace, `journal-${life}`),
         plan,
         seed: random.integer(0, 2 ** 31),
@@ -58,9 +62,12 @@ export async function runForReal(
       // A copy is checked, so that the next life meets the store as the crash left it.
       const copy = join(workspace, `copy-${life}`);
       if (existsSync(site.folder)) cpSync(site.folder, copy, { recursive: true });
-      const verdict = await during(name, () =>
-        checkStore(copy, plan, buildHistory(baseline, journal), { kind, at: journal.length }),
-      );
+      const verdict = await during(name, async () => {
+        const history = buildHistory(baseline, journal);
+        const backupSite = { backupsFolder: join(copy, BACKUPS_NAME), open, now: Date.now };
+        if (await checkLastBackup(history, journal.length, backupSite)) report.backups++;
+        return checkStore(join(copy, STORE_NAME), plan, history, { kind, at: journal.length });
+      });
       baseline = verdict.baseline;
       countCrash(report, kind);
       report.unsyncedWritesLost += verdict.lostWrites;

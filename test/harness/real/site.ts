@@ -10,6 +10,7 @@ const IMAGE_BYTES: number = 512 * 1024 * 1024;
 const MOUNT_OPTIONS: string = 'loop,commit=600,noinit_itable';
 
 export interface Site {
+  /** Holds the store and its backups. */
   readonly folder: string;
   /** Call it once the store's process is dead. */
   crash(): Promise<void>;
@@ -18,7 +19,7 @@ export interface Site {
 
 /** A kill takes nothing from the operating system. */
 export async function plainSite(workspace: string): Promise<Site> {
-  return { folder: join(workspace, 'store'), crash: async () => {}, close: async () => {} };
+  return { folder: join(workspace, 'data'), crash: async () => {}, close: async () => {} };
 }
 
 /**
@@ -45,14 +46,14 @@ export async function ext4Site(workspace: string): Promise<Site> {
   writeFileSync(image(0), '');
   truncateSync(image(0), IMAGE_BYTES);
   try {
-    await run('mkfs.ext4', '-q', '-b', '4096', '-N', '1024', '-J', 'size=4', image(0));
+    await run('mkfs.ext4', '-q', '-b', '4096', '-N', '4096', '-J', 'size=4', image(0));
     await mount();
   } catch (error) {
     throw unavailable(`to make and mount an ext4 image: ${(error as Error).message.trim()}`, error);
   }
 
   return {
-    folder: join(mountPoint, 'store'),
+    folder: join(mountPoint, 'data'),
     async crash() {
       const device = basename(await run('findmnt', '-n', '-o', 'SOURCE', mountPoint));
       const activity = (): string => readFileSync(`/sys/block/${device}/stat`, 'latin1');

@@ -14,6 +14,7 @@ const TIMEOUT_MS: number = 600_000;
 
 export interface VictimOrders {
   folder: string;
+  backupsFolder: string;
   /** Outside the file system under test. */
   journalFile: string;
   plan: Plan;
@@ -22,7 +23,9 @@ export interface VictimOrders {
   dueAtCall: number;
 }
 
-const { folder, journalFile, plan, seed, dueAtCall } = JSON.parse(process.argv[2]!) as VictimOrders;
+const { folder, backupsFolder, journalFile, plan, seed, dueAtCall } = JSON.parse(
+  process.argv[2]!,
+) as VictimOrders;
 const journal = openSync(journalFile, 'a');
 
 function reach(call: number): void {
@@ -36,6 +39,6 @@ function note(entry: JournalEntry): void {
 
 reach(0);
 const bucket = await open(folder, plan.options);
-const host = { clock: systemClock, timeoutMs: TIMEOUT_MS, note };
+const host = { clock: systemClock, backupsFolder, timeoutMs: TIMEOUT_MS, note };
 await new Workload(bucket, plan, new Random(seed), host).run(dueAtCall + CALLS_PAST_DUE_MAX);
 process.kill(process.pid, 'SIGKILL');

@@ -1,8 +1,9 @@
 /** One run of the built-in workload: a store's first few lives, each but the first after a crash. */
+import { type BackupSite, checkLastBackup } from '../backup-check.js';
 import { checkCounts } from '../bucket-checks.js';
 import { describeFault, type FaultPlan, randomFault } from '../machine/faults.js';
-import { BLANK_IMAGE } from '../machine/image.js';
-import { FIRST_BOOT_MS, Machine, type Tampering } from '../machine/machine.js';
+import { BLANK_IMAGE, without } from '../machine/image.js';
+import { BACKUPS_FOLDER, FIRST_BOOT_MS, Machine, type Tampering } from '../machine/machine.js';
 import { checkPrefix, type CrashKind } from '../model/prefix.js';
 import { Random } from '../random.js';
 import type { CrashReport } from '../report.js';
@@ -26,16 +27,19 @@ export interface RunOverrides {
   calls?: number;
   points?: number;
   fault?: FaultPlan | 'none';
+  finale?: readonly string[];
 }
 
+/** Returns how many disk calls failed under the workload, rather than in a recovery. */
 export async function runBuiltIn(
   seed: number,
   report: CrashReport,
   overrides: RunOverrides = {},
-): Promise<void> {
+): Promise<number> {
+  let failures = 0;
   const random = new Random(seed);
   const plan = { ...randomPlan(random), ...overrides.plan };
-  const { tampering, lives = LIVES } = overrides;
+  const { tampering, finale, lives = LIVES } = overrides;
   const isExhaustive = seed % EXHAUSTIVE_SEED_STEP === 0 && plan.hugeShare === 0;
   let start: Recovered = {
     image: BLANK_IMAGE,
@@ -50,7 +54,12 @@ export async function runBuiltIn(
       ? randomFault(random, calls * DISK_CALLS_PER_CALL)
       : undefined;
     const fault = overrides.fault === 'none' ? undefined : (overrides.fault ?? drawn);
-    const machine = new Machine(start.image, start.nowMs, random.fork(), tampering);
+    const machine = new Machine(
+      without(start.image, /^backups$/),
+      start.nowMs,
+      random.fork(),
+      tampering,
+    );
     machine.disk.revertsAfterFailedSync = random.chance(0.25);
     const baseline = { ...start.contents, casMax: start.casMax };
 
@@ -58,19 +67,26 @@ export async function runBuiltIn(
     start = await during(name, async () => {
       const life = await live(
         machine,
-        { plan, baseline, isFirst: number === 1, calls, fault },
+        { plan, baseline, isFirst: number === 1, calls, fault, finale },
         random,
       );
-      report.diskErrors += machine.disk.failures.length;
+      failures += machine.disk.failures.length;
       const trial: Trial = {
         options: plan.options,
         report,
         tampering,
         hasDiskErrors: overrides.fault !== 'none',
         judgeWrites: false,
-        async judge(bucket, contents, crash, { clock }) {
+        async judge(bucket, contents, crash, recovering) {
+          const { clock } = recovering;
           const verdict = checkPrefix(life.history, crash, contents, clock.now());
           checkCounts(bucket, contents);
+          const site: BackupSite = {
+            backupsFolder: BACKUPS_FOLDER,
+            open: (folder, options) => recovering.open(options, folder),
+            now: () => clock.now(),
+          };
+          if (await checkLastBackup(life.history, crash.at, site)) report.backups++;
           report.unsyncedWritesLost += verdict.lostWrites;
           return verdict.baseline.casMax;
         },
@@ -79,6 +95,8 @@ export async function runBuiltIn(
       return crashLife(trial, life, count, random);
     });
   }
+  report.diskErrors += failures;
+  return failures;
 }
 
 /** Kills the process and cuts the power at `count` points, and returns one to go on from. */

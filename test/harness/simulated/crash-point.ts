@@ -10,7 +10,6 @@ export interface CrashPoint {
   at: number;
   /** The call that was about to take effect, unless the workload had ended. */
   call: Call | undefined;
-  /** A failed sync has made the cache lose writes, so a kill promises no more than a power cut. */
   hasLossyCache: boolean;
 }
 
@@ -22,7 +21,7 @@ export function recordCrashPoints(machine: Machine, progress: () => number): () 
   const { disk, clock } = machine;
   const points: CrashPoint[] = [];
   const note = (call: Call | undefined): void => {
-    const hasLossyCache = disk.revertsAfterFailedSync && disk.hasFailedSync;
+    const { hasLossyCache } = machine;
     points.push({
       image: machine.image(),
       nowMs: clock.now(),

@@ -3,7 +3,7 @@ import type { Bucket } from '../../../engine/api/bucket.js';
 import { DurabilityLevel } from '../../../engine/store/durability-level.js';
 import { sleep } from '../../../wal/clock.js';
 import { type FaultPlan, injectFault } from '../machine/faults.js';
-import type { Machine } from '../machine/machine.js';
+import { BACKUPS_FOLDER, type Machine } from '../machine/machine.js';
 import { type Baseline, readContents } from '../model/contents.js';
 import { buildHistory, type History } from '../model/history.js';
 import { checkPrefix } from '../model/prefix.js';
@@ -19,6 +19,8 @@ import { checkRemovals } from './synced-files.js';
 /** Longer than the engine's longest pause between two tries of a background job. */
 const QUIET_MS: number = 31_000;
 
+const CALLS_BESIDE_FINALE: number = 4;
+
 export interface LifePlan {
   plan: Plan;
   baseline: Baseline;
@@ -26,6 +28,8 @@ export interface LifePlan {
   isFirst: boolean;
   calls: number;
   fault: FaultPlan | undefined;
+  /** Operations that end the life, beside a few more calls. The fault and the crashes wait for them. */
+  finale?: readonly string[];
 }
 
 export interface Life {
@@ -34,7 +38,7 @@ export interface Life {
 }
 
 export function live(machine: Machine, life: LifePlan, random: Random): Promise<Life> {
-  const { plan, baseline, isFirst, calls, fault } = life;
+  const { plan, baseline, isFirst, calls, fault, finale } = life;
   const { disk, clock } = machine;
   const journal: JournalEntry[] = [];
   const record = (): (() => CrashPoint[]) => recordCrashPoints(machine, () => journal.length);
@@ -46,9 +50,13 @@ export function live(machine: Machine, life: LifePlan, random: Random): Promise<
   return machine.run(async () => {
     const early = isFirst ? record() : undefined;
     const bucket = await machine.open(plan.options);
-    const stopRecording = early ?? record();
-    const workload = new Workload(bucket, plan, random.fork(), { clock, note });
-    if (fault !== undefined) injectFault(disk, fault);
+    let stopRecording = early ?? record();
+    const workload = new Workload(bucket, plan, random.fork(), {
+      clock,
+      backupsFolder: BACKUPS_FOLDER,
+      note,
+    });
+    if (fault !== undefined && finale === undefined) injectFault(disk, fault);
 
     const callsBeforeLeap = random.integer(0, calls);
     await workload.run(callsBeforeLeap);
@@ -57,13 +65,21 @@ export function live(machine: Machine, life: LifePlan, random: Random): Promise<
       await sleep(clock, random.pick([0, QUIET_MS]));
     }
     await workload.run(calls - callsBeforeLeap);
+    if (finale !== undefined) {
+      stopRecording = record();
+      if (fault !== undefined) injectFault(disk, fault);
+      const callEach = async (): Promise<void> => {
+        for (const name of finale) await workload.call(name);
+      };
+      await Promise.all([callEach(), workload.run(CALLS_BESIDE_FINALE)]);
+    }
 
     // Otherwise the bucket is closed in the middle of whatever it is doing, fault and all.
     if (random.chance(0.6)) {
       disk.heal();
       await during('once the disk had healed', async () => {
         await checkWritesResume(machine, bucket, workload);
-        if (disk.revertsAfterFailedSync && disk.hasFailedSync) return;
+        if (machine.hasLossyCache) return;
         const crash = { kind: 'kill', at: journal.length } as const;
         checkPrefix(
           buildHistory(baseline, journal),
@@ -82,24 +98,24 @@ export function live(machine: Machine, life: LifePlan, random: Random): Promise<
 }
 
 /** Each error that ends a call must be explained by what the disk has done. */
-function checkHasCause({ disk }: Machine, code: string): void {
+function checkHasCause(machine: Machine, code: string): void {
   if (code === 'CORRUPTION') {
-    if (disk.revertsAfterFailedSync && disk.hasFailedSync) return;
+    if (machine.hasLossyCache) return;
     throw new Violation('corruption', 'a call reported damage on a disk that has none');
   }
-  if (code === 'SYNC_FAILED' ? disk.hasFailedSync : disk.failures.length > 0) return;
+  if (code === 'SYNC_FAILED' ? machine.hasFailedSync : machine.disk.failures.length > 0) return;
   throw new Violation('liveness', `a call failed with ${code}, for no fault of the disk's`);
 }
 
 async function checkWritesResume(
-  { disk, clock }: Machine,
+  machine: Machine,
   bucket: Bucket,
   workload: Workload,
 ): Promise<void> {
-  if (disk.failures.length > 0) await sleep(clock, QUIET_MS);
+  if (machine.disk.failures.length > 0) await sleep(machine.clock, QUIET_MS);
   const { failure } = await workload.call('upsert', DurabilityLevel.PersistToMajority);
   const { state, error } = bucket.stats().health;
-  const hasStopped = state === 'failed' && disk.hasFailedSync;
+  const hasStopped = state === 'failed' && machine.hasFailedSync;
   if (hasStopped && failure === undefined) {
     throw new Violation(
       'durability',

@@ -5,7 +5,7 @@ import { StorageError } from '../../../format/storage-errors.js';
 import { probe, readUndamaged } from '../bucket-checks.js';
 import { checkFiles } from '../file-checks.js';
 import { describeFault, injectFault, randomFault } from '../machine/faults.js';
-import type { Image } from '../machine/image.js';
+import { type Image, without } from '../machine/image.js';
 import { Machine, STORE_FOLDER, type Tampering } from '../machine/machine.js';
 import { cutPower } from '../machine/power-cut.js';
 import { checkUnchanged, type Contents, readContents } from '../model/contents.js';
@@ -20,6 +20,8 @@ import { checkListedDataIsSynced, checkRemovals } from './synced-files.js';
 const CRASHES_IN_A_ROW_MAX: number = 4;
 const CRASH_AGAIN_SHARE: number = 0.25;
 const DISK_ERROR_SHARE: number = 0.15;
+const LOST_INDEXES_SHARE: number = 0.2;
+const DERIVED_FILE: RegExp = /\.idx$/;
 const ROT_SHARE: number = 0.1;
 /** About as many calls as a recovery makes. */
 const RECOVERY_CALLS: number = 45;
@@ -53,8 +55,11 @@ export async function crashAndRecover(
   before: readonly CrashKind[] = [],
 ): Promise<Recovered> {
   const name = kind === 'kill' ? 'a kill' : 'a power cut';
-  return during(`${name} ${describePoint(point)}`, async () => {
-    const image = kind === 'kill' ? point.image : cutPower(point.image, random);
+  const losesIndexes = random.chance(LOST_INDEXES_SHARE);
+  const loss = losesIndexes ? ', with every index then removed' : '';
+  return during(`${name} ${describePoint(point)}${loss}`, async () => {
+    const left = kind === 'kill' ? point.image : cutPower(point.image, random);
+    const image = losesIndexes ? without(left, DERIVED_FILE) : left;
     const kinds = [...before, point.hasLossyCache ? 'power' : kind];
     const crash: Crash = { kind: kinds.includes('power') ? 'power' : 'kill', at: point.at };
     // A clock may be set back while a machine is down.

@@ -1,4 +1,5 @@
 /** Calls on the bucket as a whole. */
+import { join } from 'node:path';
 import { checkpoint } from '../../../engine/api/bulk.js';
 import { COLLECTION, Refusal, splitKey } from '../model/documents.js';
 import { SCRATCH, SCRATCH_KEYS } from './dice.js';
@@ -7,6 +8,10 @@ import { type Args, type Operation, operation } from './operation.js';
 const { scope, collection } = splitKey(SCRATCH);
 const noKeys = (): Args => ({ keys: [] });
 const scratchKeys = (): Args => ({ keys: [SCRATCH, ...SCRATCH_KEYS] });
+
+export interface BackupArgs extends Args {
+  folderName: string;
+}
 
 export const BUCKET_OPERATIONS: Record<string, Operation> = {
   createCollection: operation({
@@ -40,6 +45,22 @@ export const BUCKET_OPERATIONS: Record<string, Operation> = {
   }),
 
   checkpoint: operation({ weight: 1, generate: noKeys, perform: checkpoint, effect() {} }),
+
+  compact: operation({
+    weight: 2,
+    generate: noKeys,
+    perform: async (bucket) => void (await bucket.compact()),
+    effect() {},
+  }),
+
+  /** What it has copied is checked after each crash. */
+  backup: operation({
+    weight: 1,
+    generate: (dice): BackupArgs => ({ keys: [], folderName: `${dice.serial()}` }),
+    perform: async (bucket, { folderName }, _options, { backupsFolder }) =>
+      void (await bucket.backup(join(backupsFolder, folderName))),
+    effect() {},
+  }),
 
   /** Only ever called by name. */
   close: operation({

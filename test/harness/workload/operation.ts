@@ -21,6 +21,7 @@ export interface Answer {
 /** The process that the workload runs in, real or simulated. */
 export interface Host {
   clock: Clock;
+  backupsFolder: string;
   /** Given to every write. */
   timeoutMs?: number;
   note(entry: JournalEntry): void;

@@ -3,7 +3,7 @@ import type { OpenOptions } from '../../../engine/api/open.js';
 import type { Baseline } from '../model/contents.js';
 import { COLLECTION } from '../model/documents.js';
 import type { Random } from '../random.js';
-import { MAIN, SESSIONS } from './dice.js';
+import { LEAP_SECONDS, MAIN, SESSIONS } from './dice.js';
 import { OPERATIONS } from './operations.js';
 
 const KIB: number = 1024;
@@ -38,6 +38,10 @@ export function randomPlan(random: Random): Plan {
       vbuckets: random.pick([1, 2, 4, 7]),
       // A short log makes for a checkpoint every few writes.
       maxLogBytes: KIB * (hasHugeValues ? 6000 : random.pick([8, 16, 32, 128])),
+      purgeInterval: random.pick([0, 0, LEAP_SECONDS / 2, 10 * LEAP_SECONDS]),
+      compactionThreshold: random.pick([0.05, 0.3, 0.3, 1]),
+      // A limit splits each copy into many steps.
+      compactionBytesPerSecond: hasHugeValues || random.chance(0.8) ? undefined : 16 * KIB,
       cacheBytes: KIB * random.pick([0, 4, 64]),
     },
     writers: random.pick([1, 2, 4, 8, 16]),
