@@ -2,7 +2,6 @@
 // and so are its `ts` blocks. A line of the form `expression; // => value` is an assertion.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import * as settledb from 'settledb';
 import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
 import { outputOf } from './support/child.js';
@@ -61,7 +60,8 @@ test('an example that shows a wrong value fails, at its line of the page', async
   assert.match(error?.message, /AssertionError[^]*main\.mjs:6:/);
 });
 
-test('the errors that the API reference lists are exported, with the codes that it gives', () => {
+test('the errors that the API reference lists are exported, with the codes that it gives', async () => {
+  const settledb = await import('settledb');
   const rows = [...textOf('docs/api.md').matchAll(/^\| `(\w+Error)` +\| `(\w+)`/gm)];
   assert.ok(rows.length > 0);
   for (const [, name, code] of rows) assert.is(new settledb[name]('').code, code);
