@@ -64,3 +64,5 @@ export type { BackupResult } from './store/backup.js';
 export type { CheckpointEvent, CompactionEvent, FlushEvent } from './store/diagnostics.js';
 export type { Progress } from './store/errand.js';
 export type { CompactResult } from './store/upkeep.js';
+export { ChangeFeed, type ChangesOptions } from './api/change-feed.js';
+export type { Change, DeletionChange, DropChange, MutationChange } from './api/changes.js';

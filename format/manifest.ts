@@ -33,6 +33,12 @@ export interface Manifest {
   tallies: CollectionTally[];
   failoverLogs: FailoverLog[];
   segmentIdCeiling: number;
+  branches: Branch[];
+}
+
+export interface Branch {
+  id: number;
+  afterCommit: number;
 }
 
 export interface Settings {
@@ -46,6 +52,14 @@ export interface Catalog {
   uid: number;
   nextId: number;
   scopes: ScopeEntry[];
+  drops: Drop[];
+  forgottenDropCommit: number;
+}
+
+export interface Drop {
+  commit: number;
+  time: number;
+  collections: string[];
 }
 
 export interface ScopeEntry {

@@ -24,6 +24,7 @@ export interface IndexBlock {
   bytes: Buffer;
   startOffset: number;
   endOffset: number;
+  lastCommit: number;
 }
 
 /** Called with a record's header, where its key is, and its offset. Keeps none of them. */
@@ -96,6 +97,7 @@ export function decodeIndexBlock(bytes: Buffer, salt: number): IndexBlock | unde
     bytes: bytes.subarray(0, length),
     startOffset: bytes.readUIntLE(8, 6),
     endOffset: bytes.readUIntLE(14, 6),
+    lastCommit: bytes.readUIntLE(26, 6),
   };
 }
 

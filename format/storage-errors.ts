@@ -35,6 +35,17 @@ export class SyncFailedError extends StorageError {
   override readonly code: string = 'SYNC_FAILED';
 }
 
+/** A change feed cannot go on from its cursor without a gap. Start again, with no `since`. */
+export class StaleCursorError extends CouchbaseError {
+  override readonly code: string = 'STALE_CURSOR';
+  readonly reason: 'purged' | 'other-history' | 'collection-dropped';
+
+  constructor(reason: StaleCursorError['reason'], explanation: string) {
+    super(`${explanation}: discard what the feed gave so far, and start again with no cursor`);
+    this.reason = reason;
+  }
+}
+
 /** Another open bucket, in this process or another, owns the folder. */
 export class FolderInUseError extends CouchbaseError {
   override readonly code: string = 'FOLDER_IN_USE';

@@ -10,6 +10,7 @@ import {
 import {
   decodeIndexBlock,
   INDEX_BLOCK_BYTES_MAX,
+  type IndexBlock,
   type RecordVisitor,
   visitIndexBlock,
 } from '../format/seqno-index.js';
@@ -26,6 +27,8 @@ export interface SegmentSource {
   segment: Segment;
   /** Given on a thread whose event loop must stay free. */
   pacer?: Pacer;
+  /** Blocks of the index for which this gives false are checked, but their records not visited. */
+  wantsBlock?: (block: IndexBlock) => boolean;
 }
 
 /** Visits every record in seqno order. Returns false if the index needs rebuilding. */
@@ -38,7 +41,7 @@ export async function listSegment(source: SegmentSource, visit: RecordVisitor): 
 
 /** Visits the records that the index vouches for, and returns the segment offset after them. */
 export async function readIndex(
-  { disk, place, vbucket, segment, pacer }: SegmentSource,
+  { disk, place, vbucket, segment, pacer, wantsBlock }: SegmentSource,
   visit: RecordVisitor,
 ): Promise<number> {
   const file = indexFile(place, vbucket, segment.id);
@@ -54,7 +57,8 @@ export async function readIndex(
     for (let position = FILE_HEADER_BYTES; offset < segment.length;) {
       const block = decodeIndexBlock(await window.from(position, INDEX_BLOCK_BYTES_MAX), salt);
       if (block?.startOffset !== offset || block.endOffset > segment.length) break;
-      offset = visitIndexBlock(block, header, visit);
+      offset =
+        wantsBlock?.(block) === false ? block.endOffset : visitIndexBlock(block, header, visit);
       position += block.bytes.length;
       await pacer?.pause();
     }

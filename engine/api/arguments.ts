@@ -4,6 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { inspect } from 'node:util';
 import { InvalidArgumentError, InvalidDurabilityLevel } from '../../format/errors.js';
 import { EXPIRY_MAX } from '../../format/limits.js';
+import { DEFAULT_NAME } from '../store/catalog.js';
 import { DurabilityLevel } from '../store/durability-level.js';
 
 /** A document's version. Pass it back to make a write conditional. It is a decimal string. */
@@ -79,6 +80,15 @@ export function checkFolder(folder: string | URL): string {
     folder instanceof URL && folder.protocol === 'file:' ? fileURLToPath(folder) : folder;
   if (typeof path === 'string' && path !== '' && !path.includes('\0')) return resolve(path);
   throw invalid('the folder', 'a path', folder);
+}
+
+/** Splits `'scope.collection'`. A name alone is in the default scope. */
+export function checkCollectionPath(name: string, path: string): [scope: string, name: string] {
+  const [first, second, ...rest] = typeof path === 'string' ? path.split('.') : [];
+  if (first === undefined || rest.length > 0) {
+    throw invalid(name, "'scope.collection' or 'collection'", path);
+  }
+  return second === undefined ? [DEFAULT_NAME, first] : [first, second];
 }
 
 export function checkDurabilityLevel(level: DurabilityLevel): DurabilityLevel {

@@ -7,6 +7,8 @@ import type { CompactResult } from '../store/upkeep.js';
 import { checkCallback, checkFolder, checkOptions, checkSignal } from './arguments.js';
 import { Batch } from './batch.js';
 import type { BucketContext } from './bucket-context.js';
+import { ChangeFeed, type ChangesOptions } from './change-feed.js';
+import type { Change, DropChange } from './changes.js';
 import type { Collection } from './collection.js';
 import { CollectionManager } from './collection-manager.js';
 import type { AnyContent } from './results.js';
@@ -59,6 +61,17 @@ export class Bucket {
   /** Starts a list of writes, across keys and collections, that take effect all or not at all. */
   batch(): Batch {
     return new Batch(this.#context);
+  }
+
+  /** Every persisted mutation, deletion and expiration, in order, each with a cursor to resume from. */
+  changes<Content = AnyContent>(
+    options?: ChangesOptions<Content> & { includeDrops?: false },
+  ): ChangeFeed<Change<Content>>;
+  changes<Content = AnyContent>(
+    options: ChangesOptions<Content>,
+  ): ChangeFeed<Change<Content> | DropChange>;
+  changes(options?: ChangesOptions): ChangeFeed<Change | DropChange> {
+    return new ChangeFeed(this.#context, options);
   }
 
   /** Resolves once every write acknowledged so far is on disk. */

@@ -2,7 +2,7 @@ import { constants } from 'node:buffer';
 import { InvalidArgumentError } from '../../format/errors.js';
 import { MAX_EXPIRY_SECONDS_MAX, VBUCKETS_MAX } from '../../format/limits.js';
 import type { Catalog, Settings } from '../../format/manifest.js';
-import { DEFAULT_NAME, initialCatalog } from '../store/catalog.js';
+import { initialCatalog } from '../store/catalog.js';
 import { ensureCollection } from '../store/catalog-edits.js';
 import type { CompactionLimits } from '../store/compactor.js';
 import { nodeRuntime } from '../store/node-runtime.js';
@@ -12,6 +12,7 @@ import type { DurabilityLevel } from '../store/durability-level.js';
 import {
   checkBoolean,
   checkCallback,
+  checkCollectionPath,
   checkDurabilityLevel,
   checkFolder,
   checkInteger,
@@ -166,13 +167,7 @@ function checkSettings({
 
 function collectionsEdit(paths: readonly string[]): (draft: Catalog) => void {
   if (!Array.isArray(paths)) throw invalid('collections', 'an array of names', paths);
-  const names = paths.map((path: string): [string, string] => {
-    const [first, second, ...rest] = typeof path === 'string' ? path.split('.') : [];
-    if (first === undefined || rest.length > 0) {
-      throw invalid('each of collections', "'scope.collection' or 'collection'", path);
-    }
-    return second === undefined ? [DEFAULT_NAME, first] : [first, second];
-  });
+  const names = paths.map((path: string) => checkCollectionPath('each of collections', path));
   return (draft) => {
     for (const [scope, name] of names) ensureCollection(draft, scope, name);
   };

@@ -2,6 +2,7 @@
 import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
 import { registerBackup } from './commands/backup.js';
+import { registerChanges } from './commands/changes.js';
 import { registerCompact } from './commands/compact.js';
 import { registerExport } from './commands/export.js';
 import { registerGet } from './commands/get.js';
@@ -53,6 +54,7 @@ function createProgram(): Command {
   registerStats(program);
   registerImport(program);
   registerExport(program);
+  registerChanges(program);
   registerCompact(program);
   registerBackup(program);
   registerVerify(program);

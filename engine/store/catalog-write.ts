@@ -1,6 +1,9 @@
+import { purgeHorizon } from '../../compaction/policy.js';
+import { COLLECTIONS_MAX } from '../../format/limits.js';
 import { type Catalog, encodeCatalog } from '../../format/manifest.js';
 import { NO_VBUCKET, RECORD_HEADER_BYTES, RecordKind } from '../../format/record.js';
 import type { StoreParts } from './store-parts.js';
+import type { StoreState } from './store-state.js';
 import { DurabilityLevel } from './durability-level.js';
 import { StagedRecord, Task } from './task.js';
 
@@ -10,7 +13,7 @@ import { StagedRecord, Task } from './task.js';
  */
 export class CatalogWrite extends Task<void> {
   readonly #parts: StoreParts;
-  readonly #catalog: Catalog;
+  #catalog: Catalog;
 
   constructor(parts: StoreParts, catalog: Catalog) {
     // With no deadline: the next change must start from this one's outcome.
@@ -20,7 +23,8 @@ export class CatalogWrite extends Task<void> {
   }
 
   attempt(): void {
-    const { path } = this.#parts;
+    const { state, path } = this.#parts;
+    this.#catalog = withDrops(state, this.#catalog, path.log.stagedCommit + 1);
     const value = encodeCatalog(this.#catalog);
     const at = path.log.reserve(RECORD_HEADER_BYTES + value.length);
     const record = new StagedRecord(this);
@@ -33,4 +37,26 @@ export class CatalogWrite extends Task<void> {
   finish(): void {
     this.#parts.state.catalog.replace(this.#catalog);
   }
+}
+
+/** Catalog records do not outlive the log, so the catalog itself lists what was dropped, and when. */
+function withDrops(state: StoreState, next: Catalog, commit: number): Catalog {
+  const kept = new Set(next.scopes.flatMap(({ collections }) => collections.map(({ id }) => id)));
+  const collections = state.catalog
+    .all()
+    .filter(({ id }) => !kept.has(id))
+    .map(({ scope, name }) => `${scope}.${name}`);
+  if (collections.length === 0) return next;
+
+  const time = state.nowSeconds();
+  const horizon = purgeHorizon(time, state.settings.purgeInterval);
+  const drops = [...next.drops, { commit, time, collections }];
+  let { forgottenDropCommit } = next;
+  let names = drops.reduce((sum, drop) => sum + drop.collections.length, 0);
+  while (drops.length > 1 && (names > COLLECTIONS_MAX || drops[0]!.time < horizon)) {
+    const oldest = drops.shift()!;
+    names -= oldest.collections.length;
+    forgottenDropCommit = oldest.commit;
+  }
+  return { ...next, drops, forgottenDropCommit };
 }

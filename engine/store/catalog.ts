@@ -30,7 +30,8 @@ export class CollectionName {
 
 export function initialCatalog(): Catalog {
   const collections = [{ id: 0, name: DEFAULT_NAME, maxExpiry: 0 }];
-  return { uid: 0, nextId: FIRST_USER_ID, scopes: [{ id: 0, name: DEFAULT_NAME, collections }] };
+  const scopes = [{ id: 0, name: DEFAULT_NAME, collections }];
+  return { uid: 0, nextId: FIRST_USER_ID, scopes, drops: [], forgottenDropCommit: 0 };
 }
 
 export function findScope(catalog: Catalog, name: string): ScopeEntry {

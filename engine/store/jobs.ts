@@ -2,6 +2,7 @@
 import { planRewrites } from '../../compaction/plan.js';
 import { clearBackupFolder, finishBackupFolder } from '../../wal/backup-folder.js';
 import { writeCheckpoint } from '../../wal/checkpoint.js';
+import { seekCommit } from '../../wal/commit-seek.js';
 import { type Disk, removeFiles } from '../../wal/disk.js';
 import { copyPieces } from '../../wal/file-copy.js';
 import { rebuildIndex } from '../../wal/index-writer.js';
@@ -9,6 +10,7 @@ import { rebuildIndex } from '../../wal/index-writer.js';
 const jobs = {
   writeCheckpoint,
   rebuildIndex,
+  seekCommit,
   planRewrites,
   copyPieces,
   removeFiles,

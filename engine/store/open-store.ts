@@ -133,6 +133,7 @@ async function createManifest(
       needsRecount: false,
     })),
     tallies: [],
+    branches: [],
     segmentIdCeiling: FIRST_SEGMENT_ID,
     failoverLogs: Array.from(perVBucket, (): FailoverLog => ({ uuids: [], seqnos: [] })),
   };

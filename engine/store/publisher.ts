@@ -36,6 +36,7 @@ export class Publisher {
     for (const record of records) {
       const { owner, length } = record;
       if (owner !== undefined) record.segmentOffset = owner.logged(record.seqno, position, length);
+      this.#state.commits.push(position);
       position += length;
     }
     let writtenAt: number | undefined;

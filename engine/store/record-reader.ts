@@ -1,9 +1,8 @@
 /** Fetches the record that a key table's entry points to, and checks that it is that record. */
 import { Datatype, decodeRecordHeader, hasIntactValue } from '../../format/record.js';
 import { CorruptionError } from '../../format/storage-errors.js';
-import { CachedFile } from '../../wal/descriptor-cache.js';
+import type { CachedFile } from '../../wal/descriptor-cache.js';
 import { typedError } from '../../wal/disk.js';
-import { segmentFile } from '../../wal/store-files.js';
 import type { Entry } from './key-table.js';
 import type { StoreState } from './store-state.js';
 import { StoredRecord } from './stored-record.js';
@@ -11,7 +10,7 @@ import { MISS, ValueCache } from './value-cache.js';
 import type { VBucket } from './vbucket.js';
 
 /** From this size, a read is long enough to be worth moving off the main thread. */
-const ASYNC_READ_BYTES_MIN: number = 1024 * 1024;
+export const ASYNC_READ_BYTES_MIN: number = 1024 * 1024;
 
 /** Where a record should be, and what should be there. It stays true if the key changes. */
 interface Target {
@@ -93,16 +92,13 @@ export class RecordReader {
   }
 
   #locate(vbucket: VBucket, entry: Entry): Target {
-    const { runtime, place, logFiles } = this.#state;
+    const { logFiles } = this.#state;
     const table = vbucket.table!;
     const seqno = table.seqno(entry);
     let position = vbucket.offsetOf(entry)!;
     let file: CachedFile;
     if (position < vbucket.segment.length) {
-      file = vbucket.segmentReader ??= new CachedFile(
-        runtime.descriptors,
-        segmentFile(place, vbucket.id, vbucket.segment.id).path,
-      );
+      file = this.#state.segmentReaderOf(vbucket);
     } else {
       const logPosition = vbucket.tail.positionOf(seqno);
       const generation = logFiles.holding(logPosition);

@@ -22,6 +22,7 @@ export async function replayInto(state: StoreState): Promise<Replay> {
     logFiles,
     (frame, generation) => {
       forEachRecord(frame, (at, id, length) => {
+        state.commits.push(generation.positionOf(at));
         if (id === NO_VBUCKET) {
           if (frame.header.firstCommit > manifest.durableCommit) lastCatalog = { frame, at };
           return;

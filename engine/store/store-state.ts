@@ -1,9 +1,11 @@
 import type { Settings } from '../../format/manifest.js';
 import { Tallies } from '../../format/summary.js';
 import { vbucketOf } from '../../format/vbucket-hash.js';
+import { CommitPositions } from '../../wal/commit-positions.js';
+import { CachedFile } from '../../wal/descriptor-cache.js';
 import { LogFiles } from '../../wal/log-files.js';
 import type { ManifestFile } from '../../wal/manifest-file.js';
-import type { StorePlace } from '../../wal/store-files.js';
+import { segmentFile, type StorePlace } from '../../wal/store-files.js';
 import { CasClock } from './cas-clock.js';
 import { LiveCatalog } from './catalog.js';
 import { FilePins } from './file-pins.js';
@@ -23,6 +25,7 @@ export class StoreState {
   readonly tallies: Tallies;
   readonly vbuckets: readonly VBucket[];
   readonly logFiles: LogFiles;
+  readonly commits: CommitPositions;
   readonly casClock: CasClock;
   readonly probe: KeyProbe;
   readonly pins: FilePins = new FilePins();
@@ -40,6 +43,7 @@ export class StoreState {
       (segment, id) => new VBucket(id, segment, stored.failoverLogs[id]!.uuids[0]!),
     );
     this.logFiles = new LogFiles(this.place, runtime.descriptors);
+    this.commits = new CommitPositions(() => stored.checkpointedCommit);
     this.casClock = new CasClock(stored.casCeiling);
     this.probe = new KeyProbe(runtime.randomBytes(4).readInt32LE());
   }
@@ -55,6 +59,14 @@ export class StoreState {
     const { probe, vbuckets } = this;
     probe.setText(collectionId, key);
     return vbuckets[vbucketOf(probe.bytes, probe.length, vbuckets.length)]!;
+  }
+
+  /** Compaction replaces it, so it is good only until the next `await`. */
+  segmentReaderOf(vbucket: VBucket): CachedFile {
+    return (vbucket.segmentReader ??= new CachedFile(
+      this.runtime.descriptors,
+      segmentFile(this.place, vbucket.id, vbucket.segment.id).path,
+    ));
   }
 
   /** Notes in the manifest that the log is synced up to `durableCommit`. */

@@ -35,6 +35,8 @@ export class Store implements StoreParts {
   readonly reader: RecordReader;
   readonly path: WritePath;
   readonly upkeep: Upkeep;
+  /** Called when closing begins. */
+  readonly closeListeners: Set<() => void> = new Set();
   readonly #expirer: Expirer = new Expirer(this);
   readonly #recovery: RecoveryReport;
   readonly #unlock: () => void;
@@ -155,6 +157,7 @@ export class Store implements StoreParts {
 
   async #close(): Promise<void> {
     this.#expirer.stop();
+    for (const listener of this.closeListeners) listener();
     await this.upkeep.stop(this.#closedError());
     if (this.#unfinishedCalls > 0)
       await new Promise<void>((resolve) => (this.#onCallsFinished = resolve));

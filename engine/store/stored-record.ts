@@ -7,9 +7,11 @@ import {
   xattrSectionEnd,
 } from '../../format/value.js';
 
+const NO_BYTES: Buffer = Buffer.alloc(0);
+
 /** A record in a buffer that the next read may reuse. Copy whatever must last. */
 export class StoredRecord extends RecordHeader {
-  bytes: Buffer = Buffer.alloc(0);
+  bytes: Buffer = NO_BYTES;
   at: number = 0;
 
   get end(): number {

@@ -9,6 +9,7 @@ import { removeFiles } from '../../wal/disk.js';
 import type { Flusher } from '../../wal/flusher.js';
 import { strayFiles } from '../../wal/folder.js';
 import { type LogEnd, restartLog } from '../../wal/recovery.js';
+import { withNewBranch } from './branches.js';
 import { branchHistory } from './failover-log.js';
 import type { StoreState } from './store-state.js';
 
@@ -96,6 +97,7 @@ export class WriteLease {
       branchHistory(runtime, manifest.failoverLogs, (id) => vbuckets[id]!.summary.highSeqno);
       for (const vbucket of vbuckets) vbucket.uuid = manifest.failoverLogs[vbucket.id]!.uuids[0]!;
     }
+    manifest.branches = withNewBranch(runtime, manifest.branches, this.#end.lastCommit);
     manifest.closed = false;
     this.#isPrepared = true;
   }

@@ -33,6 +33,8 @@ export class WritePath {
   readonly checkpointer: Checkpointer;
   readonly maintenance: Maintenance;
   readonly reserve: DiskReserve;
+  /** Called when a sync has ended, or failed. They must not throw or write. */
+  readonly syncListeners: Set<() => void> = new Set();
   readonly #state: StoreState;
   readonly #publisher: Publisher;
   readonly #lease: WriteLease;
@@ -54,12 +56,14 @@ export class WritePath {
     this.flusher = new Flusher(runtime.disk, runtime.clock, {
       synced: (sync) => {
         this.#publisher.synced(this.flusher.durableCommit);
+        for (const listener of this.syncListeners) listener();
         if (flushes.hasSubscribers) publish(flushes, { folder: state.place.folder, ...sync });
       },
       syncFailed: (error) => {
         health.fail(error);
         this.log.discard(error);
         this.#publisher.syncFailed(error);
+        for (const listener of this.syncListeners) listener();
         this.scheduler.admit();
       },
     });

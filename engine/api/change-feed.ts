@@ -1,0 +1,218 @@
+import { BucketClosedError, StaleCursorError } from '../../format/storage-errors.js';
+import { typedError } from '../../wal/disk.js';
+import { checkHistory, CursorWriter, parseCursor, type Place } from '../feed/cursor.js';
+import { type FeedItem, FeedReader } from '../feed/feed-reader.js';
+import { FoundRecord } from '../feed/record-window.js';
+import { CollectionName, type KnownCollection } from '../store/catalog.js';
+import type { Store } from '../store/store.js';
+import {
+  checkBoolean,
+  checkCollectionPath,
+  checkOptions,
+  checkSignal,
+  invalid,
+} from './arguments.js';
+import type { BucketContext } from './bucket-context.js';
+import { type Change, changeOf, dropChangeOf } from './changes.js';
+import { accessOf, type Collection } from './collection.js';
+import type { AnyContent } from './results.js';
+import type { Transcoder } from './transcoders.js';
+import { checkTranscoder } from './values.js';
+
+export interface ChangesOptions<Content = AnyContent> {
+  /** A cursor to go on from, or `'now'` to skip history. Default the beginning. */
+  since?: string;
+  /** Wait for more, instead of ending with what was written before the first change was asked for. */
+  follow?: boolean;
+  /** Only this one's changes: a collection, `'scope.collection'`, or a name in the default scope. */
+  collection?: Collection<Content> | string;
+  /** Also yield a `drop` when collections are dropped. */
+  includeDrops?: boolean;
+  /** Makes the feed throw the signal's reason. */
+  signal?: AbortSignal;
+  transcoder?: Transcoder;
+}
+
+const DONE: IteratorReturnResult<undefined> = { done: true, value: undefined };
+/** Any timer keeps the process alive. */
+const FOREVER_MS: number = 0x7fff_ffff;
+
+/** A bucket's persisted changes, in the order in which they were written. It is iterated once. */
+export class ChangeFeed<Item = Change> implements AsyncIterableIterator<Item> {
+  readonly #store: Store;
+  #reader!: FeedReader;
+  #cursors: CursorWriter | undefined;
+  #follows: boolean = false;
+  #signal: AbortSignal | undefined;
+  #transcoder: Transcoder | undefined;
+  #items: FeedItem[] = [];
+  #taken: number = 0;
+  /** The consumer has been given everything up to this commit number. */
+  #passed: number = 0;
+  /** Undefined until the reader has started. */
+  #end: number | undefined;
+  #badStart: { error: unknown } | undefined;
+  #isDone: boolean = false;
+  #refill: Promise<void> | undefined;
+  #wake: (() => void) | undefined;
+
+  /** @internal */
+  constructor(context: BucketContext, options: ChangesOptions | undefined) {
+    const store = (this.#store = context.store);
+    try {
+      store.checkOpen();
+      const given = checkOptions(options);
+      this.#follows = checkBoolean('follow', given.follow, false);
+      this.#signal = checkSignal(given.signal);
+      this.#transcoder = checkTranscoder(given.transcoder, 'decode');
+      const includeDrops = checkBoolean('includeDrops', given.includeDrops, false);
+      const collection = collectionOf(context, given.collection);
+      const from = placeOf(store, given.since, collection);
+      this.#reader = new FeedReader(store, {
+        from,
+        collection,
+        includeDrops: includeDrops && collection === undefined,
+      });
+      this.#cursors = new CursorWriter(store.state, collection?.id);
+      this.#passed = from.commit;
+    } catch (error) {
+      this.#badStart = { error };
+    }
+  }
+
+  /**
+   * The place after the last change yielded, and after any that have been passed over since. So it
+   * moves on even when nothing matches `collection`.
+   */
+  get cursor(): string {
+    if (this.#cursors === undefined) throw this.#badStart!.error;
+    return this.#cursors.write(this.#passed, this.#reader.backfillCommit);
+  }
+
+  [Symbol.asyncIterator](): this {
+    return this;
+  }
+
+  async next(): Promise<IteratorResult<Item, undefined>> {
+    try {
+      while (!this.#isDone) {
+        this.#check();
+        if (this.#taken < this.#items.length) {
+          const value = this.#take();
+          if (value !== undefined) return { done: false, value };
+        } else {
+          await (this.#refill ??= this.#readMore().finally(() => (this.#refill = undefined)));
+        }
+      }
+      return DONE;
+    } catch (error) {
+      // A feed that follows has no other end. One that does not must not pass for complete.
+      const isEnd =
+        this.#isDone ||
+        (this.#follows && this.#end !== undefined && error instanceof BucketClosedError);
+      await this.return();
+      if (isEnd) return DONE;
+      throw error;
+    }
+  }
+
+  /** Ends the feed, even while `next` is waiting. */
+  async return(): Promise<IteratorReturnResult<undefined>> {
+    this.#isDone = true;
+    this.#items = [];
+    this.#wake?.();
+    return DONE;
+  }
+
+  readonly #check = (): void => {
+    if (this.#badStart !== undefined) throw this.#badStart.error;
+    this.#signal?.throwIfAborted();
+    this.#store.checkOpen();
+  };
+
+  #take(): Item | undefined {
+    const item = this.#items[this.#taken++]!;
+    const cursor = this.#cursors!.write(item.commit, this.#reader.backfillCommit);
+    let change;
+    if (item instanceof FoundRecord) {
+      const collection = this.#store.state.catalog.byId(item.collectionId);
+      change = collection && changeOf(item, collection, cursor, this.#transcoder);
+    } else {
+      change = dropChangeOf(item, cursor);
+    }
+    this.#passed = item.commit;
+    return change as Item | undefined;
+  }
+
+  async #readMore(): Promise<void> {
+    const store = this.#store;
+    const reader = this.#reader;
+    this.#passed = reader.commit;
+    this.#items = [];
+    this.#taken = 0;
+    try {
+      this.#end ??= await store.finishBeforeClose(reader.start(this.#check));
+      this.#check();
+      const through = this.#follows ? store.path.flusher.durableCommit : this.#end;
+      if (reader.commit < through) {
+        const items = await store.finishBeforeClose(reader.read(through, this.#check));
+        if (!this.#isDone) this.#items = items;
+      } else if (this.#follows) {
+        await this.#nextSync();
+      } else {
+        this.#isDone = true;
+      }
+    } catch (error) {
+      this.#check();
+      throw typedError(error);
+    }
+  }
+
+  async #nextSync(): Promise<void> {
+    const { state, path, closeListeners } = this.#store;
+    if (state.health.failure !== undefined) throw state.health.failure;
+    if (this.#isDone) return;
+    let wake!: () => void;
+    const woken = new Promise<void>((resolve) => (this.#wake = wake = () => resolve()));
+    const letProcessEnd = state.runtime.clock.after(FOREVER_MS, wake);
+    path.syncListeners.add(wake);
+    closeListeners.add(wake);
+    this.#signal?.addEventListener('abort', wake);
+    await woken;
+    letProcessEnd();
+    path.syncListeners.delete(wake);
+    closeListeners.delete(wake);
+    this.#signal?.removeEventListener('abort', wake);
+  }
+}
+
+function collectionOf(
+  context: BucketContext,
+  given: Collection | string | undefined,
+): KnownCollection | undefined {
+  if (given === undefined) return undefined;
+  const { catalog } = context.store.state;
+  if (typeof given === 'string') {
+    return catalog.resolve(new CollectionName(...checkCollectionPath('collection', given)));
+  }
+  const access = accessOf(given);
+  if (access?.context === context) return catalog.resolve(access.collection);
+  throw invalid('collection', "a collection of this bucket, or its 'scope.collection'", given);
+}
+
+function placeOf(
+  { state }: Store,
+  since: string | undefined,
+  collection: KnownCollection | undefined,
+): Place {
+  const beginning = { commit: 0, backfillCommit: state.commits.lastCommit };
+  if (since === undefined) return beginning;
+  if (since === 'now') return { commit: state.commits.lastCommit, backfillCommit: 0 };
+  const cursor = typeof since === 'string' ? parseCursor(since) : undefined;
+  if (cursor === undefined) throw invalid('since', "a cursor from a change feed, or 'now'", since);
+  checkHistory(state, cursor);
+  if (collection !== undefined && cursor.filter > 0 && !state.catalog.byId(cursor.filter - 1)) {
+    throw new StaleCursorError('collection-dropped', "the cursor's collection has been dropped");
+  }
+  return cursor.commit === 0 ? beginning : cursor;
+}

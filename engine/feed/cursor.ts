@@ -1,0 +1,82 @@
+/**
+ * A place in a store's history, as text: a version, then in base 36 the fields below, then the
+ * store's id, joined by dots. The id comes last and has a fixed length, so a cut cursor is no cursor.
+ */
+import { StaleCursorError } from '../../format/storage-errors.js';
+import { branchOf } from '../store/branches.js';
+import type { StoreState } from '../store/store-state.js';
+
+export interface Place {
+  /** Everything up to this commit number has been passed. */
+  commit: number;
+  /**
+   * The last commit number when the feed started from the beginning. Up to there it leaves out
+   * what had been superseded, so it has no need of the tombstones up to there either.
+   */
+  backfillCommit: number;
+}
+
+export interface Cursor extends Place {
+  /** The branch of the later of the two commit numbers. */
+  branch: number;
+  /** One more than the id of the collection that the feed was for, or 0. */
+  filter: number;
+  storeId: string;
+}
+
+const RADIX: number = 36;
+const CURSOR: RegExp = /^1((?:\.[0-9a-z]{1,10}){4})\.([0-9a-f]{16})$/;
+
+export function parseCursor(text: string): Cursor | undefined {
+  const [, fields, storeId] = CURSOR.exec(text) ?? [];
+  if (fields === undefined) return undefined;
+  const [, commit, backfillCommit, branch, filter] = fields
+    .split('.')
+    .map((field) => Number.parseInt(field, RADIX)) as [number, number, number, number, number];
+  return { commit, backfillCommit, branch, filter, storeId: storeId! };
+}
+
+/** Throws unless the store's history passes through the cursor. */
+export function checkHistory({ place, manifest, commits }: StoreState, cursor: Cursor): void {
+  if (cursor.storeId !== place.storeId) {
+    throw new StaleCursorError('other-history', 'the cursor is from another store');
+  }
+  const commit = Math.max(cursor.commit, cursor.backfillCommit);
+  const branch = branchOf(manifest.state.branches, commit);
+  if (commit > commits.lastCommit || (branch !== undefined && branch.id !== cursor.branch)) {
+    throw new StaleCursorError(
+      'other-history',
+      'the cursor is past writes that this store does not have, as after a restore from a backup',
+    );
+  }
+}
+
+/** Writes one feed's cursors, of which only the first field changes often. */
+export class CursorWriter {
+  readonly #state: StoreState;
+  readonly #filter: number;
+  #rest: string = '';
+  /** `#rest` holds for the commit numbers up to this one, from the last one written. */
+  #restThrough: number = -1;
+
+  constructor(state: StoreState, collectionId: number | undefined) {
+    this.#state = state;
+    this.#filter = collectionId === undefined ? 0 : collectionId + 1;
+  }
+
+  /** No call may have a lower `commit` than the one before, nor another `backfillCommit` after 0. */
+  write(commit: number, backfillCommit: number): string {
+    if (commit > this.#restThrough) {
+      const { manifest, place, commits } = this.#state;
+      const { branches } = manifest.state;
+      const isBackfill = commit > 0 && commit < backfillCommit;
+      const branch = branchOf(branches, isBackfill ? backfillCommit : commit);
+      const branchEnd = branches.find(({ afterCommit }) => afterCommit >= commit)?.afterCommit;
+      const fields = [isBackfill ? backfillCommit : 0, branch?.id ?? 0, this.#filter];
+      this.#rest = `.${fields.map((field) => field.toString(RADIX)).join('.')}.${place.storeId}`;
+      if (isBackfill) this.#restThrough = backfillCommit - 1;
+      else this.#restThrough = commit === 0 ? 0 : (branchEnd ?? commits.lastCommit);
+    }
+    return `1.${commit.toString(RADIX)}${this.#rest}`;
+  }
+}
