@@ -3,7 +3,7 @@ import { mkdtempSync, readdirSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
-import { type Bucket, type ChangesOptions, open } from '../engine/index.js';
+import { type Bucket, open } from '../engine/index.js';
 import { concurrently } from './concurrently.js';
 import { type Customer, customer, keyOf } from './documents.js';
 
@@ -29,13 +29,9 @@ async function write(bucket: Bucket, count: number, keys: number): Promise<numbe
   return count;
 }
 
-async function catchUp(
-  bucket: Bucket,
-  expected: number,
-  options?: ChangesOptions,
-): Promise<number> {
+async function catchUp(bucket: Bucket, expected: number, since?: string): Promise<number> {
   let count = 0;
-  for await (const { key, content } of bucket.changes(options)) {
+  for await (const { key, content } of bucket.changes({ since })) {
     if (key !== keyOf((content as Customer).id))
       throw new Error(`${key} came with another's content`);
     count++;
@@ -68,7 +64,7 @@ try {
   await bucket.close();
   bucket = await open(root);
   await printRate('Feed from a cursor, just after open', () =>
-    catchUp(bucket, documents - 1, { since }),
+    catchUp(bucket, documents - 1, since),
   );
 
   printFootprint('With no feed', bucket);

@@ -68,7 +68,7 @@ export class Bucket {
     options?: ChangesOptions<Content> & { includeDrops?: false },
   ): ChangeFeed<Change<Content>>;
   changes<Content = AnyContent>(
-    options: ChangesOptions<Content>,
+    options?: ChangesOptions<Content>,
   ): ChangeFeed<Change<Content> | DropChange>;
   changes(options?: ChangesOptions): ChangeFeed<Change | DropChange> {
     return new ChangeFeed(this.#context, options);
