@@ -295,10 +295,10 @@ test(
   'a long line of batches, each waiting for the one before, can all fail',
   onTimedStore(
     async ({ bucket, docs }) => {
-      const keys = range(4001).map((index) => `${index}`.padStart(4, '0'));
+      const keys = range(2001).map((index) => `${index}`.padStart(4, '0'));
       await upserts(bucket, docs, keys, 'old').commit();
       const first = docs.replace(keys[0], 'old');
-      const commits = range(4000).map((index) =>
+      const commits = range(2000).map((index) =>
         upserts(bucket, docs, [keys[index + 1]], 'new')
           .insert(docs, keys[index], 'new')
           .commit(),

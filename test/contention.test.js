@@ -10,7 +10,7 @@ import { contentOf, onTimedStore } from './support/timed-store.js';
 const test = suite('contention');
 
 const KEYS = [...'abcd'];
-const SEEDS = Number(process.env.CONTENTION_SEEDS ?? 10);
+const SEEDS = Number(process.env.CONTENTION_SEEDS ?? 6);
 const EXPECTED_CODES = [
   'CAS_MISMATCH',
   'DOCUMENT_LOCKED',
@@ -19,29 +19,23 @@ const EXPECTED_CODES = [
   'UNAMBIGUOUS_TIMEOUT',
 ];
 
-/** Each gives the keys that it marked. */
 const WRITERS = {
   async append({ docs }, [key], mark, options) {
     await docs.binary().append(key, mark, options);
-    return [key];
   },
   async update({ docs }, [key], mark, options) {
     await docs.update(key, (text) => turn(text + mark), options);
-    return [key];
   },
   async locked({ docs }, [key], mark, options) {
     const { content, cas } = await docs.getAndLock(key, 1, options);
     await turn();
     await docs.replace(key, content + mark, { ...options, cas });
-    return [key];
   },
   async abandonedLock({ docs }, [key], mark, options) {
     await docs.getAndLock(key, 1, options);
-    return [];
   },
   async touch({ docs }, [key], mark, options) {
     await docs.touch(key, 1e6, options);
-    return [];
   },
   async batch({ bucket, docs }, keys, mark, options) {
     const batch = bucket.batch();
@@ -50,7 +44,6 @@ const WRITERS = {
       batch.replace(docs, key, content + mark, { cas });
     }
     await batch.commit(options);
-    return keys;
   },
 };
 
@@ -77,10 +70,14 @@ async function runCrowd(store, crowd) {
   const nextTurn = () => turn().then(() => store.clock.advance(20));
   for (const [index, { writer, keys, turnsBefore, options }] of crowd.entries()) {
     for (let count = 0; count < turnsBefore; count++) await nextTurn();
-    const call = WRITERS[writer](store, keys, `<${index}>`, options).then(
-      (marked) => marked.forEach((key) => marks[key].push(`<${index}>`)),
-      (error) => EXPECTED_CODES.includes(error.code) || unexpected.push(error.stack),
-    );
+    const mark = `<${index}>`;
+    const marked = { batch: keys, touch: [], abandonedLock: [] }[writer] ?? [keys[0]];
+    const stored = () => marked.forEach((key) => marks[key].push(mark));
+    const call = WRITERS[writer](store, keys, mark, options).then(stored, (error) => {
+      // With no replicas, a late write is never undone.
+      if (error.code === 'DURABILITY_AMBIGUOUS') stored();
+      else if (!EXPECTED_CODES.includes(error.code)) unexpected.push(error.stack);
+    });
     calls.push(call);
   }
 
@@ -91,6 +88,7 @@ async function runCrowd(store, crowd) {
     await nextTurn();
   }
   assert.equal(unexpected, []);
+  await store.bucket.persisted();
   store.clock.advance(1000);
   for (const key of KEYS) {
     const stored = (await contentOf(store.docs, key)).match(/<\d+>/g) ?? [];

@@ -44,13 +44,28 @@ async function run(program, language) {
   await outputOf([process.execPath, 'main.mjs'], { cwd: folder });
 }
 
+async function runPage(page) {
+  const programs = ['js', 'ts']
+    .map((language) => [programIn(textOf(page), language), language])
+    .filter(([program]) => program.trim() !== '');
+  assert.ok(programs.length > 0, 'the page has no examples');
+  await Promise.all(programs.map(([program, language]) => run(program, language)));
+}
+
+// Each page is a process of its own, so they all start together.
+const runs = new Map();
+test.before(() => {
+  for (const page of PAGES)
+    runs.set(
+      page,
+      runPage(page).catch((error) => error),
+    );
+});
+
 for (const page of PAGES) {
   test(`the examples of ${page} do what it says`, async () => {
-    const programs = ['js', 'ts']
-      .map((language) => [programIn(textOf(page), language), language])
-      .filter(([program]) => program.trim() !== '');
-    assert.ok(programs.length > 0, 'the page has no examples');
-    await Promise.all(programs.map(([program, language]) => run(program, language)));
+    const failure = await runs.get(page);
+    if (failure !== undefined) throw failure;
   });
 }
 

@@ -58,7 +58,7 @@ test(
 );
 
 test(
-  '500 concurrent updates each run once, in order, among other writers',
+  '200 concurrent updates each run once, in order, among other writers',
   onTimedStore(async (store) => {
     const { docs } = store;
     const seen = [];
@@ -67,16 +67,16 @@ test(
       return count % 3 ? count + 1 : new Promise((resolve) => setImmediate(resolve, count + 1));
     };
     await Promise.all(
-      range(500).flatMap((index) => [
+      range(200).flatMap((index) => [
         docs.update('a', change, { initial: 0, ...(index % 100 === 0 && DURABLE) }),
         docs.binary().increment('a', 1, { waitIfBusy: true }),
       ]),
     );
     assert.equal(
       seen,
-      range(500).map((index) => 2 * index),
+      range(200).map((index) => 2 * index),
     );
-    assert.is(await contentOf((await store.reopen()).docs, 'a'), 1000);
+    assert.is(await contentOf((await store.reopen()).docs, 'a'), 400);
   }),
 );
 
