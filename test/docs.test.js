@@ -13,6 +13,7 @@ const test = suite('documentation');
 const PAGES = [
   'README.md',
   'docs/api.md',
+  'docs/changes.md',
   'docs/couchbase.md',
   'docs/recipes.md',
   'docs/subdocuments.md',
