@@ -11,6 +11,11 @@ const SHORT_LOG = {
   vbuckets: 2,
   maxLogBytes: 8192,
 };
+const ONLY_THE_LOG = {
+  options: { ...SHORT_LOG, maxLogBytes: 1 << 24 },
+  durableShare: 0.9,
+  operations: ['upsert'],
+};
 
 const inDisk = (methodsFor) => ({ disk: (disk) => overriding(disk, methodsFor(disk)) });
 
@@ -58,11 +63,7 @@ const BUGS = [
       sync: async (fd) =>
         void ((disk.pathOf(fd).endsWith('.log') && disk.size(fd) > 32) || (await disk.sync(fd))),
     })),
-    plan: {
-      options: { ...SHORT_LOG, maxLogBytes: 1 << 24 },
-      durableShare: 0.9,
-      operations: ['upsert'],
-    },
+    plan: ONLY_THE_LOG,
     breaks: ['durability', 'index', 'corruption'],
   },
   { name: 'a skipped segment sync', tampering: skipSyncOf(/\.seg$/), breaks: ['removal'] },
@@ -86,7 +87,8 @@ const BUGS = [
   {
     name: 'a failed sync that is tried again',
     tampering: inDisk((disk) => ({ sync: (fd) => disk.sync(fd).catch(() => disk.sync(fd)) })),
-    fault: { error: 'EIO', only: 'sync', after: 20, count: 1 },
+    plan: ONLY_THE_LOG,
+    fault: { error: 'EIO', only: 'sync', after: 5, count: 1 },
     breaks: ['corruption', 'durability'],
   },
   {
@@ -119,7 +121,7 @@ const BUGS = [
       upsert: (id, body, options) =>
         real.upsert(id, body, id.includes('probe') ? options : { ...options, durabilityLevel: 0 }),
     })),
-    plan: { durableShare: 0.9, operations: ['upsert'] },
+    plan: ONLY_THE_LOG,
     breaks: ['durability'],
   },
   {
@@ -147,7 +149,13 @@ const BUGS = [
 ];
 
 async function firstViolation({ tampering, plan, fault = 'none' }) {
-  const overrides = { tampering, fault, plan: { options: SHORT_LOG, hugeShare: 0, ...plan } };
+  const overrides = {
+    tampering,
+    fault,
+    lives: 1,
+    calls: 30,
+    plan: { options: SHORT_LOG, hugeShare: 0, ...plan },
+  };
   for (let seed = 1; seed <= SEEDS_MAX; seed++) {
     try {
       await runBuiltIn(seed, emptyReport(seed), overrides);
@@ -173,7 +181,7 @@ for (const bug of BUGS) {
 test('finds nothing when the same wrappers change nothing', async () => {
   const tampering = { ...inDisk(() => ({})), ...inCollections(() => ({})) };
   const report = emptyReport(1);
-  await runBuiltIn(1, report, { tampering, fault: 'none', plan: { options: SHORT_LOG } });
+  await runBuiltIn(1, report, { tampering, fault: 'none', lives: 1, plan: { options: SHORT_LOG } });
   assert.ok(report.crashes > 0);
 });
 

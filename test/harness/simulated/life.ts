@@ -2,6 +2,7 @@
 import type { Bucket } from '../../../engine/api/bucket.js';
 import { DurabilityLevel } from '../../../engine/store/durability-level.js';
 import { sleep } from '../../../wal/clock.js';
+import { errnoOf } from '../../../wal/disk.js';
 import { type FaultPlan, injectFault } from '../machine/faults.js';
 import { BACKUPS_FOLDER, type Machine } from '../machine/machine.js';
 import { type Baseline, readContents } from '../model/contents.js';
@@ -49,7 +50,11 @@ export function live(machine: Machine, life: LifePlan, random: Random): Promise<
 
   return machine.run(async () => {
     const early = isFirst ? record() : undefined;
-    const bucket = await machine.open(plan.options);
+    const reported: Error[] = [];
+    const bucket = await machine.open({
+      ...plan.options,
+      onError: (error) => reported.push(error),
+    });
     let stopRecording = early ?? record();
     const workload = new Workload(bucket, plan, random.fork(), {
       clock,
@@ -91,20 +96,21 @@ export function live(machine: Machine, life: LifePlan, random: Random): Promise<
     }
     await workload.call('close');
     await machine.checkAtRest();
+    for (const error of reported) checkHasCause(machine, errnoOf(error) ?? `${error}`, error);
     const points = stopRecording();
     checkRemovals(points);
     return { history: buildHistory(baseline, journal), points };
   });
 }
 
-/** Each error that ends a call must be explained by what the disk has done. */
-function checkHasCause(machine: Machine, code: string): void {
+/** Each error that ends a call or reaches `onError` must be explained by what the disk has done. */
+function checkHasCause(machine: Machine, code: string, cause?: Error): void {
   if (code === 'CORRUPTION') {
     if (machine.hasLossyCache) return;
-    throw new Violation('corruption', 'a call reported damage on a disk that has none');
+    throw new Violation('corruption', 'damage was reported on a disk that has none', cause);
   }
   if (code === 'SYNC_FAILED' ? machine.hasFailedSync : machine.disk.failures.length > 0) return;
-  throw new Violation('liveness', `a call failed with ${code}, for no fault of the disk's`);
+  throw new Violation('liveness', `${code} was reported, for no fault of the disk's`, cause);
 }
 
 async function checkWritesResume(
@@ -113,7 +119,7 @@ async function checkWritesResume(
   workload: Workload,
 ): Promise<void> {
   if (machine.disk.failures.length > 0) await sleep(machine.clock, QUIET_MS);
-  const { failure } = await workload.call('upsert', DurabilityLevel.PersistToMajority);
+  const { failure } = await workload.call('upsertBatch', DurabilityLevel.PersistToMajority);
   const { state, error } = bucket.stats().health;
   const hasStopped = state === 'failed' && machine.hasFailedSync;
   if (hasStopped && failure === undefined) {
@@ -122,7 +128,7 @@ async function checkWritesResume(
       'a write was taken after a failed sync had stopped the store',
     );
   }
-  if (!hasStopped && (failure !== undefined || state === 'failed')) {
-    throw new Violation('liveness', `writes still fail with ${failure ?? error}`, error);
+  if (!hasStopped && (failure !== undefined || state !== 'ok')) {
+    throw new Violation('liveness', `the store is still troubled by ${failure ?? error}`, error);
   }
 }
