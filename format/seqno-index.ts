@@ -7,18 +7,19 @@
  *    14  u48 segment offset after the last record
  *
  * An entry is: u8 kind + 16 × datatype; u8 key length; varints for value length, collection id,
- * seqno, commit number, rev and expiry; u32 CAS seconds; u32 CAS nanoseconds; the key. Seqno and
- * commit number count from the block's previous entry. Offsets follow from the lengths.
+ * seqno, commit number, rev, CAS seconds and expiry; u32 CAS nanoseconds; the key. Seqno, commit
+ * number and CAS seconds count from the block's previous entry, and a tombstone's time counts back
+ * from its CAS. Times wrap at 32 bits. Offsets follow from the lengths.
  */
 import { isSealed, seal } from './checksum.js';
 import { KEY_BYTES_MAX } from './limits.js';
-import { isPlausible, type RecordHeader } from './record.js';
+import { isPlausible, type RecordHeader, RecordKind } from './record.js';
 
 export const INDEX_BLOCK_BYTES_MAX: number = 64 * 1024;
 
 const BLOCK_HEADER_BYTES: number = 32;
 const VARINT_BYTES_MAX: number = 7;
-const ENTRY_BYTES_MAX: number = 2 + 6 * VARINT_BYTES_MAX + 8 + KEY_BYTES_MAX;
+const ENTRY_BYTES_MAX: number = 2 + 7 * VARINT_BYTES_MAX + 4 + KEY_BYTES_MAX;
 
 export interface IndexBlock {
   bytes: Buffer;
@@ -43,6 +44,7 @@ export class IndexEncoder {
   #endOffset: number = 0;
   #seqno: number = 0;
   #commit: number = 0;
+  #casSeconds: number = 0;
 
   get isEmpty(): boolean {
     return this.#at === BLOCK_HEADER_BYTES;
@@ -63,14 +65,15 @@ export class IndexEncoder {
     at = writeVarint(bytes, at, header.seqno - this.#seqno);
     at = writeVarint(bytes, at, header.commit - this.#commit);
     at = writeVarint(bytes, at, header.rev);
-    at = writeVarint(bytes, at, header.expiry);
-    at = bytes.writeUInt32LE(header.casSeconds, at);
+    at = writeVarint(bytes, at, (header.casSeconds - this.#casSeconds) >>> 0);
+    at = writeVarint(bytes, at, recodeExpiry(header, header.expiry));
     at = bytes.writeUInt32LE(header.casNanos, at);
     for (let i = 0; i < header.keyLength; i++) bytes[at++] = source[keyAt + i]!;
     this.#at = at;
     this.#endOffset = offset + header.length;
     this.#seqno = header.seqno;
     this.#commit = header.commit;
+    this.#casSeconds = header.casSeconds;
   }
 
   /** Ends the block. The bytes are valid until the next `add`. */
@@ -83,7 +86,7 @@ export class IndexEncoder {
     block.writeUIntLE(this.#commit, 26, 6);
     seal(block, 0, block.length, salt);
     this.#at = BLOCK_HEADER_BYTES;
-    this.#seqno = this.#commit = 0;
+    this.#seqno = this.#commit = this.#casSeconds = 0;
     return block;
   }
 }
@@ -122,7 +125,7 @@ export function visitIndexBlock(
   };
 
   let offset = startOffset;
-  header.seqno = header.commit = 0;
+  header.seqno = header.commit = header.casSeconds = 0;
   while (at + 2 <= bytes.length) {
     header.kind = bytes[at]! & 0xf;
     header.datatype = bytes[at++]! >> 4;
@@ -132,17 +135,22 @@ export function visitIndexBlock(
     header.seqno += varint();
     header.commit += varint();
     header.rev = varint();
-    header.expiry = varint();
-    const keyAt = at + 8;
+    header.casSeconds = (header.casSeconds + varint()) >>> 0;
+    header.expiry = recodeExpiry(header, varint());
+    const keyAt = at + 4;
     if (keyAt + header.keyLength > bytes.length) break;
     if (!isPlausible(header) || offset + header.length > endOffset) break;
-    header.casSeconds = bytes.readUInt32LE(at);
-    header.casNanos = bytes.readUInt32LE(at + 4);
+    header.casNanos = bytes.readUInt32LE(at);
     at = keyAt + header.keyLength;
     visit(header, bytes, keyAt, offset);
     offset += header.length;
   }
   return offset;
+}
+
+/** Turns an expiry into what an entry stores, and that back into the expiry. */
+function recodeExpiry({ kind, casSeconds }: RecordHeader, value: number): number {
+  return (kind === RecordKind.Mutation ? value : casSeconds - value) >>> 0;
 }
 
 function writeVarint(bytes: Buffer, start: number, value: number): number {
