@@ -13,7 +13,15 @@ import type { Segment } from '../format/manifest.js';
 import { NO_VBUCKET, RECORD_HEADER_BYTES, RecordHeader } from '../format/record.js';
 import { IndexEncoder } from '../format/seqno-index.js';
 import { addToSummary, type CollectionTally, Tallies } from '../format/summary.js';
-import { type Disk, syncDirectory, syncRewritable, withFile, writeFully } from './disk.js';
+import {
+  type Disk,
+  isOutOfSpace,
+  syncDirectory,
+  syncRewritable,
+  unless,
+  withFile,
+  writeFully,
+} from './disk.js';
 import { makeSubfolder } from './folder.js';
 import { IndexWriter } from './index-writer.js';
 import {
@@ -62,12 +70,36 @@ export async function writeCheckpoint(disk: Disk, job: Checkpoint): Promise<Chec
   await makeSubfolder(disk, directory);
   const appender = new SegmentAppender(disk, place, frames, new Tallies(job.tallies));
   const segments: Segment[] = [];
-  for (const [vbucket, segment] of job.segments.entries()) {
-    const share = shares[vbucket]!;
-    segments.push(share.length === 0 ? segment : await appender.append(vbucket, segment, share));
+  try {
+    for (const [vbucket, segment] of job.segments.entries()) {
+      const share = shares[vbucket]!;
+      segments.push(share.length === 0 ? segment : await appender.append(vbucket, segment, share));
+    }
+  } catch (error) {
+    // What it has written would keep the last of the room from compaction and from removals.
+    if (isOutOfSpace(error)) await trimSegments(disk, place, job.segments).catch(() => undefined);
+    throw error;
   }
   if (createsFiles || appender.recreatedFiles) await syncDirectory(disk, directory);
   return { segments, tallies: appender.tallies.list() };
+}
+
+/** Frees whatever lies past the lengths that the manifest lists. */
+async function trimSegments(disk: Disk, place: StorePlace, segments: Segment[]): Promise<void> {
+  for (const [vbucket, { id, length, indexLength }] of segments.entries()) {
+    for (const [fileOf, listed] of [
+      [segmentFile, length],
+      [indexFile, indexLength],
+    ] as const) {
+      const { path } = fileOf(place, vbucket, id || FIRST_SEGMENT_ID);
+      const probe = unless(['ENOENT'], () => disk.open(path, 'read'));
+      if (probe === undefined) continue;
+      disk.close(probe);
+      await withFile(disk, path, 'write', async (fd) => {
+        if (disk.size(fd) > listed) disk.truncate(fd, listed);
+      });
+    }
+  }
 }
 
 class SegmentAppender {

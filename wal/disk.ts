@@ -49,7 +49,7 @@ export function unless<Result>(codes: readonly string[], action: () => Result): 
   }
 }
 
-function isOutOfSpace(error: unknown): boolean {
+export function isOutOfSpace(error: unknown): boolean {
   return errnoOf(error) === 'ENOSPC' || errnoOf(error) === 'EDQUOT';
 }
 
