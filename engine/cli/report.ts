@@ -48,7 +48,7 @@ function tableLines(rows: readonly JsonObject[]): string[] {
 function labelOf(name: string): string {
   return name
     .replace(/(?<=[a-z])Ms$/, '')
-    .replace(/(?<=[a-z]{2})[A-Z]/g, (initial) => ` ${initial.toLowerCase()}`);
+    .replace(/(?<=[a-z\d]{2})[A-Z]/g, (initial) => ` ${initial.toLowerCase()}`);
 }
 
 function formatValue(name: string, value: unknown): string {
