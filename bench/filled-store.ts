@@ -1,0 +1,45 @@
+/** Stores with default options, filled with documents that do not compress. */
+import { randomBytes } from 'node:crypto';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { cpus, tmpdir } from 'node:os';
+import { join } from 'node:path';
+import type { Collection } from '../engine/index.js';
+import { concurrently } from './concurrently.js';
+import { keyOf } from './documents.js';
+
+export const MB: number = 1_000_000;
+export const CALLERS: number = 64;
+
+const NOISE: Buffer = randomBytes(2 * MB);
+
+export function noise(bytes: number): Buffer {
+  const start = Math.floor(Math.random() * (NOISE.length - bytes));
+  return NOISE.subarray(start, start + bytes);
+}
+
+export function forEachId(count: number, step: (id: number) => Promise<unknown>): Promise<number> {
+  return concurrently(CALLERS, (id) => id < count, step);
+}
+
+export function fill(docs: Collection, count: number, documentBytes: number): Promise<number> {
+  return forEachId(count, (id) => docs.upsert(keyOf(id), noise(documentBytes)));
+}
+
+export async function inTemporaryFolder(work: (folder: string) => Promise<void>): Promise<void> {
+  const folder = mkdtempSync(join(tmpdir(), 'settledb-bench-'));
+  try {
+    await work(folder);
+  } finally {
+    rmSync(folder, { recursive: true, force: true });
+  }
+}
+
+export function printMachine(): void {
+  console.log(`Node ${process.version}, ${cpus().length} × ${cpus()[0]?.model}\n`);
+}
+
+/** Prints a figure beside its target. A miss makes the process fail in the end. */
+export function report(figure: string, isMet: boolean): void {
+  console.log(`  ${isMet ? 'ok  ' : 'MISS'} ${figure}`);
+  if (!isMet) process.exitCode = 1;
+}
