@@ -1,13 +1,13 @@
 /** Finding each key's last record in a segment, in bounded memory. */
-import { checksum } from '../format/checksum.js';
 import type { RecordVisitor } from '../format/seqno-index.js';
+import { hashOf, LastSeen } from './last-seen.js';
 
 /** Lists the same records in the same order each time. */
 export type Listing = (visit: RecordVisitor) => Promise<unknown>;
 
-/** A segment with more keys than this is read in several passes, each for a share of the keys. */
-const KEYS_PER_PASS_MAX: number = 1 << 19;
-const HASH_BITS: number = 16;
+/** A segment whose keys take more than this is read in several passes, each for a share of them. */
+const KEY_BYTES_PER_PASS_MAX: number = 31 * 1024 * 1024;
+const HASHES: number = 2 ** 32;
 
 /** One bit for each record of a listing. */
 export class RecordSet {
@@ -28,28 +28,33 @@ export class RecordSet {
 
 export async function findLastRevisions(
   list: Listing,
-  keysPerPassMax: number = KEYS_PER_PASS_MAX,
+  bytesPerPassMax: number = KEY_BYTES_PER_PASS_MAX,
 ): Promise<RecordSet> {
+  // Unknown to whoever chooses the keys. The result does not depend on it.
+  const seed = Math.floor(Math.random() * HASHES);
+  const seen = new LastSeen();
   let last: RecordSet | undefined;
-  // A pass takes the keys whose hash ends in these bits. One that overflows becomes two.
-  const passes = [{ bits: 0, value: 0 }];
-  for (let pass = passes.pop(); pass !== undefined; pass = passes.pop()) {
-    const { bits, value } = pass;
-    const limit = bits < HASH_BITS ? keysPerPassMax : Infinity;
-    const ordinals = new Map<string, number>();
+  // A pass takes the keys whose hash lies in a range, which narrows until they fit.
+  for (let from = 0, width = HASHES; from < HASHES;) {
+    const to = from + width;
+    const limit = width > 1 ? bytesPerPassMax : Infinity;
     let records = 0;
+    let recordsThatFitted = Infinity;
+    seen.clear();
     await list(({ collectionId, keyLength }, bytes, keyAt) => {
       const ordinal = records++;
-      const keyEnd = keyAt + keyLength;
-      if (ordinals.size > limit) return;
-      if (bits > 0 && checksum(bytes, keyAt, keyEnd) % 2 ** bits !== value) return;
-      ordinals.set(`${collectionId}/${bytes.toString('latin1', keyAt, keyEnd)}`, ordinal);
+      if (ordinal > recordsThatFitted) return;
+      const hash = hashOf(seed, collectionId, bytes, keyAt, keyLength);
+      if (hash < from || hash >= to) return;
+      seen.note(hash, collectionId, bytes, keyAt, keyLength, ordinal);
+      if (seen.bytes > limit) recordsThatFitted = ordinal;
     });
     last ??= new RecordSet(records);
-    if (ordinals.size > limit) {
-      passes.push({ bits: bits + 1, value }, { bits: bits + 1, value: value + 2 ** bits });
+    if (recordsThatFitted === Infinity) {
+      for (const ordinal of seen.ordinals()) last.add(ordinal);
+      from = to;
     } else {
-      for (const ordinal of ordinals.values()) last.add(ordinal);
+      width = Math.ceil(width / Math.ceil((1.1 * records) / (recordsThatFitted + 1)));
     }
   }
   return last!;

@@ -13,6 +13,7 @@ import {
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { findLastRevisions } from '../dist/compaction/last-revisions.js';
+import { LastSeen } from '../dist/compaction/last-seen.js';
 import { nodeDisk } from '../dist/wal/node-disk.js';
 import { assertHolds, fill, keyOf, removeAll } from './support/filled.js';
 import { bytesIn, filesIn, inRig, systemError } from './support/rigged.js';
@@ -339,7 +340,7 @@ test('keys that do not fit in memory at once are sifted in several passes', () =
           }
         };
         const names = records.map(String);
-        const last = await findLastRevisions(list, 10);
+        const last = await findLastRevisions(list, 150);
         assert.equal(
           names.map((_, ordinal) => last.has(ordinal)),
           names.map((name, ordinal) => names.lastIndexOf(name) === ordinal),
@@ -348,6 +349,19 @@ test('keys that do not fit in memory at once are sifted in several passes', () =
     ),
     { seed: 1, numRuns: 15 },
   ));
+
+test('keys whose hashes collide are told apart', () => {
+  const seen = new LastSeen();
+  const names = [
+    [0, 'ab'],
+    [0, 'a'],
+    [8, 'ab'],
+    [0, 'ac'],
+    [0, 'a'],
+  ];
+  names.forEach(([id, key], ordinal) => seen.note(7, id, Buffer.from(key), 0, key.length, ordinal));
+  assert.equal([...seen.ordinals()], [0, 4, 2, 3]);
+});
 
 test('bad options are refused by name', async () => {
   const refused = (promise, name) =>

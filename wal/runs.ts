@@ -8,6 +8,7 @@ export const RUN_STRIDE: number = 3;
 const SOURCE: number = 0;
 const TARGET: number = 1;
 const LENGTH: number = 2;
+const SHARED_ITEMS_MIN: number = 16 * 1024;
 
 export class RunsBuilder {
   /** Where the next stretch goes in the target. */
@@ -36,8 +37,14 @@ export class RunsBuilder {
     this.targetEnd += length;
   }
 
+  /** Many runs are put in shared memory, so that the thread that receives them has nothing to copy. */
   finish(): Runs {
-    return this.#items.slice(0, this.#used);
+    if (this.#used < SHARED_ITEMS_MIN) return this.#items.slice(0, this.#used);
+    const runs = new Float64Array(
+      new SharedArrayBuffer(this.#used * this.#items.BYTES_PER_ELEMENT),
+    );
+    runs.set(this.#items.subarray(0, this.#used));
+    return runs;
   }
 }
 
