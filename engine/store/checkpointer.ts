@@ -54,6 +54,8 @@ export class Checkpointer {
   #demandedCommit: number = 0;
   /** Wanted too, when the governor allows. */
   #requestedCommit: number = 0;
+  /** The last checkpoint found much of the log to be garbage, or to make garbage. */
+  #isOverwriting: boolean = false;
 
   constructor(state: StoreState, logBytesMax: number, parts: CheckpointerParts) {
     this.#state = state;
@@ -70,9 +72,14 @@ export class Checkpointer {
   /** Starts whatever is due. Call it only once the log writer runs. */
   review(isAwaited: boolean = false): void {
     const { logFiles } = this.#state;
+    const wasFull = this.isLogFull;
+    // A checkpoint of overwrites adds a generation of garbage to the segments, out of the same cap.
+    const generations = GENERATIONS_IN_FULL_LOG - (this.#isOverwriting ? 1 : 0);
     this.isLogFull =
-      logFiles.bytes >= GENERATIONS_IN_FULL_LOG * this.#generationBytes ||
+      logFiles.bytes >= generations * this.#generationBytes ||
       logFiles.active.length >= 1.5 * this.#generationBytes;
+    // More room on the disk can end the wait with no chore having run.
+    if (wasFull && !this.isLogFull) queueMicrotask(() => this.#parts.onChoreEnd(undefined));
     if (this.#isRotationDue()) this.#rotation.start(isAwaited);
     if (this.#isCheckpointDue() || this.#staleIndexes.size > 0) this.#copying.start(isAwaited);
   }
@@ -215,8 +222,9 @@ export class Checkpointer {
 
   #oldestSealed(): Generation[] {
     // Two at once halve the syncs, but overwrites would swell the segments by as much.
-    const isOverwriting = measureSpace(this.#state).logGarbage > this.#generationBytes / 2;
-    let room = ((isOverwriting ? 1 : GENERATIONS_IN_CHECKPOINT) - 0.5) * this.#generationBytes;
+    this.#isOverwriting = measureSpace(this.#state).logGarbage > this.#generationBytes / 2;
+    let room =
+      ((this.#isOverwriting ? 1 : GENERATIONS_IN_CHECKPOINT) - 0.5) * this.#generationBytes;
     return this.#state.logFiles.generations.slice(0, -1).filter((generation) => {
       const fits = room > 0;
       room -= generation.length;

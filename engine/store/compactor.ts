@@ -4,12 +4,15 @@ import {
   isWorthReclaiming,
   knownGarbage,
   mayBeWorthPurging,
+  neededBytes,
   purgeHorizon,
   recordBytes,
   type Worth,
 } from '../../compaction/policy.js';
+import { DiskFullError } from '../../format/storage-errors.js';
 import { sleep } from '../../wal/clock.js';
 import { Chore } from './chore.js';
+import { SHORT_GARBAGE_SHARE } from './disk-reserve.js';
 import { DroppedCollections } from './dropped-collections.js';
 import { Errand, type ErrandOptions } from './errand.js';
 import { Rewriter } from './rewriter.js';
@@ -35,12 +38,13 @@ const BEHIND_SHARE: number = 5 / 6;
 /** A segment with too few old tombstones is looked at again after this much of the purge interval. */
 const RECHECK_SHARE: number = 1 / 16;
 const RECHECK_SECONDS_MIN: number = 2;
+/** So that thousands of tiny dropped collections add up to something worth forgetting. */
+const DROPPED_COLLECTION_BYTES: number = 8 * 1024;
 
 export class Compactor {
   readonly rewriter: Rewriter;
   /** Garbage is coming faster than it goes. */
   isBehind: boolean = false;
-  isRunning: boolean = false;
   readonly #parts: StoreParts;
   readonly #threshold: number;
   readonly #chore: Chore;
@@ -48,6 +52,9 @@ export class Compactor {
   readonly #dropped: DroppedCollections;
   readonly #rewrittenInBurst: Set<VBucket> = new Set();
   readonly #recheckAt: Map<VBucket, number> = new Map();
+  /** They were in a batch that failed. They go last and alone, so that they hold up no other. */
+  readonly #suspects: Set<VBucket> = new Set();
+  #runs: number = 0;
   #activity: Activity = 'busy';
   #cancelNextBatch: (() => void) | undefined;
 
@@ -63,6 +70,17 @@ export class Compactor {
       () => this.#work(),
       (error) => this.#afterWork(error),
     );
+    // The store may have been closed in the middle of a burst of removals.
+    for (const vbucket of state.vbuckets) {
+      const { summary } = vbucket;
+      if (summary.tombstoneBytes > this.#threshold * neededBytes(summary)) {
+        this.#rewrittenInBurst.add(vbucket);
+      }
+    }
+  }
+
+  get isRunning(): boolean {
+    return this.#runs > 0;
   }
 
   /** Starts whatever is due, and returns whether anything is, now or once the store is idle. */
@@ -81,13 +99,39 @@ export class Compactor {
 
   /** Reclaims all that can be, whatever the threshold. */
   async compactAll(errand: Errand, onProgress: ErrandOptions['onProgress']): Promise<void> {
+    this.#runs++;
+    try {
+      await this.#emptyLog(errand).catch(async (error: unknown) => {
+        if (!(error instanceof DiskFullError)) throw error;
+        // The segments' own garbage may be what takes the room.
+        await this.#rewriteAll(errand, onProgress);
+        await this.#emptyLog(errand);
+      });
+      await this.#rewriteAll(errand, onProgress);
+    } finally {
+      this.#runs--;
+    }
+  }
+
+  async stop(): Promise<void> {
+    this.#cancelNextBatch?.();
+    this.#errand.cancel(undefined);
+    await this.#chore.stop();
+    this.#releaseCheckpoints();
+  }
+
+  async #emptyLog(errand: Errand): Promise<void> {
     const { state, path } = this.#parts;
     await path.begin();
     this.#dropped.note();
     while (path.log.writtenCommit < this.#dropped.lastCommit) await sleep(state.runtime.clock, 1);
-    await path.checkpoint(errand);
-    await this.#dropped.release();
-    errand.check();
+    await errand.waitFor(path.checkpoint(errand));
+    await errand.waitFor(this.#dropped.release());
+  }
+
+  async #rewriteAll(errand: Errand, onProgress: ErrandOptions['onProgress']): Promise<void> {
+    const { state, path } = this.#parts;
+    await path.begin();
     // A tombstone may be old, or its key written again: only a look at the index tells.
     const queue = state.vbuckets.filter(
       ({ segment }) =>
@@ -102,28 +146,23 @@ export class Compactor {
     this.rewriter.damaged.clear();
     onProgress?.({ doneBytes: 0, totalBytes });
     while (queue.length > 0) {
+      path.reserve.measure();
       await this.rewriter.rewrite(this.rewriter.takeBatch(queue), ANY_GARBAGE, errand);
       onProgress?.({ doneBytes: totalBytes - bytesOf(queue), totalBytes });
     }
     for (const error of this.rewriter.damaged.values()) throw error;
   }
 
-  async stop(): Promise<void> {
-    this.#cancelNextBatch?.();
-    this.#errand.cancel(undefined);
-    await this.#chore.stop();
-    this.#releaseCheckpoints();
-  }
-
   #isDue(): boolean {
     const { state, path } = this.#parts;
+    if (path.reserve.isShort) path.reserve.measure();
     const hasCandidates = this.#candidates().length > 0;
     const { segmentGarbage, segmentBytes } = measureSpace(state);
     this.isBehind =
       hasCandidates &&
       !this.#chore.isStopped &&
       !this.#chore.isFailing &&
-      segmentGarbage >= BEHIND_SHARE * this.#threshold * segmentBytes;
+      (path.reserve.isShort || segmentGarbage >= BEHIND_SHARE * this.#threshold * segmentBytes);
     return (
       hasCandidates ||
       path.maintenance.isUnfinished ||
@@ -135,7 +174,7 @@ export class Compactor {
   async #work(): Promise<void> {
     const { path } = this.#parts;
     if (!this.#isDue()) return;
-    this.isRunning = true;
+    this.#runs++;
     try {
       await path.begin();
       if (this.#dropped.areCheckpointed) await this.#dropped.release();
@@ -147,25 +186,38 @@ export class Compactor {
     } catch (error) {
       if (!this.#errand.isCancelled) throw error;
     } finally {
-      this.isRunning = false;
+      this.#runs--;
     }
   }
 
   async #rewriteBatch(): Promise<void> {
     const { state } = this.#parts;
     const isFinishing = this.#isFinishing;
-    const batch = this.rewriter.takeBatch(this.#candidates());
+    const batch = this.#nextBatch();
     const worth = this.#worth(isFinishing);
     const recheckAt =
       state.nowSeconds() +
       Math.max(RECHECK_SECONDS_MIN, RECHECK_SHARE * state.settings.purgeInterval);
+    for (const vbucket of batch) {
+      this.#suspects.delete(vbucket);
+      this.#suspects.add(vbucket);
+    }
     const rewritten = new Set(await this.rewriter.rewrite(batch, worth, this.#errand));
     for (const vbucket of batch) {
+      this.#suspects.delete(vbucket);
       this.#recheckAt.set(vbucket, recheckAt);
       if (isFinishing) this.#rewrittenInBurst.delete(vbucket);
       else if (this.#activity !== 'idle' && rewritten.has(vbucket))
         this.#rewrittenInBurst.add(vbucket);
     }
+  }
+
+  #nextBatch(): VBucket[] {
+    const due = new Set(this.#candidates());
+    const trusted = [...due].filter((vbucket) => !this.#suspects.has(vbucket));
+    if (trusted.length > 0) return this.rewriter.takeBatch(trusted);
+    // The one that failed longest ago.
+    return [...this.#suspects].filter((vbucket) => due.has(vbucket)).slice(0, 1);
   }
 
   #afterWork(error: Error | undefined): void {
@@ -195,10 +247,10 @@ export class Compactor {
   #worth(isEager: boolean): Worth {
     const { state, path } = this.#parts;
     const perCheckpoint = path.checkpointer.generationBytesMax / state.vbuckets.length;
-    return {
-      share: this.#threshold * (isEager || path.reserve.isShort ? FINISHING_SHARE : 1),
-      bytes: Math.min(GARBAGE_BYTES_MIN, perCheckpoint / 8),
-    };
+    const share = this.#threshold * (isEager ? FINISHING_SHARE : 1);
+    const bytes = Math.min(GARBAGE_BYTES_MIN, perCheckpoint / 8);
+    if (!path.reserve.isShort) return { share, bytes };
+    return { share: Math.min(share, SHORT_GARBAGE_SHARE), bytes: bytes / 8 };
   }
 
   /** Worst first. */
@@ -233,7 +285,8 @@ export class Compactor {
     // A checkpoint costs a sync, and may cost two new files, for each vBucket that it writes to.
     const cost =
       generationBytesMax / 32 + (isEager ? 0 : (space.loggedVbuckets * generationBytesMax) / 4096);
-    if (space.droppedBytes >= cost) return true;
+    if (space.droppedBytes + space.droppedCollections * DROPPED_COLLECTION_BYTES >= cost)
+      return true;
     if (this.#activity === 'busy' || space.logGarbage < cost) return false;
     const garbage = space.logGarbage + space.segmentGarbage + space.droppedBytes;
     return isWorthReclaiming(garbage, space.storedBytes, this.#worth(isEager));

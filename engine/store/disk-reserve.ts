@@ -19,8 +19,13 @@ const GENERATION_BYTES_MIN: number = 256 * 1024;
 /** A record in the log, its copy in a segment, and its entry in the index. */
 const BYTES_PER_BYTE_WRITTEN: number = 2.2;
 const REWRITE_BYTES_PER_LIVE_BYTE: number = 1.2;
+/** Removals add tombstones to the segments until their garbage reaches `SHORT_GARBAGE_SHARE`. */
+const TOMBSTONE_SHARE: number = 0.02;
 /** Other programs use the disk too, so a measurement is good for no more than this. */
 const CREDIT_BYTES_MAX: number = MIB;
+
+/** When the disk is short, this share of garbage is worth a rewrite. */
+export const SHORT_GARBAGE_SHARE: number = TOMBSTONE_SHARE / 2;
 
 export class DiskReserve {
   /** The longest that a log generation should grow. */
@@ -29,6 +34,7 @@ export class DiskReserve {
   isShort: boolean = false;
   readonly #state: StoreState;
   #creditBytes: number = 0;
+  #measureAtBytes: number = 0;
   #roomBytes: number = Infinity;
   #reserveBytes: number = 0;
 
@@ -51,6 +57,13 @@ export class DiskReserve {
     throw error;
   }
 
+  /** Takes the bytes logged since the store was opened. Removals claim no room, but they use it. */
+  logged(totalBytes: number): void {
+    if (totalBytes < this.#measureAtBytes) return;
+    this.measure();
+    this.#measureAtBytes = totalBytes + Math.min(CREDIT_BYTES_MAX, this.generationBytes / 4);
+  }
+
   measure(): void {
     const state = this.#state;
     const freeBytes = this.#freeBytes();
@@ -61,10 +74,12 @@ export class DiskReserve {
       largest = Math.max(largest, summary.liveBytes);
       if (segment.id === 0) newSegments++;
     }
-    const capacity = freeBytes + diskBytes(state);
+    const usedBytes = diskBytes(state);
+    const capacity = freeBytes + usedBytes;
     const fixedBytes = FIXED_BYTES + newSegments * NEW_SEGMENT_BYTES;
     // It must not take most of a very small disk, nor of one that holds very few vBuckets.
-    const reserve = fixedBytes + Math.min(REWRITE_BYTES_PER_LIVE_BYTE * largest, capacity / 4);
+    const rewriteBytes = Math.min(REWRITE_BYTES_PER_LIVE_BYTE * largest, capacity / 4);
+    const reserve = fixedBytes + rewriteBytes + TOMBSTONE_SHARE * usedBytes;
     const spare = 3 * fixedBytes <= capacity ? freeBytes - reserve : Infinity;
 
     this.#reserveBytes = reserve;

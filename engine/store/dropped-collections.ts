@@ -37,9 +37,10 @@ export class DroppedCollections {
   }
 
   /** Lets compaction drop the noted ones, if they are checkpointed, and has every segment recounted. */
-  release(): Promise<void> {
+  async release(): Promise<void> {
+    if (!this.areNoted) return;
     const { state, path } = this.#parts;
-    return path.maintenance.turn(async () => {
+    await path.maintenance.turn(async () => {
       if (!this.areCheckpointed) return;
       const manifest = state.manifest.state;
       manifest.tallies = manifest.tallies.filter(

@@ -57,7 +57,10 @@ export class ExpiryPager {
   /** Leaves no document that had expired when it was called, unless a write to it is under way. */
   async expireAll(errand: Errand): Promise<void> {
     // A pass that is under way may be beyond some of them.
-    await this.#passes.run(() => this.#pass(errand));
+    await errand.inTurn(
+      (work) => this.#passes.run(work),
+      () => this.#pass(errand),
+    );
   }
 
   async stop(): Promise<void> {

@@ -6,6 +6,8 @@ import type { Flusher } from '../../wal/flusher.js';
 import { SerialQueue } from '../../wal/serial-queue.js';
 import type { StoreState } from './store-state.js';
 
+const WAITING_MS: number = 24 * 3600 * 1000;
+
 export class Maintenance {
   /** To segments and indexes. */
   bytesWritten: number = 0;
@@ -26,7 +28,10 @@ export class Maintenance {
   }
 
   turn<Result>(work: () => Promise<Result>): Promise<Result> {
+    // The turn ahead may sleep on a timer that lets the process end, and a caller may wait for this one.
+    const stopWaiting = this.#state.runtime.clock.after(WAITING_MS, () => undefined);
     return this.#turns.run(async () => {
+      stopWaiting();
       const { failure } = this.#state.health;
       if (failure !== undefined) throw failure;
       // After a failed commit, one copy of the manifest may already list the last turn's bytes.
@@ -36,6 +41,10 @@ export class Maintenance {
       await this.#finish();
       return result;
     });
+  }
+
+  idle(): Promise<void> {
+    return this.#turns.idle();
   }
 
   /** Says that the manifest has changed, and no longer lists these files. */

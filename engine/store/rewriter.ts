@@ -27,7 +27,7 @@ const BATCH_BYTES_ON_FULL_DISK: number = 1024 * 1024;
 const STEPS_PER_SECOND: number = 4;
 const IDS_RESERVED_AT_ONCE: number = 64;
 const SEGMENT_ID_MAX: number = 0xffff_ffff;
-const ENTRIES_PER_SLICE: number = 4096;
+const ENTRIES_PER_SLICE: number = 1024;
 
 export class Rewriter {
   segmentsRewritten: number = 0;
@@ -73,30 +73,35 @@ export class Rewriter {
 
   /** Returns those of `batch` that were worth it. If it fails, it has left the old files in use. */
   rewrite(batch: readonly VBucket[], worth: Worth, errand: Errand): Promise<VBucket[]> {
+    return errand.inTurn(
+      (work) => this.#parts.path.maintenance.turn(work),
+      () => this.#rewrite(batch, worth, errand),
+    );
+  }
+
+  async #rewrite(batch: readonly VBucket[], worth: Worth, errand: Errand): Promise<VBucket[]> {
     const { state, path } = this.#parts;
-    return path.maintenance.turn(async () => {
-      const startedAt = state.runtime.clock.monotonic();
-      for (let left = batch; left.length > 0;) {
+    const startedAt = state.runtime.clock.monotonic();
+    for (let left = batch; left.length > 0;) {
+      errand.check();
+      const segmentId = await this.#newSegmentId();
+      let plans: Plan[];
+      try {
+        plans = await this.#writeFiles(left, segmentId, worth, errand);
+      } catch (error) {
+        state.pins.discard(left.flatMap(({ id }) => this.#pathsOf(id, segmentId)));
+        // What cannot be removed now is tried again in the next turn.
+        await path.maintenance.removeDiscarded().catch(() => undefined);
         errand.check();
-        const segmentId = await this.#newSegmentId();
-        let plans: Plan[];
-        try {
-          plans = await this.#writeFiles(left, segmentId, worth, errand);
-        } catch (error) {
-          state.pins.discard(left.flatMap(({ id }) => this.#pathsOf(id, segmentId)));
-          // What cannot be removed now is tried again in the next turn.
-          await path.maintenance.removeDiscarded().catch(() => undefined);
-          errand.check();
-          const victim = left.find((each) => this.#isDamageTo(each, error));
-          if (victim === undefined) throw error;
-          this.#noteDamage(victim, error as CorruptionError);
-          left = left.filter((each) => each !== victim);
-          continue;
-        }
-        return this.#install(left, plans, segmentId, startedAt);
+        const victim = left.find((each) => this.#isDamageTo(each, error));
+        if (victim === undefined) throw error;
+        this.#noteDamage(victim, error as CorruptionError);
+        left = left.filter((each) => each !== victim);
+        continue;
       }
-      return [];
-    });
+      return this.#install(left, plans, segmentId, startedAt);
+    }
+    return [];
   }
 
   async #writeFiles(

@@ -4,9 +4,6 @@ import type { Segment } from '../../format/manifest.js';
 import type { CollectionTally } from '../../format/summary.js';
 import type { StoreState } from './store-state.js';
 
-/** So that thousands of tiny dropped collections add up to something worth forgetting. */
-const DROPPED_COLLECTION_BYTES_MIN: number = 8 * 1024;
-
 export interface Space {
   /** Records in segments and frames in the log. */
   storedBytes: number;
@@ -17,6 +14,7 @@ export interface Space {
   logGarbage: number;
   /** Live records of dropped collections that are not yet counted as garbage. */
   droppedBytes: number;
+  droppedCollections: number;
   /** Those that a checkpoint would write to. */
   loggedVbuckets: number;
 }
@@ -33,15 +31,14 @@ export function measureSpace(state: StoreState): Space {
     if (tail.count > 0) loggedVbuckets++;
   }
   const storedBytes = segmentBytes + state.logFiles.bytes;
+  const dropped = droppedTallies(state);
   return {
     storedBytes,
     segmentBytes,
     segmentGarbage,
     logGarbage: loggedVbuckets === 0 ? 0 : storedBytes - needed - segmentGarbage,
-    droppedBytes: droppedTallies(state).reduce(
-      (sum, { liveBytes }) => sum + Math.max(liveBytes, DROPPED_COLLECTION_BYTES_MIN),
-      0,
-    ),
+    droppedBytes: dropped.reduce((sum, { liveBytes }) => sum + liveBytes, 0),
+    droppedCollections: dropped.length,
     loggedVbuckets,
   };
 }

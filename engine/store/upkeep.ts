@@ -2,7 +2,7 @@
 import { SyncFailedError } from '../../format/storage-errors.js';
 import { typedError } from '../../wal/disk.js';
 import { backUp, type BackupResult } from './backup.js';
-import { type Activity, type CompactionLimits, Compactor } from './compactor.js';
+import { type CompactionLimits, Compactor } from './compactor.js';
 import { Errand, type ErrandOptions } from './errand.js';
 import type { Expirer } from './expirer.js';
 import { ExpiryPager } from './expiry-pager.js';
@@ -45,6 +45,8 @@ export class Upkeep implements UpkeepHooks {
   }
 
   written(): void {
+    const { reserve, log } = this.#parts.path;
+    reserve.logged(log.bytesWritten);
     if (this.#isDozing) this.#schedule(TICK_MS);
   }
 
@@ -63,6 +65,7 @@ export class Upkeep implements UpkeepHooks {
       const bytesBefore = diskBytes(state);
       const writtenBefore = path.log.bytesWritten;
       try {
+        path.reserve.measure();
         await this.#pager.expireAll(errand);
         await this.compactor.compactAll(errand, options.onProgress);
       } catch (error) {
@@ -93,6 +96,8 @@ export class Upkeep implements UpkeepHooks {
       this.#pager.stop(),
       ...this.#errands.values(),
     ]);
+    // An errand that was waiting for a turn has left it in the queue.
+    await this.#parts.path.maintenance.idle();
   }
 
   async #run<Result>(
@@ -100,7 +105,7 @@ export class Upkeep implements UpkeepHooks {
     work: (errand: Errand) => Promise<Result>,
   ): Promise<Result> {
     signal?.throwIfAborted();
-    const errand = new Errand(this.#parts.state.runtime.clock);
+    const errand = new Errand(this.#parts.state.runtime.clock, true);
     const cancel = (): void => errand.cancel(signal!.reason);
     signal?.addEventListener('abort', cancel);
     try {
@@ -114,7 +119,7 @@ export class Upkeep implements UpkeepHooks {
       signal?.removeEventListener('abort', cancel);
       this.#errands.delete(errand);
       // It may have left files to remove, or made room.
-      if (!this.#isStopped) this.#review();
+      if (!this.#isStopped) this.compactor.review();
     }
   }
 
@@ -136,14 +141,8 @@ export class Upkeep implements UpkeepHooks {
     const isQuiet = written * QUIET_TICKS_PER_GENERATION < path.checkpointer.generationBytesMax;
     const isIdle = this.#stillTicks >= TICKS_UNTIL_IDLE;
     this.#pager.review();
-    const hasWork = this.#review(isIdle ? 'idle' : isQuiet ? 'quiet' : 'busy');
+    const hasWork = this.compactor.review(isIdle ? 'idle' : isQuiet ? 'quiet' : 'busy');
     const dozeMs = Math.min(DOZE_MS, 1000 * secondsToExpiry);
     this.#schedule(isIdle && !hasWork && state.health.isOk ? Math.max(TICK_MS, dozeMs) : TICK_MS);
   };
-
-  #review(activity?: Activity): boolean {
-    const { reserve } = this.#parts.path;
-    if (reserve.isShort) reserve.measure();
-    return this.compactor.review(activity);
-  }
 }

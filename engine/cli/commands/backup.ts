@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { interruptible } from '../interruption.js';
 import { formatBytes, print, printable } from '../output.js';
 import { withProgressBar } from '../progress-bar.js';
 import { withExistingStore } from '../store-access.js';
@@ -18,8 +19,10 @@ export function registerBackup(program: Command): void {
 }
 
 async function backup(dir: string, target: string, options: { json?: boolean }): Promise<void> {
-  const result = await withExistingStore(dir, (bucket) =>
-    withProgressBar((onProgress) => bucket.backup(target, { onProgress })),
+  const result = await interruptible((signal) =>
+    withExistingStore(dir, (bucket) =>
+      withProgressBar((onProgress) => bucket.backup(target, { signal, onProgress })),
+    ),
   );
   await print(
     options.json

@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { interruptible } from '../interruption.js';
 import { formatBytes, print } from '../output.js';
 import { withProgressBar } from '../progress-bar.js';
 import { withExistingStore } from '../store-access.js';
@@ -17,8 +18,10 @@ export function registerCompact(program: Command): void {
 }
 
 async function compact(dir: string, options: { json?: boolean }): Promise<void> {
-  const result = await withExistingStore(dir, (bucket) =>
-    withProgressBar((onProgress) => bucket.compact({ onProgress })),
+  const result = await interruptible((signal) =>
+    withExistingStore(dir, (bucket) =>
+      withProgressBar((onProgress) => bucket.compact({ signal, onProgress })),
+    ),
   );
   const { reclaimedBytes, bytesBefore, bytesAfter } = result;
   await print(

@@ -1,0 +1,15 @@
+// Opens a store whose compaction would take minutes, waits until that is copying, and never closes.
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { open } from 'settledb';
+
+const [dir] = process.argv.slice(2);
+const bucket = await open(dir, { compactionBytesPerSecond: 1024 });
+// Any errand, even one that is called off, has the store look for work at its end.
+const abort = new AbortController();
+const call = bucket.backup(`${dir}-backup`, { signal: abort.signal });
+abort.abort();
+await call.catch(() => {});
+while (!existsSync(join(dir, 'segments', '0000-2.seg'))) await sleep(5);
+console.log(bucket.stats().compaction.running ? 'compacting' : 'not compacting');
