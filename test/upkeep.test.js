@@ -5,6 +5,7 @@ import { promisify } from 'node:util';
 import { DiskFullError, DocumentNotFoundError, LookupInSpec, MutateInSpec } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
+import { nodeDisk } from '../dist/wal/node-disk.js';
 import { assertFailure } from './support/cli.js';
 import { settledb, succeeds } from './support/cli-in-process.js';
 import { assertHolds, fill, keyOf, removeAll } from './support/filled.js';
@@ -111,6 +112,22 @@ test('writers that wait for a short log go on when the disk has room again', () 
       rig.beforeJob = () => {};
       goOn();
     });
+  }));
+
+test('compact() makes room in the segments when there is none for the log', () =>
+  inRig({ ...MANUAL, vbuckets: 2 }, async (rig) => {
+    for (const version of range(6)) await fill(rig.docs, ALL.slice(0, 50), version);
+    await checkpoint(rig.bucket);
+    await fill(rig.docs, ALL, 6);
+    const capacity = bytesIn(rig.dir) + 150_000;
+    rig.disk.write = (fd, from, at, length, position) => {
+      const room = capacity - bytesIn(rig.dir);
+      if (room <= 0) throw systemError('ENOSPC', 'write');
+      return nodeDisk.write(fd, from, at, Math.min(room, length), position);
+    };
+    await rig.bucket.compact();
+    assert.is(rig.bucket.stats().fragmentation, 0);
+    await assertHolds(rig.docs, COUNT, () => 6);
   }));
 
 test('removals that a close cut off from their compaction are finished after the reopen', () =>
