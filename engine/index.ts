@@ -24,6 +24,15 @@ export type {
   MutationToken,
   UpdateResult,
 } from './api/results.js';
+export type { Scan, ScanId, ScanOptions, ScanResult } from './api/scan.js';
+export {
+  MutationState,
+  PrefixScan,
+  RangeScan,
+  SamplingScan,
+  ScanTerm,
+  type ScanType,
+} from './api/scan-types.js';
 export { Scope } from './api/scope.js';
 export { CouchbaseList } from './api/structures/list.js';
 export { CouchbaseMap } from './api/structures/map.js';

@@ -29,6 +29,8 @@ import type {
   MutationResult,
   UpdateResult,
 } from './results.js';
+import { LazyScan, type Scan, type ScanId, type ScanOptions, type ScanResult } from './scan.js';
+import type { ScanType } from './scan-types.js';
 import { CouchbaseList } from './structures/list.js';
 import { CouchbaseMap } from './structures/map.js';
 import { CouchbaseQueue } from './structures/queue.js';
@@ -192,6 +194,14 @@ export class Collection<Content = AnyContent> {
     options?: MutateInOptions,
   ): Promise<MutateInResult> {
     return mutateIn(this.#access, key, specs, checkOptions(options));
+  }
+
+  /** The documents of a range, a prefix or a sample, in the order of their keys' UTF-8 bytes. */
+  scan(type: ScanType, options?: ScanOptions & { idsOnly?: false }): Scan<ScanResult<Content>>;
+  scan(type: ScanType, options: ScanOptions & { idsOnly: true }): Scan<ScanId>;
+  scan(type: ScanType, options?: ScanOptions): Scan<ScanId & Partial<ScanResult<Content>>>;
+  scan(type: ScanType, options?: ScanOptions): Scan<ScanId> {
+    return new LazyScan(this.#access, type, options);
   }
 
   list<Item = AnyContent>(key: string): CouchbaseList<Item> {

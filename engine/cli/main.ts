@@ -10,6 +10,7 @@ import { registerImport } from './commands/import.js';
 import { registerInspect } from './commands/inspect.js';
 import { registerRemove } from './commands/remove.js';
 import { registerSalvage } from './commands/salvage.js';
+import { registerScan } from './commands/scan.js';
 import { registerSet } from './commands/set.js';
 import { registerStats } from './commands/stats.js';
 import { registerVerify } from './commands/verify.js';
@@ -51,6 +52,7 @@ function createProgram(): Command {
   registerSet(program);
   registerGet(program);
   registerRemove(program);
+  registerScan(program);
   registerStats(program);
   registerImport(program);
   registerExport(program);

@@ -1,0 +1,103 @@
+/**
+ * Finds a collection's documents in key order. The index only proposes keys: each is looked up in
+ * its key table at the moment when it is asked for.
+ */
+import { vbucketOf } from '../../format/vbucket-hash.js';
+import type { KnownCollection } from '../store/catalog.js';
+import { type Entry, NO_ENTRY } from '../store/key-table.js';
+import type { Store } from '../store/store.js';
+import type { VBucket } from '../store/vbucket.js';
+import { KeyCursor, type KeyRange } from './key-cursor.js';
+import type { KeyIndex } from './key-index.js';
+import { indexesOf } from './key-indexes.js';
+import type { PageSource } from './key-page.js';
+import { drawSample } from './sample.js';
+
+/** Reading the clock for each key would be a tenth of the work. */
+const KEYS_PER_CLOCK_READING: number = 16;
+
+export interface Selection {
+  range: KeyRange;
+  sample?: { size: number; seed: number };
+}
+
+export class DocumentWalk {
+  /** Where the document that `advance` found is. It holds until the next `await`. */
+  vbucket!: VBucket;
+  entry: Entry = NO_ENTRY;
+  readonly #store: Store;
+  readonly #collection: KnownCollection;
+  readonly #selection: Selection;
+  readonly #cursor: KeyCursor;
+  #index: KeyIndex | undefined;
+  #sample: readonly PageSource[] | undefined;
+  /** The cursor's key has yet to be looked up. */
+  #isProposed: boolean = false;
+  #keysUntilClock: number = 0;
+
+  constructor(store: Store, collection: KnownCollection, selection: Selection, reverse: boolean) {
+    this.#store = store;
+    this.#collection = collection;
+    this.#selection = selection;
+    this.#cursor = new KeyCursor(selection.range, reverse);
+  }
+
+  get key(): string {
+    const { key } = this.#cursor;
+    return key.toString(undefined, 1, 1 + key[0]!);
+  }
+
+  /** Whether there is another document. After a promise, it must be asked again. */
+  advance(): boolean | Promise<void> {
+    const store = this.#store;
+    const { catalog, probe, runtime, vbuckets } = store.state;
+    const { key } = this.#cursor;
+    store.checkOpen();
+    catalog.stillThere(this.#collection);
+    for (;;) {
+      if (this.#keysUntilClock-- === 0) {
+        this.#keysUntilClock = KEYS_PER_CLOCK_READING;
+        const pause = runtime.pacer.pause();
+        if (pause !== undefined) return pause;
+      }
+      if (!this.#isProposed) {
+        const step = this.#propose();
+        if (step === 'removed') continue;
+        if (step !== 'present') return step === 'end' ? false : step;
+        this.#isProposed = true;
+      }
+      probe.setBytes(this.#collection.id, key, 1, key[0]!);
+      const vbucket = vbuckets[vbucketOf(probe.bytes, probe.length, vbuckets.length)]!;
+      const table = store.loader.tableOf(vbucket);
+      if (table === undefined) return store.loader.load(vbucket);
+      this.#isProposed = false;
+      this.vbucket = vbucket;
+      this.entry = table.find(probe);
+      if (store.shows(vbucket, this.entry)) return true;
+    }
+  }
+
+  #propose(): ReturnType<KeyCursor['advance']> | Promise<void> {
+    const { sample } = this.#selection;
+    if (sample !== undefined) {
+      return this.#sample ? this.#cursor.advance(this.#sample) : this.#draw(sample);
+    }
+    if (this.#index === undefined || this.#index.isRetired) {
+      this.#index = indexesOf(this.#store).of(this.#collection.id);
+    }
+    const index = this.#index;
+    if (index.layers.length === 0) return index.built;
+    try {
+      const step = this.#cursor.advance(index.layers);
+      if (step === 'removed') index.noteSkip();
+      return step;
+    } catch (error) {
+      index.fail(error);
+      return Promise.resolve();
+    }
+  }
+
+  async #draw({ size, seed }: { size: number; seed: number }): Promise<void> {
+    this.#sample = [await drawSample(this.#store, this.#collection.id, size, seed)];
+  }
+}

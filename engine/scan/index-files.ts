@@ -1,0 +1,107 @@
+/**
+ * The folder of a store's index files. Beside each tree that was closed in step with the store lies
+ * a seal, which names the store's history up to that moment and the checksum of the whole file.
+ */
+import { join } from 'node:path';
+import { crc32 } from 'node:zlib';
+import { DiskFullError } from '../../format/storage-errors.js';
+import {
+  readFile,
+  readFullyAsync,
+  removeFiles,
+  unless,
+  withFile,
+  writeFullyAsync,
+} from '../../wal/disk.js';
+import { branchOf } from '../store/branches.js';
+import type { Store } from '../store/store.js';
+import { KeyTree } from './key-tree.js';
+
+const FOLDER_NAME: string = 'scan';
+const FILE_NAME: RegExp = /^(\d+)\.(mdb|mdb-lock|seal)$/;
+const SEAL_FORMAT: string = 'settledb keys 1';
+const SEAL_BYTES_MAX: number = 256;
+const PIECE_BYTES: number = 1024 * 1024;
+/** An index takes none of the last room on a disk, which documents need more. */
+const FREE_BYTES_MIN: number = 64 * 1024 * 1024;
+
+export class IndexFiles {
+  readonly #store: Store;
+  readonly #folder: string;
+
+  constructor(store: Store) {
+    this.#store = store;
+    this.#folder = join(store.state.place.folder, FOLDER_NAME);
+  }
+
+  /** Names what readers now see. The seqnos count the writes that are not yet durable. */
+  stamp(): string {
+    const { state, path } = this.#store;
+    const commit = path.flusher.durableCommit;
+    const branch = branchOf(state.manifest.state.branches, commit)?.id;
+    const seqnos = state.vbuckets.reduce((sum, { summary }) => sum + summary.highSeqno, 0);
+    return `${SEAL_FORMAT} ${process.arch} ${state.place.storeId} ${branch} ${commit} ${seqnos}`;
+  }
+
+  /** The ids of the collections that have a file. */
+  list(): Set<number> {
+    const { disk } = this.#store.state.runtime;
+    const names = unless(['ENOENT', 'ENOTDIR'], () => disk.list(this.#folder)) ?? [];
+    return new Set(names.flatMap((name) => FILE_NAME.exec(name)?.slice(1, 2).map(Number) ?? []));
+  }
+
+  /** The collection's tree, if it is whole and was sealed at `stamp`. */
+  async adopt(id: number, stamp: string): Promise<KeyTree | undefined> {
+    const { disk } = this.#store.state.runtime;
+    const sealed = (await readFile(disk, this.#path(id, 'seal'), SEAL_BYTES_MAX))?.toString();
+    if (!sealed?.startsWith(`${stamp} `) || sealed !== (await this.#sealOf(id, stamp))) {
+      return undefined;
+    }
+    return new KeyTree(this.#path(id, 'mdb'));
+  }
+
+  async create(id: number): Promise<KeyTree> {
+    this.checkRoom();
+    unless(['EEXIST'], () => this.#store.state.runtime.disk.makeDirectory(this.#folder));
+    await this.remove(id);
+    return new KeyTree(this.#path(id, 'mdb'));
+  }
+
+  checkRoom(): void {
+    const { runtime, place } = this.#store.state;
+    if ((runtime.disk.freeBytes?.(place.folder) ?? Infinity) >= FREE_BYTES_MIN) return;
+    throw new DiskFullError(`the disk that holds ${place.folder} is nearly full`);
+  }
+
+  /** The tree must be closed, and hold every key that the store does. */
+  async seal(id: number): Promise<void> {
+    const { disk } = this.#store.state.runtime;
+    const text = Buffer.from(await this.#sealOf(id, this.stamp()));
+    await withFile(disk, this.#path(id, 'seal'), 'replace', (fd) =>
+      writeFullyAsync(disk, fd, text, 0),
+    );
+  }
+
+  remove(id: number): Promise<void> {
+    const paths = ['seal', 'mdb', 'mdb-lock'].map((extension) => this.#path(id, extension));
+    return removeFiles(this.#store.state.runtime.disk, paths);
+  }
+
+  #sealOf(id: number, stamp: string): Promise<string> {
+    const { disk } = this.#store.state.runtime;
+    return withFile(disk, this.#path(id, 'mdb'), 'read', async (fd) => {
+      const buffer = Buffer.allocUnsafe(PIECE_BYTES);
+      let checksum = 0;
+      for (let length = 0; ;) {
+        const piece = await readFullyAsync(disk, fd, buffer, length);
+        if (piece.length === 0) return `${stamp} ${id} ${length} ${checksum}\n`;
+        checksum = crc32(piece, checksum);
+        length += piece.length;
+      }
+    });
+  }
+
+  #path(id: number, extension: string): string {
+    return join(this.#folder, `${id}.${extension}`);
+  }
+}
