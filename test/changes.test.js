@@ -160,6 +160,17 @@ test('a feed that close() cuts short does not pass for complete', () =>
     await rejects(feed.next(), BucketClosedError, 'BUCKET_CLOSED', 'closed');
   }));
 
+test('close() ends a follower quietly even as it starts, and refuses a new one', () =>
+  inRig(OPTIONS, async (rig) => {
+    await rig.docs.upsert('key', 1);
+    const { bucket } = await rig.reopen();
+    const starting = take(bucket.changes({ follow: true }));
+    await bucket.close();
+    assert.equal(await starting, []);
+    const late = bucket.changes({ follow: true });
+    await rejects(late.next(), BucketClosedError, 'BUCKET_CLOSED', 'closed');
+  }));
+
 test('calls of next() that overlap share the changes out in order', () =>
   inRig(OPTIONS, async ({ bucket, docs }) => {
     await fill(docs, range(600), 1);
@@ -266,6 +277,23 @@ test('dropped collections are left out, told of on request, and end their own fe
     await isStale(bucket.changes({ since, includeDrops: true }), 'purged');
   }));
 
+test('a feed of one collection never passes over its drop', () =>
+  inRig({ ...OPTIONS, collections: ['shop.a'] }, async ({ bucket }) => {
+    const collection = bucket.scope('shop').collection('a');
+    await fill(collection, range(3), 1);
+    const before = bucket.changes({ since: 'now' }).cursor;
+    const feed = bucket.changes({ collection });
+    await feed.next();
+    await bucket.collections().dropCollection('a', 'shop');
+    await rejects(feed.next(), CollectionNotFoundError, 'COLLECTION_NOT_FOUND', 'dropped');
+
+    const after = bucket.changes({ since: 'now' }).cursor;
+    await bucket.collections().createCollection('a', 'shop');
+    await collection.upsert('new', 1);
+    await isStale(bucket.changes({ collection, since: before }), 'collection-dropped');
+    assert.equal(keysOf(await take(bucket.changes({ collection, since: after }))), ['new']);
+  }));
+
 test('a damaged value stops the feed at its place, until its key is written again', () =>
   inRig({ ...OPTIONS, vbuckets: 1 }, async ({ bucket, docs, dir }) => {
     const since = bucket.changes().cursor;
@@ -288,8 +316,10 @@ test('a damaged value stops the feed at its place, until its key is written agai
   }));
 
 test('a change that cannot be decoded is not passed over', () =>
-  inRig(OPTIONS, async ({ bucket, docs }) => {
-    await docs.upsert('bytes', Buffer.from('x'));
+  inRig(OPTIONS, async (rig) => {
+    await rig.docs.upsert('bytes', Buffer.from('x'));
+    // The cursor before the change and the change's own then name different branches.
+    const { bucket, docs } = await rig.reopen();
     await docs.upsert('json', {});
     const feed = bucket.changes({ transcoder: new RawBinaryTranscoder() });
     await rejects(take(feed), DecodingFailureError, 'DECODING_FAILURE', 'json');

@@ -1,6 +1,12 @@
-import { BucketClosedError, StaleCursorError } from '../../format/storage-errors.js';
+import { BucketClosedError } from '../../format/storage-errors.js';
 import { typedError } from '../../wal/disk.js';
-import { checkHistory, CursorWriter, parseCursor, type Place } from '../feed/cursor.js';
+import {
+  checkCollection,
+  checkHistory,
+  CursorWriter,
+  parseCursor,
+  type Place,
+} from '../feed/cursor.js';
 import { type FeedItem, FeedReader } from '../feed/feed-reader.js';
 import { FoundRecord } from '../feed/record-window.js';
 import { CollectionName, type KnownCollection } from '../store/catalog.js';
@@ -42,6 +48,7 @@ export class ChangeFeed<Item = Change> implements AsyncIterableIterator<Item> {
   readonly #store: Store;
   #reader!: FeedReader;
   #cursors: CursorWriter | undefined;
+  #collection: KnownCollection | undefined;
   #follows: boolean = false;
   #signal: AbortSignal | undefined;
   #transcoder: Transcoder | undefined;
@@ -66,7 +73,7 @@ export class ChangeFeed<Item = Change> implements AsyncIterableIterator<Item> {
       this.#signal = checkSignal(given.signal);
       this.#transcoder = checkTranscoder(given.transcoder, 'decode');
       const includeDrops = checkBoolean('includeDrops', given.includeDrops, false);
-      const collection = collectionOf(context, given.collection);
+      const collection = (this.#collection = collectionOf(context, given.collection));
       const from = placeOf(store, given.since, collection);
       this.#reader = new FeedReader(store, {
         from,
@@ -107,9 +114,7 @@ export class ChangeFeed<Item = Change> implements AsyncIterableIterator<Item> {
       return DONE;
     } catch (error) {
       // A feed that follows has no other end. One that does not must not pass for complete.
-      const isEnd =
-        this.#isDone ||
-        (this.#follows && this.#end !== undefined && error instanceof BucketClosedError);
+      const isEnd = this.#isDone || (this.#follows && error instanceof BucketClosedError);
       await this.return();
       if (isEnd) return DONE;
       throw error;
@@ -135,7 +140,10 @@ export class ChangeFeed<Item = Change> implements AsyncIterableIterator<Item> {
     const cursor = this.#cursors!.write(item.commit, this.#reader.backfillCommit);
     let change;
     if (item instanceof FoundRecord) {
-      const collection = this.#store.state.catalog.byId(item.collectionId);
+      const { catalog } = this.#store.state;
+      const collection = this.#collection
+        ? catalog.stillThere(this.#collection)
+        : catalog.byId(item.collectionId);
       change = collection && changeOf(item, collection, cursor, this.#transcoder);
     } else {
       change = dropChangeOf(item, cursor);
@@ -211,8 +219,6 @@ function placeOf(
   const cursor = typeof since === 'string' ? parseCursor(since) : undefined;
   if (cursor === undefined) throw invalid('since', "a cursor from a change feed, or 'now'", since);
   checkHistory(state, cursor);
-  if (collection !== undefined && cursor.filter > 0 && !state.catalog.byId(cursor.filter - 1)) {
-    throw new StaleCursorError('collection-dropped', "the cursor's collection has been dropped");
-  }
+  if (collection !== undefined) checkCollection(state, cursor, collection);
   return cursor.commit === 0 ? beginning : cursor;
 }

@@ -2,8 +2,10 @@
  * A place in a store's history, as text: a version, then in base 36 the fields below, then the
  * store's id, joined by dots. The id comes last and has a fixed length, so a cut cursor is no cursor.
  */
+import type { Drop } from '../../format/manifest.js';
 import { StaleCursorError } from '../../format/storage-errors.js';
 import { branchOf } from '../store/branches.js';
+import type { KnownCollection } from '../store/catalog.js';
 import type { StoreState } from '../store/store-state.js';
 
 export interface Place {
@@ -51,12 +53,31 @@ export function checkHistory({ place, manifest, commits }: StoreState, cursor: C
   }
 }
 
+/** Throws if a feed of this collection would go on from the documents of one that is gone. */
+export function checkCollection(
+  { catalog }: StoreState,
+  cursor: Cursor,
+  { scope, name }: KnownCollection,
+): void {
+  const after = Math.max(cursor.commit, cursor.backfillCommit);
+  const isNamesakeDrop = ({ commit, collections }: Drop): boolean =>
+    cursor.commit > 0 && commit > after && collections.includes(`${scope}.${name}`);
+  const isDropped =
+    cursor.filter > 0
+      ? catalog.byId(cursor.filter - 1) === undefined
+      : catalog.current.drops.some(isNamesakeDrop);
+  if (isDropped) {
+    throw new StaleCursorError('collection-dropped', "the cursor's collection has been dropped");
+  }
+}
+
 /** Writes one feed's cursors, of which only the first field changes often. */
 export class CursorWriter {
   readonly #state: StoreState;
   readonly #filter: number;
   #rest: string = '';
-  /** `#rest` holds for the commit numbers up to this one, from the last one written. */
+  /** `#rest` holds for the commit numbers from the first of these to the second. */
+  #restFrom: number = 0;
   #restThrough: number = -1;
 
   constructor(state: StoreState, collectionId: number | undefined) {
@@ -64,9 +85,9 @@ export class CursorWriter {
     this.#filter = collectionId === undefined ? 0 : collectionId + 1;
   }
 
-  /** No call may have a lower `commit` than the one before, nor another `backfillCommit` after 0. */
+  /** `backfillCommit` may change only while `commit` is 0. */
   write(commit: number, backfillCommit: number): string {
-    if (commit > this.#restThrough) {
+    if (commit > this.#restThrough || commit < this.#restFrom) {
       const { manifest, place, commits } = this.#state;
       const { branches } = manifest.state;
       const isBackfill = commit > 0 && commit < backfillCommit;
@@ -74,6 +95,7 @@ export class CursorWriter {
       const branchEnd = branches.find(({ afterCommit }) => afterCommit >= commit)?.afterCommit;
       const fields = [isBackfill ? backfillCommit : 0, branch?.id ?? 0, this.#filter];
       this.#rest = `.${fields.map((field) => field.toString(RADIX)).join('.')}.${place.storeId}`;
+      this.#restFrom = commit;
       if (isBackfill) this.#restThrough = backfillCommit - 1;
       else this.#restThrough = commit === 0 ? 0 : (branchEnd ?? commits.lastCommit);
     }
