@@ -112,7 +112,9 @@ test('the result has an entry for each spec, and an error names its spec', async
 }) => {
   await docs.upsert(key, '{"n":9007199254740992}', RAW);
   const { content, cas, token } = await docs.mutateIn(key, [upsert('a', 1), increment('n', 1)]);
-  assert.equal(content, [{ value: undefined }, { value: 2 ** 53, exactValue: 2n ** 53n + 1n }]);
+  assert.equal(content, [{ value: undefined }, { value: 2 ** 53 }]);
+  assert.is(content[1].exactValue, 2n ** 53n + 1n);
+  assert.is(JSON.stringify(content), '[{},{"value":9007199254740992}]');
   const read = await docs.get(key);
   assert.equal([cas, token.toJSON().sequence_number], [read.cas, `${read.seqno}`]);
   const error = await refuses(

@@ -199,6 +199,7 @@ test('a macro is refused where it would not be expanded', async ({ docs, key }) 
     await refuses(docs.mutateIn(key, [spec], UPSERT), 'InvalidArgument', message);
   }
   assert.throws(() => set('a', { cas: MutateInMacro.Cas }), /must be the whole value/);
+  assert.throws(() => set('a', LookupInMacro.Cas), /is a LookupInMacro/);
 });
 
 const endings = {

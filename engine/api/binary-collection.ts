@@ -4,6 +4,7 @@ import type { DocumentView } from '../store/document-view.js';
 import { notFound } from '../store/key-claim.js';
 import { isJson } from '../subdoc/json-validator.js';
 import { checkOptions, invalid } from './arguments.js';
+import { withCount } from './counts.js';
 import type { DocumentAccess } from './document-access.js';
 import type {
   AppendOptions,
@@ -80,8 +81,7 @@ export class BinaryCollection {
       const value = { body: `${count}`, flags: current?.flags ?? 0, isJson: true };
       return { value, expiry, preserveExpiry: true };
     });
-    const counted = { ...result, value: Number(count), exactValue: count };
-    return Object.defineProperty(counted, 'exactValue', { enumerable: false });
+    return withCount(result, count);
   }
 
   async #join(

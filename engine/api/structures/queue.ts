@@ -29,7 +29,7 @@ export class CouchbaseQueue<Item = AnyContent> {
 
   /** Takes the oldest item. No other call gets the same one. */
   pop(options?: PopOptions & { throwIfMissing?: true }): Promise<Item>;
-  pop(options: PopOptions): Promise<Item | undefined>;
+  pop(options?: PopOptions): Promise<Item | undefined>;
   async pop(options?: PopOptions): Promise<Item | undefined> {
     const given = checkOptions(options);
     const throwIfMissing = checkBoolean('throwIfMissing', given.throwIfMissing, true);

@@ -21,6 +21,11 @@ export class LookupInMacro {
   toString(): string {
     return this.#path;
   }
+
+  /** @internal Mistaken for the MutateInMacro of the same name, it would be stored as `{}`. */
+  toJSON(): never {
+    throw new InvalidArgumentError(`${this.#path} is a LookupInMacro, which cannot be stored`);
+  }
 }
 
 /** A value that the mutation itself supplies. It is stored in an xattr, as a string of hex. */

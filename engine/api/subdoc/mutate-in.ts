@@ -3,6 +3,7 @@ import { notFound } from '../../store/key-claim.js';
 import { type Counts, mutate } from '../../subdoc/mutation.js';
 import { planMutation, type Requirement } from '../../subdoc/mutation-plan.js';
 import { checkBoolean, checkCas, invalid } from '../arguments.js';
+import { withCount } from '../counts.js';
 import type { DocumentAccess } from '../document-access.js';
 import type { UpsertOptions } from '../options.js';
 import type { AnyContent, MutationResult } from '../results.js';
@@ -27,6 +28,7 @@ export interface MutateInOptions extends Omit<UpsertOptions, 'transcoder'> {
 export interface MutateInResultEntry {
   /** A counter's new value, rounded beyond 2^53. Undefined for other specs. */
   value: AnyContent;
+  /** Not enumerable, since `JSON.stringify` throws on a bigint. */
   exactValue?: bigint;
 }
 
@@ -78,5 +80,5 @@ function requirementOf({ storeSemantics, upsertDocument, cas }: MutateInOptions)
 }
 
 function entryOf(count: bigint | undefined): MutateInResultEntry {
-  return count === undefined ? { value: undefined } : { value: Number(count), exactValue: count };
+  return count === undefined ? { value: undefined } : withCount({}, count);
 }
