@@ -2,6 +2,7 @@
 import { DiskFullError, DurabilityLevel, SyncFailedError } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
+import { FileSystem } from '../dist/test/harness/machine/file-system.js';
 import {
   cutPower,
   onMachine,
@@ -202,19 +203,38 @@ test('checkpoints that find no room pile up no files, and end by themselves', ()
     await docs.upsert('later', 1, DURABLE);
   }));
 
-test('a store whose creation was killed at any call has a durable path when it is made again', async () => {
+/** What a kill would leave at each call of an `open`. */
+async function killedAtEachCall(image) {
   const images = [];
   await onMachine((machine) => {
     machine.disk.beforeChange = () => images.push(machine.image());
     return machine.open({ vbuckets: 2 });
-  });
-  assert.ok(images.length > 4);
-  for (const killed of images) {
+  }, image);
+  assert.ok(images.length > 1);
+  return images;
+}
+
+test('a store whose creation was killed at any call has a durable path when it is made again', async () => {
+  for (const killed of await killedAtEachCall()) {
     const image = await onMachine(async (machine) => {
       await (await openWatched(machine)).docs.upsert('durable', 1, DURABLE);
     }, killed);
     await assertHolds(syncedPart(image), { durable: 1 });
   }
+});
+
+test('a creation that is cut short twice is not taken for damage', async () => {
+  const isBetweenRenames = (image) => {
+    const files = new FileSystem(image);
+    return (
+      files.exists('/data') &&
+      files.exists(STORE_FOLDER) &&
+      files.exists(`${STORE_FOLDER}/manifest-a`)
+    );
+  };
+  const oneCopy = (await killedAtEachCall()).find(isBetweenRenames);
+  assert.not.ok(new FileSystem(oneCopy).exists(`${STORE_FOLDER}/manifest-b`));
+  for (const image of await killedAtEachCall(oneCopy)) await assertHolds(image, {});
 });
 
 test.run();

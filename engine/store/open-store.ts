@@ -50,7 +50,7 @@ export async function openStore(
     unlock = await lockFolder(disk, clock, folder, options.lockTimeoutMs);
     // Another process may have created the store while this one waited for the lock.
     const copies = holdsStore(disk, folder)
-      ? await readManifest(disk, folder)
+      ? await readOrFinishManifest(runtime, folder)
       : await createManifest(runtime, folder, options.settings);
     const { manifest } = copies;
     const settings = updatedSettings(folder, manifest.settings, options.settings);
@@ -101,6 +101,14 @@ function updatedSettings(folder: string, stored: Settings, given: Partial<Settin
     );
   }
   return { ...stored, ...given };
+}
+
+/** Both copies must exist before either lists a log, or a crash could pass for a lost copy. */
+async function readOrFinishManifest({ disk }: Runtime, folder: string): Promise<ManifestCopies> {
+  const copies = await readManifest(disk, folder);
+  if (copies.inStep || copies.manifest.logs.length > 0) return copies;
+  await new ManifestFile(disk, folder, copies.manifest, copies.bytes).commit();
+  return { ...copies, inStep: true };
 }
 
 async function createManifest(
