@@ -68,4 +68,5 @@ export const blockingDisk: Disk = {
   readAsync: async (fd, into, position) => fs.readSync(fd, into, 0, into.length, position),
   writeAsync: async (fd, from, position) => fs.writeSync(fd, from, 0, from.length, position),
   sync: async (fd) => fs.fdatasyncSync(fd),
+  remove: async (path) => fs.unlinkSync(path),
 };
