@@ -56,7 +56,29 @@ function batchOfSeparateWrites() {
   };
 }
 
+/** `change(options)` gives the options that the feed really gets. */
+const inFeeds = (change) => ({
+  bucket(bucket) {
+    const changes = bucket.changes.bind(bucket);
+    bucket.changes = (options) => changes({ ...options, ...change(options) });
+  },
+});
+
 const BUGS = [
+  {
+    name: 'a feed that resumes with a gap',
+    tampering: inFeeds(({ since }) => ({ since: since && 'now' })),
+    plan: { followsFeed: true },
+    breaks: ['feed'],
+    message: /and the consumer has/,
+  },
+  {
+    name: 'a feed that resumes with a repeat',
+    tampering: inFeeds(() => ({ since: undefined })),
+    plan: { followsFeed: true },
+    breaks: ['feed'],
+    message: /twice or out of order/,
+  },
   {
     name: 'a log that is synced only when it is made',
     tampering: inDisk((disk) => ({
@@ -154,7 +176,7 @@ async function firstViolation({ tampering, plan, fault = 'none' }) {
     fault,
     lives: 1,
     calls: 30,
-    plan: { options: SHORT_LOG, hugeShare: 0, ...plan },
+    plan: { options: SHORT_LOG, hugeShare: 0, followsFeed: false, ...plan },
   };
   for (let seed = 1; seed <= SEEDS_MAX; seed++) {
     try {

@@ -1,10 +1,14 @@
 /** What is asked of every recovered bucket, on any disk. */
 import type { Bucket } from '../../engine/api/bucket.js';
+import type { OpenOptions } from '../../engine/api/open.js';
 import { DurabilityLevel } from '../../engine/store/durability-level.js';
 import { type Contents, locate, readContents, readRevision } from './model/contents.js';
 import { collectionOf } from './model/documents.js';
+import type { Mirror } from './model/mirror.js';
 import { Violation } from './violation.js';
+import { consume } from './workload/consumer.js';
 import { SESSIONS } from './workload/dice.js';
+import type { FeedEntry } from './workload/journal.js';
 
 export async function readUndamaged(bucket: Bucket): Promise<Contents> {
   const [damage] = bucket.stats().recovery.damage;
@@ -43,4 +47,19 @@ export async function probe(bucket: Bucket, contents: Contents, casMax: bigint):
   const revision = await readRevision(bucket, key);
   if (revision.stamp?.cas !== cas) throw new Violation('liveness', 'a new write cannot be read');
   return { ...contents, revisions: new Map(contents.revisions).set(key, revision) };
+}
+
+/** Resumes the consumer from where the crash left it. Its copy must then equal the store. */
+export async function checkFeed(
+  bucket: Bucket,
+  options: OpenOptions,
+  mirror: Mirror,
+  contents: Contents,
+  nowMs: number,
+): Promise<void> {
+  mirror.checkNothingTakenBack(contents);
+  const entries: FeedEntry[] = [];
+  const from = { since: mirror.cursor, follow: false };
+  await consume(bucket, options, from, (entry) => void entries.push(entry));
+  mirror.after(entries).checkEquals(contents, nowMs);
 }

@@ -8,7 +8,8 @@ export type Invariant =
   | 'removal'
   | 'convergence'
   | 'corruption'
-  | 'liveness';
+  | 'liveness'
+  | 'feed';
 
 export class Violation extends Error {
   /** `check` stands for the caller's own workload or check. */

@@ -8,9 +8,10 @@ import { fileURLToPath } from 'node:url';
 import { open } from '../../../engine/api/open.js';
 import { nodeDisk } from '../../../wal/node-disk.js';
 import { checkLastBackup } from '../backup-check.js';
-import { checkCounts, probe, readUndamaged } from '../bucket-checks.js';
+import { checkCounts, checkFeed, probe, readUndamaged } from '../bucket-checks.js';
 import { checkFiles } from '../file-checks.js';
 import { buildHistory, type History } from '../model/history.js';
+import { Mirror } from '../model/mirror.js';
 import { checkPrefix, type Crash, type CrashKind, type Verdict } from '../model/prefix.js';
 import { Random } from '../random.js';
 import { countCrash, type CrashReport } from '../report.js';
@@ -45,6 +46,7 @@ export async function runForReal(
     const random = new Random(seed);
     const plan = randomPlan(random);
     let baseline = NEW_STORE;
+    let mirror = new Mirror();
     for (let life = 1; life <= LIVES; life++) {
       const name = `life ${life}`;
       const isOpening = random.chance(KILLED_WHILE_OPENING_SHARE);
@@ -53,6 +55,7 @@ export async function runForReal(
         backupsFolder: join(site.folder, BACKUPS_NAME),
         journalFile: join(workspace, `journal-${life}`),
         plan,
+        cursor: mirror.cursor,
         seed: random.integer(0, 2 ** 31),
         dueAtCall: isOpening ? 0 : random.integer(1, CALLS_MAX),
       };
@@ -66,7 +69,11 @@ export async function runForReal(
         const history = buildHistory(baseline, journal);
         const backupSite = { backupsFolder: join(copy, BACKUPS_NAME), open, now: Date.now };
         if (await checkLastBackup(history, journal.length, backupSite)) report.backups++;
-        return checkStore(join(copy, STORE_NAME), plan, history, { kind, at: journal.length });
+        mirror = mirror.after(journal);
+        return checkStore(join(copy, STORE_NAME), plan, history, mirror, {
+          kind,
+          at: journal.length,
+        });
       });
       baseline = verdict.baseline;
       countCrash(report, kind);
@@ -98,7 +105,7 @@ async function runVictim(orders: VictimOrders, random: Random): Promise<JournalE
   const journal = lines.map((line) => JSON.parse(line) as JournalEntry);
   for (const entry of journal) {
     if (entry.type === 'call' || entry.failure === undefined) continue;
-    throw new Violation('liveness', `call ${entry.id} failed with ${entry.failure}`);
+    throw new Violation('liveness', `a call failed with ${entry.failure}`);
   }
   return journal;
 }
@@ -107,6 +114,7 @@ async function checkStore(
   folder: string,
   { options }: Plan,
   history: History,
+  mirror: Mirror,
   crash: Crash,
 ): Promise<Verdict> {
   const bucket = await open(folder, options);
@@ -115,6 +123,7 @@ async function checkStore(
     const contents = await readUndamaged(bucket);
     verdict = checkPrefix(history, crash, contents, Date.now());
     checkCounts(bucket, contents);
+    await checkFeed(bucket, options, mirror, contents, Date.now());
     await probe(bucket, contents, verdict.baseline.casMax);
   } finally {
     await bucket.close();

@@ -3,6 +3,7 @@ import { openSync, writeFileSync, writeSync } from 'node:fs';
 import { open } from '../../../engine/api/open.js';
 import { systemClock } from '../../../wal/clock.js';
 import { Random } from '../random.js';
+import { follow } from '../workload/consumer.js';
 import type { JournalEntry } from '../workload/journal.js';
 import type { Plan } from '../workload/plan.js';
 import { Workload } from '../workload/workload.js';
@@ -19,11 +20,13 @@ export interface VictimOrders {
   journalFile: string;
   plan: Plan;
   seed: number;
+  /** Where the feed's consumer had got to. */
+  cursor: string | undefined;
   /** The kill is due at this call. At 0 it strikes while the store opens. */
   dueAtCall: number;
 }
 
-const { folder, backupsFolder, journalFile, plan, seed, dueAtCall } = JSON.parse(
+const { folder, backupsFolder, journalFile, plan, seed, cursor, dueAtCall } = JSON.parse(
   process.argv[2]!,
 ) as VictimOrders;
 const journal = openSync(journalFile, 'a');
@@ -40,5 +43,7 @@ function note(entry: JournalEntry): void {
 reach(0);
 const bucket = await open(folder, plan.options);
 const host = { clock: systemClock, backupsFolder, timeoutMs: TIMEOUT_MS, note };
-await new Workload(bucket, plan, new Random(seed), host).run(dueAtCall + CALLS_PAST_DUE_MAX);
+const random = new Random(seed);
+if (plan.followsFeed) void follow(bucket, plan.options, cursor, random.fork(), host);
+await new Workload(bucket, plan, random, host).run(dueAtCall + CALLS_PAST_DUE_MAX);
 process.kill(process.pid, 'SIGKILL');

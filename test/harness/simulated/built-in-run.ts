@@ -1,9 +1,10 @@
 /** One run of the built-in workload: a store's first few lives, each but the first after a crash. */
 import { type BackupSite, checkLastBackup } from '../backup-check.js';
-import { checkCounts } from '../bucket-checks.js';
+import { checkCounts, checkFeed } from '../bucket-checks.js';
 import { describeFault, type FaultPlan, randomFault } from '../machine/faults.js';
 import { BLANK_IMAGE, without } from '../machine/image.js';
 import { BACKUPS_FOLDER, FIRST_BOOT_MS, Machine, type Tampering } from '../machine/machine.js';
+import { Mirror } from '../model/mirror.js';
 import { checkPrefix, type CrashKind } from '../model/prefix.js';
 import { Random } from '../random.js';
 import type { CrashReport } from '../report.js';
@@ -37,6 +38,7 @@ export async function runBuiltIn(
   overrides: RunOverrides = {},
 ): Promise<number> {
   let failures = 0;
+  let mirror = new Mirror();
   const random = new Random(seed);
   const plan = { ...randomPlan(random), ...overrides.plan };
   const { tampering, finale, lives = LIVES } = overrides;
@@ -46,6 +48,7 @@ export async function runBuiltIn(
     nowMs: FIRST_BOOT_MS,
     contents: NEW_STORE,
     casMax: 0n,
+    at: 0,
   };
 
   for (let number = 1; number <= lives; number++) {
@@ -67,10 +70,11 @@ export async function runBuiltIn(
     start = await during(name, async () => {
       const life = await live(
         machine,
-        { plan, baseline, isFirst: number === 1, calls, fault, finale },
+        { plan, baseline, cursor: mirror.cursor, isFirst: number === 1, calls, fault, finale },
         random,
       );
       failures += machine.disk.failures.length;
+      const mirrorAt = (at: number): Mirror => mirror.after(life.journal.slice(0, at));
       const trial: Trial = {
         options: plan.options,
         report,
@@ -81,6 +85,7 @@ export async function runBuiltIn(
           const { clock } = recovering;
           const verdict = checkPrefix(life.history, crash, contents, clock.now());
           checkCounts(bucket, contents);
+          await checkFeed(bucket, plan.options, mirrorAt(crash.at), contents, clock.now());
           const site: BackupSite = {
             backupsFolder: BACKUPS_FOLDER,
             open: (folder, options) => recovering.open(options, folder),
@@ -92,7 +97,9 @@ export async function runBuiltIn(
         },
       };
       const count = overrides.points ?? (isExhaustive ? Infinity : SAMPLED_POINTS);
-      return crashLife(trial, life, count, random);
+      const recovered = await crashLife(trial, life, count, random);
+      mirror = mirrorAt(recovered.at);
+      return recovered;
     });
   }
   report.diskErrors += failures;

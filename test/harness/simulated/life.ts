@@ -10,6 +10,7 @@ import { buildHistory, type History } from '../model/history.js';
 import { checkPrefix } from '../model/prefix.js';
 import type { Random } from '../random.js';
 import { during, Violation } from '../violation.js';
+import { follow } from '../workload/consumer.js';
 import { LEAP_SECONDS } from '../workload/dice.js';
 import type { JournalEntry } from '../workload/journal.js';
 import type { Plan } from '../workload/plan.js';
@@ -25,6 +26,8 @@ const CALLS_BESIDE_FINALE: number = 4;
 export interface LifePlan {
   plan: Plan;
   baseline: Baseline;
+  /** Where the feed's consumer had got to. */
+  cursor: string | undefined;
   /** The store does not exist yet, so a crash while it is opened is this life's to check. */
   isFirst: boolean;
   calls: number;
@@ -34,6 +37,7 @@ export interface LifePlan {
 }
 
 export interface Life {
+  journal: readonly JournalEntry[];
   history: History;
   points: CrashPoint[];
 }
@@ -44,7 +48,7 @@ export function live(machine: Machine, life: LifePlan, random: Random): Promise<
   const journal: JournalEntry[] = [];
   const record = (): (() => CrashPoint[]) => recordCrashPoints(machine, () => journal.length);
   const note = (entry: JournalEntry): void => {
-    if (entry.type === 'end' && entry.failure !== undefined) checkHasCause(machine, entry.failure);
+    if (entry.type !== 'call' && entry.failure !== undefined) checkHasCause(machine, entry.failure);
     journal.push(entry);
   };
 
@@ -56,11 +60,12 @@ export function live(machine: Machine, life: LifePlan, random: Random): Promise<
       onError: (error) => reported.push(error),
     });
     let stopRecording = early ?? record();
-    const workload = new Workload(bucket, plan, random.fork(), {
-      clock,
-      backupsFolder: BACKUPS_FOLDER,
-      note,
-    });
+    const host = { clock, backupsFolder: BACKUPS_FOLDER, note };
+    const workload = new Workload(bucket, plan, random.fork(), host);
+    const following =
+      plan.followsFeed && follow(bucket, plan.options, life.cursor, random.fork(), host);
+    // It is awaited after the close, and must not count as unhandled until then.
+    void Promise.allSettled([following]);
     if (fault !== undefined && finale === undefined) injectFault(disk, fault);
 
     const callsBeforeLeap = random.integer(0, calls);
@@ -95,11 +100,12 @@ export function live(machine: Machine, life: LifePlan, random: Random): Promise<
       });
     }
     await workload.call('close');
+    await following;
     await machine.checkAtRest();
     for (const error of reported) checkHasCause(machine, errnoOf(error) ?? `${error}`, error);
     const points = stopRecording();
     checkRemovals(points);
-    return { history: buildHistory(baseline, journal), points };
+    return { journal, history: buildHistory(baseline, journal), points };
   });
 }
 

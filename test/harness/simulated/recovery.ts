@@ -44,6 +44,8 @@ export interface Recovered {
   nowMs: number;
   contents: Contents;
   casMax: bigint;
+  /** How far the workload had got. */
+  at: number;
 }
 
 /** `before` lists what the crashes that this one follows without a break could take away. */
@@ -72,7 +74,7 @@ export async function crashAndRecover(
       const again = random.pick<CrashKind>(['kill', 'power', 'power']);
       await crashAndRecover(trial, random.pick(points), again, random, kinds);
     }
-    return { image, nowMs, ...recovered };
+    return { image, nowMs, at: point.at, ...recovered };
   });
 }
 

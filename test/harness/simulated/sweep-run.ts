@@ -6,7 +6,15 @@ import { randomPlan } from '../workload/plan.js';
 import { runBuiltIn, type RunOverrides } from './built-in-run.js';
 
 /** Enough to leave garbage, tombstones and expired documents. */
-const CALLS_BEFORE: number = 40;
+const CALLS_BEFORE: number = 20;
+const OPERATIONS: string[] = [
+  'upsertBatch',
+  'upsertBatch',
+  'remove',
+  'remove',
+  'remove',
+  'setXattr',
+];
 
 /** Returns how many steps it made fail. */
 export async function runSweep(
@@ -18,7 +26,11 @@ export async function runSweep(
   const options = { ...randomPlan(random).options, vbuckets: 2, maxLogBytes: 128 * 1024 };
   const life: RunOverrides = {
     // With no compaction of its own accord, all the garbage is left for the finale.
-    plan: { options: { ...options, purgeInterval: 0, compactionThreshold: 1 }, hugeShare: 0 },
+    plan: {
+      options: { ...options, purgeInterval: 0, compactionThreshold: 1 },
+      hugeShare: 0,
+      operations: OPERATIONS,
+    },
     lives: 1,
     calls: CALLS_BEFORE,
     finale: ['compact', 'backup'],

@@ -1,6 +1,6 @@
 /** What a workload's callers saw, in order. It is plain JSON, so a doomed process can hand it on. */
 import type { DurabilityLevel } from '../../../engine/store/durability-level.js';
-import type { Stamp } from '../model/documents.js';
+import type { Document, Key, Stamp } from '../model/documents.js';
 import type { Args } from './operation.js';
 
 export interface CallEntry {
@@ -24,4 +24,16 @@ export interface EndEntry {
   failure?: string;
 }
 
-export type JournalEntry = CallEntry | EndEntry;
+/** One step of the feed's consumer. It saves the cursor together with the effect. */
+export interface FeedEntry {
+  type: 'feed';
+  /** Undefined if it has been told to start again. */
+  cursor: string | undefined;
+  change?: { key: Key; document: Document | undefined; stamp: Required<Omit<Stamp, 'uuid'>> };
+  /** The keys of collections. */
+  dropped?: Key[];
+  /** The code of the error that broke the feed off. */
+  failure?: string;
+}
+
+export type JournalEntry = CallEntry | EndEntry | FeedEntry;

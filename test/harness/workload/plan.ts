@@ -7,10 +7,14 @@ import { LEAP_SECONDS, MAIN, SESSIONS } from './dice.js';
 import { OPERATIONS } from './operations.js';
 
 const KIB: number = 1024;
+/** No run lasts so long. */
+export const NO_PURGE_SECONDS: number = 10 * LEAP_SECONDS;
 
 export interface Plan {
   options: OpenOptions;
   writers: number;
+  /** Otherwise the feed is read only after a crash. */
+  followsFeed: boolean;
   /** The share of writes at a persist level. */
   durableShare: number;
   /** The share of calls after which a writer takes a break. */
@@ -38,13 +42,14 @@ export function randomPlan(random: Random): Plan {
       vbuckets: random.pick([1, 2, 4, 7]),
       // A short log makes for a checkpoint every few writes.
       maxLogBytes: KIB * (hasHugeValues ? 6000 : random.pick([8, 16, 32, 128])),
-      purgeInterval: random.pick([0, 0, LEAP_SECONDS / 2, 10 * LEAP_SECONDS]),
+      purgeInterval: random.pick([0, 0, LEAP_SECONDS / 2, NO_PURGE_SECONDS]),
       compactionThreshold: random.pick([0.05, 0.3, 0.3, 1]),
       // A limit splits each copy into many steps.
       compactionBytesPerSecond: hasHugeValues || random.chance(0.8) ? undefined : 16 * KIB,
       cacheBytes: KIB * random.pick([0, 4, 64]),
     },
     writers: random.pick([1, 2, 4, 8, 16]),
+    followsFeed: random.chance(0.75),
     durableShare: random.pick([0.02, 0.1, 0.4, 0.9]),
     idleShare: random.pick([0, 0.1, 0.5]),
     hugeShare: hasHugeValues ? 0.04 : 0,
