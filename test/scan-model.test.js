@@ -19,6 +19,8 @@ class Trial {
   keys = [];
   writes = 0;
   compared = 0;
+  /** Until a document has one, a scan for ids goes by the index alone. */
+  hasExpiry = false;
 
   constructor(rig, random) {
     this.rig = rig;
@@ -54,7 +56,7 @@ class Trial {
       return rig.docs.remove(known, { waitIfBusy: true });
     }
     const key = (random.below(5) === 0 && known) || awkwardKey(random);
-    const [content, expires] = [++this.writes, random.below(8) === 0];
+    const [content, expires] = [++this.writes, this.hasExpiry && random.below(8) === 0];
     this.put(key, { content, expires });
     const durabilityLevel = random.below(50) === 0 ? DurabilityLevel.PersistToMajority : undefined;
     const options = { expiry: expires ? LIFE_SECONDS : 0, durabilityLevel, waitIfBusy: true };
@@ -102,6 +104,7 @@ for (let seed = 0; seed < SEEDS; seed++) {
       const random = seeded(seed);
       const trial = new Trial(rig, random);
       for (let round = 0; round < ROUNDS; round++) {
+        trial.hasExpiry = round >= ROUNDS / 2;
         const removalsInTen = round % 12 < 8 ? 1 : 9;
         const burst = Array.from({ length: random.below(300) }, () => trial.write(removalsInTen));
         await Promise.all(burst);

@@ -1,6 +1,6 @@
 /** `collection.scan()`. A scan holds nothing of the store's, so it may be left at any point. */
 import { formatCas } from '../../format/cas.js';
-import { DocumentWalk, type Selection } from '../scan/document-walk.js';
+import { DocumentWalk, type WalkPlan } from '../scan/document-walk.js';
 import { decoyCas } from '../store/locks.js';
 import type { Store } from '../store/store.js';
 import {
@@ -53,11 +53,8 @@ export interface ScanResult<Content = AnyContent> extends ScanId {
 /** Iterate over it, or await it for an array. Nothing is read until then. */
 export interface Scan<Result> extends AsyncIterable<Result>, Promise<Result[]> {}
 
-interface Plan {
-  selection: Selection;
-  idsOnly: boolean;
+interface Plan extends WalkPlan {
   limit: number;
-  reverse: boolean;
   signal: AbortSignal | undefined;
   transcoder: Transcoder | undefined;
 }
@@ -195,11 +192,11 @@ class ScanIterator<Result> implements AsyncIterableIterator<Result> {
     return this.#read(walk, plan.transcoder);
   }
 
-  #start({ selection, reverse }: Plan): DocumentWalk {
+  #start(plan: Plan): DocumentWalk {
     const { context, collection } = this.#access;
     const { store } = context;
     store.checkOpen();
-    return new DocumentWalk(store, store.state.catalog.resolve(collection), selection, reverse);
+    return new DocumentWalk(store, store.state.catalog.resolve(collection), plan);
   }
 
   #read(

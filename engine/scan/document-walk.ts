@@ -1,7 +1,8 @@
 /**
- * Finds a collection's documents in key order. The index only proposes keys: each is looked up in
- * its key table at the moment when it is asked for.
+ * Finds a collection's documents in key order. Each key is looked up in its key table at the moment
+ * when it is asked for, unless only the key is wanted and nothing in the collection can have expired.
  */
+import type { Catalog } from '../../format/manifest.js';
 import { vbucketOf } from '../../format/vbucket-hash.js';
 import type { KnownCollection } from '../store/catalog.js';
 import { type Entry, NO_ENTRY } from '../store/key-table.js';
@@ -21,21 +22,35 @@ export interface Selection {
   sample?: { size: number; seed: number };
 }
 
+export interface WalkPlan {
+  selection: Selection;
+  reverse: boolean;
+  idsOnly: boolean;
+}
+
 export class DocumentWalk {
-  /** Where the document that `advance` found is. It holds until the next `await`. */
+  /** Where the document that `advance` found is. It holds until the next `await`, and is
+   * not set for `idsOnly`. */
   vbucket!: VBucket;
   entry: Entry = NO_ENTRY;
   readonly #store: Store;
   readonly #collection: KnownCollection;
   readonly #selection: Selection;
   readonly #cursor: KeyCursor;
+  readonly #trustsIndex: boolean;
+  #catalog: Catalog | undefined;
   #index: KeyIndex | undefined;
   #sample: readonly PageSource[] | undefined;
   /** The cursor's key has yet to be looked up. */
   #isProposed: boolean = false;
   #keysUntilClock: number = 0;
 
-  constructor(store: Store, collection: KnownCollection, selection: Selection, reverse: boolean) {
+  constructor(
+    store: Store,
+    collection: KnownCollection,
+    { selection, reverse, idsOnly }: WalkPlan,
+  ) {
+    this.#trustsIndex = idsOnly && selection.sample === undefined;
     this.#store = store;
     this.#collection = collection;
     this.#selection = selection;
@@ -43,17 +58,17 @@ export class DocumentWalk {
   }
 
   get key(): string {
-    const { key } = this.#cursor;
-    return key.toString(undefined, 1, 1 + key[0]!);
+    return this.#cursor.text;
   }
 
   /** Whether there is another document. After a promise, it must be asked again. */
   advance(): boolean | Promise<void> {
     const store = this.#store;
     const { catalog, probe, runtime, vbuckets } = store.state;
-    const { key } = this.#cursor;
+    const cursor = this.#cursor;
     store.checkOpen();
-    catalog.stillThere(this.#collection);
+    if (this.#catalog !== catalog.current) catalog.stillThere(this.#collection);
+    this.#catalog = catalog.current;
     for (;;) {
       if (this.#keysUntilClock-- === 0) {
         this.#keysUntilClock = KEYS_PER_CLOCK_READING;
@@ -64,9 +79,10 @@ export class DocumentWalk {
         const step = this.#propose();
         if (step === 'removed') continue;
         if (step !== 'present') return step === 'end' ? false : step;
+        if (this.#trustsIndex && !this.#index!.mayHoldExpired) return true;
         this.#isProposed = true;
       }
-      probe.setBytes(this.#collection.id, key, 1, key[0]!);
+      probe.setBytes(this.#collection.id, cursor.bytes, cursor.at + 1, cursor.bytes[cursor.at]!);
       const vbucket = vbuckets[vbucketOf(probe.bytes, probe.length, vbuckets.length)]!;
       const table = store.loader.tableOf(vbucket);
       if (table === undefined) return store.loader.load(vbucket);

@@ -25,6 +25,11 @@ const PIECE_BYTES: number = 1024 * 1024;
 /** An index takes none of the last room on a disk, which documents need more. */
 const FREE_BYTES_MIN: number = 64 * 1024 * 1024;
 
+export interface SealedTree {
+  tree: KeyTree;
+  earliestExpiry: number;
+}
+
 export class IndexFiles {
   readonly #store: Store;
   readonly #folder: string;
@@ -51,13 +56,13 @@ export class IndexFiles {
   }
 
   /** The collection's tree, if it is whole and was sealed at `stamp`. */
-  async adopt(id: number, stamp: string): Promise<KeyTree | undefined> {
+  async adopt(id: number, stamp: string): Promise<SealedTree | undefined> {
     const { disk } = this.#store.state.runtime;
-    const sealed = (await readFile(disk, this.#path(id, 'seal'), SEAL_BYTES_MAX))?.toString();
-    if (!sealed?.startsWith(`${stamp} `) || sealed !== (await this.#sealOf(id, stamp))) {
-      return undefined;
-    }
-    return new KeyTree(this.#path(id, 'mdb'));
+    const seal = (await readFile(disk, this.#path(id, 'seal'), SEAL_BYTES_MAX))?.toString();
+    if (!seal?.startsWith(`${stamp} `)) return undefined;
+    const earliestExpiry = Number.parseInt(seal.slice(stamp.length), 10);
+    if (seal !== (await this.#sealOf(id, stamp, earliestExpiry))) return undefined;
+    return { tree: new KeyTree(this.#path(id, 'mdb')), earliestExpiry };
   }
 
   async create(id: number): Promise<KeyTree> {
@@ -74,9 +79,9 @@ export class IndexFiles {
   }
 
   /** The tree must be closed, and hold every key that the store does. */
-  async seal(id: number): Promise<void> {
+  async seal(id: number, earliestExpiry: number): Promise<void> {
     const { disk } = this.#store.state.runtime;
-    const text = Buffer.from(await this.#sealOf(id, this.stamp()));
+    const text = Buffer.from(await this.#sealOf(id, this.stamp(), earliestExpiry));
     await withFile(disk, this.#path(id, 'seal'), 'replace', (fd) =>
       writeFullyAsync(disk, fd, text, 0),
     );
@@ -87,14 +92,15 @@ export class IndexFiles {
     return removeFiles(this.#store.state.runtime.disk, paths);
   }
 
-  #sealOf(id: number, stamp: string): Promise<string> {
+  #sealOf(id: number, stamp: string, earliestExpiry: number): Promise<string> {
+    const head = `${stamp} ${earliestExpiry} ${id}`;
     const { disk } = this.#store.state.runtime;
     return withFile(disk, this.#path(id, 'mdb'), 'read', async (fd) => {
       const buffer = Buffer.allocUnsafe(PIECE_BYTES);
-      let checksum = 0;
+      let checksum = crc32(head);
       for (let length = 0; ;) {
         const piece = await readFullyAsync(disk, fd, buffer, length);
-        if (piece.length === 0) return `${stamp} ${id} ${length} ${checksum}\n`;
+        if (piece.length === 0) return `${head} ${length} ${checksum}\n`;
         checksum = crc32(piece, checksum);
         length += piece.length;
       }

@@ -3,7 +3,7 @@
  * depends on is the last key that it gave, so nothing needs to know of a cursor or to release it.
  */
 import type { KeyPage, PageSource } from './key-page.js';
-import { compareKeys, copyKey, PACKED_BYTES_MAX } from './packed-key.js';
+import { compareKeys } from './packed-key.js';
 
 export interface Bound {
   /** Packed. */
@@ -17,8 +17,10 @@ export interface KeyRange {
 }
 
 export class KeyCursor {
-  /** The key that `advance` last found, packed. */
-  readonly key: Buffer = Buffer.allocUnsafe(PACKED_BYTES_MAX);
+  /** The key that `advance` last found is packed at `bytes[at]`. */
+  bytes: Buffer;
+  at: number = 0;
+  #page: KeyPage | undefined;
   /** 1 or -1. */
   readonly #direction: number;
   readonly #end: Bound;
@@ -31,7 +33,11 @@ export class KeyCursor {
     this.#direction = reverse ? -1 : 1;
     this.#end = reverse ? lower : upper;
     this.#isPast = start.isExclusive;
-    copyKey(start.key, 0, this.key, 0);
+    this.bytes = start.key;
+  }
+
+  get text(): string {
+    return this.#page!.textAt(this.at);
   }
 
   /** Moves to the next key, and says what the topmost layer that has it says of it. */
@@ -43,7 +49,8 @@ export class KeyCursor {
     const direction = this.#direction;
     let nearest: Place | undefined;
     for (const place of this.#places) {
-      if (place.version !== place.source.version) place.seek(this.key, this.#isPast, direction);
+      if (place.version !== place.source.version)
+        place.seek(this.bytes, this.at, this.#isPast, direction);
       if (place.page === undefined) continue;
       const order =
         nearest === undefined
@@ -57,7 +64,9 @@ export class KeyCursor {
     const page = nearest.page!;
     const beyond = direction * compareKeys(page.bytes, nearest.at, this.#end.key, 0);
     if (beyond > 0 || (beyond === 0 && this.#end.isExclusive)) return 'end';
-    copyKey(page.bytes, nearest.at, this.key, 0);
+    this.#page = page;
+    this.bytes = page.bytes;
+    this.at = nearest.at;
     this.#isPast = true;
     const isRemoved = page.isRemoved(nearest.index);
     for (const place of this.#places) {
@@ -82,13 +91,13 @@ class Place {
     this.source = source;
   }
 
-  seek(key: Buffer, isPast: boolean, direction: number): void {
+  seek(key: Buffer, at: number, isPast: boolean, direction: number): void {
     const { source } = this;
     const isForward = direction > 0;
-    let page = source.pageFrom(key, 0, isForward && isPast);
-    let index = page?.search(key, 0, isForward === isPast) ?? 0;
+    let page = source.pageFrom(key, at, isForward && isPast);
+    let index = page?.search(key, at, isForward === isPast) ?? 0;
     if (!isForward && index === 0) {
-      page = source.pageBefore(key, 0);
+      page = source.pageBefore(key, at);
       index = page?.count ?? 0;
     }
     this.page = page;

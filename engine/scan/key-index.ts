@@ -2,16 +2,19 @@
  * One collection's keys in order, in up to three layers: the latest changes, the group of changes
  * that is being committed, and the tree on disk. An upper layer overrides those below it.
  *
- * Invariant: once it is ready, and until it is retired, every document in the key tables has its key
- * here. The reverse need not hold, since a scan looks each key up.
+ * Invariant: once it is ready, and until it is retired, its keys are those of the documents in the
+ * key tables, expired ones included.
  *
  * A layer leaves memory only after the tree has it. So a small collection has no file, and if the
  * file cannot be written the index goes on in memory.
  */
+import { RecordKind } from '../../format/record.js';
 import { CorruptionError } from '../../format/storage-errors.js';
+import { earlier } from '../../format/summary.js';
 import { typedError } from '../../wal/disk.js';
 import type { Entry, KeyTable } from '../store/key-table.js';
 import type { Store } from '../store/store.js';
+import type { StagedRecord } from '../store/task.js';
 import type { IndexFiles } from './index-files.js';
 import type { PageSource } from './key-page.js';
 import { KeySet } from './key-set.js';
@@ -44,6 +47,8 @@ export class KeyIndex {
   #tree: KeyTree | undefined;
   /** Whether a layer lies under the latest changes, or may yet. */
   #hasBase: boolean = true;
+  /** No document expires before this Unix second. 0 if none has had an expiry. */
+  #earliestExpiry: number = 0;
   #committing: Promise<void> | undefined;
   #commitAtCount: number = Infinity;
   #skips: number = 0;
@@ -65,13 +70,15 @@ export class KeyIndex {
     return this.#retirement !== undefined;
   }
 
-  /** Hears that the key at `entry` has come or gone. */
-  note(table: KeyTable, entry: Entry, isRemoved: boolean): void {
-    if (this.isRetired) return;
-    packer.take(table, entry);
-    if (isRemoved && !this.#hasBase) this.#recent.delete(packer.bytes, packer.at);
-    else this.#recent.put(packer.bytes, packer.at, isRemoved);
-    if (this.#recent.count >= this.#commitAtCount) this.#startCommit();
+  /** If not, every key here is that of a document that readers see. */
+  get mayHoldExpired(): boolean {
+    return this.#earliestExpiry !== 0 && this.#earliestExpiry < this.#store.state.nowSeconds();
+  }
+
+  published({ owner, entry, kind, replacedLength, expiry }: StagedRecord): void {
+    const isRemoved = kind !== RecordKind.Mutation;
+    if (!isRemoved) this.#noteExpiry(expiry);
+    if (isRemoved || replacedLength === 0) this.#noteKey(owner!.table!, entry, isRemoved);
   }
 
   /** A queue's reader would otherwise step over all that it has removed, each time that it looks. */
@@ -109,19 +116,33 @@ export class KeyIndex {
       this.#tree = undefined;
       this.#showLayers();
       await tree.close();
-      await this.#files!.seal(this.#id);
+      await this.#files!.seal(this.#id, this.#earliestExpiry);
     } catch (error) {
       this.#report(error);
       await this.retire();
     }
   }
 
+  #noteExpiry(expiry: number): void {
+    this.#earliestExpiry = earlier(this.#earliestExpiry, expiry);
+  }
+
+  #noteKey(table: KeyTable, entry: Entry, isRemoved: boolean): void {
+    if (this.isRetired) return;
+    packer.take(table, entry);
+    if (isRemoved && !this.#hasBase) this.#recent.delete(packer.bytes, packer.at);
+    else this.#recent.put(packer.bytes, packer.at, isRemoved);
+    if (this.#recent.count >= this.#commitAtCount) this.#startCommit();
+  }
+
   /** Changes are noted from the tick of `stamp` on, so none falls between the file and them. */
   async #build(stamp: string | undefined, vacated: Promise<void> | undefined): Promise<void> {
     await vacated;
     // A file that cannot be read is as good as none.
-    this.#tree = await this.#files?.adopt(this.#id, stamp!).catch(() => undefined);
-    if (this.#tree === undefined) await this.#readTables();
+    const sealed = await this.#files?.adopt(this.#id, stamp!).catch(() => undefined);
+    this.#tree = sealed?.tree;
+    if (sealed === undefined) await this.#readTables();
+    else this.#noteExpiry(sealed.earliestExpiry);
     if (this.isRetired) return;
     this.#showLayers();
     this.#planCommit();
@@ -138,7 +159,10 @@ export class KeyIndex {
       await store.loader.load(vbucket);
     }
     for (const { table } of vbuckets) {
-      await walkTable(store, table!, this.#id, (entry) => this.note(table!, entry, false));
+      await walkTable(store, table!, this.#id, (entry) => {
+        this.#noteExpiry(table!.expiry(entry));
+        this.#noteKey(table!, entry, false);
+      });
     }
   }
 
@@ -194,7 +218,7 @@ export class KeyIndex {
     while (group.count > 0 && !this.isRetired) {
       files.checkRoom();
       const end = clock.monotonic() + TRANSACTION_MS;
-      group.dropFirstPages(tree.commit(group.pages, () => clock.monotonic() < end));
+      tree.commit(group, () => clock.monotonic() < end);
       await pacer.pause();
     }
     this.#group = undefined;

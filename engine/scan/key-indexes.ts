@@ -1,5 +1,4 @@
 /** The ordered indexes of a store: one for each collection that has been scanned since it opened. */
-import { RecordKind } from '../../format/record.js';
 import { typedError } from '../../wal/disk.js';
 import type { Store } from '../store/store.js';
 import type { StoreObserver } from '../store/store-observer.js';
@@ -37,12 +36,9 @@ export class KeyIndexes implements StoreObserver {
 
   published(records: readonly StagedRecord[]): void {
     if (this.#byId.size === 0) return;
-    for (const { owner, entry, kind, replacedLength, collectionId } of records) {
-      const isRemoved = kind !== RecordKind.Mutation;
-      if (owner === undefined) this.#retireDropped();
-      else if (isRemoved || replacedLength === 0) {
-        this.#byId.get(collectionId)?.note(owner.table!, entry, isRemoved);
-      }
+    for (const record of records) {
+      if (record.owner === undefined) this.#retireDropped();
+      else this.#byId.get(record.collectionId)?.published(record);
     }
   }
 

@@ -14,6 +14,7 @@ import { isSealed, seal } from '../../format/checksum.js';
 import { CorruptionError } from '../../format/storage-errors.js';
 import { unless } from '../../wal/disk.js';
 import { KeyPage, PAGE_BYTES, PAGE_KEYS, type PageSource } from './key-page.js';
+import type { KeySet } from './key-set.js';
 import { compareKeys } from './packed-key.js';
 
 /** Address space only. LMDB keeps every map that it outgrows. */
@@ -86,25 +87,22 @@ export class KeyTree implements PageSource {
     return this.#read(key, at, true, true, new KeyPage());
   }
 
-  /**
-   * Commits the first of `pages`, and more for as long as `hasTime`. Returns how many. If it throws,
-   * none was committed.
-   */
-  commit(pages: readonly KeyPage[], hasTime: () => boolean): number {
+  /** Moves the group's first page here, and more while `hasTime`. If it throws, none has moved. */
+  commit(group: KeySet, hasTime: () => boolean): void {
     this.checkUntouched();
     this.version++;
     let count = 0;
     try {
       this.#db.transactionSync(() => {
         do {
-          const changes = pages[count++]!;
+          const changes = group.page(count++)!;
           for (let index = 0; index < changes.count;) index = this.#merge(changes, index);
-        } while (count < pages.length && hasTime());
+        } while (count < group.pageCount && hasTime());
       });
     } finally {
       this.#asLeft = fs.fstatSync(this.#fd);
     }
-    return count;
+    group.dropPages(0, count);
   }
 
   checkUntouched(): void {
@@ -133,7 +131,7 @@ export class KeyTree implements PageSource {
       const before = page.search(bytes, at, false);
       merged.append(page, next, before);
       next = page.holds(before, bytes, at) ? before + 1 : before;
-      if (!changes.isRemoved(index)) merged.insert(merged.count, bytes, at, false);
+      if (!changes.isRemoved(index)) merged.add(bytes, at, false);
     }
     merged.append(page, next);
 

@@ -38,7 +38,8 @@ export async function drawSample(
   }
 
   const sample = new KeySet();
-  for (const page of ranked.keys.pages) {
+  for (let place = 0; place < ranked.keys.pageCount; place++) {
+    const page = ranked.keys.page(place)!;
     for (let index = 0; index < page.count; index++) {
       // The rank's last byte makes way for the key's own length.
       const at = page.at(index);
@@ -75,7 +76,7 @@ class LowestRanks {
     ranked[0] = RANK_BYTES + probe.length;
     probe.copyTo(ranked, ranked.writeInt32BE(probe.hash, 1));
     if (keys.count === this.#size) {
-      const { bytes, lastAt } = keys.pages.at(-1)!;
+      const { bytes, lastAt } = keys.page(keys.pageCount - 1)!;
       if (compareKeys(ranked, 0, bytes, lastAt) >= 0) return;
       keys.delete(bytes, lastAt);
     }
