@@ -146,7 +146,6 @@ export class Compactor {
     this.rewriter.damaged.clear();
     onProgress?.({ doneBytes: 0, totalBytes });
     while (queue.length > 0) {
-      path.reserve.measure();
       await this.rewriter.rewrite(this.rewriter.takeBatch(queue), ANY_GARBAGE, errand);
       onProgress?.({ doneBytes: totalBytes - bytesOf(queue), totalBytes });
     }

@@ -30,6 +30,8 @@ export const SHORT_GARBAGE_SHARE: number = TOMBSTONE_SHARE / 2;
 export class DiskReserve {
   /** The longest that a log generation should grow. */
   generationBytes: number = Infinity;
+  /** The most that a batch of rewrites should add to the disk before it frees any. */
+  batchBytes: number = Infinity;
   /** Writes of documents are refused, or are about to be. */
   isShort: boolean = false;
   readonly #state: StoreState;
@@ -83,6 +85,7 @@ export class DiskReserve {
     const spare = 3 * fixedBytes <= capacity ? freeBytes - reserve : Infinity;
 
     this.#reserveBytes = reserve;
+    this.batchBytes = freeBytes / 3;
     this.#roomBytes = (spare - (BYTES_PER_BYTE_WRITTEN - 1) * logBytes) / BYTES_PER_BYTE_WRITTEN;
     this.#creditBytes = Math.min(CREDIT_BYTES_MAX, this.#roomBytes);
     this.isShort = this.#roomBytes < CREDIT_BYTES_MAX;

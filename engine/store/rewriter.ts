@@ -22,7 +22,7 @@ const STEP_BYTES_MIN: number = 4096;
 const FILE_COST_BYTES: number = 128 * 1024;
 /** A batch shares one commit of the manifest, and needs room on the disk until then. */
 const BATCH_BYTES_MAX: number = 32 * 1024 * 1024;
-const BATCH_BYTES_ON_FULL_DISK: number = 1024 * 1024;
+const BATCH_BYTES_OVER_QUOTA: number = 1024 * 1024;
 /** Under a rate limit, this many steps make a second. */
 const STEPS_PER_SECOND: number = 4;
 const IDS_RESERVED_AT_ONCE: number = 64;
@@ -55,13 +55,14 @@ export class Rewriter {
   /** Takes as many vBuckets from the front of `queue` as one batch should have. */
   takeBatch(queue: VBucket[]): VBucket[] {
     const { checkpointer, reserve } = this.#parts.path;
-    const isDiskFull = this.#parts.state.health.report().state === 'disk-full';
+    reserve.measure();
+    // A quota does not show in the free space.
+    const isOverQuota = !reserve.isShort && this.#parts.state.health.report().state === 'disk-full';
     let room = Math.min(
       BATCH_BYTES_MAX,
       2 * this.#stepBytes,
       checkpointer.generationBytesMax / 2,
-      reserve.generationBytes,
-      isDiskFull ? BATCH_BYTES_ON_FULL_DISK : Infinity,
+      isOverQuota ? BATCH_BYTES_OVER_QUOTA : reserve.batchBytes,
     );
     const fileCost = Math.min(FILE_COST_BYTES, room / 16);
     const count = queue.findIndex(({ segment }) => {
