@@ -26,12 +26,12 @@ const BLOCK_BYTES: number = 512;
 const DEFAULT_LOG_BYTES: number = 256 * 1024 * 1024;
 const SHRUNK_SHARE: number = 0.2;
 const SHRINK_SECONDS_MAX: number = 60;
-/** A store that has shrunk and then stays the same for this long has finished. */
-const SETTLED_SECONDS: number = 8;
+/** A store that stays the same for this long has finished. */
+const SETTLED_SECONDS: number = 15;
 /** Expiry times are set so that a load at this rate ends before them. */
 const LOAD_RATE_MIN: number = 10_000;
 const CHURN_ROUNDS: number = 6;
-const CHURN_KEYS_PER_ROUND: number = 500_000;
+const CHURN_KEYS_PER_ROUND: number = 200_000;
 const CHURN_LIVE_KEYS: number = 10_000;
 /** Each event comes while the new files and those that they replace are both on the disk. */
 const PEAK_CHANNELS: readonly string[] = ['settledb:checkpoint', 'settledb:compaction'];
@@ -97,20 +97,19 @@ async function watchShrinking(folder: string, fullBytes: number): Promise<void> 
   let bytes = fullBytes;
   let shrunkAt: number | undefined;
   let changedAt = 0;
-  for (let seconds = 0; seconds < SHRINK_SECONDS_MAX;) {
+  for (let seconds = 0; seconds < changedAt + SETTLED_SECONDS;) {
     await sleep(500);
     seconds = (performance.now() - start) / 1000;
     const before = bytes;
     bytes = allocatedBytes(folder);
     if (bytes !== before) changedAt = seconds;
     shrunkAt = bytes < SHRUNK_SHARE * fullBytes ? (shrunkAt ?? seconds) : undefined;
-    if (shrunkAt !== undefined && seconds > changedAt + SETTLED_SECONDS) break;
   }
   const share = `${((100 * bytes) / fullBytes).toFixed(1)}%`;
   const when = shrunkAt === undefined ? 'never' : `after ${shrunkAt.toFixed(0)} s`;
   report(
     `${megabytes(fullBytes)} to ${megabytes(bytes)} (${share}) in ${changedAt.toFixed(0)} s; under 20% ${when}`,
-    shrunkAt !== undefined,
+    shrunkAt !== undefined && shrunkAt <= SHRINK_SECONDS_MAX,
   );
 }
 

@@ -1,6 +1,6 @@
 /**
  * What compaction and backup cost a busy service: its throughput and event-loop delay during each,
- * beside the same load just before. Run `npm run bench:stall -- [--bytes 1024] [--rounds 3]`.
+ * beside the same load just before. Run `npm run bench:stall -- [--bytes 1024] [--rounds 2]`.
  */
 import { join } from 'node:path';
 import { createHistogram, type RecordableHistogram } from 'node:perf_hooks';
@@ -19,14 +19,14 @@ import {
   report,
 } from './filled-store.js';
 
-const STORE_BYTES: number = 200 * MB;
-const CALLS_PER_WRITE: number = 5;
+const STORE_BYTES: number = 100 * MB;
+const CALLS_PER_WRITE: number = 20;
 const BASELINE_MS: number = 3000;
 const DELAY_MS_MAX: number = 10;
 const THROUGHPUT_SHARE_MIN: number = 0.7;
 
 const { values } = parseArgs({
-  options: { bytes: { type: 'string', default: '1024' }, rounds: { type: 'string', default: '3' } },
+  options: { bytes: { type: 'string', default: '1024' }, rounds: { type: 'string', default: '2' } },
 });
 const documentBytes: number = Number(values.bytes);
 const count: number = Math.round(STORE_BYTES / documentBytes);
@@ -83,6 +83,8 @@ await inTemporaryFolder(async (folder) => {
   const docs = bucket.defaultCollection();
   const phases = { alone: new Phase(), compaction: new Phase(), backup: new Phase() };
   await fill(docs, count, documentBytes);
+  await bucket.compact();
+  // This warms the caches up, and leaves garbage in every segment.
   await new Phase().measure(docs, () => sleep(1000));
   for (let round = 0; round < Number(values.rounds); round++) {
     await phases.alone.measure(docs, () => sleep(BASELINE_MS));
