@@ -5,6 +5,7 @@ import {
   BucketNotFoundError,
   DurabilityLevel,
   FolderInUseError,
+  ForeignFolderError,
   IncompleteBackupError,
   InvalidArgumentError,
   open,
@@ -13,7 +14,9 @@ import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { restoreDocument } from '../dist/engine/api/bulk.js';
 import { salvageStore } from '../dist/engine/repair/salvage.js';
+import { verifyStore } from '../dist/engine/repair/verify.js';
 import { nodeRuntime } from '../dist/engine/store/node-runtime.js';
+import { nodeDisk } from '../dist/wal/node-disk.js';
 import { INCOMPLETE_BACKUP_NAME } from '../dist/wal/store-files.js';
 import {
   diskWithBadBlock,
@@ -206,6 +209,25 @@ test('an unfinished backup is not passed as sound', async () => {
   const { dir } = await history(false);
   writeFileSync(join(dir, INCOMPLETE_BACKUP_NAME), '');
   await rejects(verify(dir), IncompleteBackupError, 'INCOMPLETE_BACKUP', dir);
+});
+
+test('a salvage that stops half way leaves nothing that passes for a store', async () => {
+  const { dir, lastOf } = await history(false);
+  flipByte(join(dir, lastOf('changed').name), lastOf('changed').valueAt);
+  const [target, reason] = [storePath(), new Error('stopped')];
+  const stop = () => Promise.reject(reason);
+  assert.is(await salvageStore(nodeRuntime(), dir, target, stop).catch((error) => error), reason);
+  for (const use of [open, verify]) {
+    await rejects(use(target), IncompleteBackupError, 'INCOMPLETE_BACKUP', target);
+  }
+});
+
+test('a file in place of the folder is refused as such', async () => {
+  const file = join((await history(false)).dir, 'manifest-a');
+  const salvageFrom = (source) => salvageStore(nodeRuntime(), source, storePath());
+  for (const use of [(path) => verifyStore(nodeDisk, path), salvageFrom]) {
+    await rejects(use(file), ForeignFolderError, 'FOREIGN_FOLDER', `${file} is not a folder`);
+  }
 });
 
 test.run();

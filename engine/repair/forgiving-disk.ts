@@ -1,4 +1,5 @@
 import { type Disk, errnoOf, readFullyAsync } from '../../wal/disk.js';
+import { overriddenDisk } from './overridden-disk.js';
 
 const BLOCK_BYTES: number = 4096;
 
@@ -34,7 +35,7 @@ export function forgivingDisk(disk: Disk, onUnreadable: UnreadableListener): Dis
     return length;
   }
 
-  const overrides: Partial<Disk> = {
+  return overriddenDisk(disk, {
     open(path, mode) {
       const fd = disk.open(path, mode);
       paths.set(fd, path);
@@ -42,8 +43,5 @@ export function forgivingDisk(disk: Disk, onUnreadable: UnreadableListener): Dis
     },
     readAsync: async (fd, into, position) =>
       (await attempt(fd, into, position))?.length ?? readByBlock(fd, into, position),
-  };
-  return new Proxy(disk, {
-    get: (_, name: keyof Disk) => overrides[name] ?? disk[name]?.bind(disk),
   });
 }

@@ -1,11 +1,16 @@
+import { join } from 'node:path';
 import { InvalidArgumentError } from '../../format/errors.js';
 import { CorruptionError, ForeignFolderError } from '../../format/storage-errors.js';
-import { type Disk, typedError } from '../../wal/disk.js';
-import { holdsStore } from '../../wal/folder.js';
+import { type Disk, syncDirectory, typedError, writeSyncedFile } from '../../wal/disk.js';
+import { holdsStore, makeFolder } from '../../wal/folder.js';
+import { INCOMPLETE_BACKUP_NAME } from '../../wal/store-files.js';
 import type { Runtime } from '../store/runtime.js';
 import type { FindingListener, Totals } from './findings.js';
+import { overriddenDisk } from './overridden-disk.js';
 import { SalvageTarget } from './salvage-target.js';
 import { withExamination } from './verify.js';
+
+const MARKER_TEXT: string = 'This salvage is not finished, and settledb will not open it.\n';
 
 /**
  * Copies the last intact revision of each document in `source` to a new store in `target`, which
@@ -18,17 +23,41 @@ export async function salvageStore(
   listener: FindingListener = () => undefined,
 ): Promise<Totals> {
   checkIsUnused(runtime.disk, target);
-  return withExamination(runtime.disk, source, listener, async (examination) => {
-    const copy = await SalvageTarget.create(runtime, target, examination);
-    try {
-      const totals = await examination.run((record) => copy.add(record));
-      await copy.finish();
-      return totals;
-    } catch (error) {
-      await copy.abandon();
-      throw error;
-    }
-  });
+  return withExamination(runtime.disk, source, listener, (examination) =>
+    whileMarked(runtime, target, async (unhindered) => {
+      const copy = await SalvageTarget.create(unhindered, target, examination);
+      try {
+        const totals = await examination.run((record) => copy.add(record));
+        await copy.finish();
+        return totals;
+      } catch (error) {
+        await copy.abandon();
+        throw error;
+      }
+    }),
+  );
+}
+
+/**
+ * Half a copy is a sound store in itself, so the folder holds a marker that makes `open` refuse it
+ * until `fill` has succeeded. `fill` gets a runtime that does not see the marker.
+ */
+async function whileMarked(
+  runtime: Runtime,
+  folder: string,
+  fill: (unhindered: Runtime) => Promise<Totals>,
+): Promise<Totals> {
+  const { disk } = runtime;
+  const marker = join(folder, INCOMPLETE_BACKUP_NAME);
+  await makeFolder(disk, folder);
+  await writeSyncedFile(disk, marker, Buffer.from(MARKER_TEXT));
+  await syncDirectory(disk, folder);
+  const list = (path: string): string[] =>
+    disk.list(path).filter((name) => name !== INCOMPLETE_BACKUP_NAME);
+  const totals = await fill({ ...runtime, disk: overriddenDisk(disk, { list }) });
+  await disk.remove(marker);
+  await syncDirectory(disk, folder);
+  return totals;
 }
 
 function checkIsUnused(disk: Disk, folder: string): void {

@@ -41,7 +41,6 @@ export async function surveyStore(
   folder: string,
   findings: FileFindings,
 ): Promise<Survey> {
-  checkIsStore(disk, folder);
   let manifest: Manifest;
   try {
     const copies = await readManifest(disk, folder);
@@ -65,7 +64,7 @@ export async function surveyStore(
 }
 
 /** Unlike `open`, it accepts data files with no manifest. */
-function checkIsStore(disk: Disk, folder: string): void {
+export function checkIsStore(disk: Disk, folder: string): void {
   try {
     if (holdsStore(disk, folder)) return;
   } catch (error) {

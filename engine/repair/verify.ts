@@ -2,6 +2,7 @@ import { type Disk, typedError } from '../../wal/disk.js';
 import { whileUnowned } from '../../wal/folder-lock.js';
 import { Examination } from './examination.js';
 import type { FindingListener, Totals } from './findings.js';
+import { checkIsStore } from './survey.js';
 
 /**
  * Checks the store in `folder` without writing to it. Damage goes to `listener`; it rejects only if
@@ -22,6 +23,7 @@ export async function withExamination(
   use: (examination: Examination) => Promise<Totals>,
 ): Promise<Totals> {
   try {
+    checkIsStore(disk, folder);
     return await whileUnowned(disk, folder, async () =>
       use(await Examination.begin(disk, folder, listener)),
     );
