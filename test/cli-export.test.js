@@ -1,11 +1,13 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync, realpathSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
 import { restoreDocument } from '../dist/engine/api/bulk.js';
+import { writeExportFile } from '../dist/engine/cli/export-target.js';
+import { nodeDisk } from '../dist/wal/node-disk.js';
 import { assertFailure, BIN, documentsIn, inStore, textsIn, workspace } from './support/cli.js';
 import { settledb, succeeds } from './support/cli-in-process.js';
 
@@ -95,6 +97,19 @@ test('a failed export spares the previous file and the store', async () => {
   const ownFile = join(dir, readdirSync(dir)[0]);
   assertFailure(await settledb(['export', dir, ownFile]), 2, /inside the store/);
   assert.equal(await textsIn(dir), { a: '1' });
+});
+
+test("an export's name is synced once the file has it", async () => {
+  const { folder } = workspace();
+  const { syncDirectory } = nodeDisk;
+  const synced = [];
+  nodeDisk.syncDirectory = async (path) => synced.push([path, readdirSync(path)]);
+  try {
+    await writeExportFile(join(folder, 'out.jsonl'), workspace().folder, ['line']);
+  } finally {
+    nodeDisk.syncDirectory = syncDirectory;
+  }
+  assert.equal(synced, [[realpathSync(folder), ['out.jsonl']]]);
 });
 
 test('export stops quietly when its reader leaves', async () => {

@@ -2,6 +2,8 @@
 import type { Stats } from 'node:fs';
 import { open, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { basename, dirname, join, sep } from 'node:path';
+import { errnoOf } from '../../wal/disk.js';
+import { nodeDisk } from '../../wal/node-disk.js';
 import { CouchbaseError, InvalidArgumentError } from '../index.js';
 import { FileError } from './errors.js';
 import { interruptible } from './interruption.js';
@@ -45,8 +47,19 @@ async function replaceFile(
     }
     await handle.sync();
     await rename(partial, target);
+    await syncName(target);
   } finally {
     await handle.close();
     await rm(partial, { force: true });
+  }
+}
+
+/** Without this, a power cut could bring the last export back, or leave none. */
+async function syncName(file: string): Promise<void> {
+  try {
+    await nodeDisk.syncDirectory(dirname(file));
+  } catch (error) {
+    // A drop folder cannot be read, and some network shares take no sync of a folder.
+    if (errnoOf(error) !== 'EACCES' && errnoOf(error) !== 'EINVAL') throw error;
   }
 }
