@@ -14,12 +14,13 @@ import {
 import { checkpoint, range, rejects } from './support/store.js';
 
 const DURABLE = { durabilityLevel: DurabilityLevel.PersistToMajority };
+const SMALL = { vbuckets: 2, cacheBytes: 0 };
 const LONGEST_RETRY_MS = 31_000;
 
 async function openWatched(machine, options) {
   const errors = [];
   const onError = (error) => errors.push(error);
-  const bucket = await machine.open({ vbuckets: 2, onError, ...options });
+  const bucket = await machine.open({ ...SMALL, onError, ...options });
   return { bucket, docs: bucket.defaultCollection(), errors };
 }
 
@@ -208,7 +209,7 @@ async function killedAtEachCall(image) {
   const images = [];
   await onMachine((machine) => {
     machine.disk.beforeChange = () => images.push(machine.image());
-    return machine.open({ vbuckets: 2 });
+    return machine.open(SMALL);
   }, image);
   assert.ok(images.length > 1);
   return images;

@@ -9,6 +9,7 @@ const SHORT_LOG = {
   collections: ['shop.sessions'],
   waitIfBusy: true,
   vbuckets: 2,
+  cacheBytes: 4096,
   maxLogBytes: 8192,
 };
 const ONLY_THE_LOG = {
