@@ -6,6 +6,7 @@ import {
   CollectionNotFoundError,
   CorruptionError,
   DecodingFailureError,
+  DurabilityLevel,
   InvalidArgumentError,
   RawBinaryTranscoder,
   StaleCursorError,
@@ -126,6 +127,24 @@ test('a follower gets a write only once it is synced, and close() ends it', () =
     assert.ok(await isPending(last));
     await rig.bucket.close();
     assert.equal(await last, { done: true, value: undefined });
+  }));
+
+test("'now' does not skip a durable write that readers have yet to see", () =>
+  inRig(OPTIONS, async (rig) => {
+    const { bucket, docs } = rig;
+    await docs.upsert('key', 'old');
+    let release;
+    const gate = new Promise((resolve) => (release = resolve));
+    rig.disk.sync = (fd) => gate.then(() => nodeDisk.sync(fd));
+    const durabilityLevel = DurabilityLevel.PersistToMajority;
+    const written = docs.upsert('key', 'new', { durabilityLevel });
+    await docs.upsert('beside', 1);
+    const feed = bucket.changes({ since: 'now' });
+    const { content } = await docs.get('key');
+    release();
+    await written;
+    assert.is(content, 'old');
+    assert.equal(keysOf(await take(feed)), ['key', 'beside']);
   }));
 
 test('a signal, return() and a failed sync each end a feed that waits', () =>

@@ -209,13 +209,13 @@ function collectionOf(
 }
 
 function placeOf(
-  { state }: Store,
+  { state, path }: Store,
   since: string | undefined,
   collection: KnownCollection | undefined,
 ): Place {
   const beginning = { commit: 0, backfillCommit: state.commits.lastCommit };
   if (since === undefined) return beginning;
-  if (since === 'now') return { commit: state.commits.lastCommit, backfillCommit: 0 };
+  if (since === 'now') return { commit: path.shownCommit, backfillCommit: 0 };
   const cursor = typeof since === 'string' ? parseCursor(since) : undefined;
   if (cursor === undefined) throw invalid('since', "a cursor from a change feed, or 'now'", since);
   checkHistory(state, cursor);

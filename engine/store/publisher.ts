@@ -31,6 +31,12 @@ export class Publisher {
     this.#scheduler = scheduler;
   }
 
+  /** Readers see every record up to this commit number. A later one may be waiting for its sync. */
+  get shownCommit(): number {
+    const [hidden] = this.#awaitingSync;
+    return hidden === undefined ? this.#state.commits.lastCommit : hidden.commit - 1;
+  }
+
   written(records: readonly StagedRecord[], firstPosition: number): void {
     let position = firstPosition;
     for (const record of records) {

@@ -112,6 +112,10 @@ export class WritePath {
     return this.#lease.hasBegun;
   }
 
+  get shownCommit(): number {
+    return this.#publisher.shownCommit;
+  }
+
   /** Hands over a record whose key and value are in the log's slab. Its task waits no longer. */
   stage(record: StagedRecord): void {
     const { task } = record;
