@@ -22,6 +22,7 @@ export type {
   GetResult,
   MutationResult,
   MutationToken,
+  MutationTokenJson,
   UpdateResult,
 } from './api/results.js';
 export type { Scan, ScanId, ScanOptions, ScanResult } from './api/scan.js';

@@ -6,6 +6,8 @@
 /** The base of every error that settledb raises. `code` is stable; messages are not. */
 export class CouchbaseError extends Error {
   readonly code: string = 'COUCHBASE';
+  /** Which spec of a `mutateIn` failed, counted from 0. */
+  declare readonly specIndex?: number;
 
   constructor(message: string, options?: ErrorOptions) {
     super(message, options);

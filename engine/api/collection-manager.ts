@@ -3,6 +3,7 @@ import { findCollection } from '../store/catalog.js';
 import * as edits from '../store/catalog-edits.js';
 import type { Store } from '../store/store.js';
 import { checkInteger, checkOptions } from './arguments.js';
+import type { CallOptions } from './options.js';
 
 export interface CollectionSettings {
   /** The longest life of a document, in seconds. 0 takes the bucket's limit; -1 opts out of it. */
@@ -19,7 +20,10 @@ export interface ScopeSpec {
   collections: Required<CollectionSpec>[];
 }
 
-/** Creates and drops scopes and collections. Each change is on disk when its promise resolves. */
+/**
+ * Creates and drops scopes and collections. Each change is on disk when its promise resolves. The
+ * options are accepted for the SDK's sake, and ignored.
+ */
 export class CollectionManager {
   readonly #store: Store;
 
@@ -28,7 +32,7 @@ export class CollectionManager {
     this.#store = store;
   }
 
-  async getAllScopes(): Promise<ScopeSpec[]> {
+  async getAllScopes(_options?: CallOptions): Promise<ScopeSpec[]> {
     this.#store.checkOpen();
     await this.#store.state.runtime.pacer.pause();
     return this.#store.state.catalog.current.scopes.map((scope) => ({
@@ -41,26 +45,31 @@ export class CollectionManager {
     }));
   }
 
-  async createScope(name: string): Promise<void> {
+  async createScope(name: string, _options?: CallOptions): Promise<void> {
     await this.#store.changeCatalog((draft) => edits.createScope(draft, name));
   }
 
   /** Drops the scope with all its collections and their documents. */
-  async dropScope(name: string): Promise<void> {
+  async dropScope(name: string, _options?: CallOptions): Promise<void> {
     await this.#store.changeCatalog((draft) => edits.dropScope(draft, name));
   }
 
-  createCollection(spec: CollectionSpec): Promise<void>;
-  createCollection(name: string, scopeName: string, settings?: CollectionSettings): Promise<void>;
+  createCollection(spec: CollectionSpec, options?: CallOptions): Promise<void>;
+  createCollection(
+    name: string,
+    scopeName: string,
+    settings?: CollectionSettings & CallOptions,
+    options?: CallOptions,
+  ): Promise<void>;
   async createCollection(
     first: string | CollectionSpec,
-    scopeName?: string,
+    second?: string | CallOptions,
     settings?: CollectionSettings,
   ): Promise<void> {
     const spec =
       typeof first === 'object' && first !== null
         ? { ...first }
-        : { maxExpiry: checkOptions(settings).maxExpiry, name: first, scopeName: scopeName! };
+        : { maxExpiry: checkOptions(settings).maxExpiry, name: first, scopeName: second as string };
     const maxExpiry = checkMaxExpiry(spec.maxExpiry ?? 0);
     await this.#store.changeCatalog((draft) =>
       edits.createCollection(draft, spec.scopeName, spec.name, maxExpiry),
@@ -72,6 +81,7 @@ export class CollectionManager {
     name: string,
     scopeName: string,
     settings: CollectionSettings,
+    _options?: CallOptions,
   ): Promise<void> {
     const { maxExpiry } = checkOptions(settings);
     if (maxExpiry !== undefined) checkMaxExpiry(maxExpiry);
@@ -82,7 +92,7 @@ export class CollectionManager {
   }
 
   /** Its documents are gone at once. A new collection of the same name starts empty. */
-  async dropCollection(name: string, scopeName: string): Promise<void> {
+  async dropCollection(name: string, scopeName: string, _options?: CallOptions): Promise<void> {
     await this.#store.changeCatalog((draft) => edits.dropCollection(draft, scopeName, name));
   }
 }

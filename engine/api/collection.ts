@@ -41,6 +41,12 @@ import { getProjected, type Projected, type Projecting } from './subdoc/projecti
 import type { LookupInSpec, MutateInSpec } from './subdoc/specs.js';
 import { decodeBody, encodeValue } from './values.js';
 
+/** Apart from GetOptions, so that code which passes those on, as with the SDK, gets a document. */
+interface IfMissing {
+  /** With false, a missing document gives undefined instead of a DocumentNotFoundError. */
+  throwIfMissing?: boolean;
+}
+
 /** @internal Gives undefined for anything but a collection. */
 export let accessOf: (collection: unknown) => DocumentAccess | undefined;
 
@@ -65,14 +71,11 @@ export class Collection<Content = AnyContent> {
   ): Promise<GetResult<Projected<Content>>>;
   get(
     key: string,
-    options: GetOptions & Projecting,
+    options: GetOptions & Projecting & IfMissing,
   ): Promise<GetResult<Projected<Content>> | undefined>;
   get(key: string, options?: GetOptions & { throwIfMissing?: true }): Promise<GetResult<Content>>;
-  get(key: string, options: GetOptions): Promise<GetResult<Content> | undefined>;
-  async get(
-    key: string,
-    options?: GetOptions & Partial<Projecting>,
-  ): Promise<GetResult | undefined> {
+  get(key: string, options?: GetOptions & IfMissing): Promise<GetResult<Content> | undefined>;
+  async get(key: string, options?: GetOptions & IfMissing): Promise<GetResult | undefined> {
     const given = checkOptions(options);
     const { transcoder, project } = given;
     const withExpiry = checkBoolean('withExpiry', given.withExpiry, false);

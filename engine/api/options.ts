@@ -40,8 +40,6 @@ export interface GetOptions extends CallOptions {
   withExpiry?: boolean;
   /** Return only the values at these paths. Those that the document lacks are left out. */
   project?: string | readonly string[];
-  /** With false, a missing document gives undefined instead of a DocumentNotFoundError. */
-  throwIfMissing?: boolean;
 }
 
 export type ExistsOptions = CallOptions;

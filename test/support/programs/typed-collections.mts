@@ -1,5 +1,5 @@
 // Compiled and never run. The compiler fails on an expected error that it does not find.
-import { type Collection, open } from 'settledb';
+import { type Collection, type CouchbaseError, type GetOptions, open } from 'settledb';
 
 interface Order {
   qty: number;
@@ -69,3 +69,14 @@ const loose = bucket.collection('loose');
 await loose.upsert('k', Buffer.alloc(1));
 bucket.batch().upsert(loose, 'k', 1);
 (await loose.get('k')).content.any.member.toFixed();
+
+// Code that was written for the SDK.
+declare const getOptions: GetOptions | undefined;
+typeOf((await orders.get('k', getOptions)).content).is<Order>(true);
+const manager = bucket.collections();
+await manager.createScope('shop', { timeout: 5 });
+await manager.createCollection('a', 'shop', { maxExpiry: 1 }, { timeout: 5 });
+await manager.createCollection({ name: 'b', scopeName: 'shop' }, { timeout: 5 });
+
+declare const refusal: CouchbaseError;
+typeOf(refusal.specIndex).is<number | undefined>(true);
