@@ -6,6 +6,7 @@ import {
   InvalidDurabilityReplicateToLevel,
 } from '../../format/errors.js';
 import { REPLICAS_MAX } from '../../format/limits.js';
+import { indexesOf } from '../scan/key-indexes.js';
 import type { Store } from '../store/store.js';
 import { DurabilityLevel } from '../store/durability-level.js';
 import type { Revision, WriteControls } from '../store/task.js';
@@ -21,6 +22,8 @@ export class BucketContext {
 
   constructor(store: Store, waitIfBusy: boolean) {
     this.store = store;
+    // Even with no scan, closing must remove the index files that writes have left behind.
+    indexesOf(store);
     this.name = basename(store.state.place.folder);
     this.#defaults = {
       level: store.state.settings.durabilityLevel,
