@@ -1,5 +1,6 @@
 /** Writing to standard output, and wording what goes there. */
 
+const PIECE_LENGTH: number = 64 * 1024;
 const QUOTED_LENGTH_MAX: number = 60;
 const CLEAR_LINE: string = '\r\x1b[K';
 const BYTE_UNITS: readonly string[] = ['B', 'KiB', 'MiB', 'GiB', 'TiB'];
@@ -46,4 +47,23 @@ export function formatCount(count: number, noun: string): string {
 export function formatBytes(bytes: number): string {
   const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), BYTE_UNITS.length - 1);
   return `${Number((bytes / 1024 ** power).toFixed(1))} ${BYTE_UNITS[power]}`;
+}
+
+/** Prints many lines in few writes. Those before a failure are good, and are printed too. */
+export async function printEach<Item>(
+  items: AsyncIterable<Item>,
+  lineOf: (item: Item) => string,
+): Promise<void> {
+  let piece = '';
+  try {
+    for await (const item of items) {
+      piece += lineOf(item);
+      if (piece.length < PIECE_LENGTH) continue;
+      const full = piece;
+      piece = '';
+      await print(full);
+    }
+  } finally {
+    if (piece !== '') await print(piece);
+  }
 }

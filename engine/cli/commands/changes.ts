@@ -6,10 +6,8 @@ import {
   type CollectionOptions,
 } from '../collection-path.js';
 import { contentMember } from '../content-member.js';
-import { print } from '../output.js';
+import { printEach } from '../output.js';
 import { withExistingStore } from '../store-access.js';
-
-const PIECE_LENGTH: number = 64 * 1024;
 
 /** Makes each change's content the member that stands for it. */
 const AS_MEMBER = { decode: contentMember } as Transcoder;
@@ -45,19 +43,7 @@ async function changes(
       collection: collection && formatCollectionPath(collection),
       transcoder: AS_MEMBER,
     });
-    let piece = '';
-    try {
-      for await (const change of feed) {
-        piece += lineOf(change);
-        if (piece.length < PIECE_LENGTH) continue;
-        const full = piece;
-        piece = '';
-        await print(full);
-      }
-    } finally {
-      // The changes before a failure are good, and the last one's cursor says where it struck.
-      if (piece !== '') await print(piece);
-    }
+    await printEach(feed, lineOf);
   });
 }
 

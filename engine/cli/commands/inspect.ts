@@ -6,9 +6,8 @@ import { InvalidArgumentError } from '../../index.js';
 import { inspectFile, type Item } from '../../repair/inspect.js';
 import { FileError } from '../errors.js';
 import { jsonOption, type JsonOptions } from '../findings-output.js';
-import { print, printable } from '../output.js';
+import { printable, printEach } from '../output.js';
 
-const PIECE_LENGTH: number = 64 * 1024;
 const OFFSET_WIDTH: number = 10;
 const TYPE_WIDTH: number = 10;
 
@@ -34,15 +33,9 @@ async function inspect(file: string, { json }: JsonOptions): Promise<void> {
       `${file} is not a file; name one of a store's .log or .seg files`,
     );
   }
-  let piece = '';
-  for await (const item of inspectFile(nodeDisk, resolve(file))) {
-    piece += `${printable(json ? JSON.stringify(item) : describe(item))}\n`;
-    if (piece.length >= PIECE_LENGTH) {
-      await print(piece);
-      piece = '';
-    }
-  }
-  await print(piece);
+  const lineOf = (item: Item): string =>
+    `${printable(json ? JSON.stringify(item) : describe(item))}\n`;
+  await printEach(inspectFile(nodeDisk, resolve(file)), lineOf);
 }
 
 function describe({ offset, type, ...fields }: Item): string {

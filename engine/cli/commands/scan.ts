@@ -11,10 +11,9 @@ import {
 } from '../../index.js';
 import { collectionAt, collectionOption, type CollectionOptions } from '../collection-path.js';
 import { contentMember } from '../content-member.js';
-import { print, quoted } from '../output.js';
+import { printEach, quoted } from '../output.js';
 import { withExistingStore } from '../store-access.js';
 
-const PIECE_LENGTH: number = 64 * 1024;
 const RANGE_OPTIONS: string[] = ['from', 'after', 'to', 'before'];
 
 interface ScanOptions extends CollectionOptions {
@@ -76,18 +75,7 @@ async function scan(dir: string, options: ScanOptions): Promise<void> {
       reverse,
       transcoder,
     });
-    let piece = '';
-    try {
-      for await (const result of results) {
-        piece += lineOf(result);
-        if (piece.length < PIECE_LENGTH) continue;
-        const full = piece;
-        piece = '';
-        await print(full);
-      }
-    } finally {
-      if (piece !== '') await print(piece);
-    }
+    await printEach(results, lineOf);
   });
 }
 
