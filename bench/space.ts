@@ -29,7 +29,7 @@ const SHRINK_SECONDS_MAX: number = 60;
 /** A store that stays the same for this long has finished. */
 const SETTLED_SECONDS: number = 15;
 /** Expiry times are set so that a load at this rate ends before them. */
-const LOAD_RATE_MIN: number = 10_000;
+const LOAD_RATE_MIN: number = 4000;
 const CHURN_ROUNDS: number = 6;
 const CHURN_KEYS_PER_ROUND: number = 200_000;
 const CHURN_LIVE_KEYS: number = 10_000;
