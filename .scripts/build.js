@@ -13,7 +13,7 @@ mkdirSync('dist/format', { recursive: true });
 run(
   'pbjs --target static-module --wrap esm --dts --force-number --root settledb ' +
     '--no-create --no-verify --no-delimited --no-service ' +
-    '--out dist/format/schema.js format/schema.proto',
+    '--out dist/format/schema.js format/schema.proto format/replication.proto',
 );
 run('tsc');
 chmodSync('dist/engine/cli/main.js', 0o755);

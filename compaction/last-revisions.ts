@@ -1,4 +1,5 @@
-/** Finding each key's last record in a segment, in bounded memory. */
+/** Finding each key's last revision in a segment, and any prepare or abort after it, in bounded memory. */
+import { isProvisional } from '../format/record.js';
 import type { RecordVisitor } from '../format/seqno-index.js';
 import { hashOf, LastSeen } from './last-seen.js';
 
@@ -8,6 +9,8 @@ export type Listing = (visit: RecordVisitor) => Promise<unknown>;
 /** A segment whose keys take more than this is read in several passes, each for a share of them. */
 const KEY_BYTES_PER_PASS_MAX: number = 31 * 1024 * 1024;
 const HASHES: number = 2 ** 32;
+/** Added to a collection's id, it names a twin of each key, whose last record may be of any kind. */
+const TWIN: number = 2 ** 30;
 
 /** One bit for each record of a listing. */
 export class RecordSet {
@@ -40,13 +43,16 @@ export async function findLastRevisions(
     const limit = width > 1 ? bytesPerPassMax : Infinity;
     let records = 0;
     let recordsThatFitted = Infinity;
+    let hasTwins = false;
     seen.clear();
-    await list(({ collectionId, keyLength }, bytes, keyAt) => {
+    await list(({ kind, collectionId, keyLength }, bytes, keyAt) => {
       const ordinal = records++;
       if (ordinal > recordsThatFitted) return;
       const hash = hashOf(seed, collectionId, bytes, keyAt, keyLength);
       if (hash < from || hash >= to) return;
-      seen.note(hash, collectionId, bytes, keyAt, keyLength, ordinal);
+      if (isProvisional(kind)) hasTwins = true;
+      else seen.note(hash, collectionId, bytes, keyAt, keyLength, ordinal);
+      if (hasTwins) seen.note(hash, collectionId + TWIN, bytes, keyAt, keyLength, ordinal);
       if (seen.bytes > limit) recordsThatFitted = ordinal;
     });
     last ??= new RecordSet(records);

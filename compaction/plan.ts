@@ -7,10 +7,10 @@
  */
 import { FILE_HEADER_BYTES } from '../format/file-header.js';
 import type { Segment } from '../format/manifest.js';
-import { type RecordHeader, RecordKind } from '../format/record.js';
+import { isPrepare, type RecordHeader, RecordKind } from '../format/record.js';
 import { IndexEncoder, type RecordVisitor } from '../format/seqno-index.js';
 import { CorruptionError } from '../format/storage-errors.js';
-import { addToSummary, emptySummary } from '../format/summary.js';
+import { addAlone, emptySummary } from '../format/summary.js';
 import { type Disk, withFile } from '../wal/disk.js';
 import { IndexWriter } from '../wal/index-writer.js';
 import { type Runs, RunsBuilder } from '../wal/runs.js';
@@ -114,15 +114,13 @@ class Planner {
     const runs = new RunsBuilder(FILE_HEADER_BYTES);
     let ordinal = 0;
     await list((record, bytes, keyAt, offset) => {
-      if (!last.has(ordinal++) || !this.#collectionIds.has(record.collectionId)) return;
-      if (this.#isPurgeable(record, highSeqno)) {
-        segment.purgeSeqno = Math.max(segment.purgeSeqno, record.seqno);
-        segment.purgeCommit = Math.max(segment.purgeCommit, record.commit);
-        return;
+      if (!last.has(ordinal++)) return;
+      // A prepare stays until it is ended, since what ends it counts against it.
+      if (!isPrepare(record.kind)) {
+        if (!this.#collectionIds.has(record.collectionId)) return;
+        if (this.#isPurgeable(record, highSeqno)) return notePurge(segment, record);
       }
-      // What it replaced is not in the new segment.
-      record.replacedLength = 0;
-      addToSummary(segment.summary, record);
+      addAlone(segment.summary, record);
       visit(record, bytes, keyAt, runs.targetEnd);
       runs.add(offset, record.length);
     });
@@ -134,4 +132,10 @@ class Planner {
   #isPurgeable({ kind, expiry, seqno }: RecordHeader, highSeqno: number): boolean {
     return kind !== RecordKind.Mutation && expiry < this.#request.purgeHorizon && seqno < highSeqno;
   }
+}
+
+/** A replica that has a prepare must hear of its abort, but a change feed need not. */
+function notePurge(segment: Segment, { kind, seqno, commit }: RecordHeader): void {
+  segment.purgeSeqno = Math.max(segment.purgeSeqno, seqno);
+  if (kind !== RecordKind.Abort) segment.purgeCommit = Math.max(segment.purgeCommit, commit);
 }

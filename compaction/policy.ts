@@ -17,8 +17,8 @@ export function isWorthReclaiming(garbage: number, total: number, worth: Worth):
 }
 
 /** The bytes that a rewrite may have to keep. */
-export function neededBytes({ liveBytes, tombstoneBytes }: Summary): number {
-  return liveBytes + tombstoneBytes;
+export function neededBytes({ liveBytes, tombstoneBytes, preparedBytes }: Summary): number {
+  return liveBytes + tombstoneBytes + preparedBytes;
 }
 
 export function recordBytes({ length }: Segment): number {
@@ -38,9 +38,9 @@ export function purgeHorizon(nowSeconds: number, purgeInterval: number): number 
 
 /** Whether old tombstones could make a rewrite worth it. Only reading the index can tell. */
 export function mayBeWorthPurging(segment: Segment, horizon: number, worth: Worth): boolean {
-  const { tombstones, tombstoneBytes, oldestTombstone } = segment.summary;
+  const { tombstoneBytes, oldestTombstone } = segment.summary;
   return (
-    tombstones > 0 &&
+    tombstoneBytes > 0 &&
     oldestTombstone < horizon &&
     isWorthReclaiming(knownGarbage(segment) + tombstoneBytes, recordBytes(segment), worth)
   );

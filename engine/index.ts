@@ -6,7 +6,7 @@ export * from '../format/subdoc-errors.js';
 export type { Cas, CasInput } from './api/arguments.js';
 export { Batch } from './api/batch.js';
 export { BinaryCollection } from './api/binary-collection.js';
-export { Bucket } from './api/bucket.js';
+export { Bucket, type BucketStats } from './api/bucket.js';
 export { Collection } from './api/collection.js';
 export {
   CollectionManager,
@@ -14,7 +14,7 @@ export {
   type CollectionSpec,
   type ScopeSpec,
 } from './api/collection-manager.js';
-export { open, type OpenOptions } from './api/open.js';
+export { open, type OpenOptions, promote } from './api/open.js';
 export type * from './api/options.js';
 export type {
   CounterResult,
@@ -61,13 +61,7 @@ export {
   type Transcoder,
 } from './api/transcoders.js';
 export type { HealthReport } from './store/health.js';
-export type {
-  BucketStats,
-  CollectionStats,
-  RecoveryReport,
-  StatsOptions,
-  VBucketStats,
-} from './store/stats.js';
+export type { CollectionStats, RecoveryReport, StatsOptions, VBucketStats } from './store/stats.js';
 export { DurabilityLevel } from './store/durability-level.js';
 export type { BackupOptions, CompactOptions } from './api/bucket.js';
 export type { BackupResult } from './store/backup.js';
@@ -76,3 +70,12 @@ export type { Progress } from './store/errand.js';
 export type { CompactResult } from './store/upkeep.js';
 export { ChangeFeed, type ChangesOptions } from './api/change-feed.js';
 export type { Change, DeletionChange, DropChange, MutationChange } from './api/changes.js';
+export type {
+  GetAllReplicasOptions,
+  GetAnyReplicaOptions,
+  GetReplicaResult,
+  LookupInAllReplicasOptions,
+  LookupInAnyReplicaOptions,
+  LookupInReplicaResult,
+} from './api/replica-reads.js';
+export type { ReplicaStats } from './replication/link.js';

@@ -34,6 +34,19 @@ export interface Manifest {
   failoverLogs: FailoverLog[];
   segmentIdCeiling: number;
   branches: Branch[];
+  membership: Membership;
+}
+
+export interface Membership {
+  epoch: number;
+  copies: number;
+  activeBranch: number;
+  activeCommit: number;
+  activeEpoch: number;
+}
+
+export function ownMembership(epoch: number, copies: number): Membership {
+  return { epoch, copies, activeBranch: 0, activeCommit: 0, activeEpoch: 0 };
 }
 
 export interface Branch {
@@ -93,12 +106,15 @@ export interface Segment {
 export interface FailoverLog {
   uuids: number[];
   seqnos: number[];
+  epochs: number[];
+  restarts: number[];
+  isReplica: boolean;
 }
 
 const KNOWN_FEATURES: number = 0;
 const DURABILITY_LEVEL_MAX: number = 3;
 const MESSAGE_AT: number = FILE_HEADER_BYTES + 4;
-const PLAIN_DATA = { longs: Number, defaults: true, arrays: true } as const;
+export const PLAIN_DATA = { longs: Number, defaults: true, arrays: true } as const;
 
 export function encodeManifest(manifest: Manifest): Buffer {
   const { storeId } = manifest;
@@ -167,16 +183,24 @@ function isInRange(manifest: Manifest): boolean {
 }
 
 /** Protobuf lets any field be absent, and the engine relies on these. */
-function isComplete({ settings, catalog, casCeiling, segments, failoverLogs }: Manifest): boolean {
+function isComplete(manifest: Manifest): boolean {
+  const { settings, catalog, casCeiling, membership, segments, failoverLogs } = manifest;
   const vbuckets = (settings as Settings | null)?.vbuckets ?? 0;
   return (
     vbuckets >= 1 &&
     vbuckets <= VBUCKETS_MAX &&
     catalog !== null &&
     casCeiling !== null &&
+    membership !== null &&
     segments.length === vbuckets &&
     segments.every((segment) => segment.summary !== null) &&
     failoverLogs.length === vbuckets &&
-    failoverLogs.every(({ uuids, seqnos }) => uuids.length > 0 && uuids.length === seqnos.length)
+    failoverLogs.every(isWholeFailoverLog)
+  );
+}
+
+export function isWholeFailoverLog({ uuids, seqnos, epochs, restarts }: FailoverLog): boolean {
+  return (
+    uuids.length > 0 && [seqnos, epochs, restarts].every(({ length }) => length === uuids.length)
   );
 }

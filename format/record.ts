@@ -20,13 +20,33 @@ export const RECORD_HEADER_BYTES: number = 60;
 /** Enough bytes to decode any record's header and key. */
 export const RECORD_HEAD_BYTES_MAX: number = RECORD_HEADER_BYTES + KEY_BYTES_MAX;
 
-/** A kind fits four bits. 5 to 15 are kept for prepares, commits and aborts. */
-export const RecordKind = { Mutation: 1, Deletion: 2, Expiration: 3, Catalog: 4 } as const;
+/**
+ * A kind fits four bits. With replicas, a durable write is first a prepare, which changes nothing.
+ * Its key's next record ends it: the mutation or deletion itself, marked `Commits`, or an abort.
+ */
+export const RecordKind = {
+  Mutation: 1,
+  Deletion: 2,
+  Expiration: 3,
+  Catalog: 4,
+  PreparedMutation: 5,
+  PreparedDeletion: 6,
+  Abort: 7,
+} as const;
+
+/** Prepares and aborts are no revisions: they neither supersede one nor are ever read as one. */
+export function isProvisional(kind: number): boolean {
+  return kind >= RecordKind.PreparedMutation;
+}
+
+export function isPrepare(kind: number): boolean {
+  return kind === RecordKind.PreparedMutation || kind === RecordKind.PreparedDeletion;
+}
 
 export const Datatype = { Raw: 0, Json: 1, Snappy: 2, Xattr: 4 } as const;
 
 /** The low two bits of the marks are the write's durability level. */
-export const Mark = { BatchContinues: 4 } as const;
+export const Mark = { Level: 3, BatchContinues: 4, Commits: 8 } as const;
 
 /** The vBucket of a record that concerns the whole store. */
 export const NO_VBUCKET: number = 0xffff;
@@ -45,7 +65,7 @@ export class RecordHeader implements CasParts {
   casNanos: number = 0;
   /**
    * The length of the live record that this one supersedes, or 0 if there is none. It lets the
-   * counts of documents and garbage be kept without looking a key up.
+   * counts of documents and garbage be kept without looking a key up. In an abort, the prepare's.
    */
   replacedLength: number = 0;
   vbucket: number = 0;
@@ -67,6 +87,11 @@ export class RecordHeader implements CasParts {
 export function encodeRecordHeader(header: RecordHeader, bytes: Buffer, at: number): void {
   const valueAt = at + header.valueOffset;
   bytes.writeUInt32LE(checksum(bytes, valueAt, valueAt + header.valueLength), at + 4);
+  rewriteRecordHeader(header, bytes, at);
+}
+
+/** The same for a copied record. Its value keeps its checksum, so that damage to it stays evident. */
+export function rewriteRecordHeader(header: RecordHeader, bytes: Buffer, at: number): void {
   bytes.writeUInt32LE(header.valueLength, at + 8);
   bytes[at + 12] = header.kind;
   bytes[at + 13] = header.datatype;
@@ -82,7 +107,7 @@ export function encodeRecordHeader(header: RecordHeader, bytes: Buffer, at: numb
   bytes.writeUIntLE(header.seqno, at + 42, 6);
   bytes.writeUIntLE(header.rev, at + 48, 6);
   bytes.writeUIntLE(header.commit, at + 54, 6);
-  seal(bytes, at, valueAt);
+  seal(bytes, at, at + header.valueOffset);
 }
 
 /** Leaves the checksums stale, so it is for copies that stay in memory. */
@@ -126,7 +151,7 @@ export function decodeRecordHeader(bytes: Buffer, at: number, into: RecordHeader
 export function isPlausible(header: RecordHeader): boolean {
   return (
     header.kind >= RecordKind.Mutation &&
-    header.kind <= RecordKind.Catalog &&
+    header.kind <= RecordKind.Abort &&
     header.keyLength <= KEY_BYTES_MAX &&
     header.valueLength <= VALUE_BYTES_MAX
   );

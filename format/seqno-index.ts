@@ -25,6 +25,7 @@ export interface IndexBlock {
   bytes: Buffer;
   startOffset: number;
   endOffset: number;
+  lastSeqno: number;
   lastCommit: number;
 }
 
@@ -100,6 +101,7 @@ export function decodeIndexBlock(bytes: Buffer, salt: number): IndexBlock | unde
     bytes: bytes.subarray(0, length),
     startOffset: bytes.readUIntLE(8, 6),
     endOffset: bytes.readUIntLE(14, 6),
+    lastSeqno: bytes.readUIntLE(20, 6),
     lastCommit: bytes.readUIntLE(26, 6),
   };
 }

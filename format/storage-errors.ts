@@ -46,6 +46,33 @@ export class StaleCursorError extends CouchbaseError {
   }
 }
 
+/** Two copies of a store cannot work together, or one of them cannot be reached. */
+export class ReplicationError extends CouchbaseError {
+  override readonly code: string = 'REPLICATION';
+}
+
+/** The folder or the vBucket is a replica. Only its active copy takes writes. */
+export class NotActiveError extends ReplicationError {
+  override readonly code: string = 'NOT_ACTIVE';
+}
+
+/** Another copy has been promoted in this one's place, so this one takes no more writes. */
+export class FencedError extends NotActiveError {
+  override readonly code: string = 'FENCED';
+  /** Of the promotion. */
+  readonly epoch: number;
+
+  constructor(epoch: number) {
+    super('another copy of this store has been promoted: this one can only rejoin as a replica');
+    this.epoch = epoch;
+  }
+}
+
+/** A replica has another secret, another store, or newer writes. Trying again will not help. */
+export class ReplicaRefusedError extends ReplicationError {
+  override readonly code: string = 'REPLICA_REFUSED';
+}
+
 /** Another open bucket, in this process or another, owns the folder. */
 export class FolderInUseError extends CouchbaseError {
   override readonly code: string = 'FOLDER_IN_USE';

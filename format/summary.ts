@@ -2,7 +2,7 @@
  * What records add up to. The checkpoint, recovery and the write path all count with these
  * functions, so the manifest's figures and the live ones agree.
  */
-import { type RecordHeader, RecordKind } from './record.js';
+import { isPrepare, isProvisional, Mark, type RecordHeader, RecordKind } from './record.js';
 
 export interface Summary {
   highSeqno: number;
@@ -10,7 +10,10 @@ export interface Summary {
   liveBytes: number;
   /** Tombstone records held, including those whose key has since been written again. */
   tombstones: number;
+  /** Those of aborts too, which are kept as long. */
   tombstoneBytes: number;
+  /** Of the prepares that are neither committed nor aborted. */
+  preparedBytes: number;
   earliestExpiry: number;
   oldestTombstone: number;
 }
@@ -28,6 +31,7 @@ export function emptySummary(): Summary {
     liveBytes: 0,
     tombstones: 0,
     tombstoneBytes: 0,
+    preparedBytes: 0,
     earliestExpiry: 0,
     oldestTombstone: 0,
   };
@@ -35,6 +39,8 @@ export function emptySummary(): Summary {
 
 export function addToSummary(summary: Summary, record: RecordHeader): void {
   if (record.seqno > summary.highSeqno) summary.highSeqno = record.seqno;
+  if (isProvisional(record.kind)) return addProvisional(summary, record);
+  if ((record.marks & Mark.Commits) !== 0) summary.preparedBytes -= record.length;
   summary.liveBytes -= record.replacedLength;
   if (record.kind === RecordKind.Mutation) {
     summary.liveBytes += record.length;
@@ -45,6 +51,19 @@ export function addToSummary(summary: Summary, record: RecordHeader): void {
     summary.oldestTombstone = earlier(summary.oldestTombstone, record.expiry);
     if (record.rev > summary.maxDeletedRev) summary.maxDeletedRev = record.rev;
   }
+}
+
+function addProvisional(summary: Summary, record: RecordHeader): void {
+  if (isPrepare(record.kind)) return void (summary.preparedBytes += record.length);
+  summary.preparedBytes -= record.replacedLength;
+  summary.tombstoneBytes += record.length;
+  summary.oldestTombstone = earlier(summary.oldestTombstone, record.expiry);
+}
+
+/** Counts a record that is its key's last, into a summary that has none of the key's others. */
+export function addAlone(summary: Summary, record: RecordHeader): void {
+  record.replacedLength = record.marks = 0;
+  addToSummary(summary, record);
 }
 
 /** Documents and live bytes, by collection. */
@@ -65,6 +84,7 @@ export class Tallies {
   }
 
   add(record: RecordHeader): void {
+    if (isProvisional(record.kind)) return;
     const tally = this.of(record.collectionId);
     if (record.replacedLength > 0) {
       tally.documents--;
@@ -73,6 +93,15 @@ export class Tallies {
     if (record.kind === RecordKind.Mutation) {
       tally.documents++;
       tally.liveBytes += record.length;
+    }
+  }
+
+  /** Adds other tallies to these, or takes them away with a `sign` of -1. */
+  merge(others: readonly CollectionTally[], sign: number): void {
+    for (const { collectionId, documents, liveBytes } of others) {
+      const tally = this.of(collectionId);
+      tally.documents += sign * documents;
+      tally.liveBytes += sign * liveBytes;
     }
   }
 

@@ -22,6 +22,12 @@ export class CommitPositions {
     this.#items[this.#count++] = position;
   }
 
+  /** The log is empty, and goes on after `commit`. */
+  skipTo(commit: number): void {
+    this.#firstCommit = commit + 1;
+    this.#count = 0;
+  }
+
   positionOf(commit: number): number {
     return this.#items[commit - this.#firstCommit]!;
   }

@@ -11,7 +11,7 @@ import {
   frameLink,
   writeDirectoryEntry,
 } from '../format/log-frame.js';
-import { encodeRecordHeader, type RecordHeader } from '../format/record.js';
+import { encodeRecordHeader, type RecordHeader, rewriteRecordHeader } from '../format/record.js';
 import { type Disk, typedError, writeFully, writeFullyAsync } from './disk.js';
 import type { Flusher } from './flusher.js';
 import type { Generation, LogFiles } from './log-files.js';
@@ -113,6 +113,26 @@ export class LogWriter<Record extends RecordHeader> {
   stage(record: Record, isUrgent: boolean): void {
     record.commit = ++this.#stagedCommit;
     encodeRecordHeader(record, this.slab, this.#stagedEnd);
+    this.#add(record, isUrgent);
+  }
+
+  /** Adds a record with the key and the value of the one at `source[at]`. */
+  stageCopy(record: Record, source: Buffer, at: number, isUrgent: boolean): void {
+    const place = this.reserve(record.length);
+    source.copy(this.slab, place, at, at + record.length);
+    record.commit = ++this.#stagedCommit;
+    rewriteRecordHeader(record, this.slab, place);
+    this.#add(record, isUrgent);
+  }
+
+  /** Goes on after `commit`, a later number. The log must be empty, and nothing staged. */
+  skipTo(commit: number): void {
+    this.writtenCommit = this.#stagedCommit = commit;
+    for (const generation of this.#files.generations) generation.lastCommit = commit;
+    this.#flusher.startAt(commit, this.#files.active.end);
+  }
+
+  #add(record: Record, isUrgent: boolean): void {
     this.#stagedEnd += record.length;
     this.#staged.push(record);
     this.#stagedIsUrgent ||= isUrgent;

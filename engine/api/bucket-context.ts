@@ -7,6 +7,7 @@ import {
 } from '../../format/errors.js';
 import { REPLICAS_MAX } from '../../format/limits.js';
 import { indexesOf } from '../scan/key-indexes.js';
+import type { ReplicaSet } from '../replication/replica-set.js';
 import type { Store } from '../store/store.js';
 import { DurabilityLevel } from '../store/durability-level.js';
 import type { Revision, WriteControls } from '../store/task.js';
@@ -17,13 +18,15 @@ import { type MutationResult, MutationToken } from './results.js';
 /** What a bucket's handles share: the store, and the defaults that it was opened with. */
 export class BucketContext {
   readonly store: Store;
+  readonly replicaSet: ReplicaSet;
   readonly name: string;
   readonly #defaults: WriteControls;
 
-  constructor(store: Store, waitIfBusy: boolean) {
+  constructor(store: Store, replicaSet: ReplicaSet, waitIfBusy: boolean) {
     this.store = store;
     // Even with no scan, closing must remove the index files that writes have left behind.
     indexesOf(store);
+    this.replicaSet = replicaSet;
     this.name = basename(store.state.place.folder);
     this.#defaults = {
       level: store.state.settings.durabilityLevel,
@@ -35,8 +38,14 @@ export class BucketContext {
   controls(options: WriteOptions): WriteControls {
     const { waitIfBusy, timeout } = options;
     const defaults = this.#defaults;
+    const replicas = legacyDurability(options, this.replicaSet.replicas);
     const level = Math.max(defaults.level, levelOf(options));
-    if (level === defaults.level && waitIfBusy === undefined && timeout === undefined) {
+    if (
+      level === defaults.level &&
+      replicas === undefined &&
+      waitIfBusy === undefined &&
+      timeout === undefined
+    ) {
       return defaults;
     }
     return {
@@ -44,6 +53,7 @@ export class BucketContext {
       waitIfBusy: checkBoolean('waitIfBusy', waitIfBusy, defaults.waitIfBusy),
       // As in the SDK, 0 asks for the default.
       timeoutMs: checkMilliseconds('timeout', timeout ?? 0) || undefined,
+      replicas,
     };
   }
 
@@ -56,10 +66,17 @@ export class BucketContext {
 }
 
 function levelOf(options: WriteOptions): DurabilityLevel {
-  const { durabilityLevel, durabilityPersistTo = 0, durabilityReplicateTo = 0 } = options;
+  const { durabilityLevel, durabilityPersistTo, durabilityReplicateTo } = options;
   const level =
     durabilityLevel === undefined ? DurabilityLevel.None : checkDurabilityLevel(durabilityLevel);
-  if (durabilityPersistTo === 0 && durabilityReplicateTo === 0) return level;
+  if (durabilityPersistTo) return Math.max(level, DurabilityLevel.MajorityAndPersistOnMaster);
+  return durabilityReplicateTo ? Math.max(level, DurabilityLevel.Majority) : level;
+}
+
+/** The active copy is the first of those that `durabilityPersistTo` counts. */
+function legacyDurability(options: WriteOptions, replicas: number): WriteControls['replicas'] {
+  const { durabilityPersistTo = 0, durabilityReplicateTo = 0 } = options;
+  if (durabilityPersistTo === 0 && durabilityReplicateTo === 0) return undefined;
   if (!isCount(durabilityPersistTo, 1 + REPLICAS_MAX)) {
     throw new InvalidDurabilityPersistToLevel(
       `durabilityPersistTo must be from 0 to ${1 + REPLICAS_MAX}, not ${show(durabilityPersistTo)}`,
@@ -70,10 +87,13 @@ function levelOf(options: WriteOptions): DurabilityLevel {
       `durabilityReplicateTo must be from 0 to ${REPLICAS_MAX}, not ${show(durabilityReplicateTo)}`,
     );
   }
-  if (durabilityPersistTo > 1 || durabilityReplicateTo > 0) {
-    throw new DurabilityImpossibleError('the write asks for replicas, and the bucket has none');
+  const needed = Math.max(durabilityPersistTo - 1, durabilityReplicateTo);
+  if (needed > replicas) {
+    throw new DurabilityImpossibleError(
+      `the write asks for replicas, and the bucket has ${replicas === 0 ? 'none' : `only ${replicas}`}`,
+    );
   }
-  return Math.max(level, DurabilityLevel.MajorityAndPersistOnMaster);
+  return { received: durabilityReplicateTo, persisted: Math.max(0, durabilityPersistTo - 1) };
 }
 
 function isCount(value: number, max: number): boolean {

@@ -1,7 +1,8 @@
+import type { ReplicaStats } from '../replication/link.js';
 import type { BackupResult } from '../store/backup.js';
 import { DEFAULT_NAME } from '../store/catalog.js';
 import type { ErrandOptions } from '../store/errand.js';
-import type { BucketStats, StatsOptions } from '../store/stats.js';
+import type { StatsOptions, StoreStats } from '../store/stats.js';
 import type { Store } from '../store/store.js';
 import type { CompactResult } from '../store/upkeep.js';
 import { checkCallback, checkFolder, checkOptions, checkSignal } from './arguments.js';
@@ -13,6 +14,10 @@ import type { Collection } from './collection.js';
 import { CollectionManager } from './collection-manager.js';
 import type { AnyContent } from './results.js';
 import { Scope } from './scope.js';
+
+export interface BucketStats extends StoreStats {
+  replicas: ReplicaStats[];
+}
 
 export type CompactOptions = ErrandOptions;
 export type BackupOptions = ErrandOptions;
@@ -102,7 +107,9 @@ export class Bucket {
   }
 
   stats(options?: StatsOptions): BucketStats {
-    return this.#context.store.stats(checkOptions(options));
+    const { store, replicaSet } = this.#context;
+    const stats = store.stats(checkOptions(options));
+    return { ...stats, replicas: replicaSet.links.map((link) => link.stats()) };
   }
 
   /**

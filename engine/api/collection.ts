@@ -21,7 +21,17 @@ import type {
   UpdateOptions,
   UpsertOptions,
 } from './options.js';
-import { getAndLock, getAndTouch, touch, unlock, update } from './read-and-change.js';
+import { getAndLock, getAndTouch, resultOf, touch, unlock, update } from './read-and-change.js';
+import {
+  fromAllCopies,
+  fromAnyCopy,
+  type GetAllReplicasOptions,
+  type GetAnyReplicaOptions,
+  type GetReplicaResult,
+  type LookupInAllReplicasOptions,
+  type LookupInAnyReplicaOptions,
+  type LookupInReplicaResult,
+} from './replica-reads.js';
 import type {
   AnyContent,
   ExistsResult,
@@ -35,7 +45,12 @@ import { CouchbaseList } from './structures/list.js';
 import { CouchbaseMap } from './structures/map.js';
 import { CouchbaseQueue } from './structures/queue.js';
 import { CouchbaseSet } from './structures/set.js';
-import { lookupIn, type LookupInOptions, type LookupInResult } from './subdoc/lookup-in.js';
+import {
+  lookingUp,
+  lookupIn,
+  type LookupInOptions,
+  type LookupInResult,
+} from './subdoc/lookup-in.js';
 import { mutateIn, type MutateInOptions, type MutateInResult } from './subdoc/mutate-in.js';
 import { getProjected, type Projected, type Projecting } from './subdoc/projection.js';
 import type { LookupInSpec, MutateInSpec } from './subdoc/specs.js';
@@ -221,6 +236,44 @@ export class Collection<Content = AnyContent> {
 
   queue<Item = AnyContent>(key: string): CouchbaseQueue<Item> {
     return new CouchbaseQueue(this.#access, key);
+  }
+
+  /** Gives the active copy's document, or a replica's, perhaps older, if the active copy has none to give. */
+  async getAnyReplica(
+    key: string,
+    options?: GetAnyReplicaOptions,
+  ): Promise<GetReplicaResult<Content>> {
+    const given = checkOptions(options);
+    return fromAnyCopy(this.#access, key, given, (document) =>
+      resultOf(document, given.transcoder),
+    );
+  }
+
+  /** Gives the document as each copy has it. Every copy must answer, unless `allowPartial`. */
+  async getAllReplicas(
+    key: string,
+    options?: GetAllReplicasOptions,
+  ): Promise<GetReplicaResult<Content>[]> {
+    const given = checkOptions(options);
+    return fromAllCopies(this.#access, key, given, (document) =>
+      resultOf(document, given.transcoder),
+    );
+  }
+
+  async lookupInAnyReplica(
+    key: string,
+    specs: readonly LookupInSpec[],
+    options?: LookupInAnyReplicaOptions,
+  ): Promise<LookupInReplicaResult> {
+    return fromAnyCopy(this.#access, key, checkOptions(options), lookingUp(this.#access, specs));
+  }
+
+  async lookupInAllReplicas(
+    key: string,
+    specs: readonly LookupInSpec[],
+    options?: LookupInAllReplicasOptions,
+  ): Promise<LookupInReplicaResult[]> {
+    return fromAllCopies(this.#access, key, checkOptions(options), lookingUp(this.#access, specs));
   }
 
   binary(): BinaryCollection {

@@ -2,6 +2,12 @@ import { constants } from 'node:buffer';
 import { InvalidArgumentError } from '../../format/errors.js';
 import { MAX_EXPIRY_SECONDS_MAX, VBUCKETS_MAX } from '../../format/limits.js';
 import type { Catalog, Settings } from '../../format/manifest.js';
+import { FencedError } from '../../format/storage-errors.js';
+import { typedError } from '../../wal/disk.js';
+import { Peer } from '../replication/peer.js';
+import { promoteStore } from '../replication/promotion.js';
+import { ReplicaSet } from '../replication/replica-set.js';
+import type { Network } from '../replication/wire.js';
 import { initialCatalog } from '../store/catalog.js';
 import { ensureCollection } from '../store/catalog-edits.js';
 import type { CompactionLimits } from '../store/compactor.js';
@@ -22,8 +28,9 @@ import {
 } from './arguments.js';
 import { Bucket } from './bucket.js';
 import { BucketContext } from './bucket-context.js';
+import { checkReplicas, type ReplicaOptions } from './replica-options.js';
 
-export interface OpenOptions {
+export interface OpenOptions extends ReplicaOptions {
   /** Whether to create the store if there is none. Default true. */
   create?: boolean;
   /** Created if missing: `'scope.collection'`, or `'collection'` in the default scope. */
@@ -65,10 +72,15 @@ const OPTION_NAMES: Record<keyof OpenOptions, true> = {
   compactionBytesPerSecond: true,
   waitIfBusy: true,
   lockTimeout: true,
+  replicas: true,
+  replicaSecret: true,
+  replicaTls: true,
   onError: true,
 };
 
 const MIB: number = 1024 * 1024;
+/** A replica in a folder is seldom read. */
+const REPLICA_CACHE_BYTES: number = MIB;
 const COMPACTION_RATE_MIN: number = 1024;
 const LOG_BYTES_MIN: number = 8 * 1024;
 /** Recovery holds the whole log in memory. */
@@ -79,31 +91,89 @@ export function open(folder: string | URL, options?: OpenOptions): Promise<Bucke
   return openOn(nodeRuntime(), folder, options);
 }
 
+/**
+ * Makes the replica in `folder` the active copy, and opens it. Give the other copies as `replicas`:
+ * it fences them against the old active copy, and first takes any newer writes that they have.
+ */
+export function promote(folder: string | URL, options?: OpenOptions): Promise<Bucket> {
+  return promoteOn(nodeRuntime(), folder, options);
+}
+
 /** @internal */
 export async function openOn(
   runtime: Runtime,
   folder: string | URL,
   options?: OpenOptions,
+  network?: Network,
 ): Promise<Bucket> {
+  const plan = await planOpen(runtime, folder, options, network);
+  const store = await openStore(runtime, plan.path, plan.storeOptions);
+  const replicaSet = new ReplicaSet(store, plan.peers);
+  try {
+    await replicaSet.start();
+    // A folder that holds something else is a mistake in the call, which no retry will mend.
+    const misplaced = replicaSet.links.find(
+      ({ peer, state, error }) =>
+        peer.isFolder && state === 'refused' && !(error instanceof FencedError),
+    );
+    if (misplaced !== undefined) throw misplaced.error;
+    await store.changeCatalog(plan.ensureCollections);
+  } catch (error) {
+    // The first error is the one that explains why the open failed.
+    await store.close().catch(() => undefined);
+    throw typedError(error);
+  }
+  return new Bucket(new BucketContext(store, replicaSet, plan.waitIfBusy));
+}
+
+/** @internal */
+export async function promoteOn(
+  runtime: Runtime,
+  folder: string | URL,
+  options?: OpenOptions,
+  network?: Network,
+): Promise<Bucket> {
+  const { path, storeOptions, peers } = await planOpen(runtime, folder, options, network);
+  await promoteStore(runtime, path, storeOptions, peers);
+  return openOn(runtime, path, options, network);
+}
+
+interface OpenPlan {
+  path: string;
+  storeOptions: StoreOptions;
+  peers: Peer[];
+  waitIfBusy: boolean;
+  ensureCollections(draft: Catalog): void;
+}
+
+/** Checks every argument, and touches nothing. */
+async function planOpen(
+  runtime: Runtime,
+  folder: string | URL,
+  options: OpenOptions | undefined,
+  network: Network | undefined,
+): Promise<OpenPlan> {
   const given = checkOptions(options);
   const storeOptions = checkStoreOptions(given);
   const waitIfBusy = checkBoolean('waitIfBusy', given.waitIfBusy, false);
   const ensureCollections = collectionsEdit(given.collections ?? []);
-  // A dry run, so that a bad name is refused before anything is created.
   ensureCollections(initialCatalog());
-
-  const store = await openStore(runtime, checkFolder(folder), storeOptions);
-  try {
-    await store.changeCatalog(ensureCollections);
-  } catch (error) {
-    // The first error is the one that explains why the open failed.
-    await store.close().catch(() => undefined);
-    throw error;
-  }
-  return new Bucket(new BucketContext(store, waitIfBusy));
+  const path = checkFolder(folder);
+  const specs = checkReplicas(path, given);
+  // Node's TLS takes longer to load than a small store does to open.
+  const isRemote = specs.some((spec) => 'endpoint' in spec);
+  const wires =
+    network ?? (isRemote ? (await import('../replication/tcp.js')).tcpNetwork : undefined);
+  const replicaOptions = {
+    ...storeOptions,
+    cacheBytes: Math.min(storeOptions.cacheBytes, REPLICA_CACHE_BYTES),
+  };
+  const peers = specs.map((spec) => new Peer(runtime, wires!, spec, replicaOptions));
+  return { path, storeOptions, peers, waitIfBusy, ensureCollections };
 }
 
-function checkStoreOptions(given: OpenOptions): StoreOptions {
+/** @internal */
+export function checkStoreOptions(given: OpenOptions): StoreOptions {
   // A misspelt durabilityLevel must not quietly mean none.
   const unknown = Object.keys(given).find((name) => !Object.hasOwn(OPTION_NAMES, name));
   if (unknown !== undefined) {

@@ -118,7 +118,7 @@ export async function update<Content>(
   return { ...context.mutationResult(revision), content };
 }
 
-function resultOf(
+export function resultOf(
   { body, cas, rev, seqno, flags, datatype }: DocumentView,
   transcoder: Transcoder | undefined,
 ): GetResult {

@@ -8,7 +8,9 @@ import { registerExport } from './commands/export.js';
 import { registerGet } from './commands/get.js';
 import { registerImport } from './commands/import.js';
 import { registerInspect } from './commands/inspect.js';
+import { registerPromote } from './commands/promote.js';
 import { registerRemove } from './commands/remove.js';
+import { registerReplica } from './commands/replica.js';
 import { registerSalvage } from './commands/salvage.js';
 import { registerScan } from './commands/scan.js';
 import { registerSet } from './commands/set.js';
@@ -59,6 +61,8 @@ function createProgram(): Command {
   registerChanges(program);
   registerCompact(program);
   registerBackup(program);
+  registerReplica(program);
+  registerPromote(program);
   registerVerify(program);
   registerSalvage(program);
   registerInspect(program);

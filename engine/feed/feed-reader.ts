@@ -3,7 +3,12 @@
  * the store does not know of it, so a consumer that stops costs only its buffers.
  */
 import type { Drop } from '../../format/manifest.js';
-import { hasIntactValue, RECORD_HEADER_BYTES, RecordKind } from '../../format/record.js';
+import {
+  hasIntactValue,
+  isProvisional,
+  RECORD_HEADER_BYTES,
+  RecordKind,
+} from '../../format/record.js';
 import { StaleCursorError } from '../../format/storage-errors.js';
 import { typedError } from '../../wal/disk.js';
 import type { KnownCollection } from '../store/catalog.js';
@@ -113,7 +118,7 @@ export class FeedReader implements Place {
       collection === undefined
         ? this.#parts.state.catalog.byId(collectionId) !== undefined
         : collectionId === collection.id;
-    if (kind === RecordKind.Catalog || !isInScope) return false;
+    if (kind === RecordKind.Catalog || isProvisional(kind) || !isInScope) return false;
     if (commit > this.backfillCommit) return true;
 
     const current = this.#currentSeqno(record);

@@ -6,7 +6,7 @@
  */
 import { isUtf8 } from 'node:buffer';
 import { randomInt } from 'node:crypto';
-import { RecordKind } from '../../format/record.js';
+import { isProvisional, RecordKind } from '../../format/record.js';
 import { vbucketOf } from '../../format/vbucket-hash.js';
 import { KeyProbe } from '../store/key-probe.js';
 import { type Entry, EntryState, KeyTable, NO_ENTRY } from '../store/key-table.js';
@@ -99,6 +99,7 @@ export class VBucketHistory {
       this.#commit = commit;
     }
 
+    if (isProvisional(header.kind)) return;
     const entry = this.#find(seen) || this.table.add(this.#probe);
     const known = this.table.state(entry) === EntryState.Blank ? -1 : this.table.offset(entry);
     // With no manifest, a record may be met twice: in a segment, and in a log not yet removed.

@@ -30,6 +30,11 @@ export class CasClock implements CasParts {
       nanos += NANOS_PER_SECOND;
       seconds--;
     }
+    this.observe(seconds, nanos);
+  }
+
+  /** No later value is at or below this one. */
+  observe(seconds: number, nanos: number): void {
     if (seconds > this.casSeconds || (seconds === this.casSeconds && nanos > this.casNanos)) {
       this.casSeconds = seconds;
       this.casNanos = nanos;

@@ -45,6 +45,8 @@ export class Compactor {
   readonly rewriter: Rewriter;
   /** Garbage is coming faster than it goes. */
   isBehind: boolean = false;
+  /** A replica may be about to roll back, which it cannot do past what it has compacted. */
+  isPaused: boolean = false;
   readonly #parts: StoreParts;
   readonly #threshold: number;
   readonly #chore: Chore;
@@ -254,7 +256,7 @@ export class Compactor {
 
   /** Worst first. */
   #candidates(): VBucket[] {
-    if (this.#threshold === 1) return [];
+    if (this.#threshold === 1 || this.isPaused) return [];
     const { state } = this.#parts;
     const now = state.nowSeconds();
     const horizon = purgeHorizon(now, state.settings.purgeInterval);

@@ -1,18 +1,10 @@
 /** Writes the tombstones of expired documents. Readers do not depend on it: they go by the clock. */
 import { RecordKind } from '../../format/record.js';
-import { DurabilityLevel } from './durability-level.js';
 import { Busy, type Entry } from './key-table.js';
 import { draftRecord, stageRecord } from './staging.js';
 import type { StoreParts } from './store-parts.js';
-import { Task, type WriteControls } from './task.js';
+import { PLAIN_WRITE, Task } from './task.js';
 import type { VBucket } from './vbucket.js';
-
-/** Never durable, whatever the bucket's level: a lost tombstone is simply written again. */
-const CONTROLS: WriteControls = {
-  level: DurabilityLevel.None,
-  waitIfBusy: false,
-  timeoutMs: undefined,
-};
 
 export class Expirer {
   readonly #parts: StoreParts;
@@ -26,7 +18,7 @@ export class Expirer {
   /** Says that a call has met an expired document. That call goes on undisturbed. */
   notice(vbucket: VBucket, entry: Entry): void {
     const id = vbucket.keyId(entry);
-    if (this.#noticed.has(id) || !this.#parts.state.health.isOk) return;
+    if (vbucket.isReplica || this.#noticed.has(id) || !this.#parts.state.health.isOk) return;
     this.#noticed.add(id);
     const forget = (): void => void this.#noticed.delete(id);
     // A failed write is in the store's health already, and the document stays invisible.
@@ -50,7 +42,8 @@ class Expiration extends Task<boolean> {
   readonly #entry: Entry;
 
   constructor(parts: StoreParts, vbucket: VBucket, entry: Entry) {
-    super(CONTROLS);
+    // Never durable, whatever the bucket's level: a lost tombstone is simply written again.
+    super(PLAIN_WRITE);
     this.#parts = parts;
     this.#vbucket = vbucket;
     this.#entry = entry;

@@ -43,7 +43,8 @@ export class ExpiryPager {
     if (this.#isPaging) return 0;
     let earliest = 0;
     for (const vbucket of this.#parts.state.vbuckets) {
-      if (!this.#damaged.has(vbucket)) earliest = earlier(earliest, vbucket.summary.earliestExpiry);
+      if (!vbucket.isReplica && !this.#damaged.has(vbucket))
+        earliest = earlier(earliest, vbucket.summary.earliestExpiry);
     }
     return earliest === 0 ? Infinity : earliest + 1;
   }
@@ -83,7 +84,8 @@ export class ExpiryPager {
     try {
       for (const vbucket of state.vbuckets) {
         const { earliestExpiry } = vbucket.summary;
-        if (earliestExpiry === 0 || earliestExpiry >= state.nowSeconds()) continue;
+        if (vbucket.isReplica || earliestExpiry === 0 || earliestExpiry >= state.nowSeconds())
+          continue;
         errand.check();
         try {
           await loader.load(vbucket);

@@ -1,22 +1,55 @@
+/** The branches of a vBucket's history, and how two copies' histories relate. */
 import { FAILOVER_ENTRIES_MAX } from '../../format/limits.js';
 import type { FailoverLog } from '../../format/manifest.js';
 import type { Runtime } from './runtime.js';
 
 const UUID_BYTES: number = 6;
 
+/** One copy of a vBucket. A replica's log may list branches that it has yet to reach. */
+export interface VBucketHistory {
+  log: FailoverLog;
+  highSeqno: number;
+}
+
+export function emptyFailoverLog(): FailoverLog {
+  return { uuids: [], seqnos: [], epochs: [], restarts: [], isReplica: false };
+}
+
 /**
- * Starts a new branch of history in every vBucket. Seqnos past `highSeqno` may have been given out
- * before and lost, and a new uuid is what tells their second use from their first.
+ * Starts a new branch of history in every active vBucket. Seqnos past `highSeqno` may have been
+ * given out before and lost, and a new uuid is what tells their second use from their first.
  */
 export function branchHistory(
   runtime: Runtime,
   logs: readonly FailoverLog[],
+  epoch: number,
   highSeqno: (vbucket: number) => number,
 ): void {
   const random = runtime.randomBytes(logs.length * UUID_BYTES);
   logs.forEach((log, vbucket) => {
-    const uuid = random.readUIntLE(vbucket * UUID_BYTES, UUID_BYTES);
-    log.uuids = [uuid, ...log.uuids].slice(0, FAILOVER_ENTRIES_MAX);
-    log.seqnos = [highSeqno(vbucket), ...log.seqnos].slice(0, FAILOVER_ENTRIES_MAX);
+    if (log.isReplica) return;
+    const restarts = log.epochs[0] === epoch ? log.restarts[0]! + 1 : 0;
+    const reached = Math.max(0, reachedIndex({ log, highSeqno: highSeqno(vbucket) }));
+    const after = (first: number, rest: number[]): number[] =>
+      [first, ...rest.slice(reached)].slice(0, FAILOVER_ENTRIES_MAX);
+    log.uuids = after(random.readUIntLE(vbucket * UUID_BYTES, UUID_BYTES), log.uuids);
+    log.seqnos = after(highSeqno(vbucket), log.seqnos);
+    log.epochs = after(epoch, log.epochs);
+    log.restarts = after(restarts, log.restarts);
   });
+}
+
+/** The newest branch whose start the copy has reached, or -1. */
+export function reachedIndex({ log, highSeqno }: VBucketHistory): number {
+  return log.seqnos.findIndex((start) => start <= highSeqno);
+}
+
+/** The last seqno up to which two copies have the same history. 0 if they share no known branch. */
+export function commonSeqno(a: VBucketHistory, b: VBucketHistory): number {
+  const inA = a.log.uuids.findIndex((uuid) => b.log.uuids.includes(uuid));
+  if (inA === -1) return 0;
+  const inB = b.log.uuids.indexOf(a.log.uuids[inA]!);
+  const endOf = ({ log, highSeqno }: VBucketHistory, index: number): number =>
+    Math.min(highSeqno, ...log.seqnos.slice(0, index));
+  return Math.min(endOf(a, inA), endOf(b, inB));
 }

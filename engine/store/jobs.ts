@@ -1,4 +1,5 @@
 /** The long-running work that leaves the main thread: plain functions of a disk and plain data. */
+import { takeCensuses } from '../../compaction/census.js';
 import { planRewrites } from '../../compaction/plan.js';
 import { clearBackupFolder, finishBackupFolder } from '../../wal/backup-folder.js';
 import { writeCheckpoint } from '../../wal/checkpoint.js';
@@ -6,6 +7,7 @@ import { seekCommit } from '../../wal/commit-seek.js';
 import { type Disk, removeFiles } from '../../wal/disk.js';
 import { copyPieces } from '../../wal/file-copy.js';
 import { rebuildIndex } from '../../wal/index-writer.js';
+import { appendPieces, extendIndexes, readPieces, seekSeqnos } from '../../wal/segment-transfer.js';
 
 const jobs = {
   writeCheckpoint,
@@ -16,6 +18,11 @@ const jobs = {
   removeFiles,
   finishBackupFolder,
   clearBackupFolder,
+  seekSeqnos,
+  readPieces,
+  appendPieces,
+  takeCensuses,
+  extendIndexes,
 };
 
 export type JobName = keyof typeof jobs;

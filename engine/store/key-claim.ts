@@ -6,6 +6,7 @@ import {
   DocumentNotFoundError,
   DurableWriteInProgressError,
 } from '../../format/errors.js';
+import { NotActiveError } from '../../format/storage-errors.js';
 import type { CollectionName, KnownCollection } from './catalog.js';
 import { Busy, type Entry, type KeyTable, NO_ENTRY } from './key-table.js';
 import type { StoreParts } from './store-parts.js';
@@ -42,6 +43,7 @@ export function claimIdleKey(parts: StoreParts, task: Task, target: Target): Cla
   const { scheduler } = parts.path;
   const collection = state.catalog.resolve(target.collection);
   const vbucket = state.aim(collection.id, target.key);
+  if (vbucket.isReplica) throw new NotActiveError(`vBucket ${vbucket.id} is a replica here`);
   const table = loader.tableOf(vbucket);
   if (table === undefined) return void scheduler.waitForTable(task, vbucket);
 

@@ -2,8 +2,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { BucketNotFoundError, InvalidArgumentError } from '../../format/errors.js';
 import { VBUCKETS_MAX } from '../../format/limits.js';
-import type { FailoverLog, Manifest, Settings } from '../../format/manifest.js';
-import { DiskFullError } from '../../format/storage-errors.js';
+import { type Manifest, ownMembership, type Settings } from '../../format/manifest.js';
+import { DiskFullError, NotActiveError, ReplicationError } from '../../format/storage-errors.js';
 import { emptySummary } from '../../format/summary.js';
 import { FIRST_SEGMENT_ID } from '../../wal/checkpoint.js';
 import { typedError } from '../../wal/disk.js';
@@ -11,7 +11,7 @@ import { holdsStore, makeFolder, strayFiles } from '../../wal/folder.js';
 import { lockFolder } from '../../wal/folder-lock.js';
 import { type ManifestCopies, ManifestFile, readManifest } from '../../wal/manifest-file.js';
 import { initialCatalog } from './catalog.js';
-import { branchHistory } from './failover-log.js';
+import { branchHistory, emptyFailoverLog } from './failover-log.js';
 import { Health } from './health.js';
 import { replayInto } from './replay.js';
 import type { Runtime } from './runtime.js';
@@ -32,7 +32,11 @@ export interface StoreOptions extends StoreLimits {
   /** Only those that the caller gave. */
   settings: Partial<Settings>;
   onError: ((error: Error) => void) | undefined;
+  /** Opens the store as a replica, whatever it was before. A new one gets this id. */
+  replicaOf?: string;
 }
+
+const FIRST_EPOCH: number = 1;
 
 export async function openStore(
   runtime: Runtime,
@@ -51,8 +55,9 @@ export async function openStore(
     // Another process may have created the store while this one waited for the lock.
     const copies = holdsStore(disk, folder)
       ? await readOrFinishManifest(runtime, folder)
-      : await createManifest(runtime, folder, options.settings);
+      : await createManifest(runtime, folder, options);
     const { manifest } = copies;
+    const hasNewRole = takeRole(folder, manifest, options.replicaOf);
     const settings = updatedSettings(folder, manifest.settings, options.settings);
     const hasNewSettings = !isDeepStrictEqual(settings, manifest.settings);
     manifest.settings = settings;
@@ -76,7 +81,7 @@ export async function openStore(
     const needsRepair =
       !manifest.closed || !copies.inStep || strayFiles(disk, folder, manifest).length > 0;
     store = new Store(state, end, recovery, options, unlock);
-    if (needsRepair || hasNewSettings) await beginUnlessFull(store);
+    if (needsRepair || hasNewSettings || hasNewRole) await beginUnlessFull(store);
     return store;
   } catch (error) {
     if (store === undefined) unlock?.();
@@ -92,6 +97,18 @@ async function beginUnlessFull(store: Store): Promise<void> {
   } catch (error) {
     if (!(error instanceof DiskFullError)) throw error;
   }
+}
+
+function takeRole(folder: string, manifest: Manifest, replicaOf: string | undefined): boolean {
+  const { storeId, failoverLogs } = manifest;
+  if (replicaOf === undefined) {
+    if (failoverLogs.some(({ isReplica }) => !isReplica)) return false;
+    throw new NotActiveError(`${folder} is a replica: promote it to make it the active copy`);
+  }
+  if (replicaOf !== storeId) throw new ReplicationError(`${folder} holds another store`);
+  const wasActive = failoverLogs.some(({ isReplica }) => !isReplica);
+  for (const log of failoverLogs) log.isReplica = true;
+  return wasActive;
 }
 
 function updatedSettings(folder: string, stored: Settings, given: Partial<Settings>): Settings {
@@ -114,12 +131,13 @@ async function readOrFinishManifest({ disk }: Runtime, folder: string): Promise<
 async function createManifest(
   runtime: Runtime,
   folder: string,
-  given: Partial<Settings>,
+  { settings: given, replicaOf }: StoreOptions,
 ): Promise<ManifestCopies> {
+  const epoch = replicaOf === undefined ? FIRST_EPOCH : 0;
   const settings = { ...DEFAULT_SETTINGS, ...given };
   const perVBucket = { length: settings.vbuckets };
   const manifest: Manifest = {
-    storeId: runtime.randomBytes(8).toString('hex'),
+    storeId: replicaOf ?? runtime.randomBytes(8).toString('hex'),
     sequence: 0,
     requiredFeatures: 0,
     settings,
@@ -142,10 +160,12 @@ async function createManifest(
     })),
     tallies: [],
     branches: [],
+    membership: ownMembership(epoch, 1),
     segmentIdCeiling: FIRST_SEGMENT_ID,
-    failoverLogs: Array.from(perVBucket, (): FailoverLog => ({ uuids: [], seqnos: [] })),
+    failoverLogs: Array.from(perVBucket, emptyFailoverLog),
   };
-  branchHistory(runtime, manifest.failoverLogs, () => 0);
+  branchHistory(runtime, manifest.failoverLogs, epoch, () => 0);
+  for (const log of manifest.failoverLogs) log.isReplica = replicaOf !== undefined;
   // The manifest comes before any data file, so data files without one always mean damage.
   const file = new ManifestFile(runtime.disk, folder, manifest, 0);
   await file.commit();

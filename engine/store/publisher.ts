@@ -5,18 +5,16 @@
  * only once its sync has. Until then the key is busy and readers see the revision before.
  */
 import { DurabilityAmbiguousError } from '../../format/errors.js';
-import { Mark } from '../../format/record.js';
+import { Mark, RecordKind } from '../../format/record.js';
 import type { SyncFailedError } from '../../format/storage-errors.js';
 import { addToSummary } from '../../format/summary.js';
-import { type Scheduler, timeoutOf } from './scheduler.js';
+import { NO_ENTRY } from './key-table.js';
+import { durableMsOf, type Scheduler } from './scheduler.js';
 import type { StoreState } from './store-state.js';
 import type { StagedRecord } from './task.js';
 
-/** As in the SDK, a durable write gets 90% of its call's timeout, and that is at least this long. */
-const DURABLE_TIMEOUT_MS_MIN: number = 1500;
-const DEADLINE_SHARE: number = 0.9;
 /** One coarse timer watches all deadlines, since nearly every sync ends long before them. */
-const DEADLINE_CHECK_MS: number = 100;
+export const DEADLINE_CHECK_MS: number = 100;
 
 export class Publisher {
   readonly #state: StoreState;
@@ -49,7 +47,10 @@ export class Publisher {
     const ready: StagedRecord[] = [];
     for (const record of records) {
       const { task } = record;
-      if (!task.needsSync) {
+      if (record.handOver !== undefined) {
+        this.#count(record);
+        record.handOver(record);
+      } else if (!task.needsSync) {
         ready.push(record);
       } else {
         task.waitingSince ??= writtenAt ??= this.#state.runtime.clock.monotonic();
@@ -92,12 +93,7 @@ export class Publisher {
    * of them at once, where one long loop would wait for each in turn.
    */
   #publish(records: readonly StagedRecord[]): void {
-    const { tallies } = this.#state;
-    for (const record of records) {
-      if (record.owner === undefined) continue;
-      addToSummary(record.owner.summary, record);
-      tallies.add(record);
-    }
+    for (const record of records) this.#count(record);
     for (const record of records) {
       const { owner } = record;
       owner?.show(owner.table!, record.entry, record, record.segmentOffset);
@@ -110,9 +106,17 @@ export class Publisher {
     for (const observer of this.#state.observers) observer.published(records);
   }
 
+  #count(record: StagedRecord): void {
+    if (record.owner === undefined) return;
+    addToSummary(record.owner.summary, record);
+    this.#state.tallies.add(record);
+  }
+
   #abandon(record: StagedRecord, error: Error): void {
     this.#scheduler.fail(record.task, error);
-    this.#release(record);
+    // A prepare keeps its key until what ends it has been written, and a replica's record has none.
+    const endsPrepare = (record.marks & Mark.Commits) !== 0 || record.kind === RecordKind.Abort;
+    if (!endsPrepare && record.entry !== NO_ENTRY) this.#release(record);
   }
 
   #release({ owner, entry }: StagedRecord): void {
@@ -131,7 +135,7 @@ export class Publisher {
     this.#cancelDeadlineCheck = undefined;
     const now = this.#state.runtime.clock.monotonic();
     for (const { task } of this.#awaitingSync) {
-      const allowedMs = DEADLINE_SHARE * Math.max(DURABLE_TIMEOUT_MS_MIN, timeoutOf(task));
+      const allowedMs = durableMsOf(task);
       if (task.isSettled || now < task.waitingSince! + allowedMs) continue;
       const message = `the sync did not end within ${allowedMs} ms; the write may still take effect`;
       this.#scheduler.fail(task, new DurabilityAmbiguousError(message));

@@ -85,7 +85,7 @@ export class Rewriter {
     const startedAt = state.runtime.clock.monotonic();
     for (let left = batch; left.length > 0;) {
       errand.check();
-      const segmentId = await this.#newSegmentId();
+      const segmentId = await this.newSegmentId();
       let plans: Plan[];
       try {
         plans = await this.#writeFiles(left, segmentId, worth, errand);
@@ -220,7 +220,7 @@ export class Rewriter {
    * An id salts its index's checksums, and an index is not synced. Were one used twice, what is
    * left of an interrupted rewrite could pass for the index of a later one.
    */
-  async #newSegmentId(): Promise<number> {
+  async newSegmentId(): Promise<number> {
     const { state, path } = this.#parts;
     const manifest = state.manifest.state;
     if (this.#reservedSegmentIds === 0) {
@@ -234,7 +234,7 @@ export class Rewriter {
     this.#reservedSegmentIds--;
     const id = ++this.#lastSegmentId;
     // Only after the ids have wrapped round.
-    return manifest.segments.some((segment) => segment.id === id) ? this.#newSegmentId() : id;
+    return manifest.segments.some((segment) => segment.id === id) ? this.newSegmentId() : id;
   }
 
   #pathsOf(vbucket: number, segmentId: number): string[] {

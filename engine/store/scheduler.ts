@@ -3,7 +3,8 @@
  * table to load, or for its key to be free.
  *
  * Invariant: writes to one key are attempted in the order of their calls. Whatever waits for a table
- * or a key has passed the gate, so if it has to go back there, it goes to the front.
+ * or a key has passed the gate, so if it has to go back there, it goes to the front. A batch takes
+ * its keys one by one, and has no place in the line for those that it has yet to ask for.
  */
 import { AmbiguousTimeoutError, UnambiguousTimeoutError } from '../../format/errors.js';
 import { Busy, type Entry, EntryState } from './key-table.js';
@@ -22,7 +23,12 @@ export interface Gate {
   isOpen(nowMs: number): boolean;
 }
 
-export function timeoutOf({ controls }: Task): number {
+/** As in the SDK, a durable write gets 90% of its call's timeout, which is raised to 1,500 ms. */
+export function durableMsOf(task: Task): number {
+  return 0.9 * Math.max(1500, timeoutOf(task));
+}
+
+function timeoutOf({ controls }: Task): number {
   return (
     controls.timeoutMs ??
     (controls.level === DurabilityLevel.None ? TIMEOUT_MS : DURABLE_TIMEOUT_MS)

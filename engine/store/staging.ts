@@ -56,6 +56,7 @@ export function draftRecord(
   nowMs: number,
 ): Draft {
   const { value } = change;
+  parts.prepares.checkPossible(task);
   const record = new StagedRecord(task);
   const draft: Draft = { record, xattrSection: undefined, body: '' };
   let xattrs = change.xattrs ?? storedXattrs(parts, claim);
@@ -94,7 +95,7 @@ export function expiryFor(
 
 /** The key must be in the store's probe, and the CAS clock must have ticked for this record. */
 export function stageRecord(
-  { state, path }: StoreParts,
+  { state, path, prepares }: StoreParts,
   claim: Claim,
   { record, xattrSection, body }: Draft,
 ): void {
@@ -130,7 +131,8 @@ export function stageRecord(
   record.created = !claim.exists;
   claim.isHeld = false;
   table.setBusy(entry, level === DurabilityLevel.None ? Busy.Writing : Busy.DurableWrite);
-  path.stage(record);
+  if (prepares.applyTo(record.task)) prepares.stage(record, keyAt - RECORD_HEADER_BYTES);
+  else path.stage(record);
 }
 
 function storedXattrs({ reader, state }: StoreParts, claim: Claim): Xattrs {

@@ -10,7 +10,7 @@ export interface StatsOptions {
 }
 
 /** Counters start from zero when the store is opened. */
-export interface BucketStats {
+export interface StoreStats {
   health: HealthReport;
   /** An expired document counts until its tombstone is written. */
   documents: number;
@@ -72,7 +72,7 @@ export function gatherStats(
   compactor: Compactor,
   recovery: RecoveryReport,
   options: StatsOptions,
-): BucketStats {
+): StoreStats {
   const { vbuckets, logFiles } = state;
   const { flusher, log, maintenance } = path;
   const syncs = flusher.syncMicroseconds;
@@ -82,7 +82,7 @@ export function gatherStats(
     const { documents, liveBytes } = state.tallies.of(id);
     return { scope, name, documents, liveBytes };
   });
-  const stats: BucketStats = {
+  const stats: StoreStats = {
     health: state.health.report(),
     documents: sum(collections, (each) => each.documents),
     tombstones: sum(vbuckets, (each) => each.summary.tombstones),

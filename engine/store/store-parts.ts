@@ -1,9 +1,19 @@
 import type { RecordReader } from './record-reader.js';
 import type { StoreState } from './store-state.js';
 import type { TableLoader } from './table-loader.js';
+import type { StagedRecord, Task } from './task.js';
 import type { Entry } from './key-table.js';
 import type { VBucket } from './vbucket.js';
 import type { WritePath } from './write-path.js';
+
+/** Makes prepares of durable writes, when there are replicas. */
+export interface Preparer {
+  applyTo(task: Task): boolean;
+  /** Throws if too few replicas are connected for the task's level. */
+  checkPossible(task: Task): void;
+  /** Stages the record whose key and value are at this place of the log's slab, as a prepare. */
+  stage(record: StagedRecord, at: number): void;
+}
 
 /** What operations need of an open store. */
 export interface StoreParts {
@@ -11,6 +21,7 @@ export interface StoreParts {
   loader: TableLoader;
   reader: RecordReader;
   path: WritePath;
+  prepares: Preparer;
   /** Whether readers see a document at this entry. If it has expired, its tombstone follows. */
   shows(vbucket: VBucket, entry: Entry): boolean;
 }

@@ -40,7 +40,7 @@ export class StoreState {
     this.catalog = new LiveCatalog(stored.catalog);
     this.tallies = new Tallies(stored.tallies);
     this.vbuckets = stored.segments.map(
-      (segment, id) => new VBucket(id, segment, stored.failoverLogs[id]!.uuids[0]!),
+      (segment, id) => new VBucket(id, segment, stored.failoverLogs[id]!),
     );
     this.logFiles = new LogFiles(this.place, runtime.descriptors);
     this.commits = new CommitPositions(() => stored.checkpointedCommit);

@@ -1,5 +1,6 @@
 /** An open store: the operations that the API is built on, and their orderly end. */
 import { isDeepStrictEqual } from 'node:util';
+import { DurableWriteReCommitInProgressError } from '../../format/errors.js';
 import type { Catalog } from '../../format/manifest.js';
 import { BucketClosedError } from '../../format/storage-errors.js';
 import type { LogEnd } from '../../wal/recovery.js';
@@ -10,8 +11,9 @@ import type { CompactionLimits } from './compactor.js';
 import { type DocumentView, viewOf } from './document-view.js';
 import { Expirer } from './expirer.js';
 import { type Entry, EntryState, NO_ENTRY } from './key-table.js';
+import { Prepares } from './prepares.js';
 import { RecordReader } from './record-reader.js';
-import { type BucketStats, gatherStats, type RecoveryReport, type StatsOptions } from './stats.js';
+import { type StoreStats, gatherStats, type RecoveryReport, type StatsOptions } from './stats.js';
 import type { StoreParts } from './store-parts.js';
 import type { StoreState } from './store-state.js';
 import { TableLoader } from './table-loader.js';
@@ -35,8 +37,11 @@ export class Store implements StoreParts {
   readonly reader: RecordReader;
   readonly path: WritePath;
   readonly upkeep: Upkeep;
+  readonly prepares: Prepares = new Prepares(this);
   /** Called when closing begins. */
   readonly closeListeners: Set<() => void> = new Set();
+  /** Runs once every write has been answered, while the log can still be read. It must not fail. */
+  beforeClose: (() => Promise<void>) | undefined;
   readonly #expirer: Expirer = new Expirer(this);
   readonly #recovery: RecoveryReport;
   readonly #unlock: () => void;
@@ -142,7 +147,7 @@ export class Store implements StoreParts {
     }
   }
 
-  stats(options: StatsOptions): BucketStats {
+  stats(options: StatsOptions): StoreStats {
     this.checkOpen();
     return gatherStats(this, this.upkeep.compactor, this.#recovery, options);
   }
@@ -162,6 +167,9 @@ export class Store implements StoreParts {
     if (this.#unfinishedCalls > 0)
       await new Promise<void>((resolve) => (this.#onCallsFinished = resolve));
     try {
+      await this.path.scheduler.idle();
+      this.prepares.stop();
+      await this.beforeClose?.();
       await this.path.close();
     } finally {
       for (const observer of this.state.observers) await observer.close();
@@ -183,6 +191,12 @@ export class Store implements StoreParts {
       return loader.load(vbucket).then(() => this.#lookUp(collection, key, inspect));
     }
     const entry = table.find(state.probe);
+    const { recommitting } = this.prepares;
+    if (recommitting.size > 0 && recommitting.has(vbucket.keyId(entry))) {
+      throw new DurableWriteReCommitInProgressError(
+        `a durable write to ${JSON.stringify(key)} was found unfinished, and waits for replicas`,
+      );
+    }
     return inspect(vbucket, this.shows(vbucket, entry) ? entry : NO_ENTRY);
   }
 }

@@ -1,10 +1,6 @@
 /** Builds a vBucket's key table the first time it is needed, from its seqno index and the log. */
-import {
-  decodeRecordHeader,
-  RECORD_HEAD_BYTES_MAX,
-  RECORD_HEADER_BYTES,
-  RecordHeader,
-} from '../../format/record.js';
+import { isProvisional, type RecordHeader } from '../../format/record.js';
+import type { RecordVisitor } from '../../format/seqno-index.js';
 import { CorruptionError } from '../../format/storage-errors.js';
 import { typedError } from '../../wal/disk.js';
 import { listSegment } from '../../wal/segment-reader.js';
@@ -12,6 +8,7 @@ import { SerialQueue } from '../../wal/serial-queue.js';
 import { KeyProbe } from './key-probe.js';
 import { KeyTable, NO_ENTRY } from './key-table.js';
 import type { StoreState } from './store-state.js';
+import { listTail } from './tail-reader.js';
 import { isBareTombstone, type VBucket } from './vbucket.js';
 
 type LoadListener = (error: Error | undefined) => void;
@@ -49,7 +46,7 @@ export class TableLoader {
     void this.turns.run(async () => {
       let error: Error | undefined = this.#damaged.get(vbucket);
       try {
-        if (error === undefined) vbucket.table = await this.#load(vbucket);
+        if (error === undefined) await this.#load(vbucket);
       } catch (cause) {
         error = typedError(cause);
         if (error instanceof CorruptionError) this.#damaged.set(vbucket, error);
@@ -59,6 +56,18 @@ export class TableLoader {
     });
   }
 
+  /** Makes the vBucket fail from now on, as if its load had met this damage. */
+  condemn(vbucket: VBucket, error: CorruptionError): void {
+    vbucket.table = undefined;
+    vbucket.abandonLoad();
+    this.#damaged.set(vbucket, error);
+  }
+
+  /** The vBucket has a new segment, which may be whole although the last was not. */
+  forgetDamage(vbucket: VBucket): void {
+    this.#damaged.delete(vbucket);
+  }
+
   load(vbucket: VBucket): Promise<void> {
     if (this.tableOf(vbucket) !== undefined) return Promise.resolve();
     return new Promise((resolve, reject) => {
@@ -66,12 +75,11 @@ export class TableLoader {
     });
   }
 
-  async #load(vbucket: VBucket): Promise<KeyTable> {
+  async #load(vbucket: VBucket): Promise<void> {
     const table = new KeyTable(this.#probe.seed);
     try {
       if (vbucket.segment.id !== 0) await this.#loadSegment(vbucket, table);
       await this.#loadTail(vbucket, table);
-      return table;
     } catch (error) {
       vbucket.abandonLoad();
       if (this.#state.runtime.descriptors.relieve(error)) return this.#load(vbucket);
@@ -80,12 +88,12 @@ export class TableLoader {
   }
 
   async #loadSegment(vbucket: VBucket, table: KeyTable): Promise<void> {
-    const { runtime, place, catalog } = this.#state;
+    const { runtime, place } = this.#state;
     const { disk, pacer } = runtime;
     const probe = this.#probe;
     const source = { disk, pacer, place, vbucket: vbucket.id, segment: vbucket.segment };
     const wasIndexed = await listSegment(source, (record, bytes, keyAt, offset) => {
-      if (catalog.byId(record.collectionId) === undefined) return;
+      if (!this.#belongs(record)) return;
       probe.setBytes(record.collectionId, bytes, keyAt, record.keyLength);
       const entry = table.find(probe);
       if (!isBareTombstone(record)) {
@@ -97,29 +105,17 @@ export class TableLoader {
     if (!wasIndexed) this.#onStaleIndex(vbucket);
   }
 
-  async #loadTail(vbucket: VBucket, table: KeyTable): Promise<void> {
-    const { runtime, logFiles, catalog } = this.#state;
-    const { tail } = vbucket;
+  #loadTail(vbucket: VBucket, table: KeyTable): Promise<void> {
     const probe = this.#probe;
-    const record = new RecordHeader();
-    const head = Buffer.allocUnsafe(RECORD_HEAD_BYTES_MAX);
-    let offset = vbucket.checkpointedEnd;
-    for (let index = 0; index < tail.count; index++) {
-      const generation = logFiles.holding(tail.positionAt(index));
-      const at = generation.offsetOf(tail.positionAt(index));
-      head.fill(0, generation.reader.read(head, 0, head.length, at));
-      const isIntact =
-        decodeRecordHeader(head, 0, record) &&
-        record.vbucket === vbucket.id &&
-        record.seqno === tail.seqnoAt(index);
-      if (!isIntact) throw new CorruptionError(generation.file.path, at, 'bad record header');
-      if (catalog.byId(record.collectionId) !== undefined) {
-        probe.setBytes(record.collectionId, head, RECORD_HEADER_BYTES, record.keyLength);
-        vbucket.show(table, table.find(probe) || table.add(probe), record, offset);
-      }
-      offset += record.length;
-      const pause = runtime.pacer.pause();
-      if (pause !== undefined) await pause;
-    }
+    const visit: RecordVisitor = (record, bytes, keyAt, offset) => {
+      if (!this.#belongs(record)) return;
+      probe.setBytes(record.collectionId, bytes, keyAt, record.keyLength);
+      vbucket.show(table, table.find(probe) || table.add(probe), record, offset);
+    };
+    return listTail(this.#state, vbucket, visit, () => (vbucket.table = table));
+  }
+
+  #belongs({ kind, collectionId }: RecordHeader): boolean {
+    return !isProvisional(kind) && this.#state.catalog.byId(collectionId) !== undefined;
   }
 }

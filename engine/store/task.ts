@@ -10,7 +10,16 @@ export interface WriteControls {
   waitIfBusy: boolean;
   /** Undefined unless the caller gave one. */
   timeoutMs: number | undefined;
+  /** Replicas that must have the write, and have it on disk, beyond what the level asks. */
+  replicas?: { received: number; persisted: number };
 }
+
+/** For the writes that a store makes for itself. */
+export const PLAIN_WRITE: WriteControls = {
+  level: DurabilityLevel.None,
+  waitIfBusy: false,
+  timeoutMs: undefined,
+};
 
 /** The revision that a write leaves. */
 export interface Revision extends CasParts {
@@ -29,6 +38,8 @@ export class StagedRecord extends RecordHeader implements Revision {
   entry: Entry = NO_ENTRY;
   segmentOffset: number = 0;
   created: boolean = false;
+  /** Takes over from the publisher once the record is written and counted. */
+  handOver: ((record: StagedRecord) => void) | undefined;
 
   constructor(task: Task) {
     super();

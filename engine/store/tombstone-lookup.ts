@@ -1,5 +1,5 @@
 /** What is left of a document that readers no longer see. */
-import { Datatype, RecordHeader } from '../../format/record.js';
+import { Datatype, isProvisional, RecordHeader } from '../../format/record.js';
 import { systemXattrs } from '../../format/value.js';
 import { typedError } from '../../wal/disk.js';
 import { listSegment } from '../../wal/segment-reader.js';
@@ -37,6 +37,7 @@ export async function findBareTombstone(
   const wanted = Buffer.from(key);
   let last: RecordHeader | undefined;
   await listSegment({ disk, pacer, place, vbucket: id, segment }, (record, bytes, keyAt) => {
+    if (isProvisional(record.kind)) return;
     if (record.collectionId !== collectionId || record.keyLength !== wanted.length) return;
     if (wanted.compare(bytes, keyAt, keyAt + wanted.length) !== 0) return;
     last = Object.assign(new RecordHeader(), record);

@@ -60,6 +60,11 @@ export class ValueCache {
     return front;
   }
 
+  /** For when seqnos come to name other records, as after a rollback. */
+  clear(): void {
+    this.#sets.fill(0);
+  }
+
   /** Frees `length` bytes of `ring`, and returns where. */
   reserve(length: number): number {
     if (this.#head + length > this.#lapStart + this.ring.length) {

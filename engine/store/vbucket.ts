@@ -7,7 +7,7 @@
  */
 import { FILE_HEADER_BYTES } from '../../format/file-header.js';
 import { VBUCKETS_MAX } from '../../format/limits.js';
-import type { Segment } from '../../format/manifest.js';
+import type { FailoverLog, Segment } from '../../format/manifest.js';
 import { Datatype, type RecordHeader, RecordKind } from '../../format/record.js';
 import type { Summary } from '../../format/summary.js';
 import type { CachedFile } from '../../wal/descriptor-cache.js';
@@ -32,6 +32,8 @@ export class VBucket {
   readonly id: number;
   /** Names the current branch of the vBucket's history. */
   uuid: number;
+  /** It takes no writes but its active copy's records. */
+  readonly isReplica: boolean;
   readonly tail: LogTail = new LogTail();
   /** Counts every published record, whether checkpointed or not. */
   readonly summary: Summary;
@@ -48,10 +50,11 @@ export class VBucket {
   #tombstones: Entry[] = [];
   #locks: Map<Entry, Lock> | undefined;
 
-  constructor(id: number, segment: Segment, uuid: number) {
+  constructor(id: number, segment: Segment, { uuids, isReplica }: FailoverLog) {
     this.id = id;
     this.segment = segment;
-    this.uuid = uuid;
+    this.uuid = uuids[0]!;
+    this.isReplica = isReplica;
     this.summary = { ...segment.summary };
     this.assignedSeqno = segment.summary.highSeqno;
     this.#endOffset = this.checkpointedEnd;
@@ -173,6 +176,18 @@ export class VBucket {
 
   endRelocation(): void {
     this.#relocation = undefined;
+  }
+
+  /** Takes a segment with another history. Nothing of the vBucket may be in the log. */
+  replaced(segment: Segment): void {
+    this.close();
+    this.segment = segment;
+    this.segmentReader = this.table = this.#locks = undefined;
+    Object.assign(this.summary, segment.summary);
+    this.assignedSeqno = segment.summary.highSeqno;
+    this.#shift = 0;
+    this.#endOffset = this.checkpointedEnd;
+    this.#tombstones = [];
   }
 
   /** Forgets what a load that failed half way had noted. */

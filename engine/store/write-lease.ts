@@ -94,7 +94,12 @@ export class WriteLease {
     if (manifest.closed && manifest.logs.length > 0) manifest.logs.at(-1)!.length = 0;
     else this.#end = await restartLog(manifest, logFiles, this.#end);
     if (!manifest.closed) {
-      branchHistory(runtime, manifest.failoverLogs, (id) => vbuckets[id]!.summary.highSeqno);
+      branchHistory(
+        runtime,
+        manifest.failoverLogs,
+        manifest.membership.epoch,
+        (id) => vbuckets[id]!.summary.highSeqno,
+      );
       for (const vbucket of vbuckets) vbucket.uuid = manifest.failoverLogs[vbucket.id]!.uuids[0]!;
     }
     manifest.branches = withNewBranch(runtime, manifest.branches, this.#end.lastCommit);

@@ -35,6 +35,8 @@ export class WritePath {
   readonly reserve: DiskReserve;
   /** Called when a sync has ended, or failed. They must not throw or write. */
   readonly syncListeners: Set<() => void> = new Set();
+  /** Called when a frame has been written. They must not throw or write either. */
+  readonly writeListeners: Set<() => void> = new Set();
   readonly #state: StoreState;
   readonly #publisher: Publisher;
   readonly #lease: WriteLease;
@@ -75,6 +77,7 @@ export class WritePath {
         this.checkpointer.review();
         if (this.#lease.isEndingAt(runtime.clock.now())) this.#renewal.start();
         this.#publisher.written(records, position);
+        for (const listener of this.writeListeners) listener();
         this.scheduler.admit();
       },
       writeFailed: (records, error) => {

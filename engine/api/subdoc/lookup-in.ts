@@ -31,13 +31,24 @@ export function lookupIn(
   specs: readonly LookupInSpec[],
   options: LookupInOptions,
 ): Promise<LookupInResult> {
-  const lookups = planLookups(plainSpecs(specs, LookupInSpec));
+  const lookUpAll = lookingUp(access, specs);
   const accessDeleted = checkBoolean('accessDeleted', options.accessDeleted, false);
   return access.view(key, { accessDeleted }, (document) => {
     if (document === undefined) throw notFound(key);
+    return lookUpAll(document);
+  });
+}
+
+/** Checks the specs, and gives the function that applies them. */
+export function lookingUp(
+  access: DocumentAccess,
+  specs: readonly LookupInSpec[],
+): (document: DocumentView) => LookupInResult {
+  const lookups = planLookups(plainSpecs(specs, LookupInSpec));
+  return (document) => {
     const now = access.context.store.state.nowSeconds();
     return { content: lookups.map((lookup) => entryOf(document, lookup, now)), cas: document.cas };
-  });
+  };
 }
 
 /** As the SDK reads a body through a path: by its bytes, whatever its flags. */

@@ -1,0 +1,116 @@
+/** Reading a document from every copy at once. */
+import { DocumentNotFoundError, DocumentUnretrievableError } from '../../format/errors.js';
+import { type DocumentView, viewOf } from '../store/document-view.js';
+import { notFound } from '../store/key-claim.js';
+import { StoredRecord } from '../store/stored-record.js';
+import { checkBoolean, checkMilliseconds } from './arguments.js';
+import type { DocumentAccess } from './document-access.js';
+import type { CallOptions } from './options.js';
+import type { AnyContent, GetResult } from './results.js';
+import type { LookupInResult } from './subdoc/lookup-in.js';
+import type { Transcoder } from './transcoders.js';
+
+const TIMEOUT_MS: number = 2500;
+
+export interface LookupInAnyReplicaOptions extends CallOptions {
+  /** Accepted for the SDK's sake, and ignored. */
+  readPreference?: unknown;
+}
+
+export interface LookupInAllReplicasOptions extends LookupInAnyReplicaOptions {
+  /** Give the copies that answered, instead of failing if one did not. */
+  allowPartial?: boolean;
+}
+
+export interface GetAnyReplicaOptions extends LookupInAnyReplicaOptions {
+  transcoder?: Transcoder;
+}
+
+export interface GetAllReplicasOptions extends GetAnyReplicaOptions, LookupInAllReplicasOptions {}
+
+export interface GetReplicaResult<Content = AnyContent> extends GetResult<Content> {
+  isReplica: boolean;
+}
+
+export interface LookupInReplicaResult extends LookupInResult {
+  isReplica: boolean;
+}
+
+type FromCopy<Result> = Result & { isReplica: boolean };
+
+/** The active copy is in this process, so the replicas are asked only if it has no answer. */
+export async function fromAnyCopy<Result>(
+  access: DocumentAccess,
+  key: string,
+  { timeout }: LookupInAnyReplicaOptions,
+  use: (document: DocumentView) => Result,
+): Promise<FromCopy<Result>> {
+  const [active, ...replicas] = readersOf(access, key, timeout);
+  const found = await active!()
+    .catch((first: unknown) =>
+      Promise.any([Promise.reject(first), ...replicas.map((read) => read())]),
+    )
+    .catch((cause: AggregateError) => {
+      const reasons = cause.errors.map(({ message }: Error) => message).join('; ');
+      throw new DocumentUnretrievableError(`no copy has given ${JSON.stringify(key)}: ${reasons}`, {
+        cause,
+      });
+    });
+  return { ...use(found), isReplica: found.isReplica };
+}
+
+/** The active copy's result comes first. A copy that has no such document is left out. */
+export async function fromAllCopies<Result>(
+  access: DocumentAccess,
+  key: string,
+  options: LookupInAllReplicasOptions,
+  use: (document: DocumentView) => Result,
+): Promise<FromCopy<Result>[]> {
+  const allowPartial = checkBoolean('allowPartial', options.allowPartial, false);
+  const outcomes = await Promise.allSettled(
+    readersOf(access, key, options.timeout).map((read) => read()),
+  );
+  const found = outcomes.flatMap((outcome) =>
+    outcome.status === 'fulfilled' ? [outcome.value] : [],
+  );
+  const errors = outcomes.flatMap((outcome) =>
+    outcome.status === 'rejected' ? [outcome.reason as Error] : [],
+  );
+  const cause = errors.find((error) => !(error instanceof DocumentNotFoundError));
+  if (cause !== undefined && !allowPartial) {
+    throw new DocumentUnretrievableError(
+      `not every copy has given ${JSON.stringify(key)}: ${cause.message}`,
+      { cause },
+    );
+  }
+  if (found.length === 0)
+    throw errors.find((error) => error instanceof DocumentNotFoundError) ?? cause;
+  return found.map((document) => ({ ...use(document), isReplica: document.isReplica }));
+}
+
+/** Throws at once for what no copy could answer: a closed bucket, a bad key, an unknown collection. */
+function readersOf(
+  access: DocumentAccess,
+  key: string,
+  timeout: number | undefined,
+): (() => Promise<FromCopy<DocumentView>>)[] {
+  const { store, replicaSet } = access.context;
+  const timeoutMs = checkMilliseconds('timeout', timeout ?? 0) || TIMEOUT_MS;
+  store.checkOpen();
+  const { id } = store.state.catalog.resolve(access.collection);
+  const vbucket = store.state.aim(id, key);
+  const active = (): Promise<FromCopy<DocumentView>> =>
+    access.view(key, {}, (document) => {
+      if (document === undefined) throw notFound(key);
+      const xattrs = new Map([...document.xattrs].map(([name, text]) => [name, Buffer.from(text)]));
+      return { ...document, body: Buffer.from(document.body), xattrs, isReplica: false };
+    });
+  return [
+    active,
+    ...replicaSet.links.map((link) => async (): Promise<FromCopy<DocumentView>> => {
+      const bytes = await store.finishBeforeClose(link.read(id, key, timeoutMs));
+      if (bytes.length === 0) throw notFound(key);
+      return { ...viewOf(new StoredRecord().load(bytes, 0), vbucket), isReplica: true };
+    }),
+  ];
+}

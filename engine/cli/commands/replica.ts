@@ -1,0 +1,94 @@
+import { once } from 'node:events';
+import { type Command, InvalidArgumentError as BadOptionError } from 'commander';
+import type { Hello } from '../../../format/replication.js';
+import { typedError } from '../../../wal/disk.js';
+import { checkFolder } from '../../api/arguments.js';
+import { checkStoreOptions } from '../../api/open.js';
+import { checkSecret } from '../../api/replica-options.js';
+import { InvalidArgumentError, ReplicationError } from '../../index.js';
+import { ReplicaNode } from '../../replication/replica-node.js';
+import { nodeRuntime } from '../../store/node-runtime.js';
+import { messageOf } from '../errors.js';
+import { STOP_SIGNALS } from '../interruption.js';
+import { print, printError } from '../output.js';
+import { readPem } from '../pem-file.js';
+
+interface ReplicaOptions {
+  host: string;
+  port: number;
+  tlsCert?: string;
+  tlsKey?: string;
+}
+
+export function registerReplica(program: Command): void {
+  program
+    .command('replica')
+    .summary('keep a copy of a store that another process has open')
+    .description(
+      'Serve a folder as a replica, for a store that is opened with its address in "replicas". ' +
+        'Both sides need the same secret, which this one reads from SETTLEDB_REPLICA_SECRET.',
+    )
+    .argument('<dir>', 'a new or empty folder, or an earlier copy of the same store')
+    .requiredOption('--port <number>', 'the port to listen on, or 0 for any', parsePort)
+    .option('--host <address>', 'the address to listen on', '127.0.0.1')
+    .option('--tls-cert <file>', 'serve TLS with this certificate, in PEM form')
+    .option('--tls-key <file>', "the certificate's private key")
+    .action(serveReplica);
+}
+
+function parsePort(text: string): number {
+  if (/^\d{1,5}$/.test(text) && Number(text) <= 0xffff) return Number(text);
+  throw new BadOptionError('It must be a number from 0 to 65535.');
+}
+
+async function serveReplica(
+  dir: string,
+  { host, port, tlsCert, tlsKey }: ReplicaOptions,
+): Promise<void> {
+  const secret = checkSecret();
+  // Node reads an empty host as every address.
+  if (host === '') throw new InvalidArgumentError('--host must not be empty');
+  if ((tlsCert === undefined) !== (tlsKey === undefined)) {
+    throw new InvalidArgumentError('--tls-cert and --tls-key go together');
+  }
+  const tls = tlsCert === undefined ? undefined : { cert: readPem(tlsCert), key: readPem(tlsKey!) };
+  const store = checkStoreOptions({ onError: (error) => printError(error.message) });
+  const node = new ReplicaNode(nodeRuntime(), checkFolder(dir), {
+    secret,
+    store,
+    onEvent: eventPrinter(),
+  });
+  try {
+    await node.prepare().catch((error: unknown) => Promise.reject(typedError(error)));
+    const { listen } = await import('../../replication/tcp.js');
+    const server = await listen(host, port, tls, (wire) => node.serve(wire)).catch(
+      (cause: unknown) => {
+        throw new ReplicationError(`cannot listen on ${host} port ${port}: ${messageOf(cause)}`, {
+          cause,
+        });
+      },
+    );
+    const stopped = Promise.race(STOP_SIGNALS.map((name) => once(process, name)));
+    const { address, family, port: bound } = server.address;
+    await print(
+      `Listening on ${tls ? 'settles' : 'settle'}://${family === 'IPv6' ? `[${address}]` : address}:${bound}\n`,
+    );
+    await stopped;
+    server.close();
+  } finally {
+    await node.close();
+  }
+}
+
+/** A caller that is refused tries again every second, so a repeat is not printed. */
+function eventPrinter(): (event: Error | Hello) => void {
+  let last = '';
+  return (event) => {
+    const text =
+      event instanceof Error
+        ? `connection ended: ${event.message}`
+        : `following store ${event.storeId} at epoch ${event.epoch}`;
+    if (text !== last) printError(text);
+    last = text;
+  };
+}

@@ -1,0 +1,84 @@
+/** Where a copy stands, what it may keep of that when it follows another, and which copy is ahead. */
+import { type Catalog, type FailoverLog, isWholeFailoverLog } from '../../format/manifest.js';
+import { malformed, type Position } from '../../format/replication.js';
+import { branchOf } from '../store/branches.js';
+import { commonSeqno, reachedIndex } from '../store/failover-log.js';
+import type { StoreState } from '../store/store-state.js';
+
+/** The store must have no write under way. */
+export function positionOf({ manifest, vbuckets, catalog }: StoreState): Position {
+  return {
+    logs: manifest.state.failoverLogs,
+    highSeqnos: vbuckets.map(({ summary }) => summary.highSeqno),
+    compactedSeqnos: vbuckets.map(({ segment }) => segment.compactedSeqno),
+    catalog: catalog.current,
+    membership: manifest.state.membership,
+  };
+}
+
+export function checkPosition(position: Position | undefined, vbuckets: number): Position {
+  const isWhole =
+    position?.catalog &&
+    position.membership &&
+    areWholeLogs(position.logs, vbuckets) &&
+    position.highSeqnos.length === vbuckets &&
+    position.compactedSeqnos.length === vbuckets;
+  if (!isWhole) throw malformed('no position, or an incomplete one');
+  return position;
+}
+
+export function areWholeLogs(logs: readonly FailoverLog[], vbuckets: number): boolean {
+  return logs.length === vbuckets && logs.every(isWholeFailoverLog);
+}
+
+/** For each vBucket, the seqno up to which a sink at `theirs` has the same records as this store. */
+export function keptSeqnos(
+  { manifest, vbuckets, catalog }: StoreState,
+  theirs: Position,
+): number[] {
+  if (hasDroppedAny(theirs.catalog, catalog.current)) return vbuckets.map(() => 0);
+  return vbuckets.map((vbucket) => {
+    const { id } = vbucket;
+    const highSeqno = theirs.highSeqnos[id]!;
+    const own = { log: manifest.state.failoverLogs[id]!, highSeqno: vbucket.seqnoBefore(Infinity) };
+    const common = commonSeqno(own, { log: theirs.logs[id]!, highSeqno });
+    // Cutting a compacted segment would not bring back the revisions that its later records replaced.
+    return common < highSeqno && common < theirs.compactedSeqnos[id]! ? 0 : common;
+  });
+}
+
+/** A drop takes no seqno, so one that only the sink knows of may have cost it records anywhere. */
+function hasDroppedAny(theirs: Catalog, own: Catalog): boolean {
+  const idsOf = ({ scopes }: Catalog): number[] =>
+    scopes.flatMap(({ collections }) => collections.map(({ id }) => id));
+  const theirIds = new Set(idsOf(theirs));
+  return idsOf(own).some((id) => id < theirs.nextId && !theirIds.has(id));
+}
+
+/** Whether this store was the active copy that `theirs` followed, and lacks a record that it had synced then. */
+export function hasGoneBack({ manifest, commits }: StoreState, { membership }: Position): boolean {
+  const { activeEpoch, activeBranch, activeCommit } = membership;
+  const { branches, failoverLogs, membership: own } = manifest.state;
+  if (own.activeEpoch !== 0 || activeEpoch !== failoverLogs[0]!.epochs[0]) return false;
+  const branch = branchOf(branches, activeCommit);
+  return activeCommit > commits.lastCommit || (branch !== undefined && branch.id !== activeBranch);
+}
+
+/**
+ * Orders copies by the newest branch that all their vBuckets have reached, and then by how much they
+ * have. A copy that is still short of a branch's start may lack writes acknowledged before it.
+ */
+export type Rank = [epoch: number, restarts: number, records: number];
+
+export function rankOf({ logs, highSeqnos, catalog }: Position): Rank {
+  const records = highSeqnos.reduce((sum, seqno) => sum + seqno, catalog.uid);
+  const ranks = logs.map((log, id): Rank => {
+    const index = reachedIndex({ log, highSeqno: highSeqnos[id]! });
+    return [log.epochs[index] ?? 0, log.restarts[index] ?? 0, records];
+  });
+  return ranks.sort(compareRanks)[0]!;
+}
+
+export function compareRanks(a: Rank, b: Rank): number {
+  return a[0] - b[0] || a[1] - b[1] || a[2] - b[2];
+}

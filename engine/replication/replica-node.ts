@@ -1,0 +1,190 @@
+/**
+ * A folder that serves as a replica: to one active copy at a time, or to a copy that is being promoted.
+ *
+ * Invariant: a caller is answered only once the last one's records have stopped and its epoch is on
+ * disk. From then on no caller with a lower epoch is heard, so no older active copy can commit here.
+ */
+import { VBUCKETS_MAX } from '../../format/limits.js';
+import type { Manifest } from '../../format/manifest.js';
+import { type Hello, malformed, type Position } from '../../format/replication.js';
+import { FencedError, ReplicaRefusedError, ReplicationError } from '../../format/storage-errors.js';
+import { typedError } from '../../wal/disk.js';
+import { holdsStore } from '../../wal/folder.js';
+import { readManifest } from '../../wal/manifest-file.js';
+import { SerialQueue } from '../../wal/serial-queue.js';
+import { DurabilityLevel } from '../store/durability-level.js';
+import { openStore, type StoreOptions } from '../store/open-store.js';
+import type { Runtime } from '../store/runtime.js';
+import type { Store } from '../store/store.js';
+import { Channel } from './channel.js';
+import { receiveCaller } from './handshake.js';
+import { checkPosition, positionOf } from './position.js';
+import { Sink } from './sink.js';
+import { Source } from './source.js';
+import type { Wire } from './wire.js';
+
+export interface ReplicaNodeOptions {
+  secret: string;
+  store: StoreOptions;
+  /** Hears of each caller that is taken on, and of why each connection ended. */
+  onEvent?: (event: Error | Hello) => void;
+}
+
+export class ReplicaNode {
+  /** Undefined until a caller has said which store this is to be a copy of. */
+  store: Store | undefined;
+  readonly #runtime: Runtime;
+  readonly #folder: string;
+  readonly #options: ReplicaNodeOptions;
+  readonly #admissions: SerialQueue = new SerialQueue();
+  readonly #sessions: Map<Channel, Promise<void>> = new Map();
+  #current: { channel: Channel; ended: Promise<unknown> } | undefined;
+  #isClosed: boolean = false;
+
+  constructor(runtime: Runtime, folder: string, options: ReplicaNodeOptions) {
+    this.#runtime = runtime;
+    this.#folder = folder;
+    this.#options = options;
+  }
+
+  /** Takes the folder now if it is a replica already, and throws if it could never be one. */
+  async prepare(): Promise<void> {
+    const manifest = await this.#peek();
+    if (manifest !== undefined && !isActive(manifest)) await this.#open(manifest.storeId, {});
+  }
+
+  serve(wire: Wire): void {
+    const channel = new Channel(wire, this.#runtime.clock);
+    if (this.#isClosed) return channel.close(new ReplicationError('the replica is closed'));
+    const session = this.#converse(channel).then(
+      () => channel.close(new ReplicationError('the pull is complete')),
+      (cause: unknown) => {
+        const error = typedError(cause) as Error & { code?: string; epoch?: number };
+        channel.send({
+          refusal: {
+            code: error.code ?? '',
+            message: error.message.slice(0, 1000),
+            epoch: error.epoch ?? 0,
+          },
+        });
+        channel.close(error);
+        if (!this.#isClosed) this.#options.onEvent?.(error);
+      },
+    );
+    this.#sessions.set(
+      channel,
+      session.finally(() => this.#sessions.delete(channel)),
+    );
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    for (const channel of this.#sessions.keys())
+      channel.close(new ReplicationError('the replica is closed'));
+    await Promise.all(this.#sessions.values());
+    await this.store?.close();
+  }
+
+  async #converse(channel: Channel): Promise<void> {
+    const hello = checkHello(await receiveCaller(this.#runtime, channel, this.#options.secret));
+    const { ended } = await this.#admissions.run(async () => {
+      const store = await this.#admit(hello, channel);
+      this.#options.onEvent?.(hello);
+      return (this.#current = { channel, ended: this.#exchange(store, channel) });
+    });
+    await ended;
+  }
+
+  async #admit(hello: Hello, channel: Channel): Promise<Store> {
+    if (channel.failure !== undefined) throw channel.failure;
+    const known = this.store?.state.manifest.state ?? (await this.#peek());
+    if (known !== undefined) this.#checkCaller(known, hello);
+    this.#current?.channel.close(new ReplicationError('another connection has taken its place'));
+    await this.#current?.ended.catch(() => undefined);
+
+    if (this.store?.state.health.failure !== undefined) {
+      // Reopening is what finds out which of its writes are really on disk.
+      await this.store.close().catch(() => undefined);
+      this.store = undefined;
+    }
+    const store = this.store ?? (await this.#open(hello.storeId, hello.settings));
+    const manifest = store.state.manifest.state;
+    const { epoch, copies } = hello;
+    manifest.membership = { ...manifest.membership, epoch, copies };
+    manifest.settings = hello.settings;
+    store.upkeep.compactor.isPaused = true;
+    await store.path.begin();
+    // In a turn, which first finishes any commit that the last caller's snapshot left undone.
+    await store.path.maintenance.turn(async () => store.path.maintenance.changed());
+    return store;
+  }
+
+  #checkCaller(own: Manifest, { storeId, settings, epoch }: Hello): void {
+    if (own.storeId !== storeId || own.settings.vbuckets !== settings.vbuckets) {
+      throw new ReplicaRefusedError(`${this.#folder} holds another store, and was left as it is`);
+    }
+    if (epoch < own.membership.epoch) throw new FencedError(own.membership.epoch);
+    if (epoch === own.membership.epoch && isActive(own)) {
+      throw new ReplicaRefusedError(
+        `${this.#folder} is an active copy of this store, and not a replica: empty it to use it as one`,
+      );
+    }
+  }
+
+  async #exchange(store: Store, channel: Channel): Promise<void> {
+    channel.send({ position: positionOf(store.state) });
+    try {
+      const { start, pull } = await channel.receive();
+      if (start) await new Sink(store, channel).follow(start);
+      else await servePull(store, channel, checkPosition(pull, store.state.vbuckets.length));
+    } finally {
+      store.upkeep.compactor.isPaused = false;
+    }
+  }
+
+  /** Reads the manifest without taking the folder, so that one that is refused stays as it is. */
+  async #peek(): Promise<Manifest | undefined> {
+    const { disk } = this.#runtime;
+    return holdsStore(disk, this.#folder)
+      ? (await readManifest(disk, this.#folder)).manifest
+      : undefined;
+  }
+
+  async #open(replicaOf: string, settings: StoreOptions['settings']): Promise<Store> {
+    const options = { ...this.#options.store, create: true, settings, replicaOf };
+    return (this.store = await openStore(this.#runtime, this.#folder, options));
+  }
+}
+
+async function servePull(store: Store, channel: Channel, position: Position): Promise<void> {
+  const source = new Source(store, channel, position);
+  try {
+    while (source.persistedCommit < store.state.commits.lastCommit)
+      source.acknowledge(await channel.expect('ack'));
+    channel.send({ pulled: {} });
+    // Closing first could lose that message.
+    await channel.receive().catch(() => undefined);
+  } catch (error) {
+    channel.close(error as Error);
+    throw error;
+  } finally {
+    await source.stop();
+  }
+}
+
+function isActive({ failoverLogs }: Manifest): boolean {
+  return failoverLogs.some(({ isReplica }) => !isReplica);
+}
+
+function checkHello(hello: Hello): Hello {
+  const { storeId, settings, epoch } = hello;
+  const isValid =
+    /^[\da-f]{16}$/.test(storeId) &&
+    settings?.vbuckets >= 1 &&
+    settings.vbuckets <= VBUCKETS_MAX &&
+    settings.durabilityLevel <= DurabilityLevel.PersistToMajority &&
+    epoch >= 1 &&
+    epoch < 2 ** 48;
+  if (!isValid) throw malformed('a hello that describes no store');
+  return hello;
+}

@@ -1,0 +1,237 @@
+/**
+ * Takes a snapshot into a replica: rolls vBuckets back, and adds what they lack to their segments.
+ *
+ * Invariant: all of it is written beside, or past the end of, what the manifest lists, and takes
+ * effect with one commit. So a replica is at every moment a whole copy of some point of a history,
+ * and may be promoted whenever the transfer is cut off.
+ */
+import { join } from 'node:path';
+import { FILE_HEADER_BYTES } from '../../format/file-header.js';
+import type { Segment } from '../../format/manifest.js';
+import { malformed, type Snapshot } from '../../format/replication.js';
+import { type CollectionTally, emptySummary, Tallies } from '../../format/summary.js';
+import { syncDirectory } from '../../wal/disk.js';
+import { stepsOf } from '../../wal/file-copy.js';
+import { makeSubfolder } from '../../wal/folder.js';
+import type { Piece } from '../../wal/segment-transfer.js';
+import { indexFile, segmentFile, SEGMENTS_NAME } from '../../wal/store-files.js';
+import type { Store } from '../store/store.js';
+import type { VBucket } from '../store/vbucket.js';
+
+const STEP_BYTES: number = 16 * 1024 * 1024;
+const FILE_COST_BYTES: number = 128 * 1024;
+
+/** The segment that a vBucket is to have. */
+interface Draft {
+  owner: VBucket;
+  segment: Segment;
+  /** Its index, if it has one, goes this far. */
+  indexedTo: number;
+}
+
+/** Use it within one turn of the store's maintenance, with the whole log checkpointed. */
+export class SnapshotInstaller {
+  readonly #store: Store;
+  readonly #snapshot: Snapshot;
+  readonly #drafts: Map<number, Draft> = new Map();
+  #added: Tallies = new Tallies([]);
+  #lastCommit: number;
+
+  constructor(store: Store, snapshot: Snapshot) {
+    const { vbuckets, commits } = store.state;
+    const { keptSeqnos, segments, cas } = snapshot;
+    const fits = ({ id, summary, segment }: VBucket): boolean =>
+      keptSeqnos[id]! <= Math.min(summary.highSeqno, segments[id]?.summary?.highSeqno ?? -1) &&
+      (keptSeqnos[id] === 0 || keptSeqnos[id]! >= segment.compactedSeqno);
+    if (!cas || !vbuckets.every(fits)) throw malformed('a snapshot that does not fit this replica');
+    this.#store = store;
+    this.#snapshot = snapshot;
+    this.#lastCommit = commits.lastCommit;
+  }
+
+  async begin(): Promise<void> {
+    const { runtime, place, vbuckets } = this.#store.state;
+    await makeSubfolder(runtime.disk, join(place.folder, SEGMENTS_NAME));
+    const id = await this.#store.upkeep.compactor.rewriter.newSegmentId();
+    const cut: { vbucket: number; segment: Segment; seqno: number }[] = [];
+    for (const owner of vbuckets) {
+      const { segment } = owner;
+      const seqno = this.#snapshot.keptSeqnos[owner.id]!;
+      const isCut = seqno < segment.summary.highSeqno;
+      if (!isCut && seqno === this.#snapshot.segments[owner.id]!.summary.highSeqno) continue;
+      let draft = { ...segment };
+      if (seqno === 0) {
+        draft = {
+          ...draft,
+          id,
+          length: 0,
+          indexLength: 0,
+          summary: emptySummary(),
+          purgeSeqno: 0,
+          compactedSeqno: 0,
+        };
+      } else if (isCut) {
+        draft = { ...draft, id, indexLength: 0, summary: { ...segment.summary, highSeqno: seqno } };
+        cut.push({ vbucket: owner.id, segment, seqno });
+      }
+      const indexedTo = draft.id === id ? FILE_HEADER_BYTES : segment.length;
+      this.#drafts.set(owner.id, { owner, segment: draft, indexedTo });
+    }
+
+    const lengths = await runtime.runJob('seekSeqnos', { place, sources: cut });
+    const copies = cut.map(({ vbucket, segment }, index) => {
+      const length = (this.#drafts.get(vbucket)!.segment.length = lengths[index]!);
+      const header = segmentFile(place, vbucket, id);
+      const runs = Float64Array.of(
+        FILE_HEADER_BYTES,
+        FILE_HEADER_BYTES,
+        length - FILE_HEADER_BYTES,
+      );
+      return {
+        source: segmentFile(place, vbucket, segment.id).path,
+        target: header.path,
+        header,
+        runs,
+        length,
+      };
+    });
+    for (const pieces of stepsOf(copies, STEP_BYTES, FILE_COST_BYTES))
+      await runtime.runJob('copyPieces', pieces);
+  }
+
+  async add(pieces: readonly Piece[]): Promise<void> {
+    const { runtime, place } = this.#store.state;
+    const drafts = pieces.map(({ vbucket }) => this.#drafts.get(vbucket)!);
+    if (drafts.includes(undefined!) || new Set(drafts).size < drafts.length) {
+      throw malformed('records of a vBucket that the snapshot does not change');
+    }
+    const { segments, tallies, lastCommit } = await runtime.runJob('appendPieces', {
+      place,
+      // Copies, since crossing to another thread would clone the whole message for each.
+      pieces: pieces.map(({ vbucket, records }, index) => ({
+        vbucket,
+        records: new Uint8Array(records),
+        segment: drafts[index]!.segment,
+      })),
+      lastCommit: this.#lastCommit,
+    });
+    drafts.forEach((draft, index) => (draft.segment = segments[index]!));
+    this.#added.merge(tallies, 1);
+    this.#lastCommit = lastCommit;
+  }
+
+  /** `alongside` changes the rest of the store in the same tick. `collectionIds` are those it will have. */
+  async install(collectionIds: readonly number[], alongside: () => void): Promise<void> {
+    const { state, path, loader } = this.#store;
+    const drafts = [...this.#drafts.values()];
+    const unborn = drafts.filter(({ segment }) => segment.length === 0);
+    await this.add(unborn.map(({ owner }) => ({ vbucket: owner.id, records: new Uint8Array(0) })));
+    const needsCensus = drafts.map((draft) => this.#complete(draft)).includes(true);
+    if (needsCensus) await this.#takeCensus(drafts, collectionIds);
+    await syncDirectory(state.runtime.disk, join(state.place.folder, SEGMENTS_NAME));
+
+    await loader.turns.run(async () => {
+      this.#drafts.clear();
+      this.#swap(drafts);
+      alongside();
+    });
+    await path.maintenance.commit();
+
+    const marks = drafts.map(({ owner, segment, indexedTo }) => ({
+      vbucket: owner.id,
+      segment,
+      offset: indexedTo,
+    }));
+    const lengths = await state.runtime.runJob('extendIndexes', { place: state.place, marks });
+    drafts.forEach(({ segment }, index) => (segment.indexLength = lengths[index]!));
+  }
+
+  /** Has the new files removed, unless they have been installed. */
+  abandon(): void {
+    for (const { owner, segment } of this.#drafts.values()) {
+      if (segment.id !== owner.segment.id)
+        this.#store.state.pins.discard(this.#pathsOf(owner, segment));
+    }
+  }
+
+  /** Returns true if the records did not simply go on from the last, so that their counts do not hold. */
+  #complete({ owner, segment }: Draft): boolean {
+    const theirs = this.#snapshot.segments[owner.id]!;
+    const keptSeqno = this.#snapshot.keptSeqnos[owner.id]!;
+    const { summary } = segment;
+    if (summary.highSeqno > theirs.summary.highSeqno)
+      throw malformed("records beyond the snapshot's end");
+    summary.highSeqno = theirs.summary.highSeqno;
+    summary.maxDeletedRev = Math.max(summary.maxDeletedRev, theirs.summary.maxDeletedRev);
+    segment.purgeSeqno = Math.max(segment.purgeSeqno, theirs.purgeSeqno);
+    const hasGaps = theirs.compactedSeqno > keptSeqno;
+    if (hasGaps) segment.compactedSeqno = theirs.compactedSeqno;
+    const isCut = keptSeqno < owner.summary.highSeqno;
+    // A cursor from when this copy was active may be past records that are now gone.
+    if (isCut) segment.purgeCommit = ++this.#lastCommit;
+    return hasGaps || isCut;
+  }
+
+  async #takeCensus(drafts: readonly Draft[], catalogIds: readonly number[]): Promise<void> {
+    const { runtime, place, manifest } = this.#store.state;
+    const collectionIds = [
+      ...catalogIds,
+      ...manifest.state.tallies.map(({ collectionId }) => collectionId),
+    ];
+    this.#added = new Tallies([]);
+    // In small jobs, since the worker is shared.
+    for (let start = 0; start < drafts.length; start += 32) {
+      const part = drafts.slice(start, start + 32);
+      const censuses = await runtime.runJob('takeCensuses', {
+        place,
+        collectionIds,
+        sources: part.flatMap(({ owner, segment }) =>
+          [owner.segment, segment].map((each) => ({ vbucket: owner.id, segment: each })),
+        ),
+      });
+      part.forEach(({ segment }, index) => {
+        const [before, after] = censuses.slice(2 * index);
+        this.#added.merge(before!.tallies, -1);
+        this.#added.merge(after!.tallies, 1);
+        segment.summary = after!.summary;
+        segment.needsRecount = false;
+      });
+    }
+  }
+
+  #swap(drafts: readonly Draft[]): void {
+    const { state, path, loader, reader } = this.#store;
+    const manifest = state.manifest.state;
+    for (const { owner, segment } of drafts) {
+      const before = owner.segment;
+      path.maintenance.changed(
+        before.id === segment.id || before.id === 0 ? [] : this.#pathsOf(owner, before),
+      );
+      owner.replaced(segment);
+      loader.forgetDamage(owner);
+      manifest.segments[owner.id] = segment;
+    }
+    reader.cache.clear();
+
+    const stored = new Tallies(manifest.tallies);
+    const added: CollectionTally[] = this.#added.list();
+    for (const tallies of [stored, state.tallies]) tallies.merge(added, 1);
+    manifest.tallies = stored.list();
+
+    const { casSeconds, casNanos } = this.#snapshot.cas;
+    state.casClock.observe(casSeconds, casNanos);
+    if (casSeconds >= manifest.casCeiling.casSeconds)
+      manifest.casCeiling = { casSeconds: casSeconds + 1, casNanos: 0 };
+
+    manifest.checkpointedCommit = this.#lastCommit;
+    path.log.skipTo(this.#lastCommit);
+    state.commits.skipTo(this.#lastCommit);
+    path.maintenance.changed();
+  }
+
+  #pathsOf({ id: vbucket }: VBucket, { id }: Segment): string[] {
+    return [segmentFile, indexFile].map(
+      (fileOf) => fileOf(this.#store.state.place, vbucket, id).path,
+    );
+  }
+}

@@ -1,0 +1,259 @@
+/**
+ * Durable writes with replicas. Each is logged as a prepare, which no reader sees, and is committed
+ * once enough copies have it, or aborted at its deadline.
+ *
+ * Invariant: a prepare's key is busy until the record that ends it has been written, and within a
+ * vBucket, commits come in the order of their prepares.
+ */
+import { DurabilityAmbiguousError, DurabilityImpossibleError } from '../../format/errors.js';
+import { Mark, RecordKind } from '../../format/record.js';
+import { CorruptionError } from '../../format/storage-errors.js';
+import { DurabilityLevel } from './durability-level.js';
+import { claimPendingPrepares } from './pending-prepares.js';
+import { type Prepare, PrepareEnding } from './prepare-ending.js';
+import { DEADLINE_CHECK_MS } from './publisher.js';
+import { durableMsOf } from './scheduler.js';
+import type { Preparer, StoreParts } from './store-parts.js';
+import type { StagedRecord, Task, WriteControls } from './task.js';
+import type { VBucket } from './vbucket.js';
+
+/** How far the replicas have got, in this store's commit numbers. */
+export interface Quorum {
+  readonly replicas: number;
+  readonly connected: number;
+  /** The last record that at least `count` replicas have received, for a `count` from 1. */
+  receivedBy(count: number): number;
+  persistedBy(count: number): number;
+}
+
+/** One call's prepares. */
+interface Pending {
+  prepares: Prepare[];
+  /** Undefined for one that was found at open, which may have been acknowledged and never aborts. */
+  task: Task | undefined;
+  controls: Pick<WriteControls, 'level' | 'replicas'>;
+  /** Enough copies must have the log up to here. */
+  commit: number;
+  /** Set once it is decided, in case writing that fails and has to be tried again. */
+  commits: boolean | undefined;
+}
+
+const NO_REPLICAS: Quorum = {
+  replicas: 0,
+  connected: 0,
+  receivedBy: () => 0,
+  persistedBy: () => 0,
+};
+
+export class Prepares implements Preparer {
+  /** Replicas should sync at once while they are short of this commit number. */
+  syncWantedCommit: number = 0;
+  /** By `keyId`. Their documents may have been acknowledged in a state that readers do not see. */
+  readonly recommitting: Set<number> = new Set();
+  readonly #parts: StoreParts;
+  #quorum: Quorum = NO_REPLICAS;
+  /** In commit order. */
+  #pending: Pending[] = [];
+  /** The prepares of a batch whose last record is still to come. */
+  #gathered: Prepare[] = [];
+  #cancelTimer: (() => void) | undefined;
+  #timerKeepsAlive: boolean = false;
+  #onRecommitted: (() => void) | undefined;
+  #isStopped: boolean = false;
+
+  constructor(parts: StoreParts) {
+    this.#parts = parts;
+  }
+
+  /** Takes up the prepares that the store's history leaves open. It must come before any write. */
+  async start(quorum: Quorum = NO_REPLICAS): Promise<void> {
+    const { state, path } = this.#parts;
+    this.#quorum = quorum;
+    path.syncListeners.add(this.review);
+    // Replicas must be on this copy's branch of history, and not just have the prepare.
+    const commit = state.commits.lastCommit;
+    for (const vbucket of state.vbuckets) {
+      if (vbucket.isReplica || vbucket.summary.preparedBytes === 0) continue;
+      for (const prepare of await this.#claimUnlessDamaged(vbucket)) {
+        const controls = { level: prepare.record.marks & Mark.Level };
+        this.recommitting.add(vbucket.keyId(prepare.record.entry));
+        this.#pending.push({
+          prepares: [prepare],
+          task: undefined,
+          controls,
+          commit,
+          commits: undefined,
+        });
+        this.syncWantedCommit = commit;
+      }
+    }
+    this.review();
+  }
+
+  /** Resolves once every prepare that `start` found is committed. */
+  recommitted(): Promise<void> {
+    if (this.recommitting.size === 0) return Promise.resolve();
+    return new Promise((resolve) => (this.#onRecommitted = resolve));
+  }
+
+  applyTo({ controls }: Task): boolean {
+    return controls.level !== DurabilityLevel.None && this.#quorum.replicas > 0;
+  }
+
+  checkPossible(task: Task): void {
+    if (!this.applyTo(task)) return;
+    const { replicas, connected } = this.#quorum;
+    const needed = Math.max(this.#receiversFor(task.controls), this.#persistersFor(task.controls));
+    if (connected >= needed) return;
+    throw new DurabilityImpossibleError(
+      `the write needs ${needed} of ${replicas} replicas, and ${connected} can be reached; nothing was written`,
+    );
+  }
+
+  stage(record: StagedRecord, at: number): void {
+    const { path } = this.#parts;
+    const isMutation = record.kind === RecordKind.Mutation;
+    record.kind = isMutation ? RecordKind.PreparedMutation : RecordKind.PreparedDeletion;
+    record.replacedLength = 0;
+    path.stage(record);
+    const bytes = Buffer.from(path.log.slab.subarray(at, at + record.length));
+    record.handOver = () => this.#written({ record, bytes });
+    if (this.#persistersFor(record.task.controls) > 0) this.syncWantedCommit = record.commit;
+  }
+
+  /** Ends the writes whose level is met or whose time is up. Call it when a replica has got further. */
+  readonly review = (): void => {
+    if (this.#pending.length === 0 || this.#isStopped) return;
+    const { health, runtime } = this.#parts.state;
+    if (health.failure !== undefined) return this.#giveUp(health.failure);
+    const now = runtime.clock.monotonic();
+    const waiting: Pending[] = [];
+    const decided: Pending[] = [];
+    const blocked = new Set<number>();
+    for (const pending of this.#pending) {
+      const { prepares, task } = pending;
+      if (pending.commits === undefined) {
+        const isFirst =
+          blocked.size === 0 || !prepares.some(({ record }) => blocked.has(record.vbucket));
+        if (isFirst && this.#isMet(pending)) pending.commits = true;
+        else if (task && now >= task.waitingSince! + durableMsOf(task)) pending.commits = false;
+      }
+      (pending.commits === undefined ? waiting : decided).push(pending);
+      if (pending.commits === undefined)
+        for (const { record } of prepares) blocked.add(record.vbucket);
+    }
+    this.#pending = waiting;
+    for (const pending of decided) this.#end(pending);
+    this.#watch();
+  };
+
+  /** Every caller has been answered. What is still open is committed when the store next opens. */
+  stop(): void {
+    this.#isStopped = true;
+    this.#cancelTimer?.();
+  }
+
+  async #claimUnlessDamaged(vbucket: VBucket): Promise<Prepare[]> {
+    try {
+      return await claimPendingPrepares(this.#parts, vbucket);
+    } catch (error) {
+      if (!(error instanceof CorruptionError)) throw error;
+      this.#parts.loader.condemn(vbucket, error);
+      this.#parts.state.health.notify(error);
+      return [];
+    }
+  }
+
+  #written(prepare: Prepare): void {
+    const { task, marks, commit } = prepare.record;
+    this.#gathered.push(prepare);
+    if ((marks & Mark.BatchContinues) !== 0) return;
+    task.waitingSince ??= this.#parts.state.runtime.clock.monotonic();
+    const prepares = this.#gathered;
+    this.#gathered = [];
+    this.#pending.push({ prepares, task, controls: task.controls, commit, commits: undefined });
+    this.#watch();
+  }
+
+  #receiversFor({ replicas }: Pending['controls']): number {
+    // A majority of the copies, of which this is one.
+    return Math.max(Math.floor((this.#quorum.replicas + 1) / 2), replicas?.received ?? 0);
+  }
+
+  #persistersFor({ level, replicas }: Pending['controls']): number {
+    const forLevel =
+      level === DurabilityLevel.PersistToMajority ? this.#receiversFor({ level }) : 0;
+    return Math.max(forLevel, replicas?.persisted ?? 0);
+  }
+
+  #isMet({ controls, commit }: Pending): boolean {
+    const needsOwnSync = controls.level >= DurabilityLevel.MajorityAndPersistOnMaster;
+    const receivers = this.#receiversFor(controls);
+    const persisters = this.#persistersFor(controls);
+    return (
+      (!needsOwnSync || this.#parts.path.flusher.durableCommit >= commit) &&
+      (receivers === 0 || this.#quorum.receivedBy(receivers) >= commit) &&
+      (persisters === 0 || this.#quorum.persistedBy(persisters) >= commit)
+    );
+  }
+
+  #end(pending: Pending): void {
+    const { scheduler } = this.#parts.path;
+    const { prepares, task, commits } = pending;
+    const { record } = prepares.at(-1)!;
+    const ended = (): void => {
+      if (task === undefined) return this.#noteRecommit(record);
+      if (commits) return scheduler.succeed(task, task.finish(record));
+      const message = `too few copies had the write after ${durableMsOf(task)} ms, so it was aborted; a failover could still commit it`;
+      scheduler.fail(task, new DurabilityAmbiguousError(message));
+    };
+    const failed = (error: Error): void => {
+      if (task !== undefined) scheduler.fail(task, ambiguity(error));
+      else this.#onRecommitted?.();
+      this.#pending.unshift(pending);
+      this.#watch();
+    };
+    scheduler.submit(new PrepareEnding(this.#parts, prepares, commits!)).then(ended, failed);
+  }
+
+  #noteRecommit({ owner, entry }: StagedRecord): void {
+    this.recommitting.delete(owner!.keyId(entry));
+    if (this.recommitting.size === 0) this.#onRecommitted?.();
+  }
+
+  /** The keys stay busy. What became of their writes shows when the store is reopened. */
+  #giveUp(cause: Error): void {
+    const { scheduler } = this.#parts.path;
+    for (const { task } of this.#pending.splice(0))
+      if (task) scheduler.fail(task, ambiguity(cause));
+    this.#onRecommitted?.();
+    this.#watch();
+  }
+
+  /** The timer is all that keeps the process alive for a caller, since links to replicas do not. */
+  #watch(): void {
+    const last = this.#pending.at(-1);
+    const hasCaller =
+      last?.task?.isSettled === false ||
+      this.#pending.some(({ task }) => task?.isSettled === false);
+    if (last === undefined || hasCaller !== this.#timerKeepsAlive) {
+      this.#cancelTimer?.();
+      this.#cancelTimer = undefined;
+    }
+    if (last === undefined || this.#isStopped) return;
+    this.#timerKeepsAlive = hasCaller;
+    const check = (): void => {
+      this.#cancelTimer = undefined;
+      this.review();
+    };
+    const { clock } = this.#parts.state.runtime;
+    this.#cancelTimer ??= clock.after(DEADLINE_CHECK_MS, check, { keepAlive: hasCaller });
+  }
+}
+
+function ambiguity(cause: Error): DurabilityAmbiguousError {
+  return new DurabilityAmbiguousError(
+    `the write is prepared, and may still take effect: ${cause.message}`,
+    { cause },
+  );
+}
