@@ -246,6 +246,8 @@ const refused = [
   },
   ...[
     ['is not JSON', '["a","{"]', /line 2: the xattr "a" is not JSON/],
+    ['is a lone underscore', '["_","1"]', /line 2: "_" is not an xattr's name/],
+    ['has a name of 16 bytes', '["éééééééé","1"]', /line 2: "é{8}" is not an xattr's name/],
     ['is virtual', '["$document","1"]', /line 2: "\$document" is not an xattr's name/],
     ['is too large', `["a","${'1'.repeat(1 << 20)}"]`, /line 2: .*1 MiB/],
   ].map(([fault, pair, error]) => ({

@@ -11,6 +11,7 @@ import { isUtf8 } from 'node:buffer';
 import { EXPIRY_MAX, MAX_EXPIRY_SECONDS_MAX } from '../../format/limits.js';
 import { encodeXattrs, NO_XATTRS, type Xattrs } from '../../format/value.js';
 import { checkInteger } from '../api/arguments.js';
+import { isStorableXattrKey } from '../subdoc/xattrs.js';
 import {
   formatCollectionPath,
   parseCollectionPath,
@@ -23,9 +24,6 @@ import { quoted } from './output.js';
 import type { RawValue } from './raw-value.js';
 
 const FLAGS_MAX: number = 0xffff_ffff;
-const XATTR_NAME_BYTES_MAX: number = 15;
-/** It starts with no control character or punctuation, except for a system xattr's `_`. */
-const XATTR_NAME: RegExp = /^(?:_.|[ \dA-Za-z]|\P{ASCII})/su;
 const BODY_MEMBERS: readonly string[] = ['json', 'text', 'base64'];
 const DOCUMENT_MEMBERS: readonly string[] = [
   'collection',
@@ -126,7 +124,7 @@ function parseXattrs({ fields: { xattrs: pairs }, line }: SourceRecord): Xattrs 
   }
   const xattrs = new Map<string, Buffer>();
   for (const [name, text] of pairs) {
-    if (!XATTR_NAME.test(name) || Buffer.byteLength(name) > XATTR_NAME_BYTES_MAX) {
+    if (!isStorableXattrKey(name)) {
       throw new BadInputError(`${quoted(name)} is not an xattr's name`, line);
     }
     if (xattrs.has(name)) throw new BadInputError(`the xattr ${quoted(name)} is given twice`, line);

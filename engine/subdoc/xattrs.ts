@@ -9,11 +9,18 @@ import { pathTo, showPath } from './path.js';
 import { join } from './splice.js';
 
 /** A letter, a digit, a space or anything past ASCII. "_" and "$" need something after them. */
-const KEY_START: RegExp = /^(?:[ 0-9A-Za-z\u0080-\uffff]|[_$][^.[])/;
+const KEY_START: RegExp = /^(?:[ 0-9A-Za-z\u0080-\uffff]|[_$].)/s;
+
+/** Whether a document may hold an xattr under this key. Those with "$" are virtual. */
+export function isStorableXattrKey(key: string): boolean {
+  return (
+    KEY_START.test(key) && !key.startsWith('$') && Buffer.byteLength(key) <= XATTR_KEY_BYTES_MAX
+  );
+}
 
 /** `key` is the first component of `pathText`. */
 export function checkXattrKey(pathText: string, key: string): void {
-  if (!KEY_START.test(pathText)) {
+  if (!KEY_START.test(pathText) || !KEY_START.test(key)) {
     throw new InvalidArgumentError(
       `${showPath(pathText)} must start with an xattr key: a name that starts with no punctuation, or "_" and a name`,
     );
