@@ -94,7 +94,8 @@ test('a store that is only read is not written to', async () => {
 });
 
 test('a bad folder or option is refused before anything is created', async () => {
-  for (const folder of ['', undefined, 5, 'a\0b', new URL('data:,a')]) {
+  const urls = ['data:,a', 'file:///a%2Fb'].map((text) => new URL(text));
+  for (const folder of ['', undefined, 5, 'a\0b', 'couchbase://localhost', 'file:///a', ...urls]) {
     await invalid(open(folder), 'the folder must be a path');
   }
   const dir = storePath();

@@ -17,6 +17,8 @@ const CAS_LIMIT: bigint = 2n ** 64n;
 /** Couchbase reads any smaller number as a duration, so the SDK has no earlier date. */
 const EXPIRY_DATE_SECONDS_MIN: number = 30 * 86_400;
 const EXPIRY_SECONDS_SUSPECT: number = 50 * 365 * 86_400;
+/** Taken as a path, a connection string would make a new store in a folder called "couchbase:". */
+const URL_START: RegExp = /^[a-z][a-z\d+.-]+:\/\//i;
 
 let hasWarnedOfExpiry: boolean = false;
 
@@ -76,10 +78,19 @@ export function checkSignal(signal: AbortSignal | undefined): AbortSignal | unde
 
 /** The absolute path, which stays right if the process changes directory. */
 export function checkFolder(folder: string | URL): string {
-  const path =
-    folder instanceof URL && folder.protocol === 'file:' ? fileURLToPath(folder) : folder;
-  if (typeof path === 'string' && path !== '' && !path.includes('\0')) return resolve(path);
-  throw invalid('the folder', 'a path', folder);
+  const path = folder instanceof URL ? pathOf(folder) : folder;
+  if (typeof path === 'string' && path !== '' && !path.includes('\0') && !URL_START.test(path)) {
+    return resolve(path);
+  }
+  throw invalid('the folder', 'a path', folder instanceof URL ? folder.href : folder);
+}
+
+function pathOf(url: URL): string | undefined {
+  try {
+    return fileURLToPath(url);
+  } catch {
+    return undefined;
+  }
 }
 
 /** Splits `'scope.collection'`. A name alone is in the default scope. */
