@@ -49,7 +49,7 @@ export function holdsStore(disk: Disk, folder: string): boolean {
   }
   if (names.includes(INCOMPLETE_BACKUP_NAME)) {
     throw new IncompleteBackupError(
-      `${folder} holds a backup that has not been finished: take the backup again`,
+      `${folder} holds a backup or a salvage that has not been finished: take the backup again, or salvage to a new folder`,
     );
   }
   if (names.some((name) => MANIFEST_NAMES.includes(name))) return true;

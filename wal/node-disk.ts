@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import { createRequire } from 'node:module';
 import { promisify } from 'node:util';
-import type { Disk, OpenMode } from './disk.js';
+import { type Disk, type OpenMode, unless } from './disk.js';
 
 const { O_RDONLY, O_RDWR, O_CREAT, O_TRUNC } = fs.constants;
 const OPEN_FLAGS: Record<OpenMode, number> = {
@@ -23,7 +23,8 @@ const write = promisify(fs.write);
 /** The real disk. Slow calls go to the thread pool. */
 export const nodeDisk: Disk = {
   open: (path, mode) => fs.openSync(path, OPEN_FLAGS[mode]),
-  close: (fd) => fs.closeSync(fd),
+  // The descriptor is freed even so, and whatever the engine relies on was synced before.
+  close: (fd) => unless(['EIO', 'ENOSPC', 'EDQUOT'], () => fs.closeSync(fd)),
   size: (fd) => fs.fstatSync(fd).size,
   read: (fd, into, at, length, position) => fs.readSync(fd, into, at, length, position),
   write: (fd, from, at, length, position) => fs.writeSync(fd, from, at, length, position),
@@ -55,7 +56,14 @@ export const nodeDisk: Disk = {
   tryLock(fd, shared = false) {
     // Loaded on use, so that the worker thread never loads the addon.
     const locks = createRequire(import.meta.url)('fs-native-extensions') as FileLocks;
-    return locks.tryLock(fd, LOCKED_BYTE_AT, 1, { shared });
+    try {
+      return locks.tryLock(fd, LOCKED_BYTE_AT, 1, { shared });
+    } catch (cause) {
+      // The addon's errors name no system call, so they would not be taken for the disk's.
+      const { code, message } = cause as NodeJS.ErrnoException;
+      const error = new Error(`${code}: ${message}, lock`, { cause });
+      throw Object.assign(error, { code, syscall: 'lock' });
+    }
   },
 };
 
