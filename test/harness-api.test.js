@@ -59,6 +59,16 @@ test('a workload that throws is blamed, with its own error', async () => {
   assert.is(error.cause, own);
 });
 
+for (const [name, check, message] of [
+  ['returns false', async () => false, 'the check returned false'],
+  ['closes the bucket', (bucket) => bucket.close(), 'is closed'],
+]) {
+  test(`a check that ${name} fails, and is blamed`, async () => {
+    const failing = crashTest({ runs: 1, maxPoints: 1, async workload() {}, check });
+    assert.is((await rejects(failing, CrashTestError, 'CRASH_TEST', message)).invariant, 'check');
+  });
+}
+
 test('a seed replays every disk call, with its bytes', async () => {
   const trace = async (seed) => {
     const hash = createHash('sha1');
@@ -97,6 +107,7 @@ for (const [options, message] of [
   [{ seed: -1 }, 'seed'],
   [{ mode: 'fire' }, 'one of simulated, kill, power'],
   [{ onProgress: true }, 'onProgress'],
+  [{ signal: {} }, 'signal'],
   [{ workload() {} }, 'check'],
   [{ check() {} }, 'workload'],
   [{ ...own, mode: 'kill' }, 'simulated for your own workload'],

@@ -77,6 +77,7 @@ test('real power cuts pass the engine, and fail one that skips its syncs', async
     return assertFailure(sound, 1, /power mode needs/);
   }
   assert.match(sound.stdout, /^No violation in 2 crashes .*\n +2  power cuts\n/, sound.stderr);
+  assert.match(sound.stdout, /unsynced write/, 'the summary must give the control, even at zero');
   assert.match(broken.stderr, /failed \((durability|corruption)\)/);
   assert.is(broken.code, 1);
 });

@@ -69,12 +69,14 @@ function summary(report: CrashReport, mode: CrashMode, seconds: number): string 
     [report.damagedStores, 'recovered stores damaged, with no wrong answer'],
     [report.unsyncedWritesLost, 'unsynced writes lost, as a power cut should lose them'],
   ];
+  const lacksControl = mode === 'power' && report.unsyncedWritesLost === 0;
   const runs = `${formatCount(report.runs, 'run')} from seed ${report.seed}`;
   return [
     `No violation in ${crashCount(report)} (${mode}, ${runs}, ${seconds.toFixed(1)} s)`,
     ...rows
       .filter(([count]) => count > 0)
       .map(([count, label]) => `${formatNumber(count).padStart(9)}  ${label}`),
+    ...(lacksControl ? ['No unsynced write was lost, so these cuts prove nothing. Add runs.'] : []),
   ].join('\n');
 }
 

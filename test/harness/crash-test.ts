@@ -1,5 +1,5 @@
 import { randomInt } from 'node:crypto';
-import { checkInteger, checkOptions, invalid } from '../../engine/api/arguments.js';
+import { checkInteger, checkOptions, checkSignal, invalid } from '../../engine/api/arguments.js';
 import { CouchbaseError, InvalidArgumentError } from '../../format/errors.js';
 import { runForReal } from './real/real-run.js';
 import { type CrashReport, emptyReport } from './report.js';
@@ -74,7 +74,8 @@ export async function crashTest<Note = unknown>(
   options?: CrashTestOptions<Note>,
 ): Promise<CrashReport> {
   const given = checkOptions(options);
-  const { mode = 'simulated', onProgress, signal } = given;
+  const { mode = 'simulated', onProgress } = given;
+  const signal = checkSignal(given.signal);
   const run = chooseRun(mode, given);
   if (onProgress !== undefined && typeof onProgress !== 'function')
     throw invalid('onProgress', 'a function', onProgress);

@@ -1,5 +1,5 @@
 /** One run of a caller's own workload, crashed at every point and judged by the caller's check. */
-import type { Bucket } from '../../../engine/api/bucket.js';
+import { type Bucket, storeOf } from '../../../engine/api/bucket.js';
 import type { OpenOptions } from '../../../engine/api/open.js';
 import { sleep } from '../../../wal/clock.js';
 import { BLANK_IMAGE } from '../machine/image.js';
@@ -39,7 +39,10 @@ export interface CheckContext<Note> extends Surroundings {
 export interface Scenario<Note> {
   /** Uses a new store, and resolves once all its calls have ended. */
   workload(bucket: Bucket, context: WorkloadContext<Note>): Promise<void>;
-  /** Throws if a recovered bucket is wrong. It may repair it first, and is crashed as it does. */
+  /**
+   * Throws if a recovered bucket is wrong. It may repair it first, and is crashed as it does. It
+   * must leave it open.
+   */
   check(bucket: Bucket, context: CheckContext<Note>): void | Promise<void>;
   /** For `open`. The defaults are 4 vBuckets, a 32 KiB log and a 64 KiB cache. */
   openOptions?: OpenOptions;
@@ -74,7 +77,16 @@ export async function runScenario<Note>(
     judgeWrites: true,
     async judge(bucket, _contents, { kind, at }, recovering) {
       const context = { ...surroundings(recovering, random.fork()), crash: kind };
-      await blamingCaller(() => scenario.check(bucket, { ...context, notes: notes.slice(0, at) }));
+      await blamingCaller(async () => {
+        const verdict: unknown = await scenario.check(bucket, {
+          ...context,
+          notes: notes.slice(0, at),
+        });
+        // A check written as a predicate could otherwise never fail.
+        if (verdict === false) throw new Error('the check returned false');
+        // The harness goes on with the bucket, and must not blame the engine if it is closed.
+        storeOf(bucket).checkOpen();
+      });
       return 0n;
     },
   };
