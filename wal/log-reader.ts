@@ -27,6 +27,9 @@ import { type Disk, readFile } from './disk.js';
 import { type FrameDamage, mendFrame } from './frame-mender.js';
 import { logFile, type StoreFile, type StorePlace } from './store-files.js';
 
+/** No generation grows this long, so what lies beyond is not the log's. */
+const LOG_BYTES_READ_MAX: number = 1024 * 1024 * 1024;
+
 export interface LogChain {
   place: StorePlace;
   logs: readonly LogEntry[];
@@ -80,7 +83,11 @@ export class LogReader {
     const logs: LoadedLog[] = [];
     for (const { generation, length } of chain.logs) {
       const file = logFile(chain.place, generation);
-      const bytes = await readFile(disk, file.path, length || Infinity);
+      const bytes = await readFile(
+        disk,
+        file.path,
+        Math.min(length || Infinity, LOG_BYTES_READ_MAX),
+      );
       if (bytes === undefined || bytes.length < FILE_HEADER_BYTES) {
         const reason = bytes === undefined ? 'the file is missing' : 'the file is cut short';
         const error = new CorruptionError(file.path, bytes?.length ?? 0, reason);
