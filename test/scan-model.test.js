@@ -98,7 +98,7 @@ class Trial {
 }
 
 for (let seed = 0; seed < SEEDS; seed++) {
-  const options = seed % 3 === 2 ? { vbuckets: 16 } : FILE_BACKED;
+  const options = seed % 3 === 2 ? { vbuckets: 4, cacheBytes: 0 } : FILE_BACKED;
   test(`scans agree with the model, seed ${seed}`, () =>
     inRig(options, async (rig) => {
       const random = seeded(seed);

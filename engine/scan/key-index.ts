@@ -8,8 +8,9 @@
  * A layer leaves memory only after the tree has it. So a small collection has no file, and if the
  * file cannot be written the index goes on in memory.
  */
+import { CouchbaseError } from '../../format/errors.js';
 import { RecordKind } from '../../format/record.js';
-import { CorruptionError } from '../../format/storage-errors.js';
+import { CorruptionError, StorageError } from '../../format/storage-errors.js';
 import { earlier } from '../../format/summary.js';
 import { typedError } from '../../wal/disk.js';
 import type { Entry, KeyTable } from '../store/key-table.js';
@@ -29,6 +30,8 @@ const GENERATION_BYTES_PER_KEY: number = 2048;
 const GROUP_KEYS_MIN: number = 16;
 /** About how many removed keys a scan can step over in the time that committing one takes. */
 const SKIPS_PER_CHANGE: number = 32;
+/** A file may waste this for each key of the smallest group, so 2 MiB by default. */
+const SLACK_BYTES_PER_KEY: number = 64;
 const TRANSACTION_MS: number = 1;
 
 const packer: KeyPacker = new KeyPacker();
@@ -223,7 +226,7 @@ export class KeyIndex {
     }
     this.#group = undefined;
     this.#showLayers();
-    if (tree.isMostlyEmpty) void this.retire();
+    if (tree.isMostlyEmpty(SLACK_BYTES_PER_KEY * this.#groupKeysMin)) void this.retire();
   }
 
   async #removeTree(): Promise<void> {
@@ -237,6 +240,9 @@ export class KeyIndex {
   }
 
   #report(error: unknown): void {
-    this.#store.state.health.notify(typedError(error));
+    const cause = typedError(error);
+    const message = `the ordered index could not use its file: ${cause.message}`;
+    const typed = cause instanceof CouchbaseError ? cause : new StorageError(message, { cause });
+    this.#store.state.health.notify(typed);
   }
 }

@@ -25,7 +25,6 @@ const CHECKSUM_BYTES: number = 4;
 const NAME_PREFIX: number = 0x6b;
 const AFTER_ALL: Buffer = Buffer.from([1, 0xff]);
 const FILE_BYTES_PER_USED_BYTE: number = 4;
-const SLACK_BYTES: number = 2 * 1024 * 1024;
 
 interface PageCounts {
   pageSize: number;
@@ -40,14 +39,12 @@ export class KeyTree implements PageSource {
   version: number = 0;
   readonly path: string;
   readonly #db: Lmdb.RootDatabase<Buffer, Buffer>;
-  readonly #fd: number;
   #asLeft: fs.Stats;
 
   constructor(path: string) {
     const { open } = createRequire(import.meta.url)('lmdb') as typeof Lmdb;
     const lockPath = `${path}-lock`;
     this.path = path;
-    this.#fd = fs.openSync(path, 'a');
     try {
       // LMDB would map a sparse one, and die of a full disk when it first wrote there.
       fs.writeFileSync(lockPath, Buffer.alloc(LOCK_FILE_BYTES));
@@ -60,21 +57,18 @@ export class KeyTree implements PageSource {
         noSync: true,
         overlappingSync: false,
       });
-    } catch (error) {
-      fs.closeSync(this.#fd);
-      throw error;
     } finally {
       // The folder's lock keeps others out, and what has no name cannot be damaged. Windows refuses.
       unless(['ENOENT', 'EBUSY', 'EPERM'], () => fs.unlinkSync(lockPath));
     }
-    this.#asLeft = fs.fstatSync(this.#fd);
+    this.#asLeft = fs.statSync(this.path);
   }
 
   /** LMDB reuses the room that removals leave, but never gives it back. */
-  get isMostlyEmpty(): boolean {
+  isMostlyEmpty(slackBytes: number): boolean {
     const { pageSize, treeLeafPageCount, overflowPages } = this.#db.getStats() as PageCounts;
     const usedBytes = pageSize * (treeLeafPageCount + overflowPages);
-    return this.#asLeft.size > SLACK_BYTES + FILE_BYTES_PER_USED_BYTE * usedBytes;
+    return this.#asLeft.size > slackBytes + FILE_BYTES_PER_USED_BYTE * usedBytes;
   }
 
   pageFrom(key: Buffer, at: number, isPast: boolean): KeyPage | undefined {
@@ -100,20 +94,20 @@ export class KeyTree implements PageSource {
         } while (count < group.pageCount && hasTime());
       });
     } finally {
-      this.#asLeft = fs.fstatSync(this.#fd);
+      this.#asLeft = fs.statSync(this.path);
     }
     group.dropPages(0, count);
   }
 
   checkUntouched(): void {
-    const { size, mtimeMs } = fs.fstatSync(this.#fd);
-    if (size === this.#asLeft.size && mtimeMs === this.#asLeft.mtimeMs) return;
+    const now = fs.statSync(this.path, { throwIfNoEntry: false });
+    const { ino, size, mtimeMs } = this.#asLeft;
+    if (now?.ino === ino && now.size === size && now.mtimeMs === mtimeMs) return;
     throw new CorruptionError(this.path, 0, 'it was changed while the store was open');
   }
 
-  async close(): Promise<void> {
-    await this.#db.close();
-    fs.closeSync(this.#fd);
+  close(): Promise<void> {
+    return this.#db.close();
   }
 
   /** Rewrites the page where `changes[start]` belongs. Returns the first change that is left. */
