@@ -4,6 +4,8 @@ import { join } from 'node:path';
 import { CorruptionError, DiskFullError, PrefixScan, RangeScan, SamplingScan } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
+import { openOn } from '../dist/engine/api/open.js';
+import { nodeRuntime } from '../dist/engine/store/node-runtime.js';
 import { outputOf, program } from './support/child.js';
 import { BIN } from './support/cli.js';
 import { settledb, succeeds } from './support/cli-in-process.js';
@@ -170,6 +172,22 @@ test('on a nearly full disk the index stays in memory until there is room', () =
     await eventually(() => fs.existsSync(treeOf(rig.dir)), 'the index is written');
     assert.equal(await idsOf(rig.docs), [...KEYS, ...numbered(1500, 'more:')]);
   }));
+
+test('a scan is whole when LMDB cannot write', async () => {
+  const dir = copyOf(original);
+  fs.rmSync(indexOf(dir), { recursive: true });
+  const limited = ['bash', '-c', 'ulimit -f 20; "$@"', 'bash', ...program('counts-keys', dir)];
+  assert.is(await outputOf(limited), '1500 1500 STORAGE\n');
+  assert.equal(fs.readdirSync(indexOf(dir)), []);
+});
+
+test('a runtime with no real files keeps its index in memory', async () => {
+  const dir = copyOf(original);
+  fs.rmSync(indexOf(dir), { recursive: true });
+  const bucket = await openOn({ ...nodeRuntime(), hasRealFiles: false }, dir, OPTIONS);
+  assert.equal(await idsOf(bucket.defaultCollection()).finally(() => bucket.close()), KEYS);
+  assert.not(fs.existsSync(indexOf(dir)));
+});
 
 test('a damaged vBucket fails a scan rather than go missing from it', async () => {
   const dir = copyOf(original);

@@ -14,7 +14,7 @@ import { indexesOf } from './key-indexes.js';
 import type { PageSource } from './key-page.js';
 import { drawSample } from './sample.js';
 
-/** Reading the clock for each key would be a tenth of the work. */
+/** Reading the clock for each key would be a tenth of the work of giving only its id. */
 const KEYS_PER_CLOCK_READING: number = 16;
 
 export interface Selection {
@@ -71,7 +71,7 @@ export class DocumentWalk {
     this.#catalog = catalog.current;
     for (;;) {
       if (this.#keysUntilClock-- === 0) {
-        this.#keysUntilClock = KEYS_PER_CLOCK_READING;
+        this.#keysUntilClock = this.#trustsIndex ? KEYS_PER_CLOCK_READING : 0;
         const pause = runtime.pacer.pause();
         if (pause !== undefined) return pause;
       }
