@@ -137,7 +137,8 @@ export class VBucket {
     this.tail.dropBefore(position);
     const { table } = this;
     if (table === undefined) return;
-    this.#tombstones = this.#tombstones.filter((entry) => {
+    // A key that is removed again and again is listed each time.
+    this.#tombstones = [...new Set(this.#tombstones)].filter((entry) => {
       if (table.state(entry) !== EntryState.Tombstone || table.datatype(entry) !== Datatype.Raw)
         return false;
       if (table.busy(entry) !== Busy.No || table.offset(entry) >= this.checkpointedEnd) return true;

@@ -1,0 +1,55 @@
+// Runs the uvu suites side by side, each in a process of its own. Arguments pick suites by name.
+import { execFile } from 'node:child_process';
+import { readdirSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
+import { fileURLToPath } from 'node:url';
+import { stripVTControlCharacters } from 'node:util';
+
+/** Only so that a hang ends as a failure. */
+const SUITE_MS_MAX = 10 * 60_000;
+/** These start first, or one of them would be left running alone at the end. */
+const SLOW = /^(?:sigkill|harness|damage|import|replica|compaction|upkeep|scan|cli)/;
+
+const folder = new URL('.', import.meta.url);
+const wanted = process.argv.slice(2);
+const queue = readdirSync(folder)
+  .filter((name) => name.endsWith('.test.js'))
+  .filter((name) => wanted.length === 0 || wanted.some((part) => name.includes(part)))
+  .sort((a, b) => SLOW.test(b) - SLOW.test(a));
+const totals = { Total: 0, Passed: 0, Skipped: 0 };
+const failed = [];
+
+async function runSuite(name) {
+  const startedAt = performance.now();
+  const [error, output] = await new Promise((resolve) => {
+    const options = { timeout: SUITE_MS_MAX, killSignal: 'SIGKILL', maxBuffer: Infinity };
+    execFile(process.execPath, [fileURLToPath(new URL(name, folder))], options, (...results) =>
+      resolve([results[0], stripVTControlCharacters(results[1] + results[2])]),
+    );
+  });
+  const countOf = (label) =>
+    Number(output.match(new RegExp(`^  ${label}: +(\\d+)$`, 'm'))?.[1] ?? 0);
+  for (const label in totals) totals[label] += countOf(label);
+  // A suite that ends early, as when a promise never settles, prints no totals and exits with 0.
+  const isOk = error === null && countOf('Total') > 0 && countOf('Passed') === countOf('Total');
+  const seconds = ((performance.now() - startedAt) / 1000).toFixed(1);
+  console.log(
+    `${isOk ? 'ok  ' : 'FAIL'} ${name} (${countOf('Passed')} / ${countOf('Total')}, ${seconds} s)`,
+  );
+  if (isOk) return;
+  failed.push(name);
+  console.log(output);
+}
+
+// One more than the cores, since suites spend part of their time waiting.
+const lanes = Array.from({ length: availableParallelism() + 1 }, async () => {
+  while (queue.length > 0) await runSuite(queue.shift());
+});
+await Promise.all(lanes);
+
+console.log();
+for (const [label, count] of Object.entries(totals))
+  console.log(`  ${`${label}:`.padEnd(11)}${count}`);
+console.log(`  Duration:  ${performance.now().toFixed(2)}ms`);
+if (failed.length > 0) console.log(`\nFailed: ${failed.join(', ')}`);
+if (failed.length > 0 || totals.Total === 0) process.exitCode = 1;
