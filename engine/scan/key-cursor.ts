@@ -27,6 +27,10 @@ export class KeyCursor {
   #isPast: boolean;
   #layers: readonly PageSource[] = [];
   #places: Place[] = [];
+  /** Its next `#runLeft` keys are the scan's next, for as long as no layer changes. */
+  #leader: Place | undefined;
+  #runLeft: number = 0;
+  #runVersion: number = 0;
 
   constructor({ lower, upper }: KeyRange, reverse: boolean) {
     const start = reverse ? upper : lower;
@@ -42,38 +46,56 @@ export class KeyCursor {
 
   /** Moves to the next key, and says what the topmost layer that has it says of it. */
   advance(layers: readonly PageSource[]): 'present' | 'removed' | 'end' {
+    const isInRun =
+      this.#runLeft > 0 && layers === this.#layers && this.#runVersion === versionOf(layers);
+    if (!isInRun && !this.#startRun(layers)) return 'end';
+    const place = this.#leader!;
+    const isRemoved = place.page!.isRemoved(place.index);
+    this.#runLeft--;
+    this.at = place.at;
+    place.step(this.#direction);
+    return isRemoved ? 'removed' : 'present';
+  }
+
+  /** Finds the layer with the nearest key, and how many of its page's keys come before any other. */
+  #startRun(layers: readonly PageSource[]): boolean {
     if (layers !== this.#layers) {
       this.#layers = layers;
       this.#places = layers.map((source) => new Place(source));
     }
+    this.#runLeft = 0;
     const direction = this.#direction;
-    let nearest: Place | undefined;
+    let leader: Place | undefined;
     for (const place of this.#places) {
-      if (place.version !== place.source.version)
-        place.seek(this.bytes, this.at, this.#isPast, direction);
+      place.catchUp(this.bytes, this.at, this.#isPast, direction);
       if (place.page === undefined) continue;
-      const order =
-        nearest === undefined
-          ? -1
-          : direction * compareKeys(place.page.bytes, place.at, nearest.page!.bytes, nearest.at);
-      place.tiedWith = order === 0 ? nearest : undefined;
-      if (order < 0) nearest = place;
+      if (leader === undefined || direction * place.compareWith(leader) < 0) leader = place;
     }
-    if (nearest === undefined) return 'end';
+    if (leader === undefined) return false;
 
-    const page = nearest.page!;
-    const beyond = direction * compareKeys(page.bytes, nearest.at, this.#end.key, 0);
-    if (beyond > 0 || (beyond === 0 && this.#end.isExclusive)) return 'end';
-    this.#page = page;
-    this.bytes = page.bytes;
-    this.at = nearest.at;
-    this.#isPast = true;
-    const isRemoved = page.isRemoved(nearest.index);
+    let length = leader.countUpTo(this.#end.key, 0, !this.#end.isExclusive, direction);
+    if (length <= 0) return false;
     for (const place of this.#places) {
-      if (place === nearest || place.tiedWith === nearest) place.step(direction);
+      if (place === leader || place.page === undefined) continue;
+      length = Math.min(length, leader.countUpTo(place.page.bytes, place.at, false, direction));
+      // A lower layer has the same key, which the leader overrides.
+      if (place.compareWith(leader) === 0) place.step(direction);
     }
-    return isRemoved ? 'removed' : 'present';
+    this.#leader = leader;
+    this.#runLeft = Math.max(1, length);
+    this.#runVersion = versionOf(layers);
+    this.#page = leader.page;
+    this.bytes = leader.page!.bytes;
+    this.#isPast = true;
+    return true;
   }
+}
+
+/** Versions only rise, so their sum changes whenever one does. */
+function versionOf(layers: readonly PageSource[]): number {
+  let sum = 0;
+  for (let index = 0; index < layers.length; index++) sum += layers[index]!.version;
+  return sum;
 }
 
 /** The next key of one layer. With no page, the layer has none. */
@@ -84,15 +106,14 @@ class Place {
   page: KeyPage | undefined;
   index: number = 0;
   at: number = 0;
-  /** An upper layer that has the same key next. */
-  tiedWith: Place | undefined;
 
   constructor(source: PageSource) {
     this.source = source;
   }
 
-  seek(key: Buffer, at: number, isPast: boolean, direction: number): void {
+  catchUp(key: Buffer, at: number, isPast: boolean, direction: number): void {
     const { source } = this;
+    if (this.version === source.version) return;
     const isForward = direction > 0;
     let page = source.pageFrom(key, at, isForward && isPast);
     let index = page?.search(key, at, isForward === isPast) ?? 0;
@@ -103,8 +124,18 @@ class Place {
     this.page = page;
     this.index = isForward ? index : index - 1;
     this.at = page?.at(this.index) ?? 0;
-    this.tiedWith = undefined;
     this.version = source.version;
+  }
+
+  compareWith(other: Place): number {
+    return compareKeys(this.page!.bytes, this.at, other.page!.bytes, other.at);
+  }
+
+  /** How many of the page's keys lie between here and this key. */
+  countUpTo(key: Buffer, at: number, isInclusive: boolean, direction: number): number {
+    const page = this.page!;
+    if (direction > 0) return page.search(key, at, isInclusive) - this.index;
+    return this.index + 1 - page.search(key, at, !isInclusive);
   }
 
   step(direction: number): void {
