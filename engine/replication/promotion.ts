@@ -61,15 +61,18 @@ export async function promoteStore(
 async function gather(store: Store, peers: readonly Peer[]): Promise<number> {
   const { runtime, manifest } = store.state;
   let epoch = manifest.state.membership.epoch;
+  // A copy that was active, or has hardly been a replica, has no count of the others.
+  const count = Math.max(manifest.state.membership.copies, 1 + peers.length);
   for (;;) {
     epoch =
       (Math.floor(epoch / EPOCH_STEP) + 1) * EPOCH_STEP + runtime.randomBytes(2).readUInt16LE();
-    const answers = await Promise.all(peers.map((peer) => fence(store, peer, epoch)));
+    const answers = await Promise.all(peers.map((peer) => fence(store, peer, epoch, count)));
     try {
       const higher = answers.flatMap(({ error }) =>
         error instanceof FencedError ? [error.epoch] : [],
       );
-      if (higher.length === 0) return await takeNewest(store, answers, epoch).then(() => epoch);
+      if (higher.length === 0)
+        return await takeNewest(store, answers, epoch, count).then(() => epoch);
       epoch = Math.max(...higher);
     } finally {
       for (const { channel } of answers)
@@ -78,20 +81,25 @@ async function gather(store: Store, peers: readonly Peer[]): Promise<number> {
   }
 }
 
-async function fence({ state }: Store, peer: Peer, epoch: number): Promise<Answer> {
+async function fence({ state }: Store, peer: Peer, epoch: number, copies: number): Promise<Answer> {
   const channel = peer.connect();
   try {
     return {
       peer,
       channel,
-      position: await peer.greet(channel, state, epoch, state.manifest.state.membership.copies),
+      position: await peer.greet(channel, state, epoch, copies),
     };
   } catch (error) {
     return { peer, channel, error: error as Error };
   }
 }
 
-async function takeNewest(store: Store, answers: readonly Answer[], epoch: number): Promise<void> {
+async function takeNewest(
+  store: Store,
+  answers: readonly Answer[],
+  epoch: number,
+  count: number,
+): Promise<void> {
   const { state } = store;
   const own = positionOf(state);
   // Opening a restored backup starts a new branch, which must not outrank the writes since.
@@ -106,7 +114,7 @@ async function takeNewest(store: Store, answers: readonly Answer[], epoch: numbe
     .sort((a, b) => compareRanks(b.rank, a.rank));
   const [newest] = copies;
   const silent = answers.filter(({ error }) => error !== undefined);
-  const needed = Math.ceil(own.membership.copies / 2);
+  const needed = Math.ceil(count / 2);
   if (copies.length < needed && silent.length > 0) {
     const reasons = silent
       .map(({ peer, error }) => `${peer.address}: ${error!.message}`)
