@@ -105,7 +105,7 @@ for (const [options, message] of [
   [{ run: 5 }, 'no option "run"'],
   [{ runs: 0 }, 'runs'],
   [{ seed: -1 }, 'seed'],
-  [{ mode: 'fire' }, 'one of simulated, kill, power'],
+  [{ mode: 'fire' }, 'one of simulated, replicas, kill, power'],
   [{ onProgress: true }, 'onProgress'],
   [{ signal: {} }, 'signal'],
   [{ workload() {} }, 'check'],

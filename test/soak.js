@@ -1,4 +1,17 @@
-// `npm run soak`: 100,000 simulated crashes. Arguments go to `settledb crashtest`, so
-// `npm run soak -- --seed 1` repeats a soak.
-process.argv.splice(2, 0, '--min-crashes', '100000');
-await import('../dist/test/harness/cli.js');
+// `npm run soak`: 100,000 simulated crashes, 10,000 runs with replicas, and the damage trials.
+// Arguments go to `settledb crashtest`, so `npm run soak -- --seed 1` repeats a soak.
+import { spawnSync } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
+
+const CRASH_TEST = '../dist/test/harness/cli.js';
+const given = process.argv.slice(2);
+
+for (const [script, ...args] of [
+  [CRASH_TEST, '--min-crashes', '100000', ...given],
+  [CRASH_TEST, '--mode', 'replicas', '--runs', '10000', ...given],
+  ['./damage-soak.js'],
+]) {
+  const path = fileURLToPath(new URL(script, import.meta.url));
+  const { status } = spawnSync(process.execPath, [path, ...args], { stdio: 'inherit' });
+  if (status !== 0) process.exit(status ?? 1);
+}

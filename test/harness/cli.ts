@@ -11,6 +11,7 @@ import {
   MODES,
   replayCommand,
 } from './crash-test.js';
+import { REPLICA_EVENTS, type ReplicaCounts } from './replicas/counts.js';
 import type { CrashReport } from './report.js';
 
 const INTERRUPTED: number = 130;
@@ -21,6 +22,7 @@ const CLEAR_LINE: string = '\r\x1b[K';
 const HELP: string = `
 Modes:
   simulated  the real engine on a simulated disk; a seed replays exactly
+  replicas   three such copies on a simulated network, with failovers
   kill       real processes, ended with SIGKILL
   power      power cuts on a real ext4 image; needs Linux and root
 
@@ -68,6 +70,10 @@ function summary(report: CrashReport, mode: CrashMode, seconds: number): string 
     [report.backups, 'backups checked after a crash'],
     [report.damagedStores, 'recovered stores damaged, with no wrong answer'],
     [report.unsyncedWritesLost, 'unsynced writes lost, as a power cut should lose them'],
+    ...Object.entries(report.replicas ?? {}).map(([name, count]): [number, string] => [
+      count,
+      REPLICA_EVENTS[name as keyof ReplicaCounts],
+    ]),
   ];
   const lacksControl = mode === 'power' && report.unsyncedWritesLost === 0;
   const runs = `${formatCount(report.runs, 'run')} from seed ${report.seed}`;

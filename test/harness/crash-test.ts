@@ -2,16 +2,17 @@ import { randomInt } from 'node:crypto';
 import { checkInteger, checkOptions, checkSignal, invalid } from '../../engine/api/arguments.js';
 import { CouchbaseError, InvalidArgumentError } from '../../format/errors.js';
 import { runForReal } from './real/real-run.js';
+import { runReplicas } from './replicas/replicas-run.js';
 import { type CrashReport, emptyReport } from './report.js';
 import { runBuiltIn } from './simulated/built-in-run.js';
 import { runScenario, type Scenario } from './simulated/scenario-run.js';
 import { runSweep } from './simulated/sweep-run.js';
 import { type Invariant, Violation } from './violation.js';
 
-export type CrashMode = 'simulated' | 'kill' | 'power';
+export type CrashMode = 'simulated' | 'replicas' | 'kill' | 'power';
 
 /** @internal */
-export const MODES: readonly CrashMode[] = ['simulated', 'kill', 'power'];
+export const MODES: readonly CrashMode[] = ['simulated', 'replicas', 'kill', 'power'];
 /** @internal */
 export const DEFAULT_RUNS: number = 10;
 const SWEEP_SEED_STEP: number = 100;
@@ -97,7 +98,7 @@ export async function crashTest<Note = unknown>(
       throw new CrashTestError(seed, error, given.workload ? own : replayCommand(mode, seed));
     }
     report.runs++;
-    onProgress?.({ ...report });
+    onProgress?.(structuredClone(report));
   }
   return report;
 }
@@ -119,6 +120,7 @@ function chooseRun<Note>(
 
   const { workload, check, openOptions, maxPoints } = given;
   if ((workload ?? check ?? openOptions ?? maxPoints) === undefined) {
+    if (mode === 'replicas') return runReplicas;
     return mode === 'simulated' ? runSimulated : (seed, report) => runForReal(seed, report, mode);
   }
   if (typeof workload !== 'function') throw invalid('workload', 'a function', workload);

@@ -1,3 +1,5 @@
+import type { ReplicaCounts } from './replicas/counts.js';
+
 /** What a crash test did. Every recovery counted here passed every check. */
 export interface CrashReport {
   /** The first run's seed. Each later run has the next number. */
@@ -22,6 +24,8 @@ export interface CrashReport {
    * the control: power cuts that lose none have shown nothing.
    */
   unsyncedWritesLost: number;
+  /** What the copies went through. Only in the mode `replicas`. */
+  replicas?: ReplicaCounts;
 }
 
 export function emptyReport(seed: number): CrashReport {

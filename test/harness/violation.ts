@@ -9,7 +9,8 @@ export type Invariant =
   | 'convergence'
   | 'corruption'
   | 'liveness'
-  | 'feed';
+  | 'feed'
+  | 'fencing';
 
 export class Violation extends Error {
   /** `check` stands for the caller's own workload or check. */

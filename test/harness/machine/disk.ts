@@ -1,7 +1,7 @@
 /** The engine's `Disk` on a simulated file system: slow by chance, and failing on demand. */
+import type { Clock } from '../../../wal/clock.js';
 import type { Disk, OpenMode } from '../../../wal/disk.js';
 import type { Random } from '../random.js';
-import type { SimulatedClock } from './clock.js';
 import { errno, FileSystem } from './file-system.js';
 import type { Image, Inode } from './image.js';
 import { tornContent } from './power-cut.js';
@@ -54,14 +54,14 @@ export class SimulatedDisk implements Disk {
   readonly failures: Call[] = [];
   /** Calls on a descriptor that was closed, or was not open for writing. */
   readonly misuses: string[] = [];
-  readonly #clock: SimulatedClock;
+  readonly #clock: Clock;
   readonly #random: Random;
   readonly #descriptors: Map<number, Descriptor> = new Map();
   readonly #lockHolders: Map<Inode, number> = new Map();
   /** Never reused, so that a stale descriptor cannot pass for a good one. */
   #nextDescriptor: number = 3;
 
-  constructor(image: Image, clock: SimulatedClock, random: Random) {
+  constructor(image: Image, clock: Clock, random: Random) {
     this.files = new FileSystem(image);
     this.#clock = clock;
     this.#random = random;

@@ -10,7 +10,7 @@ import {
 } from '../../../engine/store/jobs.js';
 import type { Runtime } from '../../../engine/store/runtime.js';
 import { packError, unpackError } from '../../../engine/store/worker-messages.js';
-import { sleep } from '../../../wal/clock.js';
+import { type Clock, sleep } from '../../../wal/clock.js';
 import { DescriptorCache } from '../../../wal/descriptor-cache.js';
 import type { Disk } from '../../../wal/disk.js';
 import { Pacer } from '../../../wal/pacer.js';
@@ -87,7 +87,7 @@ export class Machine {
   }
 }
 
-function createRuntime(disk: Disk, clock: SimulatedClock, random: Random): Runtime {
+export function createRuntime(disk: Disk, clock: Clock, random: Random): Runtime {
   const entropy = random.fork();
   const worker = new SerialQueue();
   return {

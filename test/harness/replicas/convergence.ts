@@ -1,0 +1,85 @@
+/** The end of a run: with every fault mended, the copies must come to hold the same, in sound files. */
+import { isDeepStrictEqual } from 'node:util';
+import type { Bucket } from '../../../engine/api/bucket.js';
+import { checkStoreOptions } from '../../../engine/api/open.js';
+import { DurabilityLevel } from '../../../engine/store/durability-level.js';
+import { openStore } from '../../../engine/store/open-store.js';
+import { sleep } from '../../../wal/clock.js';
+import { checkCounts, readUndamaged } from '../bucket-checks.js';
+import { checkFiles } from '../file-checks.js';
+import { STORE_FOLDER } from '../machine/machine.js';
+import { during, Violation } from '../violation.js';
+import type { Cluster } from './cluster.js';
+import { bucketOver } from './host.js';
+import type { Traffic } from './traffic.js';
+
+/** Longer than it takes to give a silent connection up, and make another. */
+const CATCH_UP_MS_MAX: number = 40_000;
+
+export async function checkConvergence(cluster: Cluster, traffic: Traffic): Promise<void> {
+  const { leader, followers, hosts } = cluster;
+  const active = leader.active!;
+  const { bucket } = active;
+  await traffic.finish();
+  await caughtUp(cluster, bucket);
+  const durable = { durabilityLevel: DurabilityLevel.PersistToMajority, timeout: CATCH_UP_MS_MAX };
+  await bucket.defaultCollection().upsert('last', { id: 0 }, durable);
+  await caughtUp(cluster, bucket);
+  await traffic.audit(active);
+  const { vbuckets } = bucket.stats({ vbuckets: true });
+  if (vbuckets!.some(({ purgeSeqno }) => purgeSeqno > 0)) cluster.counts.purges++;
+
+  const expected = await stateOf(bucket);
+  const compare = async (copy: Bucket): Promise<void> => {
+    for (const [name, found] of Object.entries(await stateOf(copy))) {
+      if (isDeepStrictEqual(found, expected[name])) continue;
+      const [theirs, own] = [found, expected[name]].map((each) => JSON.stringify(each));
+      throw new Violation('convergence', `its ${name} are ${theirs}, and the active's ${own}`);
+    }
+  };
+  for (const host of followers)
+    await during(`in ${host}`, () => compare(bucketOver(host.node!.store!)));
+
+  const { storeId } = followers[0]!.node!.store!.state.place;
+  for (const host of [leader, ...followers]) await cluster.stop(host);
+  if (cluster.network.openCount > 0) throw new Violation('liveness', 'a connection is left open');
+  for (const host of hosts) {
+    await during(`in ${host}, reopened`, async () => {
+      const { runtime } = cluster.boot(host);
+      const options = { ...checkStoreOptions(cluster.options), replicaOf: storeId };
+      const store = await openStore(runtime, STORE_FOLDER, options);
+      await compare(bucketOver(store));
+      await store.close();
+      await checkFiles(runtime.disk, STORE_FOLDER);
+    });
+  }
+}
+
+async function caughtUp({ clock }: Cluster, bucket: Bucket): Promise<void> {
+  for (let waitedMs = 0, ms = 2; ; waitedMs += ms, ms = Math.min(1000, 2 * ms)) {
+    const behind = bucket
+      .stats()
+      .replicas.find(({ state, lagRecords }) => state !== 'live' || lagRecords > 0);
+    if (behind === undefined && waitedMs > 0) return;
+    if (behind !== undefined && waitedMs > CATCH_UP_MS_MAX) {
+      const { address, state, lagRecords, error } = behind;
+      const message = `${address} stays ${state}, ${lagRecords} records behind`;
+      throw new Violation('convergence', message, error);
+    }
+    await sleep(clock, ms);
+  }
+}
+
+async function stateOf(bucket: Bucket): Promise<Record<string, unknown>> {
+  const contents = await readUndamaged(bucket);
+  checkCounts(bucket, contents);
+  return {
+    documents: [...contents.revisions]
+      .map(([key, { document, stamp }]) =>
+        [key, document?.body.slice(0, 24), document?.body.length, stamp?.cas, stamp?.seqno].join(),
+      )
+      .sort(),
+    vBuckets: contents.vbuckets.map(({ uuid, highSeqno }) => [uuid, highSeqno]),
+    counts: bucket.stats().collections,
+  };
+}

@@ -1,0 +1,44 @@
+/** What runs with replicas went through, so that one can tell that the checks had something to see. */
+import { decodePeerMessage, type Position } from '../../../format/replication.js';
+
+export const REPLICA_EVENTS = {
+  durableWrites: 'durable writes acknowledged',
+  aborts: 'durable writes aborted at their deadline',
+  replicaReads: 'reads of a replica',
+  disconnects: 'disconnects',
+  partitions: 'silent partitions',
+  blackouts: 'power cuts on all copies at once',
+  erasures: 'replicas emptied',
+  promotions: 'promotions',
+  pulls: 'promotions that took writes from a survivor',
+  fencedWrites: 'durable writes tried on a fenced copy',
+  snapshots: 'snapshots sent',
+  rollbacks: 'snapshots that rolled a vBucket back',
+  resyncs: 'snapshots that replaced a vBucket whole',
+  checkpoints: 'checkpoints',
+  compactions: 'segments compacted',
+  purges: 'runs in which tombstones were purged',
+} as const;
+
+export type ReplicaCounts = Record<keyof typeof REPLICA_EVENTS, number>;
+
+export function emptyCounts(): ReplicaCounts {
+  return Object.fromEntries(Object.keys(REPLICA_EVENTS).map((name) => [name, 0])) as ReplicaCounts;
+}
+
+/** Gives a function that is to see each message of one connection. */
+export function messageCounter(counts: ReplicaCounts): (bytes: Buffer) => void {
+  let sink: Position | undefined;
+  let cutTo: number[] = [];
+  return (bytes) => {
+    const { position, pull, pulled, start, snapshotEnd } = decodePeerMessage(bytes);
+    sink = pull ?? position ?? sink;
+    if (pulled) counts.pulls++;
+    if (start?.snapshot)
+      cutTo = start.snapshot.keptSeqnos.filter((seqno, id) => seqno < sink!.highSeqnos[id]!);
+    if (!snapshotEnd) return;
+    counts.snapshots++;
+    if (cutTo.some((seqno) => seqno > 0)) counts.rollbacks++;
+    if (cutTo.includes(0)) counts.resyncs++;
+  };
+}

@@ -1,0 +1,219 @@
+/** What befalls a cluster under load. Each mishap ends with a rightful active copy open, and no other. */
+import { promoteOn } from '../../../engine/api/open.js';
+import { sleep } from '../../../wal/clock.js';
+import { BLANK_IMAGE } from '../machine/image.js';
+import type { CrashKind } from '../model/prefix.js';
+import type { Random } from '../random.js';
+import type { Cluster } from './cluster.js';
+import type { Host } from './host.js';
+import { codeOf, type Traffic } from './traffic.js';
+
+/** Each is there as often as its weight. */
+export const MISHAPS = [
+  'disconnect',
+  'partition',
+  'partition',
+  'mend',
+  'mend',
+  'crashReplica',
+  'crashReplica',
+  'eraseReplica',
+  'restartActive',
+  'restartActive',
+  'blackout',
+  'failOver',
+  'failOver',
+  'failOver',
+] as const;
+
+export type Mishap = (typeof MISHAPS)[number];
+
+/** Past the last of these, a promotion has every copy to hand and must succeed. */
+const ROUGH_PROMOTIONS: number = 2;
+
+export class Mishaps implements Record<Mishap, () => unknown> {
+  readonly #cluster: Cluster;
+  readonly #traffic: Traffic;
+  readonly #random: Random;
+
+  constructor(cluster: Cluster, traffic: Traffic, random: Random) {
+    this.#cluster = cluster;
+    this.#traffic = traffic;
+    this.#random = random;
+  }
+
+  disconnect(): void {
+    const { hosts, network, counts, story } = this.#cluster;
+    const host = this.#random.pick(hosts);
+    story.push(`${host} has its connections reset`);
+    counts.disconnects++;
+    network.disconnect(host.id);
+  }
+
+  partition(): void {
+    const { leader, followers } = this.#cluster;
+    this.#cutOff(leader, this.#random.sample(followers, this.#random.integer(1, 2)));
+  }
+
+  mend(): void {
+    this.#cluster.story.push('the network heals');
+    this.#cluster.network.heal();
+    this.#serveAll(this.#cluster.followers);
+  }
+
+  async crashReplica(): Promise<void> {
+    const host = this.#random.pick(this.#cluster.followers);
+    await this.#bringDown(host);
+    if (this.#random.chance(0.5)) this.#cluster.serve(host);
+  }
+
+  eraseReplica(): void {
+    const cluster = this.#cluster;
+    const host = this.#random.pick(cluster.followers);
+    cluster.crash(host, 'kill');
+    cluster.story.push(`${host} is emptied`);
+    cluster.counts.erasures++;
+    host.image = BLANK_IMAGE;
+    host.lostBelow = Infinity;
+    cluster.serve(host);
+  }
+
+  async restartActive(): Promise<void> {
+    await this.#bringDown(this.#cluster.leader);
+    await this.openLeader();
+  }
+
+  async blackout(): Promise<void> {
+    const cluster = this.#cluster;
+    cluster.counts.blackouts++;
+    for (const host of cluster.hosts) cluster.crash(host, 'power');
+    this.#serveAll(cluster.followers);
+    await (this.#random.chance(0.5) ? this.openLeader() : this.failOver());
+  }
+
+  async failOver(): Promise<void> {
+    const cluster = this.#cluster;
+    const random = this.#random;
+    const { leader: old, followers, term, ledger } = cluster;
+    if (random.chance(0.6)) await this.#bringDown(old);
+    else if (random.chance(0.7)) this.#cutOff(old, followers);
+    ledger.failOver(false);
+    if (old.active) this.#traffic.start(old.active, 8);
+    for (let attempt = 0; !(await this.#promote(old, attempt)); attempt++);
+    if (cluster.leader === old) return;
+
+    if (old.process === undefined && random.chance(0.5)) await this.#returnAsActive(old, term);
+    if (old.active) {
+      if (random.chance(0.7)) cluster.network.heal();
+      this.#traffic.start(old.active, 8);
+      this.#traffic.start(cluster.leader.active!, 8);
+      await sleep(cluster.clock, random.pick([5, 50, 1500]));
+      await this.#bringDown(old);
+    }
+    if (random.chance(0.7)) this.#serveAll([old]);
+  }
+
+  /** It may crash a few times before it is open. */
+  async openLeader(): Promise<void> {
+    const cluster = this.#cluster;
+    const { leader, ledger } = cluster;
+    while (leader.active === undefined) {
+      cluster.story.push(`${leader} opens as the active copy`);
+      if (leader.lostBelow > 0) ledger.activeLostPower();
+      cluster.boot(leader);
+      if (this.#random.chance(0.2)) this.#doom(leader, 20);
+      this.#crown(leader, await cluster.open(leader), cluster.term);
+    }
+    await this.#traffic.audit(leader.active);
+  }
+
+  async #promote(old: Host, attempt: number): Promise<boolean> {
+    const cluster = this.#cluster;
+    const random = this.#random;
+    const isRough = attempt < ROUGH_PROMOTIONS;
+    // The old active copy is all that is left if the others are empty.
+    const heir = random.pick(isRough ? cluster.followers : cluster.hosts);
+    if (!isRough) {
+      if (old.active) await this.#bringDown(old);
+      cluster.network.heal();
+    }
+    await this.#bringDown(heir, 'kill');
+    const survivors = isRough ? cluster.followers : cluster.hosts;
+    this.#serveAll(survivors.filter((host) => host !== heir));
+    cluster.story.push(`${heir} is promoted`);
+    cluster.boot(heir);
+    if (isRough && random.chance(0.25)) {
+      const victim = random.pick(cluster.followers);
+      this.#doom(victim, 40, 'kill');
+    }
+    try {
+      const bucket = await cluster.open(heir, promoteOn);
+      if (bucket === undefined) return false;
+      cluster.ledger.failOver(true);
+      cluster.leader = heir;
+      cluster.counts.promotions++;
+      this.#crown(heir, bucket, ++cluster.term);
+    } catch (error) {
+      const code = codeOf(error);
+      if (code !== 'BUCKET_NOT_FOUND' && !(isRough && code === 'REPLICATION')) throw error;
+      cluster.story.push(`that is refused: ${(error as Error).message}`);
+      await cluster.stop(heir);
+      return false;
+    } finally {
+      for (const { process } of cluster.hosts) if (process) process.disk.beforeChange = undefined;
+    }
+    await this.#traffic.audit(heir.active!);
+    return true;
+  }
+
+  async #returnAsActive(old: Host, term: number): Promise<void> {
+    const cluster = this.#cluster;
+    cluster.story.push(`${old} opens, as if it were still the active copy`);
+    cluster.boot(old);
+    try {
+      this.#crown(old, await cluster.open(old), term);
+    } catch (error) {
+      if (!/^(NOT_ACTIVE|FENCED)$/.test(codeOf(error))) throw error;
+      await cluster.stop(old);
+    }
+  }
+
+  #crown(host: Host, bucket: Awaited<ReturnType<Cluster['open']>>, term: number): void {
+    const { process } = host;
+    if (bucket === undefined || process === undefined) return;
+    process.disk.beforeChange = undefined;
+    const reign = this.#cluster.ledger.newReign(term, term < this.#cluster.term);
+    host.active = { process, bucket, reign };
+  }
+
+  #serveAll(hosts: readonly Host[]): void {
+    for (const host of hosts) if (host.process === undefined) this.#cluster.serve(host);
+  }
+
+  #cutOff(host: Host, others: readonly Host[]): void {
+    const { network, counts, story } = this.#cluster;
+    story.push(`${host} is cut off from ${others.join(' and ')}`);
+    counts.partitions++;
+    for (const other of others) network.partition(host.id, other.id);
+  }
+
+  #doom(host: Host, changesMax: number, kind: CrashKind = this.#anyKind()): void {
+    this.#cluster.beforeSomeChange(host, changesMax, () => this.#cluster.crash(host, kind));
+  }
+
+  /** Closes it, or crashes it: in the middle of some work on its disk, if it does any soon. */
+  async #bringDown(host: Host, kind: CrashKind = this.#anyKind()): Promise<void> {
+    const cluster = this.#cluster;
+    if (host.process === undefined) return;
+    if (this.#random.chance(0.2)) return cluster.stop(host);
+    if (this.#random.chance(0.6)) {
+      this.#doom(host, 12, kind);
+      await Promise.race([host.process.died, sleep(cluster.clock, 30)]);
+    }
+    cluster.crash(host, kind);
+  }
+
+  #anyKind(): CrashKind {
+    return this.#random.pick<CrashKind>(['kill', 'power']);
+  }
+}
