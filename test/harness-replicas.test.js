@@ -16,6 +16,10 @@ test(`${RUNS} runs break no invariant, and go through every mishap and every way
     assert.ok(count >= 5, `${count} ${name}`);
 });
 
+// The seed holds for as long as the engine and the harness draw as they do now.
+test('a collection whose drop a failover has undone is counted in full', () =>
+  runReplicas(275, emptyReport(275)));
+
 test('a seed replays exactly', async () => {
   const [first, second] = [emptyReport(3), emptyReport(3)];
   assert.equal(await runReplicas(3, first), await runReplicas(3, second));

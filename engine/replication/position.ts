@@ -67,18 +67,19 @@ export function hasGoneBack({ manifest, commits }: StoreState, { membership }: P
 /**
  * Orders copies by the newest branch that all their vBuckets have reached, and then by how much they
  * have. A copy that is still short of a branch's start may lack writes acknowledged before it.
+ * The catalog only breaks a tie, since a copy is sent the latest one ahead of the records it lacks.
  */
-export type Rank = [epoch: number, restarts: number, records: number];
+export type Rank = [epoch: number, restarts: number, records: number, catalogUid: number];
 
 export function rankOf({ logs, highSeqnos, catalog }: Position): Rank {
-  const records = highSeqnos.reduce((sum, seqno) => sum + seqno, catalog.uid);
+  const records = highSeqnos.reduce((sum, seqno) => sum + seqno, 0);
   const ranks = logs.map((log, id): Rank => {
     const index = reachedIndex({ log, highSeqno: highSeqnos[id]! });
-    return [log.epochs[index] ?? 0, log.restarts[index] ?? 0, records];
+    return [log.epochs[index] ?? 0, log.restarts[index] ?? 0, records, catalog.uid];
   });
   return ranks.sort(compareRanks)[0]!;
 }
 
 export function compareRanks(a: Rank, b: Rank): number {
-  return a[0] - b[0] || a[1] - b[1] || a[2] - b[2];
+  return a[0] - b[0] || a[1] - b[1] || a[2] - b[2] || a[3] - b[3];
 }

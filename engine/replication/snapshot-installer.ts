@@ -179,6 +179,9 @@ export class SnapshotInstaller {
       ...manifest.state.tallies.map(({ collectionId }) => collectionId),
     ];
     this.#added = new Tallies([]);
+    // Only then can a dropped collection come back, whose old records the tallies no longer count.
+    const keepsNothing = this.#snapshot.keptSeqnos.every((seqno) => seqno === 0);
+    if (keepsNothing) this.#added.merge(manifest.state.tallies, -1);
     // In small jobs, since the worker is shared.
     for (let start = 0; start < drafts.length; start += 32) {
       const part = drafts.slice(start, start + 32);
@@ -191,7 +194,7 @@ export class SnapshotInstaller {
       });
       part.forEach(({ segment }, index) => {
         const [before, after] = censuses.slice(2 * index);
-        this.#added.merge(before!.tallies, -1);
+        if (!keepsNothing) this.#added.merge(before!.tallies, -1);
         this.#added.merge(after!.tallies, 1);
         segment.summary = after!.summary;
         segment.needsRecount = false;

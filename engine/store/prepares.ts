@@ -69,13 +69,14 @@ export class Prepares implements Preparer {
   async start(quorum: Quorum = NO_REPLICAS): Promise<void> {
     const { state, path } = this.#parts;
     this.#quorum = quorum;
-    path.syncListeners.add(this.review);
     // Replicas must be on this copy's branch of history, and not just have the prepare.
     const commit = state.commits.lastCommit;
+    // Nothing says which of them were one batch, so all wait for the highest of their levels.
+    const controls = { level: DurabilityLevel.None };
     for (const vbucket of state.vbuckets) {
       if (vbucket.isReplica || vbucket.summary.preparedBytes === 0) continue;
       for (const prepare of await this.#claimUnlessDamaged(vbucket)) {
-        const controls = { level: prepare.record.marks & Mark.Level };
+        controls.level = Math.max(controls.level, prepare.record.marks & Mark.Level);
         this.recommitting.add(vbucket.keyId(prepare.record.entry));
         this.#pending.push({
           prepares: [prepare],
@@ -87,6 +88,7 @@ export class Prepares implements Preparer {
         this.syncWantedCommit = commit;
       }
     }
+    path.syncListeners.add(this.review);
     this.review();
   }
 

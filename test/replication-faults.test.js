@@ -1,0 +1,69 @@
+// Corners of failover that the order of events decides.
+import { cpSync, renameSync, rmSync } from 'node:fs';
+import { DurabilityLevel, ReplicationError } from 'settledb';
+import { test } from 'uvu';
+import * as assert from 'uvu/assert';
+import { compareRanks, rankOf } from '../dist/engine/replication/position.js';
+import { inGroup } from './support/replica-group.js';
+import { eventually } from './support/stall.js';
+import { range, rejects, storePath } from './support/store.js';
+
+const { Majority, PersistToMajority } = DurabilityLevel;
+
+test('a folder that was the active copy is not promoted while the others are silent', () =>
+  inGroup(3, {}, async (group, old, ...others) => {
+    await group.settle();
+    for (const copy of [old, ...others]) await copy.stop();
+    await rejects(group.promote(old), ReplicationError, 'REPLICATION', 'did not answer');
+  }));
+
+test('a copy that has heard of later collections does not outrank one with more writes', () => {
+  const logs = [{ uuids: [1], seqnos: [0], epochs: [1], restarts: [0] }];
+  const rank = (seqno, uid) => rankOf({ logs, highSeqnos: [seqno], catalog: { uid } });
+  assert.ok(compareRanks(rank(6, 0), rank(5, 3)) > 0);
+  assert.ok(compareRanks(rank(6, 1), rank(6, 0)) > 0);
+});
+
+test('a batch found unfinished at a restart is not committed in part', () =>
+  inGroup(2, {}, async (group, active, replica) => {
+    const { bucket, docs } = group;
+    const keys = range(12).map((index) => `key${index}`);
+    await docs.upsert('first', 0, { durabilityLevel: PersistToMajority });
+    replica.inbox.shut();
+    replica.syncs.shut();
+    const batch = bucket.batch();
+    for (const key of keys) batch.upsert(docs, key, 1);
+    const writes = [
+      docs.upsert('ahead', 1, { durabilityLevel: PersistToMajority }),
+      batch.commit({ durabilityLevel: Majority }),
+    ];
+    await eventually(() => bucket.stats().replicas[0].lagRecords >= 13, 'they are prepared');
+    const images = [active, replica].map(({ dir }) => {
+      const image = storePath();
+      cpSync(dir, image, { recursive: true });
+      return image;
+    });
+    replica.inbox.open();
+    replica.syncs.open();
+    await Promise.all(writes);
+    for (const [index, copy] of [active, replica].entries()) {
+      await copy.stop();
+      rmSync(copy.dir, { recursive: true });
+      renameSync(images[index], copy.dir);
+    }
+
+    await group.open(active);
+    const countShown = async () => {
+      const outcomes = await Promise.allSettled(keys.map((key) => group.docs.get(key)));
+      return outcomes.filter(({ status }) => status === 'fulfilled').length;
+    };
+    replica.serve();
+    await replica.node.prepare();
+    replica.syncs.shut();
+    await group.settle();
+    assert.is(await countShown(), 0);
+    replica.syncs.open();
+    await eventually(async () => (await countShown()) === keys.length, 'it is committed');
+  }));
+
+test.run();
