@@ -43,6 +43,8 @@ export class DroppedCollections {
     await path.maintenance.turn(async () => {
       if (!this.areCheckpointed) return;
       const manifest = state.manifest.state;
+      // A replica that has rolled back may have one of them again.
+      this.#ids = new Set([...this.#ids].filter((id) => state.catalog.byId(id) === undefined));
       manifest.tallies = manifest.tallies.filter(
         ({ collectionId }) => !this.#ids.has(collectionId),
       );
