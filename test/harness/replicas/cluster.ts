@@ -43,6 +43,7 @@ export class Cluster {
   /** The host whose folder is the rightful active copy. */
   leader: Host = this.hosts[0]!;
   term: number = 0;
+  hasDiskErrors: boolean = false;
   readonly #random: Random;
   readonly #report: CrashReport;
   readonly #tampering: ReplicaTampering;
@@ -118,10 +119,18 @@ export class Cluster {
     process.disk.beforeChange = undefined;
     this.#countUpkeep(host);
     host.active = host.node = undefined;
-    await this.inTime(`closing ${host}`, Promise.all([active?.bucket.close(), node?.close()]));
+    const closing = Promise.all([active?.bucket.close(), node?.close()]).catch((error: Error) => {
+      if (!this.isDiskError(error)) throw error;
+    });
+    await this.inTime(`closing ${host}`, closing);
     await sleep(this.clock, 1);
     process.checkAtRest();
     this.#end(host);
+  }
+
+  /** It may have come from another copy, as text. */
+  isDiskError({ message }: Error): boolean {
+    return this.hasDiskErrors && /EIO|ENOSPC|EMFILE/.test(message);
   }
 
   async inTime<Result>(what: string, work: Promise<Result>): Promise<Result> {
@@ -164,6 +173,7 @@ export class Cluster {
   }
 
   readonly #onError = (error: Error): void => {
-    if (!CONNECTION_TROUBLE.test(error.message)) this.fail(unexpected(error));
+    if (!CONNECTION_TROUBLE.test(error.message) && !this.isDiskError(error))
+      this.fail(unexpected(error));
   };
 }

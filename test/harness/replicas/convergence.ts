@@ -49,6 +49,9 @@ export async function checkConvergence(cluster: Cluster, traffic: Traffic): Prom
       const options = { ...checkStoreOptions(cluster.options), replicaOf: storeId };
       const store = await openStore(runtime, STORE_FOLDER, options);
       await compare(bucketOver(store));
+      // A miscount here would hide a later prepare from a promotion.
+      if (store.state.vbuckets.some(({ summary }) => summary.preparedBytes !== 0))
+        throw new Violation('index', 'a prepare is counted as open, and none is');
       await store.close();
       await checkFiles(runtime.disk, STORE_FOLDER);
     });

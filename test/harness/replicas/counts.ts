@@ -7,6 +7,7 @@ export const REPLICA_EVENTS = {
   replicaReads: 'reads of a replica',
   disconnects: 'disconnects',
   partitions: 'silent partitions',
+  diskFaults: 'spells of disk errors',
   blackouts: 'power cuts on all copies at once',
   erasures: 'replicas emptied',
   promotions: 'promotions',

@@ -1,6 +1,7 @@
 /** What befalls a cluster under load. Each mishap ends with a rightful active copy open, and no other. */
 import { promoteOn } from '../../../engine/api/open.js';
 import { sleep } from '../../../wal/clock.js';
+import { describeFault, injectFault, randomFault } from '../machine/faults.js';
 import { BLANK_IMAGE } from '../machine/image.js';
 import type { CrashKind } from '../model/prefix.js';
 import type { Random } from '../random.js';
@@ -24,6 +25,7 @@ export const MISHAPS = [
   'failOver',
   'failOver',
   'failOver',
+  'failDisk',
 ] as const;
 
 export type Mishap = (typeof MISHAPS)[number];
@@ -111,6 +113,28 @@ export class Mishaps implements Record<Mishap, () => unknown> {
       await this.#bringDown(old);
     }
     if (random.chance(0.7)) this.#serveAll([old]);
+  }
+
+  /** A replica must get over it by itself. An active copy is restarted if it has stopped. */
+  async failDisk(): Promise<void> {
+    const cluster = this.#cluster;
+    const random = this.#random;
+    const { leader } = cluster;
+    this.mend();
+    const host = random.pick(cluster.hosts);
+    const { disk } = host.process!;
+    const fault = randomFault(random, 60);
+    cluster.story.push(`${host} meets ${describeFault(fault)}`);
+    cluster.hasDiskErrors = true;
+    const before = disk.failures.length;
+    injectFault(disk, fault);
+    this.#traffic.start(leader.active!, 12);
+    await sleep(cluster.clock, random.pick([30, 200, 2000]));
+    disk.heal();
+    cluster.counts.diskFaults += Math.sign(disk.failures.length - before);
+    if (leader.active!.bucket.stats().health.state !== 'failed') return;
+    cluster.crash(leader, this.#anyKind());
+    await this.openLeader();
   }
 
   /** It may crash a few times before it is open. */

@@ -68,7 +68,7 @@ export class Traffic {
     const { ledger } = this.#cluster;
     for (const slot of this.slots) {
       const since = ledger.tick();
-      const found = await readSlot(bucket, slot).catch(unlessRefusal);
+      const found = await readSlot(bucket, slot).catch(this.#unlessExpected);
       if (found !== undefined) ledger.checkRead(slot, found, since);
     }
   }
@@ -78,9 +78,9 @@ export class Traffic {
     for (let count = 0; count < calls && !active.process.isDead; count++) {
       const slot = random.pick(this.slots);
       const dice = random.fraction();
-      if (dice < 0.1) await this.#read(active, slot).catch(unlessRefusal);
-      else if (dice < 0.25) await this.#readReplica(slot).catch(unlessRefusal);
-      else if (dice < 0.26) await active.bucket.compact().catch(unlessRefusal);
+      if (dice < 0.1) await this.#read(active, slot).catch(this.#unlessExpected);
+      else if (dice < 0.25) await this.#readReplica(slot).catch(this.#unlessExpected);
+      else if (dice < 0.26) await active.bucket.compact().catch(this.#unlessExpected);
       else if (dice < 0.6 && PASSING.includes(slot.collection)) await this.#reshape(active, slot);
       else await this.#write(active, slot);
       if (random.chance(0.5)) await sleep(this.#cluster.clock, 3 * random.fraction());
@@ -113,7 +113,7 @@ export class Traffic {
   async #reshape(active: Active, slot: Slot): Promise<void> {
     const manager = active.bucket.collections();
     if (this.#random.chance(0.6))
-      return manager.createCollection(slot.collection, '_default').catch(unlessRefusal);
+      return manager.createCollection(slot.collection, '_default').catch(this.#unlessExpected);
     // A drop waits for no replica.
     const write = this.#cluster.ledger.begin(active.reign, slot, DurabilityLevel.None, [false]);
     await this.#record(active, write, () => manager.dropCollection(slot.collection, '_default'));
@@ -121,7 +121,7 @@ export class Traffic {
 
   async #record({ process }: Active, write: Write, call: () => Promise<unknown>): Promise<void> {
     const { ledger, counts } = this.#cluster;
-    const outcome = await call().then(() => 'acknowledged' as const, outcomeOf);
+    const outcome = await call().then(() => 'acknowledged' as const, this.#outcomeOf);
     if (process.isDead) return;
     ledger.end(write, outcome);
     if (outcome === 'aborted') counts.aborts++;
@@ -156,6 +156,17 @@ export class Traffic {
     ledger.checkRead(slot, found, undefined);
     counts.replicaReads++;
   }
+
+  readonly #unlessExpected = (error: Error): undefined => {
+    if (!REFUSALS.has(codeOf(error)) && !this.#cluster.isDiskError(error)) throw error;
+  };
+
+  readonly #outcomeOf = (error: Error): Write['outcome'] => {
+    if (codeOf(error) === 'DURABILITY_AMBIGUOUS')
+      return error.message.includes('was aborted') ? 'aborted' : 'unknown';
+    this.#unlessExpected(error);
+    return REFUSALS.has(codeOf(error)) ? 'refused' : 'unknown';
+  };
 }
 
 function newSlot(collection: string, name: string, size: number): Slot {
@@ -178,14 +189,4 @@ async function readSlot(bucket: Bucket, slot: Slot): Promise<Map<number, Held>> 
 
 export function codeOf(error: unknown): string {
   return (error as { code?: string }).code ?? '';
-}
-
-function unlessRefusal(error: unknown): undefined {
-  if (!REFUSALS.has(codeOf(error))) throw error;
-}
-
-function outcomeOf(error: Error): Write['outcome'] {
-  if (codeOf(error) === 'DURABILITY_AMBIGUOUS')
-    return error.message.includes('was aborted') ? 'aborted' : 'unknown';
-  return unlessRefusal(error) ?? 'refused';
 }
