@@ -10,12 +10,13 @@ import { assertFailure } from './support/cli.js';
 import { settledb, succeeds } from './support/cli-in-process.js';
 import { assertHolds, fill, keyOf, removeAll } from './support/filled.js';
 import { bytesIn, filesIn, inRig, systemError } from './support/rigged.js';
-import { eventually } from './support/stall.js';
+import { eventually, isPending } from './support/stall.js';
 import { checkpoint, inStore, noise, range, rejects, storePath } from './support/store.js';
 
 const COUNT = 200;
 const ALL = range(COUNT);
 const MANUAL = { vbuckets: 1, compactionThreshold: 1 };
+const timers = () => process.getActiveResourcesInfo().filter((kind) => kind === 'Timeout');
 
 async function halfGarbage({ bucket, docs }) {
   for (const version of [1, 2]) await fill(docs, ALL, version);
@@ -60,13 +61,27 @@ test('a caller that waits behind a slow compaction keeps the process alive', () 
     await rig.reopen({ compactionBytesPerSecond: 1024 });
     await eventually(() => rig.bucket.stats().compaction.running, 'it has begun');
     await eventually(() => filesIn(rig.dir).some((name) => name.endsWith('-2.seg')), 'it copies');
-    const timers = () => process.getActiveResourcesInfo().filter((kind) => kind === 'Timeout');
     const before = timers().length;
     const call = rig.bucket.compact().catch(({ code }) => code);
     await new Promise(setImmediate);
     assert.is(timers().length, before + 1);
     await rig.bucket.close();
     assert.is(await call, 'BUCKET_CLOSED');
+    assert.is(timers().length, before);
+  }));
+
+test('a writer that waits for a slow compaction to make room keeps the process alive', () =>
+  inRig(MANUAL, async (rig) => {
+    await halfGarbage(rig);
+    await rig.reopen({ compactionBytesPerSecond: 1024, maxLogBytes: 1 << 16 });
+    await eventually(() => filesIn(rig.dir).some((name) => name.endsWith('-2.seg')), 'it copies');
+    const before = timers().length;
+    const writes = fill(rig.docs, ALL, 3);
+    await eventually(() => rig.bucket.stats().log.sizeBytes >= 1 << 16, 'the log is full');
+    await eventually(() => rig.bucket.stats().persistence.unsyncedRecords === 0, 'it is synced');
+    assert.ok(await isPending(writes));
+    assert.is(timers().length, before + 1);
+    await Promise.all([rig.bucket.close(), writes]);
     assert.is(timers().length, before);
   }));
 

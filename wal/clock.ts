@@ -12,6 +12,7 @@ export interface Clock {
 
 /** Node fires a timer at once if its delay is longer than this. */
 const TIMER_MS_MAX: number = 0x7fff_ffff;
+const KEEP_ALIVE_MS: number = 24 * 3600 * 1000;
 
 export const systemClock: Clock = {
   now: () => Date.now(),
@@ -26,4 +27,9 @@ export const systemClock: Clock = {
 
 export function sleep(clock: Clock, ms: number): Promise<void> {
   return new Promise((resolve) => clock.after(ms, resolve));
+}
+
+/** Keeps the process from ending, until the function that it returns is called. */
+export function keepAlive(clock: Clock): () => void {
+  return clock.after(KEEP_ALIVE_MS, () => undefined);
 }

@@ -1,4 +1,5 @@
 import { CorruptionError, SyncFailedError } from '../../format/storage-errors.js';
+import { keepAlive } from '../../wal/clock.js';
 import { typedError } from '../../wal/disk.js';
 import type { StoreState } from './store-state.js';
 
@@ -15,6 +16,7 @@ export class Chore {
   readonly #onEnd: (error: Error | undefined) => void;
   #running: Promise<Error | undefined> | undefined;
   #cancelRetry: (() => void) | undefined;
+  #letProcessEnd: (() => void) | undefined;
   #retryMs: number = RETRY_MS_MIN;
   #isStopped: boolean = false;
   #isFailing: boolean = false;
@@ -47,10 +49,18 @@ export class Chore {
     this.#cancelRetry = undefined;
     this.#running = this.#attempt().then((error) => {
       this.#running = undefined;
+      this.#letProcessEnd?.();
+      this.#letProcessEnd = undefined;
       this.#report(error);
       this.#onEnd(error);
       return error;
     });
+  }
+
+  /** Starts the work, which holds something up: the process must not end while it sleeps. */
+  hurry(): void {
+    this.start();
+    if (this.#running !== undefined) this.#letProcessEnd ??= keepAlive(this.#state.runtime.clock);
   }
 
   /** Starts the work or joins it, and shares its outcome. */

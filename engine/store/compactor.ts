@@ -96,7 +96,7 @@ export class Compactor {
 
   /** A checkpoint is waiting, so the next batch should not. */
   hurry(): void {
-    this.#chore.start();
+    this.#chore.hurry();
   }
 
   /** Reclaims all that can be, whatever the threshold. */

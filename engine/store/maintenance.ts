@@ -2,11 +2,10 @@
  * The one queue in which segments and indexes are written. A turn makes its files durable, changes
  * the manifest in memory, and has that committed before the files that it replaced are removed.
  */
+import { keepAlive } from '../../wal/clock.js';
 import type { Flusher } from '../../wal/flusher.js';
 import { SerialQueue } from '../../wal/serial-queue.js';
 import type { StoreState } from './store-state.js';
-
-const WAITING_MS: number = 24 * 3600 * 1000;
 
 export class Maintenance {
   /** To segments and indexes. */
@@ -29,7 +28,7 @@ export class Maintenance {
 
   turn<Result>(work: () => Promise<Result>): Promise<Result> {
     // The turn ahead may sleep on a timer that lets the process end, and a caller may wait for this one.
-    const stopWaiting = this.#state.runtime.clock.after(WAITING_MS, () => undefined);
+    const stopWaiting = keepAlive(this.#state.runtime.clock);
     return this.#turns.run(async () => {
       stopWaiting();
       const { failure } = this.#state.health;
