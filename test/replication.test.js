@@ -1,4 +1,5 @@
-import { cpSync, rmSync } from 'node:fs';
+import { cpSync, existsSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
   DocumentNotFoundError,
@@ -9,6 +10,7 @@ import {
   DurableWriteInProgressError,
   DurableWriteReCommitInProgressError,
   FencedError,
+  InvalidArgumentError,
   LookupInSpec,
   NotActiveError,
   open,
@@ -17,6 +19,9 @@ import {
 } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
+import { inspectFile } from '../dist/engine/repair/inspect.js';
+import { nodeDisk } from '../dist/wal/node-disk.js';
+import { flipByte, layoutOf, salvage, verify } from './support/damage.js';
 import { assertHolds, fill, keyOf, removeAll } from './support/filled.js';
 import { inGroup } from './support/replica-group.js';
 import { eventually, isPending } from './support/stall.js';
@@ -38,6 +43,12 @@ function crashImage({ dir }) {
   const image = storePath();
   cpSync(dir, image, { recursive: true });
   return image;
+}
+
+async function assertSound(dir, documents) {
+  const { damage, totals } = await verify(dir);
+  assert.equal(damage, []);
+  assert.equal(totals, { damage: 0, documents, doubtful: 0, lost: 0, isComplete: true });
 }
 
 async function restore(copy, image) {
@@ -229,6 +240,8 @@ for (const [name, purgeInterval] of [
       await group.settle();
       const { collections } = bucket.stats();
       await active.stop();
+      await replica.stop();
+      await assertSound(replica.dir, 151);
       await group.promote(replica, { replicas: [] });
       await assertHolds(group.docs, 200, (index) =>
         index < 50 ? undefined : index < 150 ? 2 : index === 199 ? 3 : 1,
@@ -284,6 +297,8 @@ for (const isCompacted of [false, true]) {
       await group.settle();
       await behind.stop();
       await ahead.stop();
+      await old.stop();
+      for (const { dir } of group.copies.slice(0, 2)) await assertSound(dir, 21);
       await group.promote(old, { replicas: [] });
       await assertHolds(group.docs, 30, versionOf);
       assert.is(group.bucket.stats().documents, 21);
@@ -313,6 +328,115 @@ test("another store's folder is refused as a replica, and left as it is", async 
   assert.instance(error, ReplicationError);
   assert.match(error.message, 'holds another store');
   assert.equal(folderContents(stranger), before);
+});
+
+for (const [replicas, needed] of [
+  [1, 1],
+  [2, 1],
+  [3, 2],
+]) {
+  test(`a majority of a store with ${replicas} replicas takes ${needed} of them`, () =>
+    inGroup(1 + replicas, {}, async ({ docs }, _, ...others) => {
+      for (const { inbox } of others.slice(needed - 1)) inbox.shut();
+      const write = docs.upsert('key', 1, DURABLE);
+      assert.ok(await staysPending(write));
+      others[needed - 1].inbox.open();
+      await write;
+    }));
+}
+
+for (const [options, valve] of [
+  [{ durabilityReplicateTo: 2 }, 'inbox'],
+  [{ durabilityPersistTo: 3 }, 'syncs'],
+]) {
+  test(`${Object.keys(options)} waits for more than a majority if it is told to`, () =>
+    inGroup(3, {}, async ({ docs }, _, replica) => {
+      replica[valve].shut();
+      await docs.upsert('fewer', 1, { durabilityReplicateTo: 1, durabilityPersistTo: 2 });
+      const write = docs.upsert('key', 1, options);
+      assert.ok(await staysPending(write));
+      replica[valve].open();
+      await write;
+      const tooMany = docs.upsert('key', 2, { durabilityReplicateTo: 3 });
+      await rejects(tooMany, DurabilityImpossibleError, 'DURABILITY_IMPOSSIBLE', 'only 2');
+    }));
+}
+
+test('a replica answers for a document that is damaged in the active copy', () =>
+  inGroup(2, { cacheBytes: 0 }, async (group, active) => {
+    await group.docs.upsert('key', { qty: 1 }, DURABLE);
+    await group.bucket.compact();
+    await active.stop();
+    const { name, valueAt } = layoutOf(active.dir).lastOf('key');
+    flipByte(join(active.dir, name), valueAt);
+    await group.open(active);
+    await group.settle();
+    const { docs } = group;
+    assert.is(await docs.get('key').catch(({ name }) => name), 'CorruptionError');
+    const { content, isReplica } = await docs.getAnyReplica('key');
+    assert.equal([content, isReplica], [{ qty: 1 }, true]);
+    const found = await docs.lookupInAnyReplica('key', [LookupInSpec.get('qty')]);
+    assert.equal([found.content[0].value, found.isReplica], [1, true]);
+  }));
+
+for (const isCompacted of [false, true]) {
+  test(`salvage commits open prepares${isCompacted ? ', compacted,' : ''} and leaves aborted ones out`, () =>
+    inGroup(2, {}, async ({ bucket, docs }, active, replica) => {
+      for (const key of ['changed', 'removed', 'kept']) await docs.upsert(key, 1, DURABLE);
+      replica.inbox.shut();
+      const batch = bucket.batch().upsert(docs, 'never', 2).remove(docs, 'kept');
+      const aborted = batch.commit({ ...DURABLE, timeout: 1 });
+      await rejects(aborted, DurabilityAmbiguousError, 'DURABILITY_AMBIGUOUS', 'aborted');
+      const writes = Promise.all([
+        docs.upsert('changed', 22, DURABLE),
+        docs.insert('added', 3, DURABLE),
+        docs.remove('removed', DURABLE),
+      ]);
+      await staysPending(writes);
+      if (isCompacted) await bucket.compact();
+      const image = crashImage(active);
+      replica.inbox.open();
+      await writes;
+
+      await assertSound(image, 3);
+      const { documents } = await salvage(image);
+      assert.equal([...documents].map(([id, { body }]) => `${id.split('/')[1]}=${body}`).sort(), [
+        'added=3',
+        'changed=22',
+        'kept=1',
+      ]);
+      if (isCompacted) return;
+      const types = new Set();
+      for await (const { type } of inspectFile(nodeDisk, join(image, layoutOf(image).logs.at(-1))))
+        types.add(type);
+      for (const type of ['prepared-mutation', 'prepared-deletion', 'abort'])
+        assert.ok(types.has(type), type);
+    }));
+}
+
+test('bad replicas are refused before anything is created', async () => {
+  const dir = storePath();
+  const address = 'settle://127.0.0.1:1';
+  // With no secret, even an address that passed by mistake would not be dialled.
+  for (const [replicas, message, more] of [
+    [storePath(), 'an array'],
+    [range(4).map(storePath), 'at most 3'],
+    [[7], 'settle://host:port'],
+    [['127.0.0.1:1'], 'settle://host:port'],
+    [['[::1]:1'], 'settle://host:port'],
+    [['http://127.0.0.1:1'], 'settle://host:port'],
+    [['settle://127.0.0.1'], 'settle://host:port'],
+    [[`${address}/path`], 'settle://host:port'],
+    [['settle://me:word@127.0.0.1:1'], 'no credentials'],
+    [[dir], 'of its own'],
+    [[join(dir, 'inner')], 'inside another'],
+    [[address], 'SETTLEDB_REPLICA_SECRET'],
+    [[address], 'write settles://', { replicaTls: {} }],
+  ]) {
+    const opening = open(dir, { replicas, replicaSecret: '', ...more });
+    await rejects(opening, InvalidArgumentError, 'INVALID_ARGUMENT', message);
+  }
+  assert.not.ok(existsSync(dir));
 });
 
 test.run();

@@ -53,7 +53,9 @@ function specOf(replica: string | URL, { replicaSecret, replicaTls }: ReplicaOpt
     throw invalid('each of replicas', ADDRESS, replica);
   const address = `${replica}`;
   // Taken as a path, a mistyped address would quietly become a folder on the same disk.
-  const looksRemote = /^[a-z][a-z\d+.-]+:\/|^settles?:|^[\w.-]+:\d+$/i.test(address);
+  const looksRemote = /^[a-z][a-z\d+.-]+:\/|^settles?:|^(?:[\w.-]+|\[[\da-f:.]+]):\d+$/i.test(
+    address,
+  );
   if (!looksRemote || (replica instanceof URL && replica.protocol === 'file:')) {
     return { address, folder: checkFolder(replica) };
   }

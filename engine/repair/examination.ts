@@ -96,6 +96,7 @@ export class Examination {
       manifest?.segments[vbucket]?.summary.highSeqno ?? 0,
       this.#log.lastMissingCommit,
     );
+    for (const commit of history.commitPrepares()) this.#claimed.add(commit);
     return history;
   }
 

@@ -37,7 +37,10 @@ export interface Item {
 }
 
 const KIND_NAMES: ReadonlyMap<number, string> = new Map(
-  Object.entries(RecordKind).map(([name, kind]) => [kind, name.toLowerCase()]),
+  Object.entries(RecordKind).map(([name, kind]) => [
+    kind,
+    name.replace(/\B[A-Z]/g, '-$&').toLowerCase(),
+  ]),
 );
 
 export async function* inspectFile(plain: Disk, path: string): AsyncGenerator<Item> {

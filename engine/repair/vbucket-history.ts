@@ -6,12 +6,19 @@
  */
 import { isUtf8 } from 'node:buffer';
 import { randomInt } from 'node:crypto';
-import { isProvisional, RecordKind } from '../../format/record.js';
+import { isPrepare, isProvisional, RecordHeader, RecordKind } from '../../format/record.js';
 import { vbucketOf } from '../../format/vbucket-hash.js';
 import { KeyProbe } from '../store/key-probe.js';
 import { type Entry, EntryState, KeyTable, NO_ENTRY } from '../store/key-table.js';
 import type { FileFindings } from './findings.js';
 import type { SeenRecord, Sighting } from './sighting.js';
+
+type KeyedRecord = Pick<SeenRecord, 'header' | 'key'>;
+
+/** A prepare that no later record of its key has ended. */
+interface OpenPrepare extends KeyedRecord {
+  isReadable: boolean;
+}
 
 export class VBucketHistory {
   /** Its offsets hold commit numbers, which order records across files. */
@@ -21,6 +28,7 @@ export class VBucketHistory {
   readonly #findings: FileFindings;
   readonly #probe: KeyProbe = new KeyProbe(randomInt(2 ** 31));
   readonly #unreadable: Set<Entry> = new Set();
+  readonly #prepares: Map<string, OpenPrepare> = new Map();
   #doubtBeforeCommit: number = 0;
   #isAfterHole: boolean = false;
   #seqno: number = 0;
@@ -68,6 +76,27 @@ export class VBucketHistory {
     if (lastMissingCommit > this.#commit) this.#isAfterHole = true;
   }
 
+  /**
+   * Commits the open prepares, as `open` and `promote` would, since they may have been acknowledged.
+   * Call it after the last record. Gives the records that the commits would be.
+   */
+  commitPrepares(): RecordHeader[] {
+    const { table } = this;
+    const commits: RecordHeader[] = [];
+    for (const prepare of this.#prepares.values()) {
+      const { header } = prepare;
+      const isDeletion = header.kind === RecordKind.PreparedDeletion;
+      // Its abort may be what is gone. The document stays, and is then listed as doubtful.
+      if (isDeletion && header.commit < this.doubtBeforeCommit) continue;
+      const entry = this.#find(prepare);
+      const isLive = entry !== NO_ENTRY && table.state(entry) === EntryState.Live;
+      header.kind = isDeletion ? RecordKind.Deletion : RecordKind.Mutation;
+      header.replacedLength = isLive ? table.length(entry) : 0;
+      if (this.#revise(prepare, prepare.isReadable)) commits.push(header);
+    }
+    return commits;
+  }
+
   /** The entry of the live document whose last revision this is, or NO_ENTRY. */
   entryOf(seen: SeenRecord): Entry {
     const entry = this.#find(seen);
@@ -99,17 +128,35 @@ export class VBucketHistory {
       this.#commit = commit;
     }
 
-    if (isProvisional(header.kind)) return;
-    const entry = this.#find(seen) || this.table.add(this.#probe);
-    const known = this.table.state(entry) === EntryState.Blank ? -1 : this.table.offset(entry);
-    // With no manifest, a record may be met twice: in a segment, and in a log not yet removed.
-    if (commit < known || (commit === known && seen.value === undefined)) return;
-    this.table.set(entry, header, commit);
-    if (seen.value === undefined) this.#unreadable.add(entry);
-    else this.#unreadable.delete(entry);
+    if (isPrepare(header.kind) || this.#prepares.size > 0) this.#trackPrepare(seen);
+    if (!isProvisional(header.kind)) this.#revise(seen, seen.value !== undefined);
   }
 
-  #find({ header, key }: SeenRecord): Entry {
+  #trackPrepare({ header, key, value }: SeenRecord): void {
+    const id = `${header.collectionId}/${key.toString('latin1')}`;
+    if (header.commit < (this.#prepares.get(id)?.header.commit ?? 0)) return;
+    if (!isPrepare(header.kind)) return void this.#prepares.delete(id);
+    this.#prepares.set(id, {
+      header: Object.assign(new RecordHeader(), header),
+      key: Buffer.from(key),
+      isReadable: value !== undefined,
+    });
+  }
+
+  /** Returns whether the record is now its key's last revision. */
+  #revise(record: KeyedRecord, isReadable: boolean): boolean {
+    const { commit } = record.header;
+    const entry = this.#find(record) || this.table.add(this.#probe);
+    const known = this.table.state(entry) === EntryState.Blank ? -1 : this.table.offset(entry);
+    // With no manifest, a record may be met twice: in a segment, and in a log not yet removed.
+    if (commit < known || (commit === known && !isReadable)) return false;
+    this.table.set(entry, record.header, commit);
+    if (isReadable) this.#unreadable.delete(entry);
+    else this.#unreadable.add(entry);
+    return true;
+  }
+
+  #find({ header, key }: KeyedRecord): Entry {
     this.#probe.setBytes(header.collectionId, key, 0, key.length);
     return this.table.find(this.#probe);
   }
