@@ -1,0 +1,84 @@
+/**
+ * The rate and latency of each durability level with 0, 1 and 2 replica processes on this machine.
+ * Run `npm run bench:replication -- [--writers 256] [--seconds 2]`.
+ */
+import { randomUUID } from 'node:crypto';
+import { join } from 'node:path';
+import { createHistogram } from 'node:perf_hooks';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { parseArgs } from 'node:util';
+import { type Bucket, DurabilityLevel, open } from '../engine/index.js';
+import { concurrently } from './concurrently.js';
+import { customer, keyOf } from './documents.js';
+import { inTemporaryFolder, printMachine, report } from './filled-store.js';
+import { startReplica } from './replica-process.js';
+
+/** The highest first, so that it does not pay for the checkpoints of the faster ones. */
+const LEVELS = ['PersistToMajority', 'MajorityAndPersistOnMaster', 'Majority', 'None'] as const;
+const RATE_TARGET: number = 10_000;
+
+const { values } = parseArgs({
+  options: {
+    writers: { type: 'string', default: '256' },
+    seconds: { type: 'string', default: '2' },
+  },
+});
+const writers: number = Number(values.writers);
+const trialMs: number = 1000 * Number(values.seconds);
+let nextId: number = 0;
+
+/** Each write adds a document. It returns once the replicas have them all. */
+async function measure(
+  bucket: Bucket,
+  durabilityLevel: DurabilityLevel,
+  ms: number,
+): Promise<{ rate: number; latency: string }> {
+  const docs = bucket.defaultCollection();
+  const micros = createHistogram();
+  const start = performance.now();
+  const write = async (): Promise<void> => {
+    const id = nextId++;
+    const startedAt = performance.now();
+    await docs.upsert(keyOf(id), customer(id, 1), { durabilityLevel });
+    micros.record(Math.ceil(1000 * (performance.now() - startedAt)));
+  };
+  const count = await concurrently(writers, () => performance.now() - start < ms, write);
+  const rate = Math.round((1000 * count) / (performance.now() - start));
+  await bucket.persisted();
+  while (bucket.stats().replicas.some(({ lagRecords, error }) => lagRecords > 0 && !error))
+    await sleep(10);
+  const [p50, p99] = [50, 99].map((rank) => (micros.percentile(rank) / 1000).toFixed(2));
+  return { rate, latency: `p50 ${p50} ms, p99 ${p99} ms` };
+}
+
+printMachine();
+const persistRates: number[] = [];
+for (const count of [0, 1, 2]) {
+  await inTemporaryFolder(async (folder) => {
+    const replicaSecret = randomUUID();
+    const processes = await Promise.all(
+      Array.from({ length: count }, (_, index) =>
+        startReplica(join(folder, `replica-${index}`), replicaSecret),
+      ),
+    );
+    const bucket = await open(join(folder, 'store'), {
+      replicas: processes.map(({ address }) => address),
+      replicaSecret,
+      onError: (error) => report(error.message, false),
+    });
+    console.log(`Replicas: ${count}. Writers: ${writers}.`);
+    await measure(bucket, DurabilityLevel.PersistToMajority, trialMs / 2);
+    for (const name of LEVELS) {
+      const { rate, latency } = await measure(bucket, DurabilityLevel[name], trialMs);
+      if (name === 'PersistToMajority') persistRates.push(rate);
+      console.log(`  ${name.padEnd(27)}${`${rate}`.padStart(7)} writes/s, ${latency}`);
+    }
+    await bucket.close();
+    await Promise.all(processes.map(({ stop }) => stop()));
+  });
+}
+const target: number = Math.min(RATE_TARGET, Math.round(persistRates[0]! / 5));
+report(
+  `PersistToMajority with 2 replicas: ${persistRates[2]} writes/s, for a target of ${target}`,
+  persistRates[2]! >= target,
+);
