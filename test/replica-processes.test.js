@@ -149,11 +149,26 @@ async function trafficTo(address, options) {
 
 test('the secret does not cross the wire, though without TLS the documents do', () =>
   withReplicas(1, [], async ({ address }) => {
+    await withActive(address.replace('settle', 'settles'), {}, ({ error }) =>
+      assert.match(error.message, /^TLS failed: [a-z ]+$/),
+    );
     const traffic = await trafficTo(address, {});
     assert.ok(traffic.includes('the content'));
     for (const form of ['utf8', 'hex', 'base64'])
       assert.not.ok(traffic.includes(Buffer.from(SECRET).toString(form)), form);
   }));
+
+test('a host with several addresses says why each one failed', async () => {
+  const server = createServer();
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const { port } = server.address();
+  server.close();
+  const both = ['127.0.0.1', '::1'].map((address, index) => ({ address, family: 4 + 2 * index }));
+  const replicaTls = { lookup: (_host, _options, done) => setImmediate(done, null, both) };
+  await withActive(`settles://localhost:${port}`, { replicaTls }, ({ error }) =>
+    assert.match(error.message, /127\.0\.0\.1.*; .*::1/),
+  );
+});
 
 test('TLS hides the documents, and needs a certificate that is trusted', () => {
   const folder = tempFolder();
@@ -161,7 +176,8 @@ test('TLS hides the documents, and needs a certificate that is trusted', () => {
   const request =
     'req -x509 -newkey ed25519 -nodes -subj /CN=replica -addext subjectAltName=IP:127.0.0.1';
   execFileSync('openssl', [...request.split(' '), '-out', cert, '-keyout', key], { stdio: 'pipe' });
-  return withReplicas(1, ['--tls-cert', cert, '--tls-key', key], async ({ address }) => {
+  return withReplicas(1, ['--tls-cert', cert, '--tls-key', key], async (replica) => {
+    const { address } = replica;
     assert.match(address, /^settles:/);
     await withActive(address, {}, ({ error }) => assert.match(error.message, /self.signed/));
     await withActive(address.replace('settles', 'settle'), {}, ({ state }) =>
@@ -172,6 +188,8 @@ test('TLS hides the documents, and needs a certificate that is trusted', () => {
     await withActive(address, { replicaTls }, ({ error }) =>
       assert.match(error.message, 'another store'),
     );
+    await replica.stop();
+    assert.match(await replica.errors, /TLS failed: [a-z ]+\n/);
   });
 });
 

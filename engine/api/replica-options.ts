@@ -1,4 +1,5 @@
 /** The options that name a store's replicas. */
+import { createRequire } from 'node:module';
 import { isAbsolute, relative } from 'node:path';
 import type { ConnectionOptions } from 'node:tls';
 import { InvalidArgumentError } from '../../format/errors.js';
@@ -16,6 +17,9 @@ export interface ReplicaOptions {
 }
 
 const ADDRESS: string = "a folder, 'settle://host:port' or 'settles://host:port'";
+/** Taken as a path, a mistyped address would quietly become a folder on the same disk. */
+const LOOKS_REMOTE: RegExp =
+  /:\/\/|^\s*settles?:|^[a-z][a-z\d+.-]+:\/|^(?:\/\/)?[^/\\]*:\d+[/\s]*$/i;
 
 export function checkSecret(
   secret: string | undefined = process.env.SETTLEDB_REPLICA_SECRET,
@@ -32,7 +36,7 @@ export function checkReplicas(own: string, options: ReplicaOptions): PeerSpec[] 
   if (!Array.isArray(replicas) || replicas.length > REPLICAS_MAX) {
     throw invalid('replicas', `an array of at most ${REPLICAS_MAX}`, replicas);
   }
-  const specs = replicas.map((replica: string | URL) => specOf(replica, options));
+  const specs = Array.from(replicas, (replica: string | URL) => specOf(replica, options));
   const folders = [own, ...specs.flatMap((spec) => ('folder' in spec ? [spec.folder] : []))];
   const endpoints = specs.flatMap((spec) =>
     'endpoint' in spec ? [`${spec.endpoint.host} ${spec.endpoint.port}`] : [],
@@ -52,11 +56,7 @@ function specOf(replica: string | URL, { replicaSecret, replicaTls }: ReplicaOpt
   if (typeof replica !== 'string' && !(replica instanceof URL))
     throw invalid('each of replicas', ADDRESS, replica);
   const address = `${replica}`;
-  // Taken as a path, a mistyped address would quietly become a folder on the same disk.
-  const looksRemote = /^[a-z][a-z\d+.-]+:\/|^settles?:|^(?:[\w.-]+|\[[\da-f:.]+]):\d+$/i.test(
-    address,
-  );
-  if (!looksRemote || (replica instanceof URL && replica.protocol === 'file:')) {
+  if (!LOOKS_REMOTE.test(address) || (replica instanceof URL && replica.protocol === 'file:')) {
     return { address, folder: checkFolder(replica) };
   }
   const url = URL.canParse(address) ? new URL(address) : undefined;
@@ -67,7 +67,7 @@ function specOf(replica: string | URL, { replicaSecret, replicaTls }: ReplicaOpt
   if (!isPlain || !/^settles?:$/.test(url.protocol) || !(Number(url.port) > 0)) {
     throw invalid('each of replicas', ADDRESS, address);
   }
-  const tls = url.protocol === 'settles:' ? checkOptions(replicaTls) : undefined;
+  const tls = url.protocol === 'settles:' ? checkTls(replicaTls) : undefined;
   if (tls === undefined && replicaTls !== undefined) {
     throw new InvalidArgumentError(
       `replicaTls is given, but ${address} does not use TLS: write settles://`,
@@ -79,6 +79,20 @@ function specOf(replica: string | URL, { replicaSecret, replicaTls }: ReplicaOpt
     tls,
   };
   return { address, endpoint, secret: checkSecret(replicaSecret) };
+}
+
+/** Left to the first connection, a bad option would pass for a replica that is down. */
+function checkTls(given: ConnectionOptions | undefined): ConnectionOptions {
+  const options = checkOptions(given);
+  // Not imported, since it takes longer to load than a small store does to open.
+  const tls = createRequire(import.meta.url)('node:tls') as typeof import('node:tls');
+  try {
+    return { secureContext: tls.createSecureContext(options), ...options };
+  } catch (cause) {
+    throw new InvalidArgumentError(`replicaTls is not valid: ${(cause as Error).message}`, {
+      cause,
+    });
+  }
 }
 
 function isWithin(inner: string, outer: string): boolean {

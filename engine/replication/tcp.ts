@@ -26,6 +26,7 @@ export async function listen(
   port: number,
   options: tls.TlsOptions | undefined,
   accept: (wire: Wire) => void,
+  onTlsFailure: (error: Error) => void,
 ): Promise<Listening> {
   const onSocket = (socket: net.Socket): void => accept(wireOf(socket));
   const server =
@@ -33,7 +34,10 @@ export async function listen(
       ? net.createServer(onSocket)
       : tls
           .createServer({ handshakeTimeout: TLS_HANDSHAKE_MS_MAX, ...options }, onSocket)
-          .on('tlsClientError', (_, socket) => socket.destroy());
+          .on('tlsClientError', (error, socket) => {
+            socket.destroy();
+            onTlsFailure(readable(error));
+          });
   server.maxConnections = CONNECTIONS_MAX;
   server.on('connection', (socket: net.Socket) => socket.unref());
   await once(server.listen(port, host), 'listening');
@@ -45,7 +49,7 @@ export async function listen(
 function wireOf(socket: net.Socket): Wire {
   let failure: Error | undefined;
   socket.setNoDelay().unref();
-  socket.on('error', (error) => (failure = error));
+  socket.on('error', (error) => (failure = readable(error)));
   return {
     listen(listener) {
       socket.on('data', (bytes: Buffer) => listener.data(bytes));
@@ -54,4 +58,12 @@ function wireOf(socket: net.Socket): Wire {
     write: (bytes) => void socket.write(bytes),
     close: () => void socket.destroy(),
   };
+}
+
+/** Node gives no message for a host with several addresses, and OpenSSL's names its source files. */
+function readable(cause: Error): Error {
+  if (cause instanceof AggregateError)
+    return new Error(cause.errors.map(({ message }: Error) => message).join('; '), { cause });
+  const reason = /:SSL routines:[^:]*:([^:]+)/.exec(cause.message)?.[1];
+  return reason === undefined ? cause : new Error(`TLS failed: ${reason}`, { cause });
 }

@@ -53,15 +53,12 @@ async function serveReplica(
   }
   const tls = tlsCert === undefined ? undefined : { cert: readPem(tlsCert), key: readPem(tlsKey!) };
   const store = checkStoreOptions({ onError: (error) => printError(error.message) });
-  const node = new ReplicaNode(nodeRuntime(), checkFolder(dir), {
-    secret,
-    store,
-    onEvent: eventPrinter(),
-  });
+  const onEvent = eventPrinter();
+  const node = new ReplicaNode(nodeRuntime(), checkFolder(dir), { secret, store, onEvent });
   try {
     await node.prepare().catch((error: unknown) => Promise.reject(typedError(error)));
     const { listen } = await import('../../replication/tcp.js');
-    const server = await listen(host, port, tls, (wire) => node.serve(wire)).catch(
+    const server = await listen(host, port, tls, (wire) => node.serve(wire), onEvent).catch(
       (cause: unknown) => {
         throw new ReplicationError(`cannot listen on ${host} port ${port}: ${messageOf(cause)}`, {
           cause,
