@@ -13,6 +13,7 @@ import { registerRemove } from './commands/remove.js';
 import { registerReplica } from './commands/replica.js';
 import { registerSalvage } from './commands/salvage.js';
 import { registerScan } from './commands/scan.js';
+import { registerServe } from './commands/serve.js';
 import { registerSet } from './commands/set.js';
 import { registerStats } from './commands/stats.js';
 import { registerVerify } from './commands/verify.js';
@@ -61,6 +62,7 @@ function createProgram(): Command {
   registerChanges(program);
   registerCompact(program);
   registerBackup(program);
+  registerServe(program);
   registerReplica(program);
   registerPromote(program);
   registerVerify(program);

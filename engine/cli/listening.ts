@@ -1,0 +1,25 @@
+/** What the commands that listen on a port share. */
+import { InvalidArgumentError as BadOptionError } from 'commander';
+import { InvalidArgumentError } from '../index.js';
+import { readPem } from './pem-file.js';
+
+export interface TlsFiles {
+  tlsCert?: string;
+  tlsKey?: string;
+}
+
+export function wholeNumber(min: number, max: number): (text: string) => number {
+  return (text) => {
+    if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
+    throw new BadOptionError(`It must be a number from ${min} to ${max}.`);
+  };
+}
+
+export const parsePort: (text: string) => number = wholeNumber(0, 0xffff);
+
+export function readTls({ tlsCert, tlsKey }: TlsFiles): { cert: string; key: string } | undefined {
+  if ((tlsCert === undefined) !== (tlsKey === undefined)) {
+    throw new InvalidArgumentError('--tls-cert and --tls-key go together');
+  }
+  return tlsCert === undefined ? undefined : { cert: readPem(tlsCert), key: readPem(tlsKey!) };
+}

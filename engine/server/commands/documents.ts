@@ -1,0 +1,130 @@
+/** The calls on whole documents. Each is the embedded call, on bytes that the client has encoded. */
+import { formatCas } from '../../../format/cas.js';
+import { Datatype } from '../../../format/record.js';
+import type { GetResult } from '../../api/results.js';
+import type { Transcoder } from '../../api/transcoders.js';
+import { NO_ENTRY } from '../../store/key-table.js';
+import { decoyCas } from '../../store/locks.js';
+import { type Reply, type Request, uint32, writeUint64 } from '../protocol/frame.js';
+import { Status } from '../protocol/status.js';
+import { expiryOf, writeOptionsOf } from '../protocol/write-options.js';
+import type { Answer, Handler, Session } from '../session.js';
+
+/** In place of a counter's expiry: do not create it. */
+const NO_INITIAL: number = 0xffff_ffff;
+/** A miss is common, and building an error for it would cost more than the lookup. */
+const MISS: Reply = { status: Status.NotFound };
+
+const AS_SENT: Transcoder = {
+  encode: (value) => value as [Buffer, number],
+  decode: (bytes) => bytes,
+};
+
+export function documentReply(value: Buffer, flags: number, datatype: number, cas: string): Reply {
+  return { cas, extras: uint32(flags), value, isJson: (datatype & Datatype.Json) !== 0 };
+}
+
+function resultReply({ content, flags, datatype, cas }: GetResult<Buffer>): Reply {
+  return documentReply(content, flags, datatype, cas);
+}
+
+/** Copies the body straight from the cache into the reply, as a rule without a promise. */
+export function get(request: Request, session: Session): Answer {
+  const { access, key } = session.addressee(request);
+  const { store } = session.service;
+  return store.read(access.collection, key, (vbucket, entry) => {
+    if (entry === NO_ENTRY) return session.reply(request, MISS);
+    const decoy = decoyCas(store, vbucket, entry);
+    return store.reader.fetch(vbucket, entry, (record) => {
+      const cas = decoy ?? formatCas(record.casSeconds, record.casNanos);
+      return session.reply(request, documentReply(record.body, record.flags, record.datatype, cas));
+    });
+  });
+}
+
+/**
+ * The extras are deleted u32, flags u32, expiry u32, rev u64 and, if asked for, the datatype. The
+ * flags are left at 0: they are stored with the value, which `exists` must not have to read.
+ */
+export function exists(request: Request, session: Session): Answer {
+  const { access, key } = session.addressee(request);
+  const { store } = session.service;
+  return store.read(access.collection, key, (vbucket, entry) => {
+    if (entry === NO_ENTRY) return session.reply(request, MISS);
+    const table = vbucket.table!;
+    const extras = Buffer.alloc(request.extras[0] === 2 ? 21 : 20);
+    const end = writeUint64(extras, table.rev(entry), extras.writeUInt32BE(table.expiry(entry), 8));
+    extras.fill(table.datatype(entry) & ~Datatype.Snappy, end);
+    const cas = decoyCas(store, vbucket, entry) ?? table.cas(entry);
+    return session.reply(request, { cas, extras });
+  });
+}
+
+/** The extras are flags u32 and expiry u32. */
+export function storing(method: 'upsert' | 'insert' | 'replace'): Handler {
+  return (request, session) => {
+    const { collection, key } = session.addressee(request);
+    const { bytes, extrasAt } = request;
+    const options = writeOptionsOf(request, bytes.readUInt32BE(extrasAt + 4));
+    options.transcoder = AS_SENT;
+    const written = collection[method](key, [request.value, bytes.readUInt32BE(extrasAt)], options);
+    return written.then((result) => session.mutated(request, result));
+  };
+}
+
+export async function remove(request: Request, session: Session): Promise<Buffer> {
+  const { collection, key } = session.addressee(request);
+  return session.mutated(request, await collection.remove(key, writeOptionsOf(request)));
+}
+
+/** The extras are delta u64, initial u64 and expiry u32. */
+export function counting(method: 'increment' | 'decrement'): Handler {
+  return async (request, session) => {
+    const { collection, key } = session.addressee(request);
+    const { extras } = request;
+    const expiry = extras.readUInt32BE(16);
+    const options =
+      expiry === NO_INITIAL
+        ? writeOptionsOf(request)
+        : { ...writeOptionsOf(request, expiry), initial: extras.readBigUInt64BE(8) };
+    const result = await collection.binary()[method](key, extras.readBigUInt64BE(0), options);
+    const value = Buffer.allocUnsafe(8);
+    value.writeBigUInt64BE(result.exactValue);
+    return session.mutated(request, result, value);
+  };
+}
+
+export function joining(method: 'append' | 'prepend'): Handler {
+  return async (request, session) => {
+    const { collection, key } = session.addressee(request);
+    const result = await collection.binary()[method](key, request.value, writeOptionsOf(request));
+    return session.mutated(request, result);
+  };
+}
+
+export async function touch(request: Request, session: Session): Promise<Buffer> {
+  const { collection, key } = session.addressee(request);
+  const expiry = expiryOf(request.extras.readUInt32BE());
+  const { cas } = await collection.touch(key, expiry, writeOptionsOf(request));
+  return session.reply(request, { cas });
+}
+
+export async function getAndTouch(request: Request, session: Session): Promise<Buffer> {
+  const { collection, key } = session.addressee(request);
+  const expiry = expiryOf(request.extras.readUInt32BE());
+  const options = { ...writeOptionsOf(request), transcoder: AS_SENT };
+  return session.reply(request, resultReply(await collection.getAndTouch(key, expiry, options)));
+}
+
+export async function getAndLock(request: Request, session: Session): Promise<Buffer> {
+  const { collection, key } = session.addressee(request);
+  const seconds = request.extras.readUInt32BE();
+  const options = { ...writeOptionsOf(request), transcoder: AS_SENT };
+  return session.reply(request, resultReply(await collection.getAndLock(key, seconds, options)));
+}
+
+export async function unlock(request: Request, session: Session): Promise<Buffer> {
+  const { collection, key } = session.addressee(request);
+  await collection.unlock(key, request.cas ?? '0', writeOptionsOf(request));
+  return session.reply(request);
+}

@@ -1,0 +1,144 @@
+/**
+ * Range scans. A client scans each vBucket in turn and joins the results, while the store keeps one
+ * ordered index across them all. So one vBucket carries the whole scan, and the others are empty:
+ * the range is walked once, not once for each vBucket, and its keys arrive in order.
+ */
+import { randomBytes } from 'node:crypto';
+import { formatCas } from '../../../format/cas.js';
+import { Datatype } from '../../../format/record.js';
+import { accessOf } from '../../api/collection.js';
+import { DocumentWalk } from '../../scan/document-walk.js';
+import { decoyCas } from '../../store/locks.js';
+import type { Store } from '../../store/store.js';
+import { type Request, uint32, writeUint64 } from '../protocol/frame.js';
+import { scanRequestIn } from '../protocol/scan-request.js';
+import { Refusal, Status } from '../protocol/status.js';
+import type { OpenScan, Session } from '../session.js';
+import { branchEnd } from './copies.js';
+
+const CARRIER: number = 0;
+const ID_BYTES: number = 16;
+const OPEN_SCANS_MAX: number = 256;
+/** A scan left for this long makes way, if its connection needs the place. */
+const ABANDONED_MS: number = 60_000;
+const BATCH_BYTES_MAX: number = 1024 * 1024;
+
+export function createScan(request: Request, session: Session): Buffer {
+  const vbucket = session.vbucketOf(request, 'active');
+  const { store } = session.service;
+  const { collectionId, selection, idsOnly, token } = scanRequestIn(request.value);
+  const { collection } = accessOf(session.service.collection(collectionId))!;
+  if (token !== undefined && token.seqno > (branchEnd(store, vbucket, token.uuid) ?? -1)) {
+    throw new Refusal(Status.ScanHistoryDiffers, 'the store does not have the write of that token');
+  }
+  if (vbucket.id !== CARRIER) return session.reply(request, { status: Status.NotFound });
+
+  makeRoom(session.scans);
+  const id = randomBytes(ID_BYTES);
+  const plan = { selection, idsOnly, reverse: false };
+  const walk = new DocumentWalk(store, store.state.catalog.resolve(collection), plan);
+  session.scans.set(id.toString('hex'), { walk, idsOnly, idleSince: performance.now() });
+  return session.reply(request, { value: id });
+}
+
+function makeRoom(scans: Map<string, OpenScan>): void {
+  if (scans.size < OPEN_SCANS_MAX) return;
+  for (const [id, { idleSince = Infinity }] of scans) {
+    if (performance.now() - idleSince > ABANDONED_MS) scans.delete(id);
+  }
+  if (scans.size < OPEN_SCANS_MAX) return;
+  throw new Refusal(Status.Busy, `a connection may have ${OPEN_SCANS_MAX} scans open`);
+}
+
+/** The extras are the scan's id, then the batch's limits as u32, 0 for none: items, ms and bytes. */
+export async function continueScan(request: Request, session: Session): Promise<Buffer> {
+  const { extras } = request;
+  const id = extras.toString('hex', 0, ID_BYTES);
+  const scan = session.scans.get(id);
+  if (scan === undefined) throw noSuchScan();
+  if (scan.idleSince === undefined) throw new Refusal(Status.Busy, 'the scan is being read');
+  const { store } = session.service;
+  const limits: BatchLimits = {
+    items: extras.readUInt32BE(ID_BYTES) || Infinity,
+    endMs: performance.now() + (extras.readUInt32BE(ID_BYTES + 4) || Infinity),
+    bytes: Math.min(BATCH_BYTES_MAX, extras.readUInt32BE(ID_BYTES + 8) || Infinity),
+  };
+  const items: Buffer[] = [];
+  let hasMore = false;
+  scan.idleSince = undefined;
+  try {
+    hasMore = await store.finishBeforeClose(fill(items, store, scan, limits));
+  } finally {
+    scan.idleSince = performance.now();
+    if (!hasMore) session.scans.delete(id);
+  }
+  return session.reply(request, {
+    status: hasMore ? Status.ScanMore : Status.ScanComplete,
+    extras: uint32(scan.idsOnly ? 0 : 1),
+    value: Buffer.concat(items),
+  });
+}
+
+export function cancelScan(request: Request, session: Session): Buffer {
+  if (!session.scans.delete(request.extras.toString('hex'))) throw noSuchScan();
+  return session.reply(request);
+}
+
+function noSuchScan(): Refusal {
+  return new Refusal(Status.NotFound, 'this connection has no such scan');
+}
+
+interface BatchLimits {
+  items: number;
+  endMs: number;
+  bytes: number;
+}
+
+/** Adds at least one item, if there is one. Returns false if the scan has ended. */
+async function fill(
+  items: Buffer[],
+  store: Store,
+  { walk, idsOnly }: OpenScan,
+  limits: BatchLimits,
+): Promise<boolean> {
+  for (let bytes = 0; ;) {
+    const found = walk.advance();
+    if (found === false) return false;
+    if (found !== true) {
+      await found;
+      continue;
+    }
+    const pending = idsOnly
+      ? Buffer.concat(sized(Buffer.from(walk.key)))
+      : documentItem(store, walk);
+    const item = pending instanceof Promise ? await pending : pending;
+    bytes += item.length;
+    const isFull = items.push(item) >= limits.items || bytes >= limits.bytes;
+    if (isFull || (limits.endMs < Infinity && performance.now() >= limits.endMs)) return true;
+  }
+}
+
+/** Flags u32, expiry u32, seqno u64, CAS u64, datatype u8, then the key and the body. */
+function documentItem(
+  store: Store,
+  { key, vbucket, entry }: DocumentWalk,
+): Buffer | Promise<Buffer> {
+  const decoy = decoyCas(store, vbucket, entry);
+  return store.reader.fetch(vbucket, entry, (record) => {
+    const head = Buffer.allocUnsafe(25);
+    head.writeUInt32BE(record.flags, 0);
+    head.writeUInt32BE(record.expiry, 4);
+    writeUint64(head, record.seqno, 8);
+    head.writeBigUInt64BE(BigInt(decoy ?? formatCas(record.casSeconds, record.casNanos)), 16);
+    head[24] = record.datatype & Datatype.Json;
+    return Buffer.concat([head, ...sized(Buffer.from(key)), ...sized(record.body)]);
+  });
+}
+
+/** The bytes after their length in LEB128. */
+function sized(bytes: Buffer): Buffer[] {
+  const digits: number[] = [];
+  let rest = bytes.length;
+  for (; rest >= 0x80; rest >>>= 7) digits.push((rest & 0x7f) | 0x80);
+  return [Buffer.from([...digits, rest]), bytes];
+}

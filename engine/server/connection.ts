@@ -1,0 +1,162 @@
+/**
+ * One client's socket: requests in, replies out.
+ *
+ * Invariant: a connection holds a bounded amount of memory. It stops reading while too much is in
+ * flight, or while the client is not taking its replies.
+ */
+import type { Socket } from 'node:net';
+import { carryOut, type Command, commandOf, failureReply } from './dispatch.js';
+import { FRAME_BYTES_MAX, MalformedFrame, type Request, statusIn } from './protocol/frame.js';
+import { FrameReader } from './protocol/frame-reader.js';
+import { Refusal, Status } from './protocol/status.js';
+import type { Service } from './service.js';
+import { Feature, Session } from './session.js';
+
+export const LOGIN_MS_MAX: number = 10_000;
+const LOGIN_FRAME_BYTES_MAX: number = 4096;
+/** How long a client gets to close its side, once it has been sent everything. */
+const LINGER_MS: number = 1000;
+/** Replies are sent together at the end of the tick, or when there are this many bytes of them. */
+const UNSENT_BYTES_MAX: number = 64 * 1024;
+
+/** A request in flight weighs its bytes, but at least enough that only 1,024 fit, or 16 reads. */
+const LOAD_MAX: number = 64 * 1024 * 1024;
+const WEIGHT_MIN: number = LOAD_MAX / 1024;
+const READ_WEIGHT: number = LOAD_MAX / 16;
+
+const SHUTTING_DOWN: Refusal = new Refusal(Status.TemporaryFailure, 'the server is shutting down');
+
+export class Connection {
+  readonly closed: Promise<void>;
+  readonly #socket: Socket;
+  readonly #session: Session;
+  readonly #reader: FrameReader = new FrameReader();
+  #unsent: Buffer[] = [];
+  #unsentBytes: number = 0;
+  #load: number = 0;
+  #isTurnDue: boolean = false;
+  /** While `draining`, new requests are told to try again. From `ending` on, they are not read. */
+  #state: 'open' | 'draining' | 'ending' | 'ended' = 'open';
+
+  constructor(socket: Socket, service: Service) {
+    const { counters, settings } = service;
+    const session = (this.#session = new Session(service));
+    this.#socket = socket;
+    counters.connections++;
+    const loginTimer = setTimeout(() => session.login === 'done' || socket.destroy(), LOGIN_MS_MAX);
+    this.closed = new Promise((resolve) => {
+      socket.once('close', () => {
+        this.#state = 'ended';
+        clearTimeout(loginTimer);
+        counters.connections--;
+        resolve();
+      });
+    });
+    socket.setNoDelay().setTimeout(settings.idleTimeout);
+    socket.on('timeout', () => this.#load > 0 || socket.destroy());
+    socket.on('drain', this.#turn);
+    socket.on('data', (chunk: Buffer) => {
+      counters.receivedBytes += chunk.length;
+      if (!this.#isReading) return;
+      this.#reader.push(chunk);
+      this.#turn();
+    });
+  }
+
+  /** Answers what is in flight, and then closes. */
+  drain(): void {
+    if (this.#state === 'open') this.#state = 'draining';
+    this.#turn();
+  }
+
+  get #isReading(): boolean {
+    return this.#state === 'open' || this.#state === 'draining';
+  }
+
+  /** A client that has not agreed to replies in any order gets one request carried out at a time. */
+  get #hasRoom(): boolean {
+    if (this.#socket.writableNeedDrain) return false;
+    if (this.#load === 0) return true;
+    return this.#load < LOAD_MAX && this.#session.features.has(Feature.AnyOrder);
+  }
+
+  readonly #turn = (): void => {
+    const socket = this.#socket;
+    this.#isTurnDue = false;
+    if (this.#state === 'ended') return;
+    while (this.#isReading && this.#hasRoom) {
+      const request = this.#nextRequest();
+      if (request === undefined) break;
+      this.#start(request);
+      if (this.#session.login === 'refused') this.#state = 'ending';
+    }
+    this.#flush();
+    if (this.#state !== 'open' && this.#load === 0) this.#end();
+    else if (this.#isReading && !this.#hasRoom) socket.pause();
+    else if (socket.isPaused()) socket.resume();
+  };
+
+  #nextRequest(): Request | undefined {
+    const isTrusted = this.#session.login === 'done';
+    try {
+      const request = this.#reader.next(isTrusted ? FRAME_BYTES_MAX : LOGIN_FRAME_BYTES_MAX);
+      if (isTrusted || (request?.length ?? 0) <= LOGIN_FRAME_BYTES_MAX) return request;
+    } catch (error) {
+      if (!(error instanceof MalformedFrame)) throw error;
+    }
+    this.#session.service.counters.malformedFrames++;
+    this.#state = 'ending';
+    return undefined;
+  }
+
+  #start(request: Request): void {
+    const session = this.#session;
+    const command = commandOf(request);
+    const startMs = performance.now();
+    const answer =
+      this.#state === 'open'
+        ? carryOut(command, request, session)
+        : failureReply(SHUTTING_DOWN, request, session);
+    if (!(answer instanceof Promise)) return this.#send(answer, command, startMs);
+
+    const { counters } = session.service;
+    const weight = Math.max(request.length, command.isRead ? READ_WEIGHT : WEIGHT_MIN);
+    this.#load += weight;
+    counters.requestsInFlight++;
+    const finish = (reply: Buffer): void => {
+      this.#load -= weight;
+      counters.requestsInFlight--;
+      this.#send(reply, command, startMs);
+      // A tick's callback runs after the promises, so the writes of one commit share one send.
+      if (!this.#isTurnDue) process.nextTick(this.#turn);
+      this.#isTurnDue = true;
+    };
+    answer.then(finish, (error: unknown) => finish(failureReply(error, request, session)));
+  }
+
+  #send(reply: Buffer, { name }: Command, startMs: number): void {
+    this.#session.service.counters.answered(name, statusIn(reply), performance.now() - startMs);
+    if (this.#state === 'ended') return;
+    // Joined to those before it, a large reply would be copied once more.
+    if (reply.length >= UNSENT_BYTES_MAX) this.#flush();
+    this.#unsent.push(reply);
+    this.#unsentBytes += reply.length;
+    if (this.#unsentBytes >= UNSENT_BYTES_MAX) this.#flush();
+  }
+
+  #flush(): void {
+    const unsent = this.#unsent;
+    if (unsent.length === 0) return;
+    this.#socket.write(unsent.length === 1 ? unsent[0]! : Buffer.concat(unsent));
+    this.#session.service.counters.sentBytes += this.#unsentBytes;
+    this.#unsent = [];
+    this.#unsentBytes = 0;
+  }
+
+  /** Closing with unread bytes would reset the connection, and the client could lose its replies. */
+  #end(): void {
+    const socket = this.#socket;
+    this.#state = 'ended';
+    socket.resume().end(() => setTimeout(() => socket.destroy(), LINGER_MS).unref());
+  }
+}

@@ -1,0 +1,102 @@
+import type { TlsOptions } from 'node:tls';
+import { InvalidArgumentError } from '../../format/errors.js';
+import { checkBoolean, checkInteger, checkOptions, invalid } from '../api/arguments.js';
+import { Credentials } from './credentials.js';
+
+export interface ServeOptions {
+  /** The address to listen on. Default 127.0.0.1. */
+  host?: string;
+  /** For the SDKs, or 0 for any. Default 11210. */
+  port?: number;
+  /** For REST, `/health` and `/metrics`, or 0 for any. Default 8091. */
+  adminPort?: number;
+  /** What clients call the bucket. Default `'default'`. */
+  bucketName?: string;
+  /** Default the environment's `SETTLEDB_USERNAME`. */
+  username?: string;
+  /** Default the environment's `SETTLEDB_PASSWORD`. */
+  password?: string;
+  /** For `tls.createServer`, such as `{ cert, key }`. Both ports then speak only TLS. */
+  tls?: TlsOptions;
+  /** Lets a client remove every document at once. Default false. */
+  enableFlush?: boolean;
+  /** The most that each port keeps open. Default 1024. */
+  maxConnections?: number;
+  /** Milliseconds of silence after which a connection is closed. Default 5 minutes. */
+  idleTimeout?: number;
+}
+
+export interface Settings extends Required<Omit<ServeOptions, 'username' | 'password' | 'tls'>> {
+  credentials: Credentials;
+  tls: TlsOptions | undefined;
+}
+
+const PORT_MAX: number = 0xffff;
+const TIMER_MS_MAX: number = 2 ** 31 - 1;
+const CREDENTIAL_BYTES_MAX: number = 256;
+const BUCKET_NAME: RegExp = /^[\w%-][\w.%-]{0,99}$/;
+
+export function checkServeOptions(options: ServeOptions | undefined): Settings {
+  const {
+    host = '127.0.0.1',
+    port = 11210,
+    adminPort = 8091,
+    bucketName = 'default',
+    username = process.env.SETTLEDB_USERNAME,
+    password = process.env.SETTLEDB_PASSWORD,
+    tls,
+    enableFlush,
+    maxConnections = 1024,
+    idleTimeout = 5 * 60_000,
+    ...others
+  } = checkOptions(options);
+  // A misspelt tls must not quietly mean none.
+  const [unknown] = Object.keys(others);
+  if (unknown !== undefined) {
+    throw new InvalidArgumentError(`serve has no option ${JSON.stringify(unknown)}`);
+  }
+  // Node reads an empty host as every address.
+  if (typeof host !== 'string' || host === '') throw invalid('host', 'an address', host);
+  if (typeof bucketName !== 'string' || !BUCKET_NAME.test(bucketName)) {
+    const expected = '1 to 100 of A-Z a-z 0-9 _ - % and ., not starting with a dot';
+    throw invalid("the bucket's name", expected, bucketName);
+  }
+  const credentials = new Credentials(
+    checkCredential('username', username),
+    checkCredential('password', password),
+  );
+  // HTTP cannot carry a colon, and the SDK aborts its process on a name that is not ASCII.
+  if (/[^ -~]|:/.test(username!)) {
+    throw new InvalidArgumentError('the username must be ASCII, with no colon');
+  }
+  return {
+    host,
+    port: checkInteger('port', port, 0, PORT_MAX),
+    adminPort: checkInteger('adminPort', adminPort, 0, PORT_MAX),
+    bucketName,
+    credentials,
+    tls: checkTls(tls),
+    enableFlush: checkBoolean('enableFlush', enableFlush, false),
+    maxConnections: checkInteger('maxConnections', maxConnections, 1, Number.MAX_SAFE_INTEGER),
+    idleTimeout: checkInteger('idleTimeout', idleTimeout, 1, TIMER_MS_MAX),
+  };
+}
+
+/** No message shows the value. */
+function checkCredential(name: 'username' | 'password', value: string | undefined): string {
+  if (typeof value !== 'string' || value === '') {
+    throw new InvalidArgumentError(
+      `the server needs a ${name}, as a string: set SETTLEDB_${name.toUpperCase()}, or pass ${name} to serve`,
+    );
+  }
+  if (Buffer.byteLength(value) <= CREDENTIAL_BYTES_MAX && !/\p{Cc}/u.test(value)) return value;
+  throw new InvalidArgumentError(
+    `the ${name} may have at most ${CREDENTIAL_BYTES_MAX} bytes, and no line break or other control character`,
+  );
+}
+
+/** Without a certificate Node would listen all the same, and fail every handshake. */
+function checkTls(tls: TlsOptions | undefined): TlsOptions | undefined {
+  if (tls === undefined || (tls?.cert && tls.key) || tls?.pfx || tls?.SNICallback) return tls;
+  throw new InvalidArgumentError('tls must have cert and key, or pfx, or SNICallback');
+}

@@ -1,0 +1,130 @@
+/** The two ports of a server, from the first listen to the end of the drain. */
+import http from 'node:http';
+import https from 'node:https';
+import net from 'node:net';
+import tls from 'node:tls';
+import { InvalidArgumentError } from '../../format/errors.js';
+import { invalid } from '../api/arguments.js';
+import { Bucket } from '../api/bucket.js';
+import { answerHttp } from './admin/http.js';
+import { Connection, LOGIN_MS_MAX } from './connection.js';
+import { Listener } from './listener.js';
+import { checkServeOptions, type ServeOptions, type Settings } from './options.js';
+import { contextOf, Service } from './service.js';
+import {
+  CLIENTS_HOST,
+  hostAndPort,
+  singleNode,
+  type NodeAddress,
+  type Topology,
+} from './topology.js';
+
+/** As long as the SDK waits for a durable write. */
+const DRAIN_MS_MAX: number = 10_000;
+
+export interface Server {
+  readonly port: number;
+  readonly adminPort: number;
+  /** For the SDK's `connect`, such as `couchbase://127.0.0.1:11210`. */
+  readonly connectionString: string;
+  /** Such as `http://127.0.0.1:8091`. */
+  readonly adminUrl: string;
+  /**
+   * Takes no more requests, answers those in flight, and closes both ports. The bucket stays open.
+   * It may be called again.
+   */
+  close(): Promise<void>;
+}
+
+/** Serves an open bucket to the Couchbase SDKs, until the server or the bucket is closed. */
+export async function serve(bucket: Bucket, options?: ServeOptions): Promise<Server> {
+  if (!(bucket instanceof Bucket)) throw invalid('the bucket', 'what open resolved with', bucket);
+  const { store, replicaSet } = contextOf(bucket);
+  return startServer(bucket, checkServeOptions(options), (ports) =>
+    singleNode(
+      { host: CLIENTS_HOST, ...ports },
+      store.state.vbuckets.length,
+      replicaSet.replicas > 0,
+    ),
+  );
+}
+
+/** `topologyAt` is called once the ports are known. */
+async function startServer(
+  bucket: Bucket,
+  settings: Settings,
+  topologyAt: (ports: Omit<NodeAddress, 'host'>) => Topology,
+): Promise<Server> {
+  const { store } = contextOf(bucket);
+  const [dataServer, adminServer] = createServers(settings);
+  const [data, admin] = [new Listener(dataServer), new Listener(adminServer)];
+  const connections = new Set<Connection>();
+  const responses = new Set<Promise<void>>();
+  let service: Service | undefined;
+  let closing: Promise<void> | undefined;
+
+  dataServer.on(settings.tls ? 'secureConnection' : 'connection', (socket: net.Socket) => {
+    // A client that goes away is no failure of the server's.
+    socket.on('error', () => undefined);
+    if (service === undefined || closing !== undefined) return void socket.destroy();
+    const connection = new Connection(socket, service);
+    connections.add(connection);
+    void connection.closed.then(() => connections.delete(connection));
+  });
+  dataServer.on('drop', () => service && service.counters.refusedConnections++);
+  adminServer.on('request', (request: http.IncomingMessage, response: http.ServerResponse) => {
+    if (service === undefined || closing !== undefined) return void response.writeHead(503).end();
+    const sent = new Promise<void>((resolve) => response.once('close', resolve));
+    responses.add(sent);
+    void sent.then(() => responses.delete(sent));
+    void answerHttp(request, response, service);
+  });
+
+  async function drain(): Promise<void> {
+    store.closeListeners.delete(close);
+    for (const connection of connections) connection.drain();
+    const finished = Promise.all([...responses, ...[...connections].map(({ closed }) => closed)]);
+    const drained = new Promise((resolve) => {
+      const timer = setTimeout(resolve, DRAIN_MS_MAX);
+      void finished.then(resolve).then(() => clearTimeout(timer));
+    });
+    await Promise.all([data.close(drained), admin.close(drained)]);
+  }
+  const close = (): Promise<void> => (closing ??= drain());
+
+  try {
+    const port = await data.listen(settings, settings.port);
+    const adminPort = await admin.listen(settings, settings.adminPort);
+    store.checkOpen();
+    store.closeListeners.add(close);
+    service = new Service(bucket, settings, topologyAt({ port, adminPort }));
+    const secure = settings.tls ? 's' : '';
+    return {
+      port,
+      adminPort,
+      connectionString: `couchbase${secure}://${hostAndPort(settings.host, port)}`,
+      adminUrl: `http${secure}://${hostAndPort(settings.host, adminPort)}`,
+      close,
+    };
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}
+
+function createServers(settings: Settings): [data: net.Server, admin: http.Server] {
+  const limits = { requestTimeout: LOGIN_MS_MAX, connectionsCheckingInterval: 1000 };
+  if (settings.tls === undefined) {
+    return [net.createServer(), http.createServer(limits).setTimeout(settings.idleTimeout)];
+  }
+  const secure = { handshakeTimeout: LOGIN_MS_MAX, ...settings.tls };
+  try {
+    const admin = https.createServer({ ...limits, ...secure }).setTimeout(settings.idleTimeout);
+    return [tls.createServer(secure), admin];
+  } catch (cause) {
+    const reason = (cause as Error).message;
+    throw new InvalidArgumentError(`the TLS certificate or key cannot be used: ${reason}`, {
+      cause,
+    });
+  }
+}

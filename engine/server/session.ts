@@ -1,0 +1,101 @@
+import { accessOf, type Collection } from '../api/collection.js';
+import type { DocumentAccess } from '../api/document-access.js';
+import type { MutationResult } from '../api/results.js';
+import type { DocumentWalk } from '../scan/document-walk.js';
+import type { VBucket } from '../store/vbucket.js';
+import type { ScramExchange } from './credentials.js';
+import { encodeReply, type Reply, type Request, textOf, writeUint64 } from './protocol/frame.js';
+import { Refusal, Status } from './protocol/status.js';
+import type { Service } from './service.js';
+
+/** What a client may ask for in its hello, and get. */
+export enum Feature {
+  NoDelay = 0x03,
+  MutationTokens = 0x04,
+  Xattrs = 0x06,
+  ErrorMap = 0x07,
+  SelectBucket = 0x08,
+  Json = 0x0b,
+  AnyOrder = 0x0e,
+  FrameExtras = 0x10,
+  DurableWrites = 0x11,
+  Collections = 0x12,
+  PreserveExpiry = 0x14,
+  VirtualXattrs = 0x15,
+  ReplicaLookups = 0x1c,
+}
+
+const COLLECTION_ID_BYTES_MAX: number = 5;
+
+/** An encoded reply. */
+export type Answer = Buffer | Promise<Buffer>;
+export type Handler = (request: Request, session: Session) => Answer;
+
+export interface Addressee {
+  collection: Collection;
+  access: DocumentAccess;
+  key: string;
+}
+
+export interface OpenScan {
+  walk: DocumentWalk;
+  idsOnly: boolean;
+  /** Monotonic milliseconds, or undefined while a request is reading it. */
+  idleSince: number | undefined;
+}
+
+/** What one connection has agreed with the server so far. */
+export class Session {
+  readonly service: Service;
+  readonly scans: Map<string, OpenScan> = new Map();
+  features: ReadonlySet<Feature> = new Set();
+  /** A connection gets one attempt. */
+  login: 'awaited' | 'done' | 'refused' = 'awaited';
+  scram: ScramExchange | undefined;
+  hasBucket: boolean = false;
+
+  constructor(service: Service) {
+    this.service = service;
+  }
+
+  reply(request: Request, reply: Reply = {}): Buffer {
+    return encodeReply(request, reply, this.features.has(Feature.Json));
+  }
+
+  mutated(request: Request, { cas, token, seqno }: MutationResult, value?: Buffer): Buffer {
+    if (!this.features.has(Feature.MutationTokens)) return this.reply(request, { cas, value });
+    const extras = Buffer.allocUnsafe(16);
+    writeUint64(extras, seqno, writeUint64(extras, Number(token.toJSON().partition_uuid), 0));
+    return this.reply(request, { cas, extras, value });
+  }
+
+  /** The vBucket that a request names, if this node has that copy of it. */
+  vbucketOf(request: Request, copy: 'active' | 'replica' | 'any'): VBucket {
+    const { topology, store } = this.service;
+    const { vbuckets, self } = topology.map;
+    const place = vbuckets[request.vbucket]?.indexOf(self, copy === 'replica' ? 1 : 0) ?? -1;
+    if (copy === 'active' ? place === 0 : place >= 0) return store.state.vbuckets[request.vbucket]!;
+    throw new Refusal(Status.NotMyVBucket, 'the vBucket is not here');
+  }
+
+  /** The document that a request is about. Its key starts with the collection's id, in LEB128. */
+  addressee(request: Request, copy: 'active' | 'replica' = 'active'): Addressee {
+    const vbucket = this.vbucketOf(request, copy);
+    const { bytes, keyAt, valueAt } = request;
+    let at = keyAt;
+    let id = 0;
+    for (let goesOn = this.features.has(Feature.Collections); goesOn; at++) {
+      if (at === valueAt || at - keyAt === COLLECTION_ID_BYTES_MAX) {
+        throw new Refusal(Status.Invalid, "the key does not start with a collection's id");
+      }
+      id += (bytes[at]! & 0x7f) * 2 ** (7 * (at - keyAt));
+      goesOn = bytes[at]! >= 0x80;
+    }
+    const collection = this.service.collection(id);
+    const key = textOf('a key', bytes, at, valueAt);
+    if (this.service.store.state.aim(id, key) !== vbucket) {
+      throw new Refusal(Status.NotMyVBucket, 'the key belongs to another vBucket');
+    }
+    return { collection, access: accessOf(collection)!, key };
+  }
+}

@@ -1,0 +1,68 @@
+// The `settledb serve` command as a process of its own, and the official SDK as its client.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { createInterface } from 'node:readline';
+import { fileURLToPath } from 'node:url';
+import couchbase from 'couchbase';
+
+const BIN = fileURLToPath(new URL('../../dist/engine/cli/main.js', import.meta.url));
+/** However a suite ends, it leaves no server behind. */
+const ENDS_WITH_PARENT =
+  'data:text/javascript,process.on("disconnect", process.exit); process.channel && process.channel.unref()';
+
+/** With the characters that SCRAM has to escape, and one that HTTP splits at. */
+export const LOGIN = { username: 'ada,=', password: 'correct: horsé' };
+
+/** Resolves once it listens. `stop` sends a signal, and gives the exit code or the fatal signal. */
+export async function startServer(dir, ...flags) {
+  const env = { SETTLEDB_USERNAME: LOGIN.username, SETTLEDB_PASSWORD: LOGIN.password };
+  const args = [
+    '--import',
+    ENDS_WITH_PARENT,
+    BIN,
+    'serve',
+    dir,
+    '--port',
+    '0',
+    '--admin-port',
+    '0',
+    ...flags,
+  ];
+  const child = spawn(process.execPath, args, { env, stdio: ['ignore', 'pipe', 'inherit', 'ipc'] });
+  const ended = once(child, 'close').then(([code, signal]) => signal ?? code);
+  const line = await Promise.race([once(createInterface({ input: child.stdout }), 'line'), ended]);
+  const [, connectionString, adminUrl] = / on (\S+) and (\S+)$/.exec(line[0]) ?? [];
+  if (adminUrl === undefined) throw new Error(`the server did not start: ${line}`);
+  const stop = (signal = 'SIGTERM') => {
+    child.kill(signal);
+    return ended;
+  };
+  return { connectionString, adminUrl, stop };
+}
+
+export function connectSdk({ connectionString }, options) {
+  // So that a slow machine fails no test.
+  const timeouts = { kvTimeout: 30_000, kvDurableTimeout: 30_000 };
+  return couchbase.connect(`${connectionString}?enable_dns_srv=false`, {
+    ...LOGIN,
+    timeouts,
+    ...options,
+  });
+}
+
+/** The SDK's errors have no stack, and at such an error uvu drops the rest of its suite in silence. */
+export function withStack(error) {
+  error.stack ??= `${error}\n${JSON.stringify(error.context)}`;
+  throw error;
+}
+
+/** Runs `work(bucket, defaultCollection, cluster)` with a connection of its own. */
+export async function withSdk(server, work, options) {
+  const cluster = await connectSdk(server, options);
+  try {
+    const bucket = cluster.bucket('default');
+    return await work(bucket, bucket.defaultCollection(), cluster).catch(withStack);
+  } finally {
+    await cluster.close();
+  }
+}
