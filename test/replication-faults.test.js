@@ -4,6 +4,7 @@ import { DurabilityLevel, ReplicationError } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { compareRanks, rankOf } from '../dist/engine/replication/position.js';
+import { DroppedCollections } from '../dist/engine/store/dropped-collections.js';
 import { inGroup } from './support/replica-group.js';
 import { eventually } from './support/stall.js';
 import { range, rejects, storePath } from './support/store.js';
@@ -64,6 +65,29 @@ test('a batch found unfinished at a restart is not committed in part', () =>
     assert.is(await countShown(), 0);
     replica.syncs.open();
     await eventually(async () => (await countShown()) === keys.length, 'it is committed');
+  }));
+
+test('a replica counts a collection in full after a failover has undone its drop', () =>
+  inGroup(3, {}, async (group, old, ahead, heir) => {
+    await group.bucket.collections().createCollection('orders', '_default');
+    for (const index of range(5)) await group.bucket.collection('orders').upsert(`${index}`, 1);
+    await group.settle();
+    await heir.stop();
+    await group.bucket.collections().dropCollection('orders', '_default');
+    await group.settle();
+    // As its compactor does, some time before it lets them go.
+    const { store } = ahead.node;
+    const dropped = new DroppedCollections(store);
+    dropped.note();
+    assert.ok(dropped.areNoted);
+
+    await old.stop();
+    await group.promote(heir, { replicas: [] });
+    await heir.stop();
+    await group.open(heir);
+    await group.settle();
+    await dropped.release();
+    assert.is(store.stats({}).collections.find(({ name }) => name === 'orders').documents, 5);
   }));
 
 test.run();
