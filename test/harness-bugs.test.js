@@ -2,7 +2,7 @@
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { Violation } from '../dist/test/harness/violation.js';
-import { emptyReport, overriding, runBuiltIn } from './support/simulated.js';
+import { emptyReport, inDisk, runBuiltIn, skipSyncOf } from './support/simulated.js';
 
 const SEEDS_MAX = 19;
 const SHORT_LOG = {
@@ -17,13 +17,6 @@ const ONLY_THE_LOG = {
   durableShare: 0.9,
   operations: ['upsert'],
 };
-
-const inDisk = (methodsFor) => ({ disk: (disk) => overriding(disk, methodsFor(disk)) });
-
-const skipSyncOf = (name) =>
-  inDisk((disk) => ({
-    sync: async (fd) => void (name.test(disk.pathOf(fd)) || (await disk.sync(fd))),
-  }));
 
 const skipDirectorySyncOf = (name) =>
   inDisk((disk) => ({

@@ -43,6 +43,14 @@ test('a failure prints a command that fails in the same way', async () => {
   assert.equal(await settledb(command, NO_SYNCS), first);
 });
 
+test('so does a failure with replicas, after the mishaps that led to it', async () => {
+  const first = await settledb('crashtest --mode replicas --seed 1', NO_SYNCS);
+  assert.is(first.code, 1);
+  assert.match(first.stderr, /^  copy [ABC] loses power$/m);
+  const [, command] = /^Replay: settledb (crashtest --mode replicas .*)$/m.exec(first.stderr);
+  assert.equal(await settledb(command, NO_SYNCS), first);
+});
+
 test('bad arguments exit with 2', async () => {
   const results = await Promise.all(
     ['--runs 0', '--seed x'].map((args) => settledb(`crashtest ${args}`)),

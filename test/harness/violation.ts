@@ -24,10 +24,14 @@ export class Violation extends Error {
   }
 }
 
+export function codeOf(error: unknown): string {
+  return (error as { code?: string } | undefined)?.code ?? '';
+}
+
 /** The violation that an error amounts to where none was due. */
 export function unexpected(error: unknown): Violation {
   if (error instanceof Violation) return error;
-  const isDamage = (error as { code?: string } | undefined)?.code === 'CORRUPTION';
+  const isDamage = codeOf(error) === 'CORRUPTION';
   return new Violation(isDamage ? 'corruption' : 'liveness', String(error), error);
 }
 

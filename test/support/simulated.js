@@ -29,3 +29,11 @@ export function overriding(target, methods) {
     },
   });
 }
+
+/** `methodsFor(disk)` replaces methods of the disk that the engine is given. */
+export const inDisk = (methodsFor) => ({ disk: (disk) => overriding(disk, methodsFor(disk)) });
+
+export const skipSyncOf = (name) =>
+  inDisk((disk) => ({
+    sync: async (fd) => void (name.test(disk.pathOf(fd)) || (await disk.sync(fd))),
+  }));

@@ -86,12 +86,15 @@ export class Cluster {
   }
 
   /** Opens or promotes the folder of a host that has booted. Undefined if it crashes meanwhile. */
-  open(host: Host, opener: typeof openOn = openOn): Promise<Bucket | undefined> {
+  async open(host: Host, opener: typeof openOn = openOn): Promise<Bucket | undefined> {
     const process = host.process!;
     const replicas = this.hosts.filter((other) => other !== host).map(({ address }) => address);
     const options = { ...this.options, replicas, replicaSecret: SECRET };
     const opening = opener(process.runtime, STORE_FOLDER, options, this.#networkOf(host));
-    return this.inTime(`opening ${host}`, Promise.race([process.died, opening]));
+    const bucket = await this.inTime(`opening ${host}`, Promise.race([process.died, opening]));
+    if (bucket === undefined) this.#report.crashesInRecovery++;
+    else this.#tampering.bucket?.(bucket);
+    return bucket;
   }
 
   crash(host: Host, kind: CrashKind): void {

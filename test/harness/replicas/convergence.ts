@@ -1,5 +1,6 @@
 /** The end of a run: with every fault mended, the copies must come to hold the same, in sound files. */
 import { isDeepStrictEqual } from 'node:util';
+import { crc32 } from 'node:zlib';
 import type { Bucket } from '../../../engine/api/bucket.js';
 import { checkStoreOptions } from '../../../engine/api/open.js';
 import { DurabilityLevel } from '../../../engine/store/durability-level.js';
@@ -10,7 +11,9 @@ import { checkFiles } from '../file-checks.js';
 import { STORE_FOLDER } from '../machine/machine.js';
 import { during, Violation } from '../violation.js';
 import type { Cluster } from './cluster.js';
+import { EDITED_KEYS, SHORT_EXPIRY_SECONDS_MAX } from './edits.js';
 import { bucketOver } from './host.js';
+import { SKEW_MS_MAX } from './process.js';
 import type { Traffic } from './traffic.js';
 
 /** Longer than it takes to give a silent connection up, and make another. */
@@ -22,8 +25,11 @@ export async function checkConvergence(cluster: Cluster, traffic: Traffic): Prom
   const { bucket } = active;
   await traffic.finish();
   await caughtUp(cluster, bucket);
+  // Copies go by their own clocks, so they agree only on what has expired by all of them.
+  cluster.clock.jump(1000 * (SHORT_EXPIRY_SECONDS_MAX + 2) + 2 * SKEW_MS_MAX);
   const durable = { durabilityLevel: DurabilityLevel.PersistToMajority, timeout: CATCH_UP_MS_MAX };
   await bucket.defaultCollection().upsert('last', { id: 0 }, durable);
+  await expireAll(cluster, bucket);
   await caughtUp(cluster, bucket);
   await traffic.audit(active);
   const { vbuckets } = bucket.stats({ vbuckets: true });
@@ -60,17 +66,30 @@ export async function checkConvergence(cluster: Cluster, traffic: Traffic): Prom
 
 async function caughtUp({ clock }: Cluster, bucket: Bucket): Promise<void> {
   for (let waitedMs = 0, ms = 2; ; waitedMs += ms, ms = Math.min(1000, 2 * ms)) {
-    const behind = bucket
-      .stats()
-      .replicas.find(({ state, lagRecords }) => state !== 'live' || lagRecords > 0);
-    if (behind === undefined && waitedMs > 0) return;
-    if (behind !== undefined && waitedMs > CATCH_UP_MS_MAX) {
-      const { address, state, lagRecords, error } = behind;
-      const message = `${address} stays ${state}, ${lagRecords} records behind`;
-      throw new Violation('convergence', message, error);
-    }
+    const unrest = unrestOf(bucket);
+    if (unrest === undefined && waitedMs > 0) return;
+    if (unrest !== undefined && waitedMs > CATCH_UP_MS_MAX) throw unrest;
     await sleep(clock, ms);
   }
+}
+
+/** The violation that it will be if things stay as they are. */
+function unrestOf(bucket: Bucket): Violation | undefined {
+  const { health, replicas } = bucket.stats();
+  if (health.state !== 'ok')
+    return new Violation('liveness', `the active copy stays ${health.state}`, health.error);
+  const behind = replicas.find(({ state, lagRecords }) => state !== 'live' || lagRecords > 0);
+  if (behind === undefined) return undefined;
+  const { address, state, lagRecords, error } = behind;
+  const message = `${address} stays ${state}, ${lagRecords} records behind`;
+  return new Violation('convergence', message, error);
+}
+
+/** Reading an expired document has its tombstone written. */
+async function expireAll({ clock }: Cluster, bucket: Bucket): Promise<void> {
+  for (const key of EDITED_KEYS) await bucket.defaultCollection().exists(key);
+  await sleep(clock, 1);
+  await bucket.persisted();
 }
 
 async function stateOf(bucket: Bucket): Promise<Record<string, unknown>> {
@@ -78,9 +97,11 @@ async function stateOf(bucket: Bucket): Promise<Record<string, unknown>> {
   checkCounts(bucket, contents);
   return {
     documents: [...contents.revisions]
-      .map(([key, { document, stamp }]) =>
-        [key, document?.body.slice(0, 24), document?.body.length, stamp?.cas, stamp?.seqno].join(),
-      )
+      .map(([key, { document, stamp }]) => {
+        // A body may be too long to print.
+        const body = crc32(document?.body ?? '');
+        return [key, JSON.stringify({ ...document, body }), stamp?.cas, stamp?.seqno].join();
+      })
       .sort(),
     vBuckets: contents.vbuckets.map(({ uuid, highSeqno }) => [uuid, highSeqno]),
     counts: bucket.stats().collections,

@@ -4,6 +4,7 @@ import { decodePeerMessage, type Position } from '../../../format/replication.js
 export const REPLICA_EVENTS = {
   durableWrites: 'durable writes acknowledged',
   aborts: 'durable writes aborted at their deadline',
+  edits: 'calls with expiries, locks, counters and xattrs',
   replicaReads: 'reads of a replica',
   disconnects: 'disconnects',
   partitions: 'silent partitions',

@@ -5,9 +5,10 @@ import { describeFault, injectFault, randomFault } from '../machine/faults.js';
 import { BLANK_IMAGE } from '../machine/image.js';
 import type { CrashKind } from '../model/prefix.js';
 import type { Random } from '../random.js';
+import { codeOf } from '../violation.js';
 import type { Cluster } from './cluster.js';
 import type { Host } from './host.js';
-import { codeOf, type Traffic } from './traffic.js';
+import type { Traffic } from './traffic.js';
 
 /** Each is there as often as its weight. */
 export const MISHAPS = [

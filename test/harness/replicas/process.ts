@@ -7,6 +7,8 @@ import { createRuntime, type Tampering } from '../machine/machine.js';
 import type { Random } from '../random.js';
 import { Violation } from '../violation.js';
 
+export const SKEW_MS_MAX: number = 3000;
+
 export class Process implements Clock {
   readonly disk: SimulatedDisk;
   readonly runtime: Runtime;
@@ -20,7 +22,7 @@ export class Process implements Clock {
 
   constructor(shared: Clock, image: Image, random: Random, tampering: Tampering) {
     this.#shared = shared;
-    this.#skewMs = random.pick([0, 0, -3000, 3000]);
+    this.#skewMs = random.pick([0, 0, -SKEW_MS_MAX, SKEW_MS_MAX]);
     this.died = new Promise((resolve) => (this.#onDeath = resolve));
     this.disk = new SimulatedDisk(image, this, random.fork());
     this.disk.shortRate = random.pick([0, 0, 0.2]);

@@ -45,6 +45,7 @@ export async function runReplicas(
     ]),
     valueBytesMax: hasHugeValues ? 300 * KIB : random.pick([20, 200, 600]),
     changesCollections: random.chance(0.5),
+    editShare: random.pick([0, 0.1, 0.4]),
   };
   const cluster = new Cluster(random.fork(), options, report, overrides.tampering ?? {});
   const traffic = new Traffic(cluster, plan, random.fork());

@@ -3,7 +3,9 @@ import type { Bucket } from '../../../engine/api/bucket.js';
 import { DurabilityLevel } from '../../../engine/store/durability-level.js';
 import { sleep } from '../../../wal/clock.js';
 import type { Random } from '../random.js';
+import { codeOf } from '../violation.js';
 import type { Cluster } from './cluster.js';
+import { editAtRandom } from './edits.js';
 import { type Active, bucketOver } from './host.js';
 import type { Held, Slot, Write } from './ledger.js';
 
@@ -30,6 +32,7 @@ export interface TrafficPlan {
   levels: readonly DurabilityLevel[];
   valueBytesMax: number;
   changesCollections: boolean;
+  editShare: number;
 }
 
 export class Traffic {
@@ -82,6 +85,7 @@ export class Traffic {
       else if (dice < 0.25) await this.#readReplica(slot).catch(this.#unlessExpected);
       else if (dice < 0.26) await active.bucket.compact().catch(this.#unlessExpected);
       else if (dice < 0.6 && PASSING.includes(slot.collection)) await this.#reshape(active, slot);
+      else if (random.chance(this.#plan.editShare)) await this.#edit(active);
       else await this.#write(active, slot);
       if (random.chance(0.5)) await sleep(this.#cluster.clock, 3 * random.fraction());
     }
@@ -90,11 +94,11 @@ export class Traffic {
   #write(active: Active, slot: Slot): Promise<void> {
     const { bucket, reign } = active;
     const random = this.#random;
-    const level = random.pick(this.#plan.levels);
+    const options = this.#anyOptions();
+    const level = options.durabilityLevel;
     const stores = slot.keys.map(() => random.chance(0.8));
     const write = this.#cluster.ledger.begin(reign, slot, level, stores);
     if (write.beganFenced && level !== DurabilityLevel.None) this.#cluster.counts.fencedWrites++;
-    const options = { durabilityLevel: level, timeout: random.pick([1, 1, 2000, 5000]) };
     const bytes = random.integer(0, this.#plan.valueBytesMax);
     const value = { id: write.id, filler: random.bytes(bytes).toString('base64') };
     return this.#record(active, write, () => {
@@ -108,6 +112,16 @@ export class Traffic {
       );
       return batch.commit(options);
     });
+  }
+
+  async #edit({ bucket }: Active): Promise<void> {
+    const editing = editAtRandom(bucket.defaultCollection(), this.#anyOptions(), this.#random);
+    await editing.then(() => this.#cluster.counts.edits++, this.#outcomeOf);
+  }
+
+  #anyOptions(): { durabilityLevel: DurabilityLevel; timeout: number } {
+    const durabilityLevel = this.#random.pick(this.#plan.levels);
+    return { durabilityLevel, timeout: this.#random.pick([1, 1, 2000, 5000]) };
   }
 
   async #reshape(active: Active, slot: Slot): Promise<void> {
@@ -185,8 +199,4 @@ async function readKey(bucket: Bucket, { collection, keys }: Slot, at: number): 
 async function readSlot(bucket: Bucket, slot: Slot): Promise<Map<number, Held>> {
   const held = await Promise.all(slot.keys.map((_, at) => readKey(bucket, slot, at)));
   return new Map(held.entries());
-}
-
-export function codeOf(error: unknown): string {
-  return (error as { code?: string }).code ?? '';
 }
