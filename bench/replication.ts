@@ -13,9 +13,14 @@ import { customer, keyOf } from './documents.js';
 import { inTemporaryFolder, printMachine, report } from './filled-store.js';
 import { startReplica } from './replica-process.js';
 
-/** The highest first, so that it does not pay for the checkpoints of the faster ones. */
-const LEVELS = ['PersistToMajority', 'MajorityAndPersistOnMaster', 'Majority', 'None'] as const;
+const LEVELS = ['None', 'Majority', 'MajorityAndPersistOnMaster', 'PersistToMajority'] as const;
 const RATE_TARGET: number = 10_000;
+const WARM_UP_MS: number = 500;
+
+interface Measured {
+  rate: number;
+  latency: string;
+}
 
 const { values } = parseArgs({
   options: {
@@ -32,7 +37,7 @@ async function measure(
   bucket: Bucket,
   durabilityLevel: DurabilityLevel,
   ms: number,
-): Promise<{ rate: number; latency: string }> {
+): Promise<Measured> {
   const docs = bucket.defaultCollection();
   const micros = createHistogram();
   const start = performance.now();
@@ -51,31 +56,37 @@ async function measure(
   return { rate, latency: `p50 ${p50} ms, p99 ${p99} ms` };
 }
 
+/** Each trial has new copies, so that none pays for the checkpoints of another. */
+async function trial(folder: string, count: number, level: DurabilityLevel): Promise<Measured> {
+  const replicaSecret = randomUUID();
+  const processes = await Promise.all(
+    Array.from({ length: count }, (_, index) =>
+      startReplica(join(folder, `replica-${index}`), replicaSecret),
+    ),
+  );
+  const bucket = await open(join(folder, 'store'), {
+    replicas: processes.map(({ address }) => address),
+    replicaSecret,
+    onError: (error) => report(error.message, false),
+  });
+  await measure(bucket, level, WARM_UP_MS);
+  const measured = await measure(bucket, level, trialMs);
+  await bucket.close();
+  await Promise.all(processes.map(({ stop }) => stop()));
+  return measured;
+}
+
 printMachine();
 const persistRates: number[] = [];
 for (const count of [0, 1, 2]) {
-  await inTemporaryFolder(async (folder) => {
-    const replicaSecret = randomUUID();
-    const processes = await Promise.all(
-      Array.from({ length: count }, (_, index) =>
-        startReplica(join(folder, `replica-${index}`), replicaSecret),
-      ),
-    );
-    const bucket = await open(join(folder, 'store'), {
-      replicas: processes.map(({ address }) => address),
-      replicaSecret,
-      onError: (error) => report(error.message, false),
-    });
-    console.log(`Replicas: ${count}. Writers: ${writers}.`);
-    await measure(bucket, DurabilityLevel.PersistToMajority, trialMs / 2);
-    for (const name of LEVELS) {
-      const { rate, latency } = await measure(bucket, DurabilityLevel[name], trialMs);
+  console.log(`Replicas: ${count}. Writers: ${writers}.`);
+  for (const name of LEVELS) {
+    await inTemporaryFolder(async (folder) => {
+      const { rate, latency } = await trial(folder, count, DurabilityLevel[name]);
       if (name === 'PersistToMajority') persistRates.push(rate);
       console.log(`  ${name.padEnd(27)}${`${rate}`.padStart(7)} writes/s, ${latency}`);
-    }
-    await bucket.close();
-    await Promise.all(processes.map(({ stop }) => stop()));
-  });
+    });
+  }
 }
 const target: number = Math.min(RATE_TARGET, Math.round(persistRates[0]! / 5));
 report(
