@@ -7,6 +7,8 @@ const BUDGET_MIN: number = 4;
 
 export class DescriptorCache {
   readonly disk: Disk;
+  /** Files with a read under way in the thread pool. Their descriptors cannot be given up. */
+  pinned: number = 0;
   #budget: number;
   /** Oldest first. */
   readonly #open: Set<CachedFile> = new Set();
@@ -14,6 +16,11 @@ export class DescriptorCache {
   constructor(disk: Disk, budget: number) {
     this.disk = disk;
     this.#budget = budget;
+  }
+
+  /** Whether another descriptor may be tied up by a read in the thread pool. */
+  get hasRoomToRead(): boolean {
+    return 2 * this.pinned < this.#budget;
   }
 
   open(file: CachedFile): number {
@@ -83,11 +90,11 @@ export class CachedFile {
   /** The descriptor stays open until the read ends, even if the file is closed or removed. */
   async readAsync(into: Buffer, position: number): Promise<Buffer> {
     const fd = this.#descriptor();
-    this.#readers++;
+    if (this.#readers++ === 0) this.#cache.pinned++;
     try {
       return await readFullyAsync(this.#cache.disk, fd, into, position);
     } finally {
-      this.#readers--;
+      if (--this.#readers === 0) this.#cache.pinned--;
       if (this.#closeWhenIdle) this.close();
     }
   }

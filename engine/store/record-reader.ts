@@ -4,6 +4,7 @@ import { CorruptionError } from '../../format/storage-errors.js';
 import type { CachedFile } from '../../wal/descriptor-cache.js';
 import { typedError } from '../../wal/disk.js';
 import type { Entry } from './key-table.js';
+import { ReadMeter } from './read-meter.js';
 import type { StoreState } from './store-state.js';
 import { StoredRecord } from './stored-record.js';
 import { MISS, ValueCache } from './value-cache.js';
@@ -25,29 +26,43 @@ interface Target {
 export class RecordReader {
   readonly cache: ValueCache;
   readonly #state: StoreState;
+  readonly #meter: ReadMeter;
   readonly #record: StoredRecord = new StoredRecord();
 
   constructor(state: StoreState, cacheBytes: number) {
     this.#state = state;
+    this.#meter = new ReadMeter(state.runtime.clock);
     this.cache = new ValueCache(cacheBytes);
   }
 
-  /** Passes the record to `use`, at once unless it is large and must come from a file. */
+  /** Passes the record to `use`, at once unless it must come from a file and that would take long. */
   fetch<Result>(
     vbucket: VBucket,
     entry: Entry,
     use: (record: StoredRecord) => Result,
   ): Result | Promise<Result> {
-    if (vbucket.table!.length(entry) < ASYNC_READ_BYTES_MIN) return use(this.read(vbucket, entry));
     const cached = this.#cached(vbucket, entry);
-    return cached ? use(cached) : this.#fetchAsync(this.#locate(vbucket, entry), use);
+    if (cached !== undefined) return use(cached);
+    const { clock, descriptors } = this.#state.runtime;
+    const now = clock.monotonic();
+    const blocks =
+      vbucket.table!.length(entry) < ASYNC_READ_BYTES_MIN &&
+      (this.#meter.allowsBlocking(now) || !descriptors.hasRoomToRead);
+    return blocks
+      ? use(this.#readFromFile(vbucket, entry, now))
+      : this.#fetchAsync(this.#locate(vbucket, entry), use);
   }
 
+  /** For a caller that cannot wait, such as a write that depends on the record. */
   read(vbucket: VBucket, entry: Entry): StoredRecord {
-    const { cache } = this;
-    const cached = this.#cached(vbucket, entry);
-    if (cached !== undefined) return cached;
+    return (
+      this.#cached(vbucket, entry) ??
+      this.#readFromFile(vbucket, entry, this.#state.runtime.clock.monotonic())
+    );
+  }
 
+  #readFromFile(vbucket: VBucket, entry: Entry, now: number): StoredRecord {
+    const { cache } = this;
     const target = this.#locate(vbucket, entry);
     const { length } = target;
     const isCachedAsRead =
@@ -60,6 +75,7 @@ export class RecordReader {
     } catch (error) {
       throw typedError(error);
     }
+    this.#meter.note(now, length);
     const record = this.#check(target, bytes, at, count);
     if (isCachedAsRead) cache.keep(target.vbucket, target.seqno, at);
     else this.#copyToCache(record);
@@ -70,11 +86,12 @@ export class RecordReader {
     target: Target,
     use: (record: StoredRecord) => Result,
   ): Promise<Result> {
+    const { clears } = this.cache;
     const bytes = await target.file
       .readAsync(Buffer.allocUnsafe(target.length), target.position)
       .catch((error: unknown) => Promise.reject(typedError(error)));
     const record = this.#check(target, bytes, 0, bytes.length);
-    this.#copyToCache(record);
+    if (this.cache.clears === clears) this.#copyToCache(record);
     return use(record);
   }
 

@@ -20,6 +20,8 @@ export class ValueCache {
   readonly recordBytesMax: number;
   hits: number = 0;
   misses: number = 0;
+  /** A record that was read before a clearing must not be kept after it. */
+  clears: number = 0;
   readonly #sets: Float64Array;
   readonly #setMask: number;
   /** Bytes ever reserved. Positions count the same way, so one is valid within a lap of this. */
@@ -63,6 +65,7 @@ export class ValueCache {
   /** For when seqnos come to name other records, as after a rollback. */
   clear(): void {
     this.#sets.fill(0);
+    this.clears++;
   }
 
   /** Frees `length` bytes of `ring`, and returns where. */
