@@ -71,6 +71,9 @@ async function checkInstallOf(spec) {
   writeFileSync(join(app, 'rows.csv'), 'id,name\n1,Oslo\n');
   await settledb('import', 'data', 'rows.csv', '--key', 'city:%id%');
   assert.is(JSON.parse(await settledb('get', 'data', 'city:1')).name, 'Oslo');
+  // These two are programs of their own, from other folders of the package.
+  assert.match(await settledb('bench', '.', '--seconds', '0.001'), /PersistToMajority +\d/);
+  assert.match(await settledb('crashtest', '--runs', '1', '--seed', '1'), /^No violation/);
 }
 
 test('from npm pack, the library, its types, its worker and the command work', async () => {

@@ -1,35 +1,32 @@
-/** Each store behind one interface, used as its own documentation advises, with JSON in and out. */
-import type { Customer } from '../documents.js';
-
-export interface Engine {
-  /** Resolves when the store acknowledges the write. */
-  put(key: string, value: Customer): Promise<unknown>;
-  /** Resolves when the write would survive a power cut. */
-  putDurably(key: string, value: Customer): Promise<unknown>;
-  get(key: string): Customer | undefined | Promise<Customer | undefined>;
-  /** Resolves when every acknowledged write would survive a power cut. */
-  persisted(): Promise<unknown>;
-  close(): Promise<unknown>;
-}
+/** Each store behind one interface, used as its own documentation advises. */
+import { grouped } from './grouped.js';
+import { sqlite } from './sqlite.js';
+import type { Encoding, Engine } from './engine.js';
 
 async function settledb(folder: string): Promise<Engine> {
-  const { open, DurabilityLevel } = await import('../../engine/index.js');
+  const { open, DurabilityLevel, RangeScan, ScanTerm } = await import('../../engine/index.js');
   const bucket = await open(folder);
-  const customers = bucket.defaultCollection<Customer>();
+  const documents = bucket.defaultCollection<unknown>();
   // The others let two writers of one key follow each other too.
-  const durably = { durabilityLevel: DurabilityLevel.PersistToMajority, waitIfBusy: true };
+  const plainly = { waitIfBusy: true };
+  const durably = { ...plainly, durabilityLevel: DurabilityLevel.PersistToMajority };
+  const contentOf = ({ content }: { content: unknown }): unknown => content;
   return {
-    put: (key, value) => customers.upsert(key, value),
-    putDurably: (key, value) => customers.upsert(key, value, durably),
-    get: async (key) => (await customers.get(key)).content,
+    // Its upkeep starts after two still ticks of a 1 s timer.
+    quietMs: 3200,
+    put: (key, value) => documents.upsert(key, value, plainly),
+    putDurably: (key, value) => documents.upsert(key, value, durably),
+    get: (key) => documents.get(key).then(contentOf),
+    scan: async (start, limit) =>
+      (await documents.scan(new RangeScan(new ScanTerm(start)), { limit })).map(contentOf),
     persisted: () => bucket.persisted(),
     close: () => bucket.close(),
   };
 }
 
-async function lmdb(folder: string): Promise<Engine> {
+async function lmdb(folder: string, encoding: Encoding): Promise<Engine> {
   const { open } = await import('lmdb');
-  const db = open<Customer, string>({ path: folder, encoding: 'json' });
+  const db = open<unknown, string>({ path: folder, encoding });
   return {
     put: (key, value) => db.put(key, value),
     async putDurably(key, value) {
@@ -38,26 +35,46 @@ async function lmdb(folder: string): Promise<Engine> {
       await db.flushed;
     },
     get: (key) => db.get(key),
+    scan: (start, limit) => Array.from(db.getRange({ start, limit }), ({ value }) => value),
     persisted: () => db.flushed,
     close: () => db.close(),
   };
 }
 
-async function level(folder: string): Promise<Engine> {
+async function level(folder: string, encoding: Encoding, groups: boolean): Promise<Engine> {
   const { Level } = await import('level');
-  const db = new Level<string, Customer>(folder, { valueEncoding: 'json' });
+  const valueEncoding = encoding === 'json' ? 'json' : 'buffer';
+  const db = new Level<string, unknown>(folder, { valueEncoding });
   await db.open();
   const durably = { sync: true };
-  return {
+  const alone: Pick<Engine, 'put' | 'putDurably'> = {
     put: (key, value) => db.put(key, value),
     putDurably: (key, value) => db.put(key, value, durably),
+  };
+  // A chained batch is the quicker of level's two kinds.
+  const together = grouped((writes, sync) => {
+    const batch = db.batch();
+    for (const { key, value } of writes) batch.put(key, value);
+    return batch.write({ sync });
+  });
+  return {
+    ...(groups ? together : alone),
     // Several times faster than get(), which goes through the thread pool.
     get: (key) => db.getSync(key),
+    scan: (gte, limit) => db.values({ gte, limit }).all(),
     // LevelDB has no flush call, but a synced write syncs the log before it.
     persisted: () => db.del('flush', durably),
     close: () => db.close(),
   };
 }
 
-export const engines = { settledb, lmdb, level } as const;
+export const engines = {
+  settledb,
+  lmdb,
+  level: (folder, encoding) => level(folder, encoding, false),
+  'level-grouped': (folder, encoding) => level(folder, encoding, true),
+  sqlite,
+} satisfies Record<string, (folder: string, encoding: Encoding) => Promise<Engine>>;
+
 export type EngineName = keyof typeof engines;
+export const ENGINE_NAMES = Object.keys(engines) as EngineName[];

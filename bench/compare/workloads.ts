@@ -1,79 +1,93 @@
-/** The workloads. They run in this order on one store, which the first one fills. */
+/** Loads, updates and gets. */
+import { inspect } from 'node:util';
 import { concurrently } from '../concurrently.js';
-import { customer, keyOf, scramble } from '../documents.js';
-import type { Engine } from './engines.js';
+import { keyOf, scramble } from '../documents.js';
+import type { Load } from '../measure/timing.js';
+import type { Dataset } from './datasets.js';
+import type { Engine } from './engine.js';
 
-export interface Scale {
+/** One store, part of the way through its workloads. */
+export interface Subject {
+  engine: Engine;
+  dataset: Dataset;
+  /** The ids below this are loaded. */
   documents: number;
-  /** How long each workload after the load runs. */
   seconds: number;
 }
 
 export interface Workload {
+  name: string;
   title: string;
-  /** Runs first, untimed. */
-  warmUp?(engine: Engine, scale: Scale): Promise<unknown>;
-  /** Returns the number of operations done. */
-  run(engine: Engine, scale: Scale): Promise<number>;
+  writes: boolean;
+  /** Whatever it does before it returns is untimed. */
+  prepare(subject: Subject): Load | Promise<Load>;
 }
 
-const HOT_KEYS: number = 10_000;
-
-function forSeconds(seconds: number): (index: number) => boolean {
-  const end = performance.now() + 1000 * seconds;
-  return () => performance.now() < end;
+export function check({ dataset }: Subject, id: number, found: unknown): void {
+  if (!dataset.isValueOf(id, found)) throw new Error(`${keyOf(id)} came back as ${inspect(found)}`);
 }
 
-function updates(title: string, writers: number, put: 'put' | 'putDurably'): Workload {
+export async function checkedGet(subject: Subject, id: number): Promise<void> {
+  check(subject, id, await subject.engine.get(keyOf(id)));
+}
+
+/** Some machines drop idle pages from the cache within a minute. */
+export function warmUp(subject: Subject, count: number): Promise<unknown> {
+  return concurrently(
+    16,
+    (id) => id < count,
+    (id) => checkedGet(subject, id),
+  );
+}
+
+export function load(name: string, title: string, width: number): Workload {
   return {
+    name,
     title,
-    async run(engine, { documents, seconds }) {
-      const count = await concurrently(writers, forSeconds(seconds), (index) => {
-        const id = scramble(index + writers * 2 ** 22) % documents;
-        return engine[put](keyOf(id), customer(id, index));
-      });
-      await engine.persisted();
-      return count;
-    },
+    writes: true,
+    prepare: ({ engine, dataset, documents }) => ({
+      width,
+      count: documents,
+      call: (id) => engine.put(keyOf(id), dataset.valueOf(id, 0)),
+    }),
   };
 }
 
-function gets(title: string, keysMax: number): Workload {
+export function updates(
+  name: string,
+  title: string,
+  width: number,
+  put: 'put' | 'putDurably',
+): Workload {
   return {
+    name,
     title,
-    // Some machines drop idle pages from the cache within a minute.
-    warmUp: (engine, { documents }) =>
-      concurrently(
-        16,
-        (id) => id < Math.min(keysMax, documents),
-        async (id) => engine.get(keyOf(id)),
-      ),
-    run: (engine, { documents, seconds }) =>
-      concurrently(1, forSeconds(seconds), async (index) => {
-        const id = scramble(index) % Math.min(keysMax, documents);
-        const found = await engine.get(keyOf(id));
-        if (found?.id !== id) throw new Error(`${keyOf(id)} came back as ${JSON.stringify(found)}`);
-      }),
+    writes: true,
+    prepare: ({ engine, dataset, documents, seconds }) => ({
+      width,
+      // Twice as long as reads, to last through checkpoints.
+      seconds: 2 * seconds,
+      call(index) {
+        const id = scramble(index + width * 2 ** 22) % documents;
+        return engine[put](keyOf(id), dataset.valueOf(id, index));
+      },
+    }),
   };
 }
 
-export const workloads: readonly Workload[] = [
-  {
-    title: 'Load, 1,000 in flight, until persisted',
-    async run(engine, { documents }) {
-      await concurrently(
-        1000,
-        (id) => id < documents,
-        (id) => engine.put(keyOf(id), customer(id, 0)),
-      );
-      await engine.persisted();
-      return documents;
+export function gets(name: string, title: string, keysMax: number = Infinity): Workload {
+  return {
+    name,
+    title,
+    writes: false,
+    async prepare(subject) {
+      const keys = Math.min(keysMax, subject.documents);
+      await warmUp(subject, keys);
+      return {
+        width: 1,
+        seconds: subject.seconds,
+        call: (index) => checkedGet(subject, scramble(index) % keys),
+      };
     },
-  },
-  updates('Durable updates, 256 writers', 256, 'putDurably'),
-  updates('Durable updates, 16 writers', 16, 'putDurably'),
-  updates('Durable updates, 1 writer', 1, 'putDurably'),
-  updates('Plain updates, one at a time', 1, 'put'),
-  gets('Get, uniform', Infinity),
-  gets('Get, 10,000 hot keys', HOT_KEYS),
-];
+  };
+}

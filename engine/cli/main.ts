@@ -68,9 +68,12 @@ function createProgram(): Command {
   registerVerify(program);
   registerSalvage(program);
   registerInspect(program);
-  // A program of its own, so that the engine never imports the harness.
+  // Programs of their own, so that the engine imports neither the harness nor the benchmarks.
   program.command('crashtest', 'crash a store again and again, and check each recovery', {
     executableFile: '../../test/harness/cli.js',
+  });
+  program.command('bench <dir>', "measure a disk's limits, and how near settledb comes to them", {
+    executableFile: '../../bench/disk/cli.js',
   });
   return program;
 }

@@ -1,0 +1,65 @@
+/** `npm run bench`. */
+import { mkdirSync } from 'node:fs';
+import { Argument, Command, Option } from 'commander';
+import { chart } from './compare/chart.js';
+import { ENGINE_NAMES } from './compare/engines.js';
+import { compare, type Plan } from './compare/rounds.js';
+import { suites, WORKLOADS } from './compare/suites.js';
+import { comparisonTables } from './compare/tables.js';
+import { describeDisk } from './disk/report.js';
+import { surveyDisk } from './disk/survey.js';
+import { positiveInteger, positiveNumber } from './flags.js';
+import { install } from './optional-packages.js';
+import { tidy, writeChart, writePart } from './page.js';
+import { sizeTables } from './scale/sizes.js';
+
+type Flags = Plan & { write?: true };
+
+/** Each returns Markdown. */
+const parts: Record<string, (flags: Flags) => string | Promise<string>> = {
+  compare(flags) {
+    const isChosen = ({ name }: { name: string }): boolean => flags.workloads.includes(name);
+    const needsData = suites.some((suite) => suite.needsPeers && suite.workloads.some(isChosen));
+    if (needsData || flags.engines.includes('sqlite')) install('peers');
+    const comparison = compare(flags);
+    if (flags.write) writeChart(chart(comparison));
+    return comparisonTables(comparison);
+  },
+  sizes: sizeTables,
+  async disk({ dir, seconds }) {
+    mkdirSync(dir, { recursive: true });
+    const { signal } = new AbortController();
+    const report = await surveyDisk(dir, { seconds, signal, onStep: console.error });
+    return `\`\`\`text\n${describeDisk(report)}\`\`\``;
+  },
+};
+
+function someOf(flags: string, description: string, all: readonly string[]): Option {
+  return new Option(flags, description).choices(all).default(all, 'all').conflicts('write');
+}
+
+const workloadNames = WORKLOADS.map(({ name }) => name);
+const command = new Command('npm run bench --')
+  .addArgument(
+    new Argument('[parts...]', 'what to measure').choices(Object.keys(parts)).default(['compare']),
+  )
+  .addOption(someOf('--engines <names...>', 'the stores to compare', ENGINE_NAMES))
+  .addOption(someOf('--workloads <names...>', 'the workloads to compare them on', workloadNames))
+  .addOption(
+    new Option('--scale <factor>', 'multiplies the numbers of documents')
+      .argParser(positiveNumber)
+      .default(1)
+      .conflicts('write'),
+  )
+  .option('--seconds <n>', 'the length of a read workload; updates take twice', positiveNumber, 3)
+  .option('--rounds <n>', 'runs of each store', positiveInteger, 3)
+  .option('--dir <folder>', 'a folder on the disk to measure', '.bench')
+  .option('--write', 'put the results in docs/performance.md')
+  .parse();
+const flags = command.opts<Flags>();
+
+for (const name of command.processedArgs[0] as string[]) {
+  const markdown = await parts[name]!(flags);
+  console.log(`\n${await tidy(markdown)}`);
+  if (flags.write) await writePart(name, markdown);
+}

@@ -1,0 +1,75 @@
+/** settledb at 1 and 10 million documents, and at 100: rates, memory, opening and cold reads. */
+import { strictEqual } from 'node:assert';
+import { askChild, inScratchFolder } from '../measure/child.js';
+import { figure, machine, MB, medianAndRange, table } from '../measure/figures.js';
+import type { Setting, Steps } from './step.js';
+
+const STEP_SCRIPT: URL = new URL('./step.js', import.meta.url);
+const SIZES: readonly number[] = [1_000_000, 10_000_000];
+const SMALL_STORE_DOCUMENTS: number = 100;
+
+interface Plan {
+  scale: number;
+  seconds: number;
+  rounds: number;
+  dir: string;
+}
+
+type Answer<Step extends keyof Steps> = Awaited<ReturnType<Steps[Step]>>;
+type Figures = Record<string, number>;
+
+function run<Step extends keyof Steps>(step: Step, setting: Setting): Answer<Step> {
+  return askChild(STEP_SCRIPT, { ...setting, step });
+}
+
+function measureLarge(setting: Setting): Figures {
+  const filled = run('fill', setting);
+  const clean = run('open', setting);
+  const { one, many } = run('readCold', setting);
+  run('crash', setting);
+  const crashed = run('open', setting);
+  strictEqual(clean.closedCleanly && !crashed.closedCleanly, true);
+  return {
+    'Load, thousands a second': filled.load.perSecond / 1000,
+    'Durable updates by 256 writers, thousands a second': filled.durable.perSecond / 1000,
+    'Key tables, bytes a document beyond its key': filled.bytesBeyondKey,
+    'JavaScript heap, MB': filled.heapBytes / MB,
+    'Resident memory, MB': filled.residentBytes / MB,
+    'Open to first get after a close, ms': clean.firstGetMs,
+    'Open to first get after a crash, ms': crashed.firstGetMs,
+    'Cold gets by 1 reader, thousands a second': one.perSecond / 1000,
+    'Cold gets by 64 readers, thousands a second': many.perSecond / 1000,
+    "The event loop's p99 delay under those 64, ms": many.loopP99Ms,
+  };
+}
+
+function measureSmall(setting: Setting): Answer<'open'> {
+  run('loadOnly', setting);
+  return run('open', setting);
+}
+
+export function sizeTables({ scale, seconds, rounds, dir }: Plan): string {
+  const sizes = SIZES.map((size) => Math.ceil(scale * size));
+  const large = sizes.map((): Figures[] => []);
+  const small: Answer<'open'>[] = [];
+  const inStore = <Result>(documents: number, measure: (setting: Setting) => Result): Result =>
+    inScratchFolder(dir, (folder) => measure({ folder, documents, seconds: 2 * seconds }));
+  for (let round = 1; round <= rounds; round++) {
+    for (const [index, documents] of sizes.entries()) {
+      console.error(`round ${round} of ${rounds}: ${figure(documents, 9)} documents`);
+      large[index]!.push(inStore(documents, measureLarge));
+    }
+    small.push(inStore(SMALL_STORE_DOCUMENTS, measureSmall));
+  }
+
+  const rows = Object.keys(large[0]![0]!).map((title) => [
+    title,
+    ...large.map((runs) => medianAndRange(runs.map((figures) => figures[title]!))),
+  ]);
+  const smallMs = medianAndRange(small.map(({ firstGetMs, closeMs }) => firstGetMs + closeMs));
+  return [
+    `${machine()}. Medians of ${rounds} rounds, with the lowest and the highest.`,
+    table(['Documents', ...sizes.map((size) => figure(size, 9))], rows),
+    `A store of ${SMALL_STORE_DOCUMENTS} documents opens, answers a get and closes in ${smallMs} ms, and takes ${figure(small[0]!.diskBytes / 1000)} KB.`,
+  ].join('\n\n');
+}
