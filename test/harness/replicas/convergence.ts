@@ -1,5 +1,4 @@
 /** The end of a run: with every fault mended, the copies must come to hold the same, in sound files. */
-import { isDeepStrictEqual } from 'node:util';
 import { crc32 } from 'node:zlib';
 import type { Bucket } from '../../../engine/api/bucket.js';
 import { checkStoreOptions } from '../../../engine/api/open.js';
@@ -11,7 +10,7 @@ import { checkFiles } from '../file-checks.js';
 import { STORE_FOLDER } from '../machine/machine.js';
 import { during, Violation } from '../violation.js';
 import type { Cluster } from './cluster.js';
-import { EDITED_KEYS, SHORT_EXPIRY_SECONDS_MAX } from './edits.js';
+import { EDITED_KEYS, LOCK_SECONDS, SHORT_EXPIRY_SECONDS_MAX } from './edits.js';
 import { bucketOver } from './host.js';
 import { SKEW_MS_MAX } from './process.js';
 import type { Traffic } from './traffic.js';
@@ -29,7 +28,7 @@ export async function checkConvergence(cluster: Cluster, traffic: Traffic): Prom
   cluster.clock.jump(1000 * (SHORT_EXPIRY_SECONDS_MAX + 2) + 2 * SKEW_MS_MAX);
   const durable = { durabilityLevel: DurabilityLevel.PersistToMajority, timeout: CATCH_UP_MS_MAX };
   await bucket.defaultCollection().upsert('last', { id: 0 }, durable);
-  await expireAll(cluster, bucket);
+  await endLocksAndExpiries(cluster, bucket);
   await caughtUp(cluster, bucket);
   await traffic.audit(active);
   const { vbuckets } = bucket.stats({ vbuckets: true });
@@ -38,9 +37,10 @@ export async function checkConvergence(cluster: Cluster, traffic: Traffic): Prom
   const expected = await stateOf(bucket);
   const compare = async (copy: Bucket): Promise<void> => {
     for (const [name, found] of Object.entries(await stateOf(copy))) {
-      if (isDeepStrictEqual(found, expected[name])) continue;
-      const [theirs, own] = [found, expected[name]].map((each) => JSON.stringify(each));
-      throw new Violation('convergence', `its ${name} are ${theirs}, and the active's ${own}`);
+      const theirs = found.filter((item) => !expected[name]!.includes(item));
+      const own = expected[name]!.filter((item) => !found.includes(item));
+      if (theirs.length + own.length === 0) continue;
+      throw new Violation('convergence', `its ${name} have [${theirs}], and the active's [${own}]`);
     }
   };
   for (const host of followers)
@@ -85,25 +85,24 @@ function unrestOf(bucket: Bucket): Violation | undefined {
   return new Violation('convergence', message, error);
 }
 
-/** Reading an expired document has its tombstone written. */
-async function expireAll({ clock }: Cluster, bucket: Bucket): Promise<void> {
+/** A lock hides its document's CAS. Reading an expired document has its tombstone written. */
+async function endLocksAndExpiries({ clock }: Cluster, bucket: Bucket): Promise<void> {
+  await sleep(clock, 1000 * LOCK_SECONDS);
   for (const key of EDITED_KEYS) await bucket.defaultCollection().exists(key);
   await sleep(clock, 1);
   await bucket.persisted();
 }
 
-async function stateOf(bucket: Bucket): Promise<Record<string, unknown>> {
+async function stateOf(bucket: Bucket): Promise<Record<string, string[]>> {
   const contents = await readUndamaged(bucket);
   checkCounts(bucket, contents);
   return {
-    documents: [...contents.revisions]
-      .map(([key, { document, stamp }]) => {
-        // A body may be too long to print.
-        const body = crc32(document?.body ?? '');
-        return [key, JSON.stringify({ ...document, body }), stamp?.cas, stamp?.seqno].join();
-      })
-      .sort(),
-    vBuckets: contents.vbuckets.map(({ uuid, highSeqno }) => [uuid, highSeqno]),
-    counts: bucket.stats().collections,
+    documents: [...contents.revisions].map(([key, { document, stamp }]) => {
+      // A body may be too long to print.
+      const body = crc32(document?.body ?? '');
+      return [key, JSON.stringify({ ...document, body }), stamp?.cas, stamp?.seqno].join();
+    }),
+    vBuckets: contents.vbuckets.map(({ id, uuid, highSeqno }) => [id, uuid, highSeqno].join()),
+    counts: bucket.stats().collections.map((counts) => JSON.stringify(counts)),
   };
 }

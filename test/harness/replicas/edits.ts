@@ -10,6 +10,7 @@ import { codeOf } from '../violation.js';
 
 /** An expiry is at most this long, or outlasts the run. */
 export const SHORT_EXPIRY_SECONDS_MAX: number = 2;
+export const LOCK_SECONDS: number = 1;
 const EXPIRIES: readonly number[] = [0, 1, SHORT_EXPIRY_SECONDS_MAX, 86_400];
 const KEYS: readonly string[] = ['edited0', 'edited1'];
 const COUNTER_KEY: string = 'counter';
@@ -28,7 +29,7 @@ const EDITS: readonly Edit[] = [
   (docs, key, { expiry }) => docs.touch(key, expiry),
   (docs, _, options) => docs.binary().increment(COUNTER_KEY, 1, { ...options, initial: 0 }),
   async (docs, key, options) => {
-    const { cas, content } = await docs.getAndLock(key, 1);
+    const { cas, content } = await docs.getAndLock(key, LOCK_SECONDS);
     return docs.replace(key, content, { ...options, cas });
   },
   // A system xattr outlives its document, in the tombstone.
