@@ -307,14 +307,14 @@ onWire('a scan keeps to its batch, and a connection to 256 open scans', async ({
 onWire(
   'a connection over the limit is turned away until there is room',
   async ({ dial, metric }) => {
-    const [first] = [await dial().ready(), await dial().ready()];
+    const [first] = await Promise.all(range(5).map(() => dial().ready()));
     assert.is(await dial().ask(NOOP), 'closed');
     first.socket.destroy();
-    await eventually(async () => (await metric('connections')) === 1, 'it has gone');
+    await eventually(async () => (await metric('connections')) === 4, 'it has gone');
     await dial().ready();
     assert.is(await metric('refused_connections_total'), 1);
   },
-  { maxConnections: 2 },
+  { maxConnections: 5 },
 );
 
 onWire(

@@ -1,10 +1,14 @@
 // The official SDK against a server, in what has no embedded counterpart to compare with.
+import { once } from 'node:events';
 import { existsSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:net';
 import { join } from 'node:path';
 import couchbase from 'couchbase';
+import { DiskFullError } from 'settledb';
 import { serve } from 'settledb/server';
 import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
+import { storeOf } from '../dist/engine/api/bucket.js';
 import { selfSigned } from './support/certificate.js';
 import { outputOf } from './support/child.js';
 import { BIN } from './support/cli.js';
@@ -127,7 +131,8 @@ test('a service and its clients share documents, locks and collections', () =>
         );
         // The bucket's default does not make the server wait: this write must never land.
         const late = await errorOf(there.upsert('a', { n: 9 }, { timeout: 50 }));
-        assert.instance(late, couchbase.AmbiguousTimeoutError);
+        assert.instance(late, couchbase.TimeoutError);
+        assert.equal((await there.get('a')).content, { n: 1 });
         const retried = there.upsert('a', { n: 3 });
         await here.replace('a', { n: 2 }, { cas: `${lock.cas}` });
         const written = await retried;
@@ -164,6 +169,39 @@ test("a store's replicas answer replica reads, and count for durability", () =>
       }),
     {},
     { replicas: [storePath()], vbuckets: 8 },
+  ));
+
+test('with its replica down, a store gives the active copy and refuses a durable write', async () => {
+  const broken = createServer((socket) => socket.destroy()).listen(0, '127.0.0.1');
+  await once(broken, 'listening');
+  const replicas = [`settle://127.0.0.1:${broken.address().port}`];
+  const work = async (_, docs) => {
+    await docs.upsert('a', 1);
+    const copies = await docs.getAllReplicas('a');
+    assert.equal(
+      copies.map(({ content, isReplica }) => [content, isReplica]),
+      [[1, false]],
+    );
+    const error = await errorOf(docs.upsert('a', 2, { durabilityLevel: DurabilityLevel.Majority }));
+    assert.instance(error, couchbase.DurabilityImpossibleError);
+    const unreplicated = docs.upsert('a', 3, { durabilityReplicateTo: 1, timeout: 500 });
+    assert.instance(await errorOf(unreplicated), couchbase.TimeoutError);
+  };
+  const options = { replicas, replicaSecret: 'secret', vbuckets: 8 };
+  await inProcess((server) => withSdk(server, work), {}, options).finally(() => broken.close());
+});
+
+test('a full disk is raised at once with its reason, under the name given to the bucket', () =>
+  inProcess(
+    async (server, bucket) => {
+      storeOf(bucket).path.fail(new DiskFullError('no space left'));
+      const cluster = await connectSdk(server);
+      const write = cluster.bucket('shop').defaultCollection().upsert('a', 1);
+      const error = await errorOf(write).finally(() => cluster.close());
+      assert.instance(error, couchbase.TemporaryFailureError);
+      assert.is(error.context.context, 'no space left');
+    },
+    { bucketName: 'shop' },
   ));
 
 test.run();
