@@ -19,7 +19,7 @@ export const REPLICA_EVENTS = {
   resyncs: 'snapshots that replaced a vBucket whole',
   checkpoints: 'checkpoints',
   compactions: 'segments compacted',
-  purges: 'runs in which tombstones were purged',
+  purges: 'runs that purged tombstones or a dropped collection',
 } as const;
 
 export type ReplicaCounts = Record<keyof typeof REPLICA_EVENTS, number>;
