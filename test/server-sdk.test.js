@@ -15,7 +15,7 @@ import { BIN } from './support/cli.js';
 import { connectSdk, LOGIN, startServer, withSdk } from './support/served.js';
 import { eventually } from './support/stall.js';
 import { inNewStore, inStore, range, storePath, tempFolder } from './support/store.js';
-import { ANY_PORT } from './support/wire-client.js';
+import { ANY_PORT, frame, WireClient } from './support/wire-client.js';
 
 const test = suite('server with the SDK');
 const { DurabilityLevel, LookupInSpec, PrefixScan } = couchbase;
@@ -175,8 +175,8 @@ test('with its replica down, a store gives the active copy and refuses a durable
   const broken = createServer((socket) => socket.destroy()).listen(0, '127.0.0.1');
   await once(broken, 'listening');
   const replicas = [`settle://127.0.0.1:${broken.address().port}`];
-  const work = async (_, docs) => {
-    await docs.upsert('a', 1);
+  const work = async ({ port }, docs) => {
+    const { token } = await docs.upsert('a', 1);
     const copies = await docs.getAllReplicas('a');
     assert.equal(
       copies.map(({ content, isReplica }) => [content, isReplica]),
@@ -184,11 +184,17 @@ test('with its replica down, a store gives the active copy and refuses a durable
     );
     const error = await errorOf(docs.upsert('a', 2, { durabilityLevel: DurabilityLevel.Majority }));
     assert.instance(error, couchbase.DurabilityImpossibleError);
-    const unreplicated = docs.upsert('a', 3, { durabilityReplicateTo: 1, timeout: 500 });
-    assert.instance(await errorOf(unreplicated), couchbase.TimeoutError);
+    // What the SDK would poll for five seconds, for durabilityReplicateTo.
+    const { partition_id: vbucket, partition_uuid } = token.toJSON();
+    const value = Buffer.alloc(8);
+    value.writeBigUInt64BE(BigInt(partition_uuid));
+    const client = await new WireClient(port).ready();
+    const observed = await client.ask(frame(0x91, { vbucket, value }));
+    assert.equal(observed.value.subarray(3), Buffer.concat([value, Buffer.alloc(16)]));
   };
   const options = { replicas, replicaSecret: 'secret', vbuckets: 8 };
-  await inProcess((server) => withSdk(server, work), {}, options).finally(() => broken.close());
+  const connected = (server) => withSdk(server, (_, docs) => work(server, docs));
+  await inProcess(connected, {}, options).finally(() => broken.close());
 });
 
 test('a full disk is raised at once with its reason, under the name given to the bucket', () =>
