@@ -16,6 +16,7 @@ const PAGES = [
   'docs/changes.md',
   'docs/couchbase.md',
   'docs/recipes.md',
+  'docs/replication.md',
   'docs/scans.md',
   'docs/subdocuments.md',
 ];

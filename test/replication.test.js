@@ -320,6 +320,18 @@ test('a copy restored from a backup does not roll its replicas back, and promoti
     assert.equal(await contentsOf(group.docs, 'after'), [2, 2]);
   }));
 
+test('a promotion that names too few copies goes ahead, with a warning', () =>
+  inGroup(3, {}, async (group, _, heir, other) => {
+    await group.docs.upsert('key', 1, { durabilityPersistTo: 3 });
+    const warnings = () => group.errors.filter(({ message }) => message.includes('may lack'));
+    await group.promote(heir, { replicas: [] });
+    assert.match(warnings()[0].message, "1 of the store's 3 copies");
+    await heir.stop();
+    await group.copies[0].stop();
+    await group.promote(other, { replicas: [heir.dir] });
+    assert.is(warnings().length, 1);
+  }));
+
 test("another store's folder is refused as a replica, and left as it is", async () => {
   const stranger = storePath();
   await inStore(stranger, (_, docs) => docs.upsert('mine', 1));
@@ -362,22 +374,29 @@ for (const [options, valve] of [
     }));
 }
 
-test('a replica answers for a document that is damaged in the active copy', () =>
-  inGroup(2, { cacheBytes: 0 }, async (group, active) => {
-    await group.docs.upsert('key', { qty: 1 }, DURABLE);
-    await group.bucket.compact();
-    await active.stop();
-    const { name, valueAt } = layoutOf(active.dir).lastOf('key');
-    flipByte(join(active.dir, name), valueAt);
-    await group.open(active);
-    await group.settle();
-    const { docs } = group;
-    assert.is(await docs.get('key').catch(({ name }) => name), 'CorruptionError');
-    const { content, isReplica } = await docs.getAnyReplica('key');
-    assert.equal([content, isReplica], [{ qty: 1 }, true]);
-    const found = await docs.lookupInAnyReplica('key', [LookupInSpec.get('qty')]);
-    assert.equal([found.content[0].value, found.isReplica], [1, true]);
-  }));
+for (const [part, isCompacted] of [
+  ['value', false],
+  ['value', true],
+  ['key', false],
+  ['key', true],
+]) {
+  test(`a replica answers when the active copy has a damaged ${part} in ${isCompacted ? 'a segment' : 'its log'}`, () =>
+    inGroup(2, { cacheBytes: 0 }, async (group, active) => {
+      await group.docs.upsert('key', { qty: 1 }, DURABLE);
+      if (isCompacted) await group.bucket.compact();
+      await active.stop();
+      const { name, valueAt } = layoutOf(active.dir).lastOf('key');
+      flipByte(join(active.dir, name), part === 'value' ? valueAt : valueAt - 1);
+      await group.open(active);
+      await group.settle();
+      const { docs } = group;
+      assert.is(await docs.get('key').catch(({ name }) => name), 'CorruptionError');
+      const { content, isReplica } = await docs.getAnyReplica('key');
+      assert.equal([content, isReplica], [{ qty: 1 }, true]);
+      const found = await docs.lookupInAnyReplica('key', [LookupInSpec.get('qty')]);
+      assert.equal([found.content[0].value, found.isReplica], [1, true]);
+    }));
+}
 
 for (const isCompacted of [false, true]) {
   test(`salvage commits open prepares${isCompacted ? ', compacted,' : ''} and leaves aborted ones out`, () =>
@@ -424,6 +443,12 @@ test('bad replicas are refused before anything is created', async () => {
     [[7], 'settle://host:port'],
     [['127.0.0.1:1'], 'settle://host:port'],
     [['[::1]:1'], 'settle://host:port'],
+    [['127.0.0.1:1/'], 'settle://host:port'],
+    [['//127.0.0.1:1'], 'settle://host:port'],
+    [[':1'], 'settle://host:port'],
+    [Array(1), 'settle://host:port'],
+    [[` ${address}`], 'SETTLEDB_REPLICA_SECRET'],
+    [['settles://127.0.0.1:1'], 'replicaTls is not valid', { replicaTls: { ca: 7 } }],
     [['http://127.0.0.1:1'], 'settle://host:port'],
     [['settle://127.0.0.1'], 'settle://host:port'],
     [[`${address}/path`], 'settle://host:port'],

@@ -128,6 +128,13 @@ async function takeNewest(
       `${state.place.folder} has never caught up with an active copy, so there is nothing to promote`,
     );
   }
+  if (copies.length < needed) {
+    state.health.notify(
+      new ReplicationError(
+        `the promotion has heard from ${copies.length} of the store's ${count} copies, so it may lack acknowledged writes`,
+      ),
+    );
+  }
   if (newest.channel === undefined) return;
   // The pull stores it, and so fences this copy too should the promotion stop there.
   state.manifest.state.membership.epoch = epoch;

@@ -49,6 +49,7 @@ export class Source {
         seqno === position.highSeqnos[id] && seqno >= manifest.segments[id]!.summary.highSeqno,
     );
     if (isLogEnough) {
+      this.#skipKnownRecords();
       this.#window.send({
         start: { logs: manifest.failoverLogs, catalog: state.catalog.current, snapshot: null },
       });
@@ -93,6 +94,19 @@ export class Source {
       this.#channel.close(typedError(error));
     }
   };
+
+  /** They are not read, so damage to them does not cut this store off from a sink that has them intact. */
+  #skipKnownRecords(): void {
+    const { vbuckets, commits, manifest } = this.#store.state;
+    const lacking = vbuckets
+      .filter((vbucket) => this.#seqnos[vbucket.id]! < vbucket.seqnoBefore(Infinity))
+      .map(({ id, tail }) => tail.positionOf(this.#seqnos[id]! + 1));
+    const position = Math.min(...lacking);
+    // A later catalog record may not be in the start's catalog yet.
+    const { durableCommit } = manifest.state;
+    while (this.#sentCommit < durableCommit && commits.positionOf(this.#sentCommit + 1) < position)
+      this.#sentCommit++;
+  }
 
   #startSnapshot(): void {
     this.#snapshot = sendSnapshot(this.#store, this.#window, this.#seqnos).then(
