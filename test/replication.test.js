@@ -57,6 +57,20 @@ async function restore(copy, image) {
   cpSync(image, copy.dir, { recursive: true });
 }
 
+test('a store that is opened without its replicas acknowledges no durable write alone', async () => {
+  const [dir, replica, backup] = range(3).map(storePath);
+  await inStore(dir, (bucket) => bucket.backup(backup), { replicas: [replica], vbuckets: 4 });
+  await inStore(dir, async (_, docs) => {
+    const write = docs.upsert('a', 1, { durabilityLevel: Majority });
+    await rejects(write, DurabilityImpossibleError, 'DURABILITY_IMPOSSIBLE', 'replicas: []');
+    assert.is((await docs.insert('a', 2)).rev, 1);
+  });
+  const writeAlone = async (_, docs) => assert.ok((await docs.upsert('b', 3, DURABLE)).cas);
+  await inStore(backup, writeAlone);
+  await inStore(dir, writeAlone, { replicas: [] });
+  await inStore(dir, writeAlone);
+});
+
 test('folders as replicas get every write, answer reads, and can be promoted', async () => {
   const [dir, first, second] = range(3).map(storePath);
   const options = { replicas: [first, second], collections: ['shop.orders'], vbuckets: 8 };

@@ -108,7 +108,10 @@ export async function openOn(
 ): Promise<Bucket> {
   const plan = await planOpen(runtime, folder, options, network);
   const store = await openStore(runtime, plan.path, plan.storeOptions);
-  const replicaSet = new ReplicaSet(store, plan.peers);
+  const replicaSet = new ReplicaSet(
+    store,
+    options?.replicas === undefined ? undefined : plan.peers,
+  );
   try {
     await replicaSet.start();
     // A folder that holds something else is a mistake in the call, which no retry will mend.
@@ -117,6 +120,7 @@ export async function openOn(
         peer.isFolder && state === 'refused' && !(error instanceof FencedError),
     );
     if (misplaced !== undefined) throw misplaced.error;
+    await replicaSet.remember();
     await store.changeCatalog(plan.ensureCollections);
   } catch (error) {
     // The first error is the one that explains why the open failed.

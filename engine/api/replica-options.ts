@@ -8,7 +8,10 @@ import type { PeerSpec } from '../replication/peer.js';
 import { checkFolder, checkOptions, invalid } from './arguments.js';
 
 export interface ReplicaOptions {
-  /** Up to three: a folder, `settle://host:port`, or `settles://host:port` for TLS. */
+  /**
+   * Up to three: a folder, `settle://host:port`, or `settles://host:port` for TLS. If it is left
+   * out, those that the store last had count as down. `[]` gives them up.
+   */
   replicas?: readonly (string | URL)[];
   /** What `settledb replica` was given. Default the environment's `SETTLEDB_REPLICA_SECRET`. */
   replicaSecret?: string;

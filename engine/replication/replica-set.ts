@@ -16,10 +16,28 @@ export class ReplicaSet implements Quorum {
   readonly #peers: readonly Peer[];
   #onChange: (() => void) | undefined;
 
-  constructor(store: Store, peers: readonly Peer[]) {
-    this.replicas = peers.length;
+  /**
+   * With no list, the replicas that the store last had count as down. Otherwise a program that
+   * forgot them would acknowledge durable writes alone, even after another copy was promoted.
+   */
+  constructor(store: Store, peers: readonly Peer[] | undefined) {
+    this.replicas = peers?.length ?? store.state.manifest.state.membership.copies - 1;
     this.#store = store;
-    this.#peers = peers;
+    this.#peers = peers ?? [];
+  }
+
+  get areUnnamed(): boolean {
+    return this.#peers.length < this.replicas;
+  }
+
+  /** Stores their number. It must come before any write is acknowledged. */
+  async remember(): Promise<void> {
+    const { state, path } = this.#store;
+    const { membership } = state.manifest.state;
+    if (membership.copies === 1 + this.replicas) return;
+    await path.begin();
+    membership.copies = 1 + this.replicas;
+    await path.maintenance.commit();
   }
 
   /** One that has not been heard from yet has the benefit of the doubt. */

@@ -21,6 +21,8 @@ import type { VBucket } from './vbucket.js';
 export interface Quorum {
   readonly replicas: number;
   readonly connected: number;
+  /** The store was opened without the list of its replicas. */
+  readonly areUnnamed: boolean;
   /** The last record that at least `count` replicas have received, for a `count` from 1. */
   receivedBy(count: number): number;
   persistedBy(count: number): number;
@@ -41,6 +43,7 @@ interface Pending {
 const NO_REPLICAS: Quorum = {
   replicas: 0,
   connected: 0,
+  areUnnamed: false,
   receivedBy: () => 0,
   persistedBy: () => 0,
 };
@@ -104,11 +107,14 @@ export class Prepares implements Preparer {
 
   checkPossible(task: Task): void {
     if (!this.applyTo(task)) return;
-    const { replicas, connected } = this.#quorum;
+    const { replicas, connected, areUnnamed } = this.#quorum;
     const needed = Math.max(this.#receiversFor(task.controls), this.#persistersFor(task.controls));
     if (connected >= needed) return;
+    const trouble = areUnnamed
+      ? 'the store was opened without them: give open their list, or replicas: [] to do without'
+      : `${connected} can be reached`;
     throw new DurabilityImpossibleError(
-      `the write needs ${needed} of ${replicas} replicas, and ${connected} can be reached; nothing was written`,
+      `the write needs ${needed} of ${replicas} replicas, and ${trouble}; nothing was written`,
     );
   }
 
