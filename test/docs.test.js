@@ -18,6 +18,7 @@ const PAGES = [
   'docs/recipes.md',
   'docs/replication.md',
   'docs/scans.md',
+  'docs/server.md',
   'docs/subdocuments.md',
 ];
 

@@ -13,7 +13,9 @@ export function consumerWith(name, source) {
   const modules = join(folder, 'node_modules');
   mkdirSync(modules);
   symlinkSync(ROOT, join(modules, 'settledb'));
-  symlinkSync(join(ROOT, 'node_modules/@types'), join(modules, '@types'));
+  for (const each of ['@types', 'couchbase']) {
+    symlinkSync(join(ROOT, 'node_modules', each), join(modules, each));
+  }
   writeFileSync(join(folder, name), source);
   return folder;
 }

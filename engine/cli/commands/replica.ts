@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { type Command, InvalidArgumentError as BadOptionError } from 'commander';
+import type { Command } from 'commander';
 import type { Hello } from '../../../format/replication.js';
 import { typedError } from '../../../wal/disk.js';
 import { checkFolder } from '../../api/arguments.js';
@@ -10,14 +10,12 @@ import { ReplicaNode } from '../../replication/replica-node.js';
 import { nodeRuntime } from '../../store/node-runtime.js';
 import { messageOf } from '../errors.js';
 import { STOP_SIGNALS } from '../interruption.js';
+import { parsePort, readTls, type TlsFiles } from '../listening.js';
 import { print, printError } from '../output.js';
-import { readPem } from '../pem-file.js';
 
-interface ReplicaOptions {
+interface ReplicaOptions extends TlsFiles {
   host: string;
   port: number;
-  tlsCert?: string;
-  tlsKey?: string;
 }
 
 export function registerReplica(program: Command): void {
@@ -36,22 +34,11 @@ export function registerReplica(program: Command): void {
     .action(serveReplica);
 }
 
-function parsePort(text: string): number {
-  if (/^\d{1,5}$/.test(text) && Number(text) <= 0xffff) return Number(text);
-  throw new BadOptionError('It must be a number from 0 to 65535.');
-}
-
-async function serveReplica(
-  dir: string,
-  { host, port, tlsCert, tlsKey }: ReplicaOptions,
-): Promise<void> {
+async function serveReplica(dir: string, { host, port, ...files }: ReplicaOptions): Promise<void> {
   const secret = checkSecret();
   // Node reads an empty host as every address.
   if (host === '') throw new InvalidArgumentError('--host must not be empty');
-  if ((tlsCert === undefined) !== (tlsKey === undefined)) {
-    throw new InvalidArgumentError('--tls-cert and --tls-key go together');
-  }
-  const tls = tlsCert === undefined ? undefined : { cert: readPem(tlsCert), key: readPem(tlsKey!) };
+  const tls = readTls(files);
   const store = checkStoreOptions({ onError: (error) => printError(error.message) });
   const onEvent = eventPrinter();
   const node = new ReplicaNode(nodeRuntime(), checkFolder(dir), { secret, store, onEvent });
