@@ -25,6 +25,7 @@ import { decodeRecordHeader, readRecordHeader, type RecordHeader } from '../form
 import { CorruptionError } from '../format/storage-errors.js';
 import { type Disk, readFile } from './disk.js';
 import { type FrameDamage, mendFrame } from './frame-mender.js';
+import { unpaddedLength } from './log-padding.js';
 import { logFile, type StoreFile, type StorePlace } from './store-files.js';
 
 /** No generation grows this long, so what lies beyond is not the log's. */
@@ -43,6 +44,8 @@ export interface LoadedLog extends StoreFile {
   salt: number;
   /** The manifest gives its length, and it is all there. */
   hasListedLength: boolean;
+  /** From here on there is nothing but padding. A whole frame may end in a few zeros past it. */
+  dataEnd: number;
 }
 
 export interface Frame {
@@ -98,7 +101,9 @@ export class LogReader {
         onDamage({ extent: 'harmless', error });
       }
       const hasListedLength = length > 0 && bytes?.length === length;
-      logs.push({ ...file, bytes: bytes ?? Buffer.alloc(0), salt: saltOf(file), hasListedLength });
+      const loaded = bytes ?? Buffer.alloc(0);
+      const dataEnd = hasListedLength ? length : unpaddedLength(loaded);
+      logs.push({ ...file, bytes: loaded, salt: saltOf(file), hasListedLength, dataEnd });
     }
     return new LogReader(logs, chain, onDamage);
   }
@@ -123,14 +128,14 @@ export class LogReader {
         between.some(({ bytes }) => bytes.length !== FILE_HEADER_BYTES);
 
       let at = FILE_HEADER_BYTES;
-      while (this.nextCommit !== handover && !(mayEndHere && at >= log.bytes.length)) {
+      while (this.nextCommit !== handover && !(mayEndHere && at >= log.dataEnd)) {
         let frame = this.#intactFrame(log, at);
         if (frame === undefined) {
           this.#lookAhead(log, at, later);
           if (this.nextCommit > this.durableCommit) {
             this.tornBytes = later.reduce(
-              (sum, { bytes }) => sum + Math.max(0, bytes.length - FILE_HEADER_BYTES),
-              Math.max(0, log.bytes.length - at),
+              (sum, { dataEnd }) => sum + Math.max(0, dataEnd - FILE_HEADER_BYTES),
+              Math.max(0, log.dataEnd - at),
             );
             return;
           }

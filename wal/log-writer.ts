@@ -15,6 +15,7 @@ import { encodeRecordHeader, type RecordHeader, rewriteRecordHeader } from '../f
 import { type Disk, typedError, writeFully, writeFullyAsync } from './disk.js';
 import type { Flusher } from './flusher.js';
 import type { Generation, LogFiles } from './log-files.js';
+import { LogPadding } from './log-padding.js';
 import type { Pacer } from './pacer.js';
 
 const SLAB_BYTES_MIN: number = 64 * 1024;
@@ -49,6 +50,7 @@ export class LogWriter<Record extends RecordHeader> {
   #isSwitching: boolean = false;
   #asyncWrite: Promise<void> | undefined;
   #fd: number = -1;
+  #padding: LogPadding | undefined;
   #salt: number = 0;
   #link: number = 0;
 
@@ -89,6 +91,7 @@ export class LogWriter<Record extends RecordHeader> {
       this.#isSwitching = false;
       this.#schedule();
     }
+    this.trim();
     this.#appendTo(next);
     next.start = this.#files.active.end;
     next.lastCommit = this.writtenCommit;
@@ -144,6 +147,11 @@ export class LogWriter<Record extends RecordHeader> {
     await this.#asyncWrite;
   }
 
+  /** Cuts the active generation's file back to its frames. No write may be under way. */
+  trim(): void {
+    this.#padding?.trim(this.#files.active.length);
+  }
+
   /** Fails whatever is staged. */
   discard(error: Error): void {
     if (this.#asyncWrite === undefined) this.#fail([], error);
@@ -152,6 +160,7 @@ export class LogWriter<Record extends RecordHeader> {
 
   #appendTo({ file }: Generation): void {
     this.#fd = this.#disk.open(file.path, 'write');
+    this.#padding = new LogPadding(this.#disk, this.#fd);
     this.#salt = saltOf(file);
     this.#flusher.follow({ fd: this.#fd, path: file.path });
   }
@@ -202,6 +211,7 @@ export class LogWriter<Record extends RecordHeader> {
     } catch (error) {
       return this.#fail(records, typedError(error));
     }
+    if (isUrgent) this.#padding!.renew(offset + length, length);
     this.#finish(records, slab, length, isUrgent);
   };
 

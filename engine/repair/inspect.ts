@@ -20,6 +20,7 @@ import {
 } from '../../format/log-frame.js';
 import { NO_VBUCKET, RecordKind } from '../../format/record.js';
 import { type Disk, readFile } from '../../wal/disk.js';
+import { unpaddedLength } from '../../wal/log-padding.js';
 import { indexFile, LOG_NAME, SEGMENT_OR_INDEX_NAME } from '../../wal/store-files.js';
 import { FileFindings } from './findings.js';
 import { forgivingDisk } from './forgiving-disk.js';
@@ -87,7 +88,7 @@ function* logItems(file: string, bytes: Buffer, salt: number): Generator<Item> {
     const fault = end > limit ? 'the frame is cut short' : 'bad frame directory';
     yield frameItem(frame, isWhole ? undefined : fault);
     yield* recordItems(file, bytes, recordsAt, Math.min(recordsAt + frame.recordsLength, limit));
-    yield* recordItems(file, bytes, end, limit);
+    yield* recordItems(file, bytes, end, next?.offset ?? unpaddedLength(bytes));
     frame = next;
   }
 }

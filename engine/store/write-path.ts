@@ -163,6 +163,7 @@ export class WritePath {
     await this.checkpointer.stop();
     try {
       await this.log.idle();
+      this.log.trim();
       await this.flusher.flush();
       if (this.#lease.hasBegun && health.failure === undefined) await this.#markClosed();
     } finally {

@@ -76,7 +76,10 @@ class Trial {
     this.hasEmptiedLog = logs
       .slice(logs.indexOf(this.tear?.name))
       .some((name) => bytesOf(dir, name).length < FILE_HEADER_BYTES);
-    this.hasTornBytes = !!this.tear && bytesOf(dir, this.tear.name).length > this.tear.offset;
+    // Past the log's end, anything but the zeros of its padding may be an unfinished write.
+    this.logEnd = this.tear ?? { name: frames.at(-1)?.name, offset: frames.at(-1)?.end };
+    const { name, offset } = this.logEnd;
+    this.hasTornBytes = name !== undefined && bytesOf(dir, name).subarray(offset).some(Boolean);
     this.ids = [...new Set(subject.writes.map(({ id }) => id))];
   }
 
@@ -134,7 +137,7 @@ function checkVerify(trial, { damage, note }) {
     );
   if (trial.isSingle && trial.hasTornBytes) {
     assert.ok(
-      note.some(({ offset }) => offset === trial.tear.offset),
+      note.some(({ offset }) => offset === trial.logEnd.offset),
       'the torn tail is not reported',
     );
   }

@@ -9,6 +9,7 @@ import { decodeFileHeader, FILE_HEADER_BYTES, saltOf } from '../../dist/format/f
 import { decodeFrameHeader, FRAME_HEADER_BYTES, frameLength } from '../../dist/format/log-frame.js';
 import { decodeManifest } from '../../dist/format/manifest.js';
 import { decodeRecordHeader, RECORD_HEADER_BYTES, RecordHeader } from '../../dist/format/record.js';
+import { unpaddedLength } from '../../dist/wal/log-padding.js';
 import { nodeDisk } from '../../dist/wal/node-disk.js';
 import { logFile, segmentFile } from '../../dist/wal/store-files.js';
 import { inStore, storePath } from './store.js';
@@ -93,7 +94,8 @@ export function layoutOf(dir) {
     const name = logFile(place, generation).path;
     const bytes = readFileSync(join(dir, name));
     const salt = saltOf(decodeFileHeader(bytes));
-    for (let at = FILE_HEADER_BYTES; at < (length || bytes.length); at = frames.at(-1).end) {
+    const end = length || unpaddedLength(bytes);
+    for (let at = FILE_HEADER_BYTES; at < end; at = frames.at(-1).end) {
       const header = decodeFrameHeader(bytes, at, salt);
       frames.push({ ...header, name, salt, end: at + frameLength(header) });
       const recordsAt = at + FRAME_HEADER_BYTES;
