@@ -23,6 +23,8 @@ const PATIENCE_MS: number = 120_000;
 /** What a connection may end with when no disk has failed. */
 const CONNECTION_TROUBLE: RegExp =
   /closed the connection|has not answered|taken its place|another secret|promoted|is closed/;
+/** A promotion says so when the other copies are empty. The ledger judges what was really lost. */
+const PROMOTION_WARNING: RegExp = /may lack acknowledged writes/;
 
 export interface ReplicaTampering extends Tampering {
   message?: Tap;
@@ -176,7 +178,9 @@ export class Cluster {
   }
 
   readonly #onError = (error: Error): void => {
-    if (!CONNECTION_TROUBLE.test(error.message) && !this.isDiskError(error))
-      this.fail(unexpected(error));
+    const isExpected = [CONNECTION_TROUBLE, PROMOTION_WARNING].some((text) =>
+      text.test(error.message),
+    );
+    if (!isExpected && !this.isDiskError(error)) this.fail(unexpected(error));
   };
 }
