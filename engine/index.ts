@@ -8,14 +8,43 @@ export { Batch } from './api/batch.js';
 export { BinaryCollection } from './api/binary-collection.js';
 export { Bucket, type BucketStats } from './api/bucket.js';
 export { Collection } from './api/collection.js';
-export {
-  CollectionManager,
-  type CollectionSettings,
-  type CollectionSpec,
-  type ScopeSpec,
+export { CollectionManager } from './api/collection-manager.js';
+export type {
+  CollectionSettings,
+  CollectionSpec,
+  CreateCollectionOptions,
+  CreateCollectionSettings,
+  CreateScopeOptions,
+  DropCollectionOptions,
+  DropScopeOptions,
+  GetAllScopesOptions,
+  ICollectionSpec,
+  ScopeSpec,
+  UpdateCollectionOptions,
+  UpdateCollectionSettings,
 } from './api/collection-manager.js';
 export { open, type OpenOptions, promote } from './api/open.js';
-export type * from './api/options.js';
+export type {
+  AppendOptions,
+  CallOptions,
+  ConditionalOptions,
+  DecrementOptions,
+  ExistsOptions,
+  GetAndLockOptions,
+  GetAndTouchOptions,
+  GetOptions,
+  IncrementOptions,
+  InsertOptions,
+  PrependOptions,
+  RemoveOptions,
+  ReplaceOptions,
+  TouchOptions,
+  UnlockOptions,
+  UpdateOptions,
+  UpsertOptions,
+  WaitOptions,
+  WriteOptions,
+} from './api/options.js';
 export type {
   CounterResult,
   ExistsResult,

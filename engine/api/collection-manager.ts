@@ -15,6 +15,17 @@ export interface CollectionSpec extends CollectionSettings {
   scopeName: string;
 }
 
+/** The SDK's names for the arguments of the manager's calls. */
+export type ICollectionSpec = CollectionSpec;
+export type CreateCollectionSettings = CollectionSettings;
+export type UpdateCollectionSettings = CollectionSettings;
+export type GetAllScopesOptions = CallOptions;
+export type CreateScopeOptions = CallOptions;
+export type DropScopeOptions = CallOptions;
+export type CreateCollectionOptions = CallOptions;
+export type UpdateCollectionOptions = CallOptions;
+export type DropCollectionOptions = CallOptions;
+
 export interface ScopeSpec {
   name: string;
   collections: Required<CollectionSpec>[];
