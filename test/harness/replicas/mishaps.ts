@@ -132,7 +132,11 @@ export class Mishaps implements Record<Mishap, () => unknown> {
     this.#traffic.start(leader.active!, 12);
     await sleep(cluster.clock, random.pick([30, 200, 2000]));
     disk.heal();
-    cluster.counts.diskFaults += Math.sign(disk.failures.length - before);
+    const failures = disk.failures.slice(before);
+    cluster.counts.diskFaults += Math.sign(failures.length);
+    // Work whose sync has failed clears up first, and only then stops the store.
+    if (host === leader && failures.some(({ kind }) => kind.startsWith('sync')))
+      await sleep(cluster.clock, 1000);
     if (leader.active!.bucket.stats().health.state !== 'failed') return;
     cluster.crash(leader, this.#anyKind());
     await this.openLeader();
