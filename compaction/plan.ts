@@ -117,7 +117,8 @@ class Planner {
       if (!last.has(ordinal++)) return;
       // A prepare stays until it is ended, since what ends it counts against it.
       if (!isPrepare(record.kind)) {
-        if (!this.#collectionIds.has(record.collectionId)) return;
+        if (!this.#collectionIds.has(record.collectionId))
+          return noteLossToReplicas(segment, record);
         if (this.#isPurgeable(record, highSeqno)) return notePurge(segment, record);
       }
       addAlone(segment.summary, record);
@@ -134,8 +135,14 @@ class Planner {
   }
 }
 
-/** A replica that has a prepare must hear of its abort, but a change feed need not. */
-function notePurge(segment: Segment, { kind, seqno, commit }: RecordHeader): void {
+/** A replica from before this record may have a document or a prepare that nothing else would end. */
+function noteLossToReplicas(segment: Segment, { seqno }: RecordHeader): void {
   segment.purgeSeqno = Math.max(segment.purgeSeqno, seqno);
-  if (kind !== RecordKind.Abort) segment.purgeCommit = Math.max(segment.purgeCommit, commit);
+}
+
+/** A change feed need not hear of an abort. */
+function notePurge(segment: Segment, record: RecordHeader): void {
+  noteLossToReplicas(segment, record);
+  if (record.kind !== RecordKind.Abort)
+    segment.purgeCommit = Math.max(segment.purgeCommit, record.commit);
 }

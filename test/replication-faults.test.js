@@ -90,4 +90,29 @@ test('a replica counts a collection in full after a failover has undone its drop
     assert.is(store.stats({}).collections.find(({ name }) => name === 'orders').documents, 5);
   }));
 
+test('a replica is left no open prepare by a collection that was dropped while it was away', () =>
+  inGroup(3, {}, async (group, _active, away, other) => {
+    const { bucket } = group;
+    const preparedBytes = () =>
+      away.node.store.state.vbuckets.reduce((sum, { summary }) => sum + summary.preparedBytes, 0);
+    await bucket.collections().createCollection('orders', '_default');
+    await group.settle();
+    for (const { syncs } of [away, other]) syncs.shut();
+    const orders = bucket.collection('orders');
+    const writing = orders.upsert('one', 1, { durabilityLevel: PersistToMajority });
+    await eventually(() => preparedBytes() > 0, 'it has the prepare');
+    await away.stop();
+    other.syncs.open();
+    await writing;
+    // The last record of the key then bears no sign of the prepare.
+    await orders.upsert('one', 2);
+    await bucket.collections().dropCollection('orders', '_default');
+    await bucket.compact();
+
+    away.serve();
+    await group.settle();
+    // Once promoted it would end the prepare, and the others would take that off a count of none.
+    assert.is(preparedBytes(), 0);
+  }));
+
 test.run();
