@@ -1,8 +1,9 @@
 /** `settledb crashtest`. */
 import { inspect } from 'node:util';
-import { Command, InvalidArgumentError, Option } from 'commander';
+import { InvalidArgumentError, Option } from 'commander';
 import { ExitCode, exitCodeOf, messageOf } from '../../engine/cli/errors.js';
 import { formatCount, formatNumber, printable, printError } from '../../engine/cli/output.js';
+import { standAloneCommand } from '../../engine/cli/stand-alone.js';
 import {
   type CrashMode,
   crashTest,
@@ -42,16 +43,13 @@ function wholeNumber(text: string): number {
 }
 
 function parseFlags(): Flags {
-  return new Command('settledb crashtest')
+  return standAloneCommand('crashtest')
     .description('Crash a store again and again, and check each recovery.')
     .addOption(new Option('--mode <mode>', 'how to crash it').choices(MODES).default('simulated'))
     .option('--seed <n>', "the first run's seed (default: random)", wholeNumber)
     .option('--runs <n>', 'how many workloads to run', wholeNumber, DEFAULT_RUNS)
     .option('--min-crashes <n>', 'add runs until there have been this many crashes', wholeNumber)
-    .helpOption('-h, --help', 'print this help')
     .addHelpText('after', HELP)
-    .configureOutput({ outputError: (text) => printError(text.replace(/^error: /, '').trim()) })
-    .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : ExitCode.Usage))
     .parse()
     .opts<Flags>();
 }
