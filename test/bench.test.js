@@ -43,6 +43,11 @@ test('settledb bench gives every level as a share of the disk, and leaves the fo
   assert.equal(readdirSync(folder), ['mine.txt']);
 });
 
+test('a run whose time is up before it starts still makes one call', async () => {
+  const { calls } = await time({ width: 4, seconds: 0, call() {} });
+  assert.is(calls, 1);
+});
+
 test('settledb bench removes its files when it is interrupted', async () => {
   const { folder } = workspace();
   // In a group of its own, which is what a terminal sends Ctrl-C to.

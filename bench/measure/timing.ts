@@ -34,9 +34,11 @@ export async function time(load: Load): Promise<Timing> {
   const end = start + 1000 * seconds;
   let calls = 0;
   let isAborted = false;
+  // A run of no calls has no rate, however short its time.
+  const hasTime = (now: number): boolean => now < end || calls === 0;
   const lane = async (): Promise<void> => {
     // One reading of the clock ends a call and begins the next.
-    for (let now = performance.now(); calls < count && now < end && !isAborted;) {
+    for (let now = performance.now(); calls < count && hasTime(now) && !isAborted;) {
       const before = now;
       await load.call(calls++);
       now = performance.now();
