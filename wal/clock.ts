@@ -11,8 +11,7 @@ export interface Clock {
 }
 
 /** Node fires a timer at once if its delay is longer than this. */
-const TIMER_MS_MAX: number = 0x7fff_ffff;
-const KEEP_ALIVE_MS: number = 24 * 3600 * 1000;
+export const TIMER_MS_MAX: number = 0x7fff_ffff;
 
 export const systemClock: Clock = {
   now: () => Date.now(),
@@ -31,5 +30,5 @@ export function sleep(clock: Clock, ms: number): Promise<void> {
 
 /** Keeps the process from ending, until the function that it returns is called. */
 export function keepAlive(clock: Clock): () => void {
-  return clock.after(KEEP_ALIVE_MS, () => undefined);
+  return clock.after(TIMER_MS_MAX, () => undefined);
 }

@@ -1,5 +1,6 @@
 import { BucketClosedError } from '../../format/storage-errors.js';
 import { typedError } from '../../wal/disk.js';
+import { TIMER_MS_MAX } from '../../wal/clock.js';
 import {
   checkCollection,
   checkHistory,
@@ -40,8 +41,6 @@ export interface ChangesOptions<Content = AnyContent> {
 }
 
 const DONE: IteratorReturnResult<undefined> = { done: true, value: undefined };
-/** Any timer keeps the process alive. */
-const FOREVER_MS: number = 0x7fff_ffff;
 
 /** A bucket's persisted changes, in the order in which they were written. It is iterated once. */
 export class ChangeFeed<Item = Change> implements AsyncIterableIterator<Item> {
@@ -182,7 +181,8 @@ export class ChangeFeed<Item = Change> implements AsyncIterableIterator<Item> {
     if (this.#isDone) return;
     let wake!: () => void;
     const woken = new Promise<void>((resolve) => (this.#wake = wake = () => resolve()));
-    const letProcessEnd = state.runtime.clock.after(FOREVER_MS, wake);
+    // Any timer keeps the process alive.
+    const letProcessEnd = state.runtime.clock.after(TIMER_MS_MAX, wake);
     path.syncListeners.add(wake);
     closeListeners.add(wake);
     this.#signal?.addEventListener('abort', wake);

@@ -1,6 +1,6 @@
 /** Another copy's folder or address, and how to reach it. */
 import type { Hello, Position } from '../../format/replication.js';
-import type { Clock } from '../../wal/clock.js';
+import { type Clock, keepAlive } from '../../wal/clock.js';
 import type { StoreOptions } from '../store/open-store.js';
 import type { Runtime } from '../store/runtime.js';
 import type { StoreState } from '../store/store-state.js';
@@ -12,8 +12,6 @@ import { type Endpoint, type Network, type Wire, wirePair } from './wire.js';
 export type PeerSpec = { address: string } & (
   { folder: string } | { endpoint: Endpoint; secret: string }
 );
-
-const FOREVER_MS: number = 0x7fff_ffff;
 
 export class Peer {
   /** As the user gave it. */
@@ -67,7 +65,7 @@ export class Peer {
 
 /** Wires do not keep the process alive, so a caller who waits on one must. */
 export async function keepingAlive<Result>(clock: Clock, work: Promise<Result>): Promise<Result> {
-  const letGo = clock.after(FOREVER_MS, () => undefined);
+  const letGo = keepAlive(clock);
   try {
     return await work;
   } finally {

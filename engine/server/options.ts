@@ -1,5 +1,6 @@
 import type { TlsOptions } from 'node:tls';
 import { InvalidArgumentError } from '../../format/errors.js';
+import { TIMER_MS_MAX } from '../../wal/clock.js';
 import { checkBoolean, checkInteger, checkOptions, invalid } from '../api/arguments.js';
 import { Credentials } from './credentials.js';
 
@@ -32,7 +33,6 @@ export interface Settings extends Required<Omit<ServeOptions, 'username' | 'pass
 }
 
 const PORT_MAX: number = 0xffff;
-const TIMER_MS_MAX: number = 2 ** 31 - 1;
 const CREDENTIAL_BYTES_MAX: number = 256;
 const BUCKET_NAME: RegExp = /^[\w%-][\w.%-]{0,99}$/;
 

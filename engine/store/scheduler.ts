@@ -23,9 +23,11 @@ export interface Gate {
   isOpen(nowMs: number): boolean;
 }
 
-/** As in the SDK, a durable write gets 90% of its call's timeout, which is raised to 1,500 ms. */
+export const DURABLE_SHARE: number = 0.9;
+
+/** As in the SDK, a durable write gets a share of its call's timeout, which is raised to 1,500 ms. */
 export function durableMsOf(task: Task): number {
-  return 0.9 * Math.max(1500, timeoutOf(task));
+  return DURABLE_SHARE * Math.max(1500, timeoutOf(task));
 }
 
 function timeoutOf({ controls }: Task): number {

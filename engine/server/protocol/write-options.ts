@@ -1,11 +1,10 @@
 /** What a request says of how to write, as the options of the embedded API. */
 import type { UpsertOptions } from '../../api/options.js';
+import { DURABLE_SHARE } from '../../store/scheduler.js';
 import { HEADER_BYTES, type Request } from './frame.js';
 import { Refusal, Status } from './status.js';
 
 const RELATIVE_EXPIRY_MAX: number = 30 * 86_400;
-/** The SDK sends this share of its timeout, and the store takes the same share of what it is given. */
-const DURABLE_SHARE: number = 0.9;
 
 // A frame extra starts with its id in the high half of a byte, and its length in the low half.
 const DURABILITY: number = 0x11;
@@ -27,6 +26,7 @@ export function writeOptionsOf(request: Request, expiry: number = 0): UpsertOpti
     if (kind === PRESERVE_EXPIRY) options.preserveExpiry = true;
     else if (kind === DURABILITY || kind === DURABILITY_WITH_TIMEOUT) {
       options.durabilityLevel = bytes[at + 1]!;
+      // The SDK has already taken the share of its timeout that the store is about to take.
       if (kind !== DURABILITY) options.timeout = bytes.readUInt16BE(at + 2) / DURABLE_SHARE;
     } else {
       throw new Refusal(Status.NotSupported, `frame extra 0x${kind.toString(16)} is not supported`);
