@@ -1,18 +1,17 @@
 // Replicas as real processes, on loopback ports that they open themselves.
-import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync, rmSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
-import { join } from 'node:path';
 import { DurabilityImpossibleError, DurabilityLevel } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { startReplica } from '../dist/bench/replica-process.js';
 import { encodePeerMessage } from '../dist/format/replication.js';
+import { certificateFiles } from './support/certificate.js';
 import { outputOf, program, start } from './support/child.js';
 import { BIN } from './support/cli.js';
 import { eventually } from './support/stall.js';
-import { inStore, noise, range, rejects, storePath, tempFolder } from './support/store.js';
+import { inStore, noise, range, rejects, storePath } from './support/store.js';
 
 const SECRET = 'a secret for these tests';
 const DURABLE = { durabilityLevel: DurabilityLevel.PersistToMajority, timeout: 60_000 };
@@ -171,11 +170,7 @@ test('a host with several addresses says why each one failed', async () => {
 });
 
 test('TLS hides the documents, and needs a certificate that is trusted', () => {
-  const folder = tempFolder();
-  const [cert, key] = ['cert.pem', 'key.pem'].map((name) => join(folder, name));
-  const request =
-    'req -x509 -newkey ed25519 -nodes -subj /CN=replica -addext subjectAltName=IP:127.0.0.1';
-  execFileSync('openssl', [...request.split(' '), '-out', cert, '-keyout', key], { stdio: 'pipe' });
+  const [cert, key] = certificateFiles();
   return withReplicas(1, ['--tls-cert', cert, '--tls-key', key], async (replica) => {
     const { address } = replica;
     assert.match(address, /^settles:/);

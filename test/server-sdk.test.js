@@ -1,20 +1,19 @@
 // The official SDK against a server, in what has no embedded counterpart to compare with.
 import { once } from 'node:events';
-import { existsSync, writeFileSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { createServer } from 'node:net';
-import { join } from 'node:path';
 import couchbase from 'couchbase';
 import { DiskFullError } from 'settledb';
 import { serve } from 'settledb/server';
 import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
 import { storeOf } from '../dist/engine/api/bucket.js';
-import { selfSigned } from './support/certificate.js';
+import { certificateFiles } from './support/certificate.js';
 import { outputOf } from './support/child.js';
 import { BIN } from './support/cli.js';
 import { connectSdk, LOGIN, startServer, withSdk } from './support/served.js';
 import { eventually } from './support/stall.js';
-import { inNewStore, inStore, range, storePath, tempFolder } from './support/store.js';
+import { inNewStore, inStore, range, storePath } from './support/store.js';
 import { ANY_PORT, frame, WireClient } from './support/wire-client.js';
 
 const test = suite('server with the SDK');
@@ -65,11 +64,7 @@ for (const signal of ['SIGTERM', 'SIGKILL']) {
 }
 
 test('under TLS: a scan of 1,024 vBuckets, the settings, a flush and a ping', async () => {
-  const folder = tempFolder();
-  const [cert, key] = Object.entries(selfSigned()).map(([name, pem]) => {
-    writeFileSync(join(folder, name), pem);
-    return join(folder, name);
-  });
+  const [cert, key] = certificateFiles();
   const dir = storePath();
   await inStore(dir, () => {}, { maxExpiry: 500, durabilityLevel: 1 });
   const server = await startServer(dir, '--tls-cert', cert, '--tls-key', key, '--enable-flush');

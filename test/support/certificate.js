@@ -1,5 +1,8 @@
 // A self-signed X.509 certificate for 127.0.0.1, made anew so that no private key is in the repository.
 import { generateKeyPairSync, sign, X509Certificate } from 'node:crypto';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { tempFolder } from './store.js';
 
 const hex = (text) => Buffer.from(text, 'hex');
 
@@ -16,7 +19,7 @@ const sequence = (...parts) => der(0x30, ...parts);
 const oid = (bytes) => der(0x06, hex(bytes));
 const time = (text) => der(0x17, Buffer.from(text));
 
-export function selfSigned() {
+function selfSigned() {
   const { publicKey, privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
   const ecdsaWithSha256 = sequence(oid('2a8648ce3d040302'));
   const commonName = sequence(der(0x31, sequence(oid('550403'), der(0x0c, Buffer.from('test')))));
@@ -36,4 +39,13 @@ export function selfSigned() {
     cert: `${new X509Certificate(sequence(signed, ecdsaWithSha256, signature))}`,
     key: privateKey.export({ type: 'pkcs8', format: 'pem' }),
   };
+}
+
+/** The paths of a new certificate and its key. */
+export function certificateFiles() {
+  const folder = tempFolder();
+  return Object.entries(selfSigned()).map(([name, pem]) => {
+    writeFileSync(join(folder, name), pem);
+    return join(folder, name);
+  });
 }

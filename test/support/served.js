@@ -2,10 +2,9 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
-import { fileURLToPath } from 'node:url';
 import couchbase from 'couchbase';
+import { BIN } from './cli.js';
 
-const BIN = fileURLToPath(new URL('../../dist/engine/cli/main.js', import.meta.url));
 /** However a suite ends, it leaves no server behind. */
 const ENDS_WITH_PARENT =
   'data:text/javascript,process.on("disconnect", process.exit); process.channel && process.channel.unref()';
