@@ -1,13 +1,13 @@
 /** Stores with default options, filled with documents that do not compress. */
 import { randomBytes } from 'node:crypto';
 import { mkdtempSync, rmSync } from 'node:fs';
-import { cpus, tmpdir } from 'node:os';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Collection } from '../engine/index.js';
 import { concurrently } from './concurrently.js';
 import { keyOf } from './documents.js';
+import { machine, MB } from './measure/figures.js';
 
-export const MB: number = 1_000_000;
 export const CALLERS: number = 64;
 
 const NOISE: Buffer = randomBytes(2 * MB);
@@ -35,7 +35,7 @@ export async function inTemporaryFolder(work: (folder: string) => Promise<void>)
 }
 
 export function printMachine(): void {
-  console.log(`Node ${process.version}, ${cpus().length} × ${cpus()[0]?.model}\n`);
+  console.log(`${machine()}\n`);
 }
 
 /** Prints a figure beside its target. A miss makes the process fail in the end. */

@@ -1,10 +1,11 @@
 /** One field of a 1 MB document: `lookupIn` beside `get` and pick. Run `node dist/bench/lookup-in.js`. */
 import { strictEqual } from 'node:assert';
 import { mkdtempSync, rmSync } from 'node:fs';
-import { cpus, tmpdir } from 'node:os';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { type Collection, LookupInSpec, open, type OpenOptions } from '../engine/index.js';
 import { type Customer, customer } from './documents.js';
+import { machine, median } from './measure/figures.js';
 
 interface Report {
   first: string;
@@ -46,10 +47,6 @@ async function microsecondsEach(
   return (1000 * (performance.now() - start)) / calls;
 }
 
-function median(values: number[]): number {
-  return values.toSorted((a, b) => a - b)[values.length >> 1]!;
-}
-
 /** Prints a row, and returns the speed-up. Rounds interleave, since a machine's speed drifts. */
 async function compare(folder: string, field: Field, options: OpenOptions): Promise<number> {
   const bucket = await open(folder, options);
@@ -74,9 +71,7 @@ async function compare(folder: string, field: Field, options: OpenOptions): Prom
 
 const folder: string = mkdtempSync(join(tmpdir(), 'settledb-bench-'));
 try {
-  console.log(
-    `Node ${process.version}, ${cpus().length} × ${cpus()[0]?.model}; median of ${ROUNDS} rounds\n`,
-  );
+  console.log(`${machine()}; median of ${ROUNDS} rounds\n`);
   console.log('| Field | In the value cache | `get` and pick | `lookupIn` | Speed-up |');
   console.log('| --- | --- | --- | --- | --- |');
   const speedUp = await compare(folder, 'first', {});

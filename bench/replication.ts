@@ -9,11 +9,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { type Bucket, DurabilityLevel, open } from '../engine/index.js';
 import { concurrently } from './concurrently.js';
+import { LEVELS } from './disk/survey.js';
 import { customer, keyOf } from './documents.js';
 import { inTemporaryFolder, printMachine, report } from './filled-store.js';
 import { startReplica } from './replica-process.js';
 
-const LEVELS = ['None', 'Majority', 'MajorityAndPersistOnMaster', 'PersistToMajority'] as const;
 const RATE_TARGET: number = 10_000;
 const WARM_UP_MS: number = 500;
 

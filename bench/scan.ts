@@ -4,13 +4,15 @@
  */
 import { strictEqual } from 'node:assert';
 import { mkdtempSync, readdirSync, rmSync, statSync } from 'node:fs';
-import { cpus, tmpdir } from 'node:os';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Collection, open, PrefixScan, RangeScan } from '../engine/index.js';
 import { concurrently } from './concurrently.js';
 import { type Customer, customer, keyOf, scramble } from './documents.js';
+import { machine, median } from './measure/figures.js';
+import { millisecondsOf } from './measure/timing.js';
 
 const WRITERS: number = 256;
 const ROUNDS: number = 5;
@@ -33,9 +35,7 @@ function load(customers: Collection<Customer>, count: number): Promise<number> {
 }
 
 async function seconds(work: () => Promise<unknown>): Promise<number> {
-  const start = performance.now();
-  await work();
-  return (performance.now() - start) / 1000;
+  return (await millisecondsOf(work)) / 1000;
 }
 
 /** Prints a row of median rates. Rounds interleave, since a machine's speed drifts. */
@@ -47,7 +47,7 @@ async function race(name: string, count: number, shareMin: number, works: Work[]
       if (round > 0) times[index]!.push(time);
     }
   }
-  const rates = times.map((each) => count / each.toSorted((a, b) => a - b)[ROUNDS >> 1]!);
+  const rates = times.map((each) => count / median(each));
   const share = rates[0]! / rates[1]!;
   const cells = rates.map((rate) => `${Math.round(rate / 1000)}k/s`).join(' | ');
   console.log(`| ${name} | ${cells} | ${share.toFixed(2)} | ${shareMin} |`);
@@ -163,7 +163,7 @@ if (run === undefined || !(Number(keys) >= 100_000)) {
 }
 const folder: string = mkdtempSync(join(tmpdir(), 'settledb-bench-'));
 try {
-  console.log(`Node ${process.version}, ${cpus().length} × ${cpus()[0]?.model}; ${keys} keys\n`);
+  console.log(`${machine()}; ${keys} keys\n`);
   await run(folder, Number(keys));
 } finally {
   rmSync(folder, { recursive: true, force: true });

@@ -10,15 +10,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { type Bucket, open } from '../engine/index.js';
 import { keyOf } from './documents.js';
-import {
-  fill,
-  forEachId,
-  inTemporaryFolder,
-  MB,
-  noise,
-  printMachine,
-  report,
-} from './filled-store.js';
+import { fill, forEachId, inTemporaryFolder, noise, printMachine, report } from './filled-store.js';
+import { MB } from './measure/figures.js';
 
 type Scenario = (folder: string, documentBytes: number) => Promise<void>;
 

@@ -9,15 +9,8 @@ import { parseArgs } from 'node:util';
 import { type Collection, open } from '../engine/index.js';
 import { concurrently } from './concurrently.js';
 import { keyOf, scramble } from './documents.js';
-import {
-  CALLERS,
-  fill,
-  inTemporaryFolder,
-  MB,
-  noise,
-  printMachine,
-  report,
-} from './filled-store.js';
+import { CALLERS, fill, inTemporaryFolder, noise, printMachine, report } from './filled-store.js';
+import { MB } from './measure/figures.js';
 
 const STORE_BYTES: number = 100 * MB;
 const CALLS_PER_WRITE: number = 20;

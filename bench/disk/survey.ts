@@ -14,7 +14,12 @@ const LARGE_VALUE_WRITERS: number = 64;
 const SMALL_WRITE_BYTES: number = 800;
 const STEP_BYTES_MAX: number = 8_000_000_000;
 const FREE_SHARE_MAX: number = 1 / 4;
-const LEVELS = ['None', 'Majority', 'MajorityAndPersistOnMaster', 'PersistToMajority'] as const;
+export const LEVELS = [
+  'None',
+  'Majority',
+  'MajorityAndPersistOnMaster',
+  'PersistToMajority',
+] as const;
 
 export const STEP_COUNT: number = 2 + 3 * LEVELS.length;
 
