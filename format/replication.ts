@@ -37,6 +37,8 @@ export interface Bodies {
   pull: Position;
   pulled: object;
   ping: object;
+  question: { text: string };
+  answer: { text: string };
 }
 
 /** Exactly one member is present. */

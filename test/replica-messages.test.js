@@ -3,7 +3,7 @@ import { DurabilityLevel } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { Channel } from '../dist/engine/replication/channel.js';
-import { introduce, receiveCaller } from '../dist/engine/replication/handshake.js';
+import { introduce, proveToCaller } from '../dist/engine/replication/handshake.js';
 import { positionOf } from '../dist/engine/replication/position.js';
 import { wirePair } from '../dist/engine/replication/wire.js';
 import { MESSAGE_BYTES_MAX } from '../dist/format/replication.js';
@@ -90,10 +90,12 @@ test('an active copy drops a replica that sends nonsense, and goes on with the o
         if (endpoint.port !== 2) return dial(endpoint);
         const [near, far] = wirePair(systemClock);
         const channel = new Channel(far, systemClock);
-        receiveCaller(active.runtime, channel, SECRET).then(
-          () => sendAll(far, channel, messages),
-          () => undefined,
-        );
+        proveToCaller(active.runtime, channel, SECRET)
+          .then(() => channel.expect('hello'))
+          .then(
+            () => sendAll(far, channel, messages),
+            () => undefined,
+          );
         return near;
       };
       const bucket = await group.open(active);

@@ -60,7 +60,15 @@ export class Bucket {
   }
 
   collections(): CollectionManager {
-    return new CollectionManager(this.#context.store);
+    const { store } = this.#context;
+    return new CollectionManager({
+      async read() {
+        store.checkOpen();
+        await store.state.runtime.pacer.pause();
+        return store.state.catalog.current;
+      },
+      change: (edit) => store.changeCatalog(edit),
+    });
   }
 
   /** Starts a list of writes, across keys and collections, that take effect all or not at all. */

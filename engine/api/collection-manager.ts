@@ -1,7 +1,7 @@
 import { MAX_EXPIRY_SECONDS_MAX } from '../../format/limits.js';
+import type { Catalog } from '../../format/manifest.js';
 import { findCollection } from '../store/catalog.js';
 import * as edits from '../store/catalog-edits.js';
-import type { Store } from '../store/store.js';
 import { checkInteger, checkOptions } from './arguments.js';
 import type { CallOptions } from './options.js';
 
@@ -31,22 +31,27 @@ export interface ScopeSpec {
   collections: Required<CollectionSpec>[];
 }
 
+/** @internal Where the scopes and collections are kept: in a store, or in a cluster's etcd. */
+export interface CatalogKeeper {
+  read(): Promise<Catalog>;
+  /** `edit` changes a copy, and may be called more than once. */
+  change(edit: (draft: Catalog) => void): Promise<void>;
+}
+
 /**
  * Creates and drops scopes and collections. Each change is on disk when its promise resolves. The
  * options are accepted for the SDK's sake, and ignored.
  */
 export class CollectionManager {
-  readonly #store: Store;
+  readonly #keeper: CatalogKeeper;
 
   /** @internal */
-  constructor(store: Store) {
-    this.#store = store;
+  constructor(keeper: CatalogKeeper) {
+    this.#keeper = keeper;
   }
 
   async getAllScopes(_options?: CallOptions): Promise<ScopeSpec[]> {
-    this.#store.checkOpen();
-    await this.#store.state.runtime.pacer.pause();
-    return this.#store.state.catalog.current.scopes.map((scope) => ({
+    return (await this.#keeper.read()).scopes.map((scope) => ({
       name: scope.name,
       collections: scope.collections.map(({ name, maxExpiry }) => ({
         name,
@@ -57,12 +62,12 @@ export class CollectionManager {
   }
 
   async createScope(name: string, _options?: CallOptions): Promise<void> {
-    await this.#store.changeCatalog((draft) => edits.createScope(draft, name));
+    await this.#keeper.change((draft) => edits.createScope(draft, name));
   }
 
   /** Drops the scope with all its collections and their documents. */
   async dropScope(name: string, _options?: CallOptions): Promise<void> {
-    await this.#store.changeCatalog((draft) => edits.dropScope(draft, name));
+    await this.#keeper.change((draft) => edits.dropScope(draft, name));
   }
 
   createCollection(spec: CollectionSpec, options?: CallOptions): Promise<void>;
@@ -82,7 +87,7 @@ export class CollectionManager {
         ? { ...first }
         : { maxExpiry: checkOptions(settings).maxExpiry, name: first, scopeName: second as string };
     const maxExpiry = checkMaxExpiry(spec.maxExpiry ?? 0);
-    await this.#store.changeCatalog((draft) =>
+    await this.#keeper.change((draft) =>
       edits.createCollection(draft, spec.scopeName, spec.name, maxExpiry),
     );
   }
@@ -96,7 +101,7 @@ export class CollectionManager {
   ): Promise<void> {
     const { maxExpiry } = checkOptions(settings);
     if (maxExpiry !== undefined) checkMaxExpiry(maxExpiry);
-    await this.#store.changeCatalog((draft) => {
+    await this.#keeper.change((draft) => {
       const collection = findCollection(draft, scopeName, name);
       collection.maxExpiry = maxExpiry ?? collection.maxExpiry;
     });
@@ -104,7 +109,7 @@ export class CollectionManager {
 
   /** Its documents are gone at once. A new collection of the same name starts empty. */
   async dropCollection(name: string, scopeName: string, _options?: CallOptions): Promise<void> {
-    await this.#store.changeCatalog((draft) => edits.dropCollection(draft, scopeName, name));
+    await this.#keeper.change((draft) => edits.dropCollection(draft, scopeName, name));
   }
 }
 

@@ -25,13 +25,7 @@ export async function introduce(
   secret: string,
   hello: Hello,
 ): Promise<Position> {
-  const [own, theirs] = await swapNonces(runtime, channel);
-  channel.send({ proof: { mac: macOf(secret, 'caller', own, theirs) } });
-  const { proof } = await channel.receive();
-  if (proof === undefined || !isSame(proof.mac, macOf(secret, 'replica', own, theirs))) {
-    throw new ReplicaRefusedError('the replica has another secret');
-  }
-  channel.trust();
+  await proveToReplica(runtime, channel, secret);
   channel.send({ hello });
   const { position, refusal } = await channel.receive();
   if (refusal === undefined) return checkPosition(position, hello.settings.vbuckets);
@@ -42,12 +36,25 @@ export async function introduce(
   );
 }
 
-/** For the replica. Gives the caller's hello. */
-export async function receiveCaller(
+export async function proveToReplica(
   runtime: Runtime,
   channel: Channel,
   secret: string,
-): Promise<Hello> {
+): Promise<void> {
+  const [own, theirs] = await swapNonces(runtime, channel);
+  channel.send({ proof: { mac: macOf(secret, 'caller', own, theirs) } });
+  const { proof } = await channel.receive();
+  if (proof === undefined || !isSame(proof.mac, macOf(secret, 'replica', own, theirs))) {
+    throw new ReplicaRefusedError('the replica has another secret');
+  }
+  channel.trust();
+}
+
+export async function proveToCaller(
+  runtime: Runtime,
+  channel: Channel,
+  secret: string,
+): Promise<void> {
   const [own, theirs] = await swapNonces(runtime, channel);
   const { mac } = await channel.expect('proof');
   if (!isSame(mac, macOf(secret, 'caller', theirs, own))) {
@@ -55,7 +62,13 @@ export async function receiveCaller(
   }
   channel.trust();
   channel.send({ proof: { mac: macOf(secret, 'replica', theirs, own) } });
-  return channel.expect('hello');
+}
+
+/** Tells the caller why, and closes the channel. */
+export function refuse(channel: Channel, error: Error & { code?: string; epoch?: number }): void {
+  const { code = '', message, epoch = 0 } = error;
+  channel.send({ refusal: { code, message: message.slice(0, 1000), epoch } });
+  channel.close(error);
 }
 
 async function swapNonces(runtime: Runtime, channel: Channel): Promise<[Buffer, Buffer]> {

@@ -31,23 +31,44 @@ interface Answer {
   error?: Error;
 }
 
+interface Heard {
+  channel: Channel | undefined;
+}
+
+/** What a cluster has settled before one of its copies is promoted. */
+export interface Mandate {
+  storeId: string;
+  /** Above that of every earlier promotion. If a peer knows of a higher one, this one fails. */
+  epoch: number;
+  copies: number;
+  /** How many copies it must hear from, its own included. With 0 it creates the store. */
+  needed: number;
+}
+
 /** Leaves the store and the peers closed. */
 export async function promoteStore(
   runtime: Runtime,
   folder: string,
   options: StoreOptions,
   peers: readonly Peer[],
+  mandate?: Mandate,
 ): Promise<void> {
   const { disk, clock } = runtime;
   let store: Store | undefined;
   try {
-    if (!holdsStore(disk, folder)) throw new BucketNotFoundError(`there is no store at ${folder}`);
-    const { storeId } = (await readManifest(disk, folder)).manifest;
+    if (mandate?.needed !== 0 && !holdsStore(disk, folder)) {
+      throw new BucketNotFoundError(`there is no store at ${folder}`);
+    }
+    const { storeId } = mandate ?? (await readManifest(disk, folder)).manifest;
     store = await openStore(runtime, folder, { ...options, replicaOf: storeId });
     store.upkeep.compactor.isPaused = true;
     await store.path.begin();
-    const epoch = await keepingAlive(clock, gather(store, peers));
-    await becomeActive(store, epoch, 1 + peers.length);
+    const gathered = mandate ? gatherUnder(mandate, store, peers) : gather(store, peers);
+    await becomeActive(
+      store,
+      await keepingAlive(clock, gathered),
+      mandate?.copies ?? 1 + peers.length,
+    );
   } catch (error) {
     await store?.close().catch(() => undefined);
     throw typedError(error);
@@ -55,6 +76,29 @@ export async function promoteStore(
     await Promise.allSettled(peers.map((peer) => peer.close()));
   }
   await store.close();
+}
+
+async function gatherUnder(
+  { epoch, copies, needed }: Mandate,
+  store: Store,
+  peers: readonly Peer[],
+): Promise<number> {
+  const known = store.state.manifest.state.membership.epoch;
+  if (known >= epoch) throw new FencedError(known);
+  const answers = await Promise.all(peers.map((peer) => fence(store, peer, epoch, copies)));
+  try {
+    for (const { error } of answers) if (error instanceof FencedError) throw error;
+    const heard = rankedCopies(store, answers);
+    if (heard.length < needed) {
+      throw new ReplicationError(
+        `acknowledged writes could be missing from the ${heard.length} of ${needed} copies that answered (${silencesOf(answers)})`,
+      );
+    }
+    if (needed > 0) await pull(store, heard[0]!, epoch);
+    return epoch;
+  } finally {
+    hangUp(answers);
+  }
 }
 
 /** Returns the epoch with which the survivors are fenced. */
@@ -75,10 +119,14 @@ async function gather(store: Store, peers: readonly Peer[]): Promise<number> {
         return await takeNewest(store, answers, epoch, count).then(() => epoch);
       epoch = Math.max(...higher);
     } finally {
-      for (const { channel } of answers)
-        channel.close(new ReplicationError('the promotion is done with it'));
+      hangUp(answers);
     }
   }
+}
+
+function hangUp(answers: readonly Answer[]): void {
+  for (const { channel } of answers)
+    channel.close(new ReplicationError('the promotion is done with it'));
 }
 
 async function fence({ state }: Store, peer: Peer, epoch: number, copies: number): Promise<Answer> {
@@ -94,6 +142,30 @@ async function fence({ state }: Store, peer: Peer, epoch: number, copies: number
   }
 }
 
+/** The copies that have a history, the one furthest on first. This store's own has no channel. */
+function rankedCopies({ state }: Store, answers: readonly Answer[]): Heard[] {
+  const own = positionOf(state);
+  // Opening a restored backup starts a new branch, which must not outrank the writes since.
+  const isRestored = answers.some(({ position }) => position && hasGoneBack(state, position));
+  return (
+    [{ channel: undefined, position: own }, ...answers]
+      .flatMap(({ channel, position }) =>
+        position === undefined ? [] : [{ channel, position, rank: rankOf(position) }],
+      )
+      // A new folder has never been sent anything.
+      .filter(({ rank: [reached, , records] }) => reached > 0 || records > 0)
+      .filter(({ channel }) => channel !== undefined || !isRestored)
+      .sort((a, b) => compareRanks(b.rank, a.rank))
+  );
+}
+
+/** Empty if all have answered. */
+function silencesOf(answers: readonly Answer[]): string {
+  return answers
+    .flatMap(({ peer, error }) => (error ? `${peer.address}: ${error.message}` : []))
+    .join('; ');
+}
+
 async function takeNewest(
   store: Store,
   answers: readonly Answer[],
@@ -101,24 +173,11 @@ async function takeNewest(
   count: number,
 ): Promise<void> {
   const { state } = store;
-  const own = positionOf(state);
-  // Opening a restored backup starts a new branch, which must not outrank the writes since.
-  const isRestored = answers.some(({ position }) => position && hasGoneBack(state, position));
-  const copies = [{ channel: undefined, position: own }, ...answers]
-    .flatMap(({ channel, position }) =>
-      position === undefined ? [] : [{ channel, position, rank: rankOf(position) }],
-    )
-    // A new folder has never been sent anything.
-    .filter(({ rank: [reached, , records] }) => reached > 0 || records > 0)
-    .filter(({ channel }) => channel !== undefined || !isRestored)
-    .sort((a, b) => compareRanks(b.rank, a.rank));
+  const copies = rankedCopies(store, answers);
   const [newest] = copies;
-  const silent = answers.filter(({ error }) => error !== undefined);
+  const reasons = silencesOf(answers);
   const needed = Math.ceil(count / 2);
-  if (copies.length < needed && silent.length > 0) {
-    const reasons = silent
-      .map(({ peer, error }) => `${peer.address}: ${error!.message}`)
-      .join('; ');
+  if (copies.length < needed && reasons !== '') {
     throw new ReplicationError(
       `acknowledged writes could be on a copy that did not answer (${reasons}). Bring it back, or leave it out of replicas to promote without it`,
     );
@@ -135,11 +194,15 @@ async function takeNewest(
       ),
     );
   }
-  if (newest.channel === undefined) return;
+  await pull(store, newest, epoch);
+}
+
+async function pull(store: Store, { channel }: Heard, epoch: number): Promise<void> {
+  if (channel === undefined) return;
+  channel.send({ pull: positionOf(store.state) });
   // The pull stores it, and so fences this copy too should the promotion stop there.
-  state.manifest.state.membership.epoch = epoch;
-  newest.channel.send({ pull: own });
-  await new Sink(store, newest.channel).follow(await newest.channel.expect('start'));
+  store.state.manifest.state.membership.epoch = epoch;
+  await new Sink(store, channel).follow(await channel.expect('start'));
 }
 
 async function becomeActive({ state, path }: Store, epoch: number, copies: number): Promise<void> {

@@ -17,7 +17,7 @@ import { openStore, type StoreOptions } from '../store/open-store.js';
 import type { Runtime } from '../store/runtime.js';
 import type { Store } from '../store/store.js';
 import { Channel } from './channel.js';
-import { receiveCaller } from './handshake.js';
+import { proveToCaller, refuse } from './handshake.js';
 import { checkPosition, positionOf } from './position.js';
 import { Sink } from './sink.js';
 import { Source } from './source.js';
@@ -55,19 +55,24 @@ export class ReplicaNode {
 
   serve(wire: Wire): void {
     const channel = new Channel(wire, this.#runtime.clock);
+    this.#host(channel, async () => {
+      await proveToCaller(this.#runtime, channel, this.#options.secret);
+      return channel.expect('hello');
+    });
+  }
+
+  /** Takes over a caller that has proved itself and said hello. */
+  adopt(channel: Channel, hello: Hello): void {
+    this.#host(channel, async () => hello);
+  }
+
+  #host(channel: Channel, hear: () => Promise<Hello>): void {
     if (this.#isClosed) return channel.close(new ReplicationError('the replica is closed'));
-    const session = this.#converse(channel).then(
+    const session = this.#converse(channel, hear).then(
       () => channel.close(new ReplicationError('the pull is complete')),
       (cause: unknown) => {
-        const error = typedError(cause) as Error & { code?: string; epoch?: number };
-        channel.send({
-          refusal: {
-            code: error.code ?? '',
-            message: error.message.slice(0, 1000),
-            epoch: error.epoch ?? 0,
-          },
-        });
-        channel.close(error);
+        const error = typedError(cause);
+        refuse(channel, error);
         if (!this.#isClosed) this.#options.onEvent?.(error);
       },
     );
@@ -85,8 +90,8 @@ export class ReplicaNode {
     await this.store?.close();
   }
 
-  async #converse(channel: Channel): Promise<void> {
-    const hello = checkHello(await receiveCaller(this.#runtime, channel, this.#options.secret));
+  async #converse(channel: Channel, hear: () => Promise<Hello>): Promise<void> {
+    const hello = checkHello(await hear());
     const { ended } = await this.#admissions.run(async () => {
       const store = await this.#admit(hello, channel);
       this.#options.onEvent?.(hello);

@@ -4,7 +4,6 @@ import type { Quorum } from '../store/prepares.js';
 import type { Store } from '../store/store.js';
 import { Link } from './link.js';
 import type { Peer } from './peer.js';
-import type { Source } from './source.js';
 
 /** How long opening and closing wait for replicas that answer, and are not yet up to date. */
 const PATIENCE_MS: number = 3000;
@@ -20,8 +19,12 @@ export class ReplicaSet implements Quorum {
    * With no list, the replicas that the store last had count as down. Otherwise a program that
    * forgot them would acknowledge durable writes alone, even after another copy was promoted.
    */
-  constructor(store: Store, peers: readonly Peer[] | undefined) {
-    this.replicas = peers?.length ?? store.state.manifest.state.membership.copies - 1;
+  constructor(
+    store: Store,
+    peers: readonly Peer[] | undefined,
+    replicas: number | undefined = peers?.length,
+  ) {
+    this.replicas = replicas ?? store.state.manifest.state.membership.copies - 1;
     this.#store = store;
     this.#peers = peers ?? [];
   }
@@ -42,18 +45,15 @@ export class ReplicaSet implements Quorum {
 
   /** One that has not been heard from yet has the benefit of the doubt. */
   get connected(): number {
-    let count = 0;
-    for (const { source, error } of this.links)
-      if (source !== undefined || error === undefined) count++;
-    return count;
+    return this.agreed(connectedOf);
   }
 
   receivedBy(count: number): number {
-    return this.#reachedBy(count, (source) => source.receivedCommit);
+    return this.agreed((links) => reachedBy(links, count, 'receivedCommit'));
   }
 
   persistedBy(count: number): number {
-    return this.#reachedBy(count, (source) => source.persistedCommit);
+    return this.agreed((links) => reachedBy(links, count, 'persistedCommit'));
   }
 
   /** Connects, and commits the prepares that were left open. A replica that is down does not hold it up. */
@@ -61,12 +61,8 @@ export class ReplicaSet implements Quorum {
     const store = this.#store;
     const { prepares } = store;
     await prepares.start(this);
-    const changed = (): void => {
-      prepares.review();
-      this.#onChange?.();
-    };
-    store.beforeClose = () => this.#close();
-    this.links = this.#peers.map((peer) => new Link(store, peer, 1 + this.replicas, changed));
+    store.beforeClose = () => this.finish();
+    this.links = this.#peers.map((peer) => this.linkTo(peer));
     await this.#until(() =>
       this.links.every(({ state }) => state !== 'connecting' && state !== 'catching-up'),
     );
@@ -80,7 +76,19 @@ export class ReplicaSet implements Quorum {
     await this.#until(() => isRecommitted);
   }
 
-  async #close(): Promise<void> {
+  /** Applies `measure` to the links that count towards a durable write. */
+  protected agreed(measure: (links: readonly Link[]) => number): number {
+    return measure(this.links);
+  }
+
+  protected linkTo(peer: Peer): Link {
+    return new Link(this.#store, peer, 1 + this.replicas, () => {
+      this.#store.prepares.review();
+      this.#onChange?.();
+    });
+  }
+
+  protected async finish(): Promise<void> {
     const { commits, health } = this.#store.state;
     await this.#until(() =>
       this.links.every(({ source }) => (source?.receivedCommit ?? Infinity) >= commits.lastCommit),
@@ -102,18 +110,27 @@ export class ReplicaSet implements Quorum {
     cancelTimer();
     this.#onChange = undefined;
   }
+}
 
-  /** The highest commit number that `count` replicas have reached. */
-  #reachedBy(count: number, commitOf: (source: Source) => number): number {
-    let best = -1;
-    for (const { source } of this.links) {
-      const commit = source === undefined ? -1 : commitOf(source);
-      if (commit <= best) continue;
-      let atLeast = 0;
-      for (const other of this.links)
-        if (other.source !== undefined && commitOf(other.source) >= commit) atLeast++;
-      if (atLeast >= count) best = commit;
-    }
-    return best;
+function connectedOf(links: readonly Link[]): number {
+  let count = 0;
+  for (const { source, error } of links) if (source !== undefined || error === undefined) count++;
+  return count;
+}
+
+/** The highest commit number that `count` of the links have reached. */
+function reachedBy(
+  links: readonly Link[],
+  count: number,
+  mark: 'receivedCommit' | 'persistedCommit',
+): number {
+  let best = -1;
+  for (const { source } of links) {
+    const commit = source?.[mark] ?? -1;
+    if (commit <= best) continue;
+    let atLeast = 0;
+    for (const other of links) if ((other.source?.[mark] ?? -1) >= commit) atLeast++;
+    if (atLeast >= count) best = commit;
   }
+  return best;
 }

@@ -27,6 +27,7 @@ export async function listen(
   options: tls.TlsOptions | undefined,
   accept: (wire: Wire) => void,
   onTlsFailure: (error: Error) => void,
+  connectionsMax: number = CONNECTIONS_MAX,
 ): Promise<Listening> {
   const onSocket = (socket: net.Socket): void => accept(wireOf(socket));
   const server =
@@ -38,7 +39,7 @@ export async function listen(
             socket.destroy();
             onTlsFailure(readable(error));
           });
-  server.maxConnections = CONNECTIONS_MAX;
+  server.maxConnections = connectionsMax;
   server.on('connection', (socket: net.Socket) => socket.unref());
   await once(server.listen(port, host), 'listening');
   // A failed accept, as when descriptors run out, costs that connection and no more.

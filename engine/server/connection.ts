@@ -6,7 +6,13 @@
  */
 import type { Socket } from 'node:net';
 import { carryOut, type Command, commandOf, failureReply } from './dispatch.js';
-import { FRAME_BYTES_MAX, MalformedFrame, type Request, statusIn } from './protocol/frame.js';
+import {
+  encodeMapPush,
+  FRAME_BYTES_MAX,
+  MalformedFrame,
+  type Request,
+  statusIn,
+} from './protocol/frame.js';
 import { FrameReader } from './protocol/frame-reader.js';
 import { Refusal, Status } from './protocol/status.js';
 import type { Service } from './service.js';
@@ -33,6 +39,8 @@ export class Connection {
   readonly #reader: FrameReader = new FrameReader();
   #unsent: Buffer[] = [];
   #unsentBytes: number = 0;
+  /** One of the unsent replies is true only if this node still has its vBuckets. */
+  #speaksOfData: boolean = false;
   #load: number = 0;
   #isTurnDue: boolean = false;
   /** While `draining`, new requests are told to try again. From `ending` on, they are not read. */
@@ -67,6 +75,17 @@ export class Connection {
   drain(): void {
     if (this.#state === 'open') this.#state = 'draining';
     this.#turn();
+  }
+
+  /** A client that is not taking its replies finds the map when it next polls. */
+  pushMap(): void {
+    const session = this.#session;
+    const { backend, settings } = session.service;
+    const isWanted = session.login === 'done' && session.features.has(Feature.MapPush);
+    if (!isWanted || this.#state === 'ended' || this.#socket.writableNeedDrain) return;
+    const bucket = session.hasBucket ? settings.bucketName : '';
+    this.#queue(encodeMapPush(backend.map.epoch, backend.map.revision, bucket, session.config()));
+    this.#flush();
   }
 
   get #isReading(): boolean {
@@ -134,11 +153,17 @@ export class Connection {
     answer.then(finish, (error: unknown) => finish(failureReply(error, request, session)));
   }
 
-  #send(reply: Buffer, { name }: Command, startMs: number): void {
-    this.#session.service.counters.answered(name, statusIn(reply), performance.now() - startMs);
+  #send(reply: Buffer, { name, needs }: Command, startMs: number): void {
+    const status = statusIn(reply);
+    this.#session.service.counters.answered(name, status, performance.now() - startMs);
     if (this.#state === 'ended') return;
     // Joined to those before it, a large reply would be copied once more.
     if (reply.length >= UNSENT_BYTES_MAX) this.#flush();
+    if (needs === undefined && status !== Status.TemporaryFailure) this.#speaksOfData = true;
+    this.#queue(reply);
+  }
+
+  #queue(reply: Buffer): void {
     this.#unsent.push(reply);
     this.#unsentBytes += reply.length;
     if (this.#unsentBytes >= UNSENT_BYTES_MAX) this.#flush();
@@ -147,8 +172,17 @@ export class Connection {
   #flush(): void {
     const unsent = this.#unsent;
     if (unsent.length === 0) return;
-    this.#socket.write(unsent.length === 1 ? unsent[0]! : Buffer.concat(unsent));
-    this.#session.service.counters.sentBytes += this.#unsentBytes;
+    const { backend, counters } = this.#session.service;
+    // The process may have been paused since the requests began. They have been carried out, so no
+    // status would do: a lost connection is what tells a client that the outcome is unknown.
+    if (this.#speaksOfData && !backend.isServing) {
+      this.#state = 'ended';
+      this.#socket.destroy();
+    } else {
+      this.#socket.write(unsent.length === 1 ? unsent[0]! : Buffer.concat(unsent));
+      counters.sentBytes += this.#unsentBytes;
+    }
+    this.#speaksOfData = false;
     this.#unsent = [];
     this.#unsentBytes = 0;
   }

@@ -1,5 +1,5 @@
 /** The server's one user, and the ways to prove to be it: SCRAM (RFC 5802), or the password itself. */
-import { createHash, createHmac, pbkdf2Sync, randomBytes, timingSafeEqual } from 'node:crypto';
+import { createHash, createHmac, pbkdf2Sync, randomBytes, scryptSync, timingSafeEqual } from 'node:crypto';
 
 const ITERATIONS: number = 4096;
 /** By the name of the mechanism, strongest first. */
@@ -38,6 +38,11 @@ export class Credentials {
   accepts(username: string, password: string): boolean {
     const isUser = isSame(username, this.#username);
     return isSame(password, this.#password) && isUser;
+  }
+
+  /** A key that only those with the same login can work out, and that is slow to guess it from. */
+  secretFor(purpose: string): string {
+    return scryptSync(this.#password, `${purpose} ${this.#username}`, 32).toString('hex');
   }
 
   /** Undefined if the message is malformed. A wrong name fails at the end, as a wrong password does. */

@@ -74,10 +74,18 @@ export function commandOf({ opcode }: Request): Command {
 export function carryOut(command: Command, request: Request, session: Session): Answer {
   try {
     admit(command, request, session);
-    return command.run(request, session);
+    if (command.needs !== undefined) return command.run(request, session);
+    const change = session.service.backend.changeUnderWay(request.vbucket);
+    if (change === undefined) return runOnData(command, request, session);
+    return change.then(() => runOnData(command, request, session));
   } catch (error) {
     return failureReply(error, request, session);
   }
+}
+
+function runOnData(command: Command, request: Request, session: Session): Answer {
+  if (session.service.backend.isServing) return command.run(request, session);
+  throw new Refusal(Status.TemporaryFailure, 'this node has not been able to renew its lease');
 }
 
 function admit(

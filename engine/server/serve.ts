@@ -7,17 +7,14 @@ import { InvalidArgumentError } from '../../format/errors.js';
 import { invalid } from '../api/arguments.js';
 import { Bucket } from '../api/bucket.js';
 import { answerHttp } from './admin/http.js';
+import type { Backend } from './backend.js';
 import { Connection, LOGIN_MS_MAX } from './connection.js';
+import { Copy } from './copy.js';
 import { Listener } from './listener.js';
 import { checkServeOptions, type ServeOptions, type Settings } from './options.js';
-import { contextOf, Service } from './service.js';
-import {
-  CLIENTS_HOST,
-  hostAndPort,
-  singleNode,
-  type NodeAddress,
-  type Topology,
-} from './topology.js';
+import { Service } from './service.js';
+import { SingleStore } from './single-store.js';
+import { hostAndPort, type Ports } from './topology.js';
 
 /** As long as the SDK waits for a durable write. */
 const DRAIN_MS_MAX: number = 10_000;
@@ -39,23 +36,31 @@ export interface Server {
 /** Serves an open bucket to the Couchbase SDKs, until the server or the bucket is closed. */
 export async function serve(bucket: Bucket, options?: ServeOptions): Promise<Server> {
   if (!(bucket instanceof Bucket)) throw invalid('the bucket', 'what open resolved with', bucket);
-  const { store, replicaSet } = contextOf(bucket);
-  return startServer(bucket, checkServeOptions(options), (ports) =>
-    singleNode(
-      { host: CLIENTS_HOST, ...ports },
-      store.state.vbuckets.length,
-      replicaSet.replicas > 0,
-    ),
+  const copy = new Copy(bucket, { hidesReplicas: true });
+  const { store } = copy;
+  const server = await startServer(
+    checkServeOptions(options),
+    async (ports) => new SingleStore(copy, ports),
   );
+  const close = (): Promise<void> => {
+    store.closeListeners.delete(close);
+    return server.close();
+  };
+  try {
+    store.checkOpen();
+  } catch (error) {
+    await close();
+    throw error;
+  }
+  store.closeListeners.add(close);
+  return { ...server, close };
 }
 
-/** `topologyAt` is called once the ports are known. */
-async function startServer(
-  bucket: Bucket,
+/** @internal `backendAt` is called once the ports are known. Nobody is served until it resolves. */
+export async function startServer(
   settings: Settings,
-  topologyAt: (ports: Omit<NodeAddress, 'host'>) => Topology,
+  backendAt: (ports: Ports) => Promise<Backend>,
 ): Promise<Server> {
-  const { store } = contextOf(bucket);
   const [dataServer, adminServer] = createServers(settings);
   const [data, admin] = [new Listener(dataServer), new Listener(adminServer)];
   const connections = new Set<Connection>();
@@ -81,7 +86,6 @@ async function startServer(
   });
 
   async function drain(): Promise<void> {
-    store.closeListeners.delete(close);
     for (const connection of connections) connection.drain();
     const finished = Promise.all([...responses, ...[...connections].map(({ closed }) => closed)]);
     const drained = new Promise((resolve) => {
@@ -95,9 +99,8 @@ async function startServer(
   try {
     const port = await data.listen(settings, settings.port);
     const adminPort = await admin.listen(settings, settings.adminPort);
-    store.checkOpen();
-    store.closeListeners.add(close);
-    service = new Service(bucket, settings, topologyAt({ port, adminPort }));
+    service = new Service(await backendAt({ port, adminPort }), settings);
+    service.backend.mapListeners.add(() => connections.forEach((each) => each.pushMap()));
     const secure = settings.tls ? 's' : '';
     return {
       port,

@@ -1,8 +1,10 @@
+import { vbucketOf } from '../../format/vbucket-hash.js';
 import { accessOf, type Collection } from '../api/collection.js';
 import type { DocumentAccess } from '../api/document-access.js';
 import type { MutationResult } from '../api/results.js';
 import type { DocumentWalk } from '../scan/document-walk.js';
-import type { VBucket } from '../store/vbucket.js';
+import type { Store } from '../store/store.js';
+import type { Copy } from './copy.js';
 import type { ScramExchange } from './credentials.js';
 import { encodeReply, type Reply, type Request, textOf, writeUint64 } from './protocol/frame.js';
 import { Refusal, Status } from './protocol/status.js';
@@ -16,6 +18,8 @@ export enum Feature {
   ErrorMap = 0x07,
   SelectBucket = 0x08,
   Json = 0x0b,
+  Duplex = 0x0c,
+  MapPush = 0x0d,
   AnyOrder = 0x0e,
   FrameExtras = 0x10,
   DurableWrites = 0x11,
@@ -32,12 +36,14 @@ export type Answer = Buffer | Promise<Buffer>;
 export type Handler = (request: Request, session: Session) => Answer;
 
 export interface Addressee {
+  copy: Copy;
   collection: Collection;
   access: DocumentAccess;
   key: string;
 }
 
 export interface OpenScan {
+  store: Store;
   walk: DocumentWalk;
   idsOnly: boolean;
   /** Monotonic milliseconds, or undefined while a request is reading it. */
@@ -69,18 +75,15 @@ export class Session {
     return this.reply(request, { cas, extras, value });
   }
 
-  /** The vBucket that a request names, if this node has that copy of it. */
-  vbucketOf(request: Request, copy: 'active' | 'replica' | 'any'): VBucket {
-    const { topology, store } = this.service;
-    const { vbuckets, self } = topology.map;
-    const place = vbuckets[request.vbucket]?.indexOf(self, copy === 'replica' ? 1 : 0) ?? -1;
-    if (copy === 'active' ? place === 0 : place >= 0) return store.state.vbuckets[request.vbucket]!;
-    throw new Refusal(Status.NotMyVBucket, 'the vBucket is not here');
+  /** The map, in the form that this connection is to have. */
+  config(): Buffer {
+    return this.hasBucket ? this.service.bucketConfig() : this.service.nodesConfig();
   }
 
   /** The document that a request is about. Its key starts with the collection's id, in LEB128. */
-  addressee(request: Request, copy: 'active' | 'replica' = 'active'): Addressee {
-    const vbucket = this.vbucketOf(request, copy);
+  addressee(request: Request, role: 'active' | 'replica' = 'active'): Addressee {
+    const { backend } = this.service;
+    const copy = backend.copyOf(request.vbucket, role);
     const { bytes, keyAt, valueAt } = request;
     let at = keyAt;
     let id = 0;
@@ -91,11 +94,13 @@ export class Session {
       id += (bytes[at]! & 0x7f) * 2 ** (7 * (at - keyAt));
       goesOn = bytes[at]! >= 0x80;
     }
-    const collection = this.service.collection(id);
+    const collection = copy.collection(id);
     const key = textOf('a key', bytes, at, valueAt);
-    if (this.service.store.state.aim(id, key) !== vbucket) {
+    const { probe } = copy.store.state;
+    probe.setText(id, key);
+    if (vbucketOf(probe.bytes, probe.length, backend.map.vbuckets.length) !== request.vbucket) {
       throw new Refusal(Status.NotMyVBucket, 'the key belongs to another vBucket');
     }
-    return { collection, access: accessOf(collection)!, key };
+    return { copy, collection, access: accessOf(collection)!, key };
   }
 }

@@ -3,10 +3,13 @@
 /** In place of a host: the one by which the client has reached this node. The SDKs fill it in. */
 export const CLIENTS_HOST: string = '$HOST';
 
-export interface NodeAddress {
-  host: string;
+export interface Ports {
   port: number;
   adminPort: number;
+}
+
+export interface NodeAddress extends Ports {
+  host: string;
 }
 
 /** A client takes a map only if its epoch, or else its revision, is above that of the one it has. */
@@ -16,31 +19,8 @@ export interface ClusterMap {
   nodes: readonly NodeAddress[];
   /** This node's place in `nodes`. */
   self: number;
-  /** For each vBucket, the places in `nodes` of its active copy and then its replicas. */
+  /** For each vBucket, the places in `nodes` of its active copy and then its replicas, or -1. */
   vbuckets: readonly (readonly number[])[];
-}
-
-export interface Topology {
-  /** Read for every request. A change is a new object. */
-  readonly map: ClusterMap;
-}
-
-/**
- * A request does not say which replica it is meant for, so however many the store has, they show
- * as one, which this node answers for.
- */
-export function singleNode(address: NodeAddress, vbuckets: number, hasReplicas: boolean): Topology {
-  const copies = hasReplicas ? [0, 0] : [0];
-  return {
-    map: {
-      // A client that outlives this server must take the map of the next.
-      epoch: Date.now(),
-      revision: 1,
-      nodes: [address],
-      self: 0,
-      vbuckets: Array.from({ length: vbuckets }, () => copies),
-    },
-  };
 }
 
 export function replicasIn({ vbuckets }: ClusterMap): number {

@@ -13,7 +13,7 @@ const LEVEL_NAMES: readonly string[] = [
   'persistToMajority',
 ];
 
-export function describeNodes({ topology: { map } }: Service, ownHost: string): object[] {
+export function describeNodes({ backend: { map } }: Service, ownHost: string): object[] {
   return map.nodes.map(({ host, port, adminPort }, place) => {
     const hostname = hostAndPort(host === CLIENTS_HOST ? ownHost : host, adminPort);
     return {
@@ -29,25 +29,24 @@ export function describeNodes({ topology: { map } }: Service, ownHost: string): 
   });
 }
 
-export function describeBucket(service: Service, ownHost: string): object {
+export async function describeBucket(service: Service, ownHost: string): Promise<object> {
   const { bucketName, enableFlush } = service.settings;
-  const { settings, place } = service.store.state;
-  const { documents, diskBytes, cache } = service.bucket.stats();
+  const facts = await service.backend.facts();
   const path = `/pools/default/buckets/${encodeURIComponent(bucketName)}`;
   return {
     name: bucketName,
-    uuid: place.storeId,
+    uuid: facts.id,
     bucketType: 'membase',
     evictionPolicy: 'valueOnly',
     conflictResolutionType: 'seqno',
-    quota: { rawRAM: cache.capacityBytes },
-    replicaNumber: replicasIn(service.topology.map),
-    numVBuckets: settings.vbuckets,
-    maxTTL: settings.maxExpiry,
-    durabilityMinLevel: LEVEL_NAMES[settings.durabilityLevel],
+    quota: { rawRAM: facts.cacheBytes },
+    replicaNumber: replicasIn(service.backend.map),
+    numVBuckets: facts.vbuckets,
+    maxTTL: facts.maxExpiry,
+    durabilityMinLevel: LEVEL_NAMES[facts.durabilityLevel],
     bucketCapabilities: BUCKET_CAPABILITIES,
     controllers: enableFlush ? { flush: `${path}/controller/doFlush` } : {},
-    basicStats: { itemCount: documents, diskUsed: diskBytes },
+    basicStats: { itemCount: facts.documents, diskUsed: facts.diskBytes },
     nodes: describeNodes(service, ownHost),
   };
 }

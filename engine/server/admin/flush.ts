@@ -2,13 +2,13 @@
 import { CollectionNotFoundError, DocumentNotFoundError } from '../../../format/errors.js';
 import { EntryState, NO_ENTRY } from '../../store/key-table.js';
 import { unlockKey } from '../../store/locks.js';
-import type { Service } from '../service.js';
+import type { Copy } from '../copy.js';
 
 const REMOVALS_IN_FLIGHT: number = 1024;
 
 /** A document that is written meanwhile may stay. */
-export async function flush(service: Service): Promise<void> {
-  const { store, bucket } = service;
+export async function flush(copy: Copy): Promise<void> {
+  const { store, bucket } = copy;
   const { state, loader } = store;
   let removals: Promise<unknown>[] = [];
   let failure: unknown;
@@ -33,7 +33,7 @@ export async function flush(service: Service): Promise<void> {
       if (table.state(entry) !== EntryState.Live || state.catalog.byId(id) === undefined) continue;
       const key = table.key(entry);
       unlockKey(store, vbucket, entry);
-      removals.push(service.collection(id).remove(key, { waitIfBusy: true }).catch(noteFailure));
+      removals.push(copy.collection(id).remove(key, { waitIfBusy: true }).catch(noteFailure));
       if (removals.length === REMOVALS_IN_FLIGHT) await finishRemovals();
     }
   }

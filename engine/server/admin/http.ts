@@ -1,5 +1,6 @@
 /** An HTTP request on its way to a route: the login, the path and the form. */
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import { Status, statusOf } from '../protocol/status.js';
 import type { Service } from '../service.js';
 import { HttpError, type HttpReply, ROUTES } from './routes.js';
 
@@ -12,7 +13,12 @@ export async function answerHttp(
   service: Service,
 ): Promise<void> {
   const reply = await replyTo(request, service).catch((error: unknown): HttpReply => {
-    if (!(error instanceof HttpError)) return failure(500, service.explain(error));
+    if (!(error instanceof HttpError)) {
+      return failure(
+        statusOf(error) === Status.TemporaryFailure ? 503 : 500,
+        service.explain(error),
+      );
+    }
     return { ...failure(error.status, error.message), headers: error.headers };
   });
   const { status = 200, body, headers } = reply;

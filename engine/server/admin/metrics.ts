@@ -1,18 +1,29 @@
 /** The server's counters and the bucket's stats, in Prometheus's text format. */
 import type { BucketStats } from '../../api/bucket.js';
+import type { Labels, Metric, Sample } from '../backend.js';
 import { type Counters, DURATION_BOUNDS_MS } from '../counters.js';
 import { Status } from '../protocol/status.js';
 import type { Service } from '../service.js';
 
-type Sample = [labels: Record<string, string>, value: number, suffix?: string];
-/** A name that ends in `_total` is a counter, and another is a gauge unless it has a type. */
-type Metric = [name: string, help: string, samples: number | Sample[], type?: 'histogram'];
-
 const HEALTH_STATES: readonly string[] = ['ok', 'degraded', 'disk-full', 'failed'];
 
-export function metricsOf({ counters, bucket }: Service): string {
+export function metricsOf({ counters, backend }: Service): string {
   const { user, system } = process.cpuUsage();
-  const own = [...serverMetrics(counters), ...storeMetrics(bucket.stats())];
+  const health = backend.health();
+  const own: Metric[] = [
+    ...serverMetrics(counters),
+    ...backend.metrics(),
+    [
+      'health',
+      '1 for the state that the store is in.',
+      HEALTH_STATES.map((state) => [{ state }, +(state === health)]),
+    ],
+    ...joined(
+      backend
+        .copies()
+        .flatMap(([labels, { bucket }]) => labelled(labels, storeMetrics(bucket.stats()))),
+    ),
+  ];
   const metrics: Metric[] = [
     ...own.map(([name, ...rest]): Metric => [`settledb_${name}`, ...rest]),
     ['process_cpu_seconds_total', 'CPU time of all threads.', (user + system) / 1e6],
@@ -55,13 +66,11 @@ function serverMetrics(counters: Counters): Metric[] {
 
 function storeMetrics(stats: BucketStats): Metric[] {
   const { log, persistence, compaction, cache } = stats;
-  const health = HEALTH_STATES.map((state): Sample => [{ state }, +(state === stats.health.state)]);
   const byCollection = (field: 'documents' | 'liveBytes'): Sample[] =>
     stats.collections.map((each) => [{ scope: each.scope, collection: each.name }, each[field]]);
   const byReplica = (valueOf: (replica: BucketStats['replicas'][0]) => number): Sample[] =>
     stats.replicas.map((each) => [{ replica: each.address }, valueOf(each)]);
   return [
-    ['health', '1 for the state that the store is in.', health],
     ['documents', 'Documents.', byCollection('documents')],
     ['live_bytes', 'Bytes of current revisions.', byCollection('liveBytes')],
     ['tombstones', 'Deletions not yet purged.', stats.tombstones],
@@ -87,9 +96,31 @@ function storeMetrics(stats: BucketStats): Metric[] {
   ];
 }
 
-function format([name, help, samples, type]: Metric): string {
-  const all: Sample[] = typeof samples === 'number' ? [[{}, samples]] : samples;
-  const lines = all.map(([labels, value, suffix = '']) => {
+function samplesOf([, , samples]: Metric): Sample[] {
+  return typeof samples === 'number' ? [[{}, samples]] : samples;
+}
+
+function labelled(labels: Labels, metrics: readonly Metric[]): Metric[] {
+  return metrics.map((metric) => [
+    metric[0],
+    metric[1],
+    samplesOf(metric).map(([own, value]) => [{ ...labels, ...own }, value]),
+  ]);
+}
+
+/** The format wants all the samples of a name together. */
+function joined(metrics: readonly Metric[]): Metric[] {
+  const helps = new Map(metrics.map(([name, help]) => [name, help]));
+  return [...helps].map(([name, help]) => [
+    name,
+    help,
+    metrics.filter(([each]) => each === name).flatMap(samplesOf),
+  ]);
+}
+
+function format(metric: Metric): string {
+  const [name, help, , type] = metric;
+  const lines = samplesOf(metric).map(([labels, value, suffix = '']) => {
     const pairs = Object.entries(labels).map(([label, text]) => `${label}="${escaped(text)}"`);
     return `${name}${suffix}${pairs.length === 0 ? '' : `{${pairs.join(',')}}`} ${value}\n`;
   });

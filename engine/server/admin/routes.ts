@@ -4,7 +4,6 @@ import { invalid } from '../../api/arguments.js';
 import type { CollectionManager, CollectionSettings } from '../../api/collection-manager.js';
 import type { Service } from '../service.js';
 import { describeBucket, describeNodes } from './descriptions.js';
-import { flush } from './flush.js';
 import { metricsOf } from './metrics.js';
 
 export interface Call {
@@ -56,9 +55,11 @@ export const ROUTES: readonly Route[] = [
     }),
   }),
   route('/pools/default/buckets', {
-    GET: ({ service, host }) => ({ body: [describeBucket(service, host)] }),
+    GET: async ({ service, host }) => ({ body: [await describeBucket(service, host)] }),
   }),
-  route(BUCKET, { GET: ({ service, host }) => ({ body: describeBucket(service, host) }) }),
+  route(BUCKET, {
+    GET: async ({ service, host }) => ({ body: await describeBucket(service, host) }),
+  }),
   route(`${BUCKET}/controller/doFlush`, { POST: flushIfEnabled }),
   route(`${BUCKET}/scopes`, {
     GET: ({ service }) => ({ body: service.manifest() }),
@@ -90,13 +91,13 @@ function route(path: string, methods: Route['methods']): Route {
 
 /** It needs no login, so it gives the state and not the error, which may name files. */
 function health({ service }: Call): HttpReply {
-  const { state } = service.store.state.health.report();
+  const state = service.backend.isServing ? service.backend.health() : 'no-lease';
   return { status: state === 'ok' || state === 'degraded' ? 200 : 503, body: { status: state } };
 }
 
 async function flushIfEnabled({ service }: Call): Promise<HttpReply> {
   if (!service.settings.enableFlush) throw new HttpError(400, 'Flush is disabled for the bucket');
-  await flush(service);
+  await service.backend.flush();
   return { body: {} };
 }
 
@@ -119,7 +120,7 @@ async function change(
 ): Promise<HttpReply> {
   const { service } = call;
   try {
-    await edit(service.bucket.collections());
+    await edit(service.backend.collections());
   } catch (error) {
     throw error instanceof CouchbaseError ? inCouchbasesWords(error, call) : error;
   }

@@ -31,7 +31,7 @@ function resultReply({ content, flags, datatype, cas }: GetResult<Buffer>): Repl
 /** Copies the body straight from the cache into the reply, as a rule without a promise. */
 export function get(request: Request, session: Session): Answer {
   const { access, key } = session.addressee(request);
-  const { store } = session.service;
+  const { store } = access.context;
   return store.read(access.collection, key, (vbucket, entry) => {
     if (entry === NO_ENTRY) return session.reply(request, MISS);
     const decoy = decoyCas(store, vbucket, entry);
@@ -48,7 +48,7 @@ export function get(request: Request, session: Session): Answer {
  */
 export function exists(request: Request, session: Session): Answer {
   const { access, key } = session.addressee(request);
-  const { store } = session.service;
+  const { store } = access.context;
   return store.read(access.collection, key, (vbucket, entry) => {
     if (entry === NO_ENTRY) return session.reply(request, MISS);
     const table = vbucket.table!;

@@ -4,7 +4,6 @@ import { SCRAM_HASHES } from '../credentials.js';
 import { jsonReply, type Request, writeUint64 } from '../protocol/frame.js';
 import { Refusal, Status } from '../protocol/status.js';
 import { Feature, type Session } from '../session.js';
-import { configOf } from '../topology.js';
 
 /** It carries the password as it is, so it is offered only under TLS. */
 const PLAIN: string = 'PLAIN';
@@ -72,11 +71,7 @@ export function selectBucket(request: Request, session: Session): Buffer {
 }
 
 export function getConfig(request: Request, session: Session): Buffer {
-  const { service } = session;
-  const reply = session.hasBucket
-    ? { value: service.bucketConfig(), isJson: true }
-    : jsonReply(configOf(service.topology.map, service.settings.tls !== undefined));
-  return session.reply(request, reply);
+  return session.reply(request, { value: session.config(), isJson: true });
 }
 
 export function getManifest(request: Request, session: Session): Buffer {
@@ -88,7 +83,7 @@ export function getCollectionId(request: Request, session: Session): Buffer {
   if (name === undefined || rest.length > 0) {
     throw new Refusal(Status.Invalid, "a collection is named as 'scope.collection'");
   }
-  const catalog = session.service.store.state.catalog.current;
+  const { catalog } = session.service.backend;
   const { id } = findCollection(catalog, scope || DEFAULT_NAME, name || DEFAULT_NAME);
   const extras = Buffer.allocUnsafe(12);
   extras.writeUInt32BE(id, writeUint64(extras, catalog.uid, 0));

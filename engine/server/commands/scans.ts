@@ -1,7 +1,7 @@
 /**
  * Range scans. A client scans each vBucket in turn and joins the results, while the store keeps one
- * ordered index across them all. So one vBucket carries the whole scan, and the others are empty:
- * the range is walked once, not once for each vBucket, and its keys arrive in order.
+ * ordered index across all that it has. So its first vBucket carries the whole scan, and the others
+ * are empty: the range is walked once, not once for each vBucket, and its keys arrive in order.
  */
 import { randomBytes } from 'node:crypto';
 import { formatCas } from '../../../format/cas.js';
@@ -24,10 +24,11 @@ const ABANDONED_MS: number = 60_000;
 const BATCH_BYTES_MAX: number = 1024 * 1024;
 
 export function createScan(request: Request, session: Session): Buffer {
-  const vbucket = session.vbucketOf(request, 'active');
-  const { store } = session.service;
+  const copy = session.service.backend.copyOf(request.vbucket, 'active');
+  const { store } = copy;
+  const vbucket = copy.vbucket(request.vbucket);
   const { collectionId, selection, idsOnly, token } = scanRequestIn(request.value);
-  const { collection } = accessOf(session.service.collection(collectionId))!;
+  const { collection } = accessOf(copy.collection(collectionId))!;
   if (token !== undefined && token.seqno > (branchEnd(store, vbucket, token.uuid) ?? -1)) {
     throw new Refusal(Status.ScanHistoryDiffers, 'the store does not have the write of that token');
   }
@@ -37,7 +38,7 @@ export function createScan(request: Request, session: Session): Buffer {
   const id = randomBytes(ID_BYTES);
   const plan = { selection, idsOnly, reverse: false };
   const walk = new DocumentWalk(store, store.state.catalog.resolve(collection), plan);
-  session.scans.set(id.toString('hex'), { walk, idsOnly, idleSince: performance.now() });
+  session.scans.set(id.toString('hex'), { store, walk, idsOnly, idleSince: performance.now() });
   return session.reply(request, { value: id });
 }
 
@@ -57,7 +58,6 @@ export async function continueScan(request: Request, session: Session): Promise<
   const scan = session.scans.get(id);
   if (scan === undefined) throw noSuchScan();
   if (scan.idleSince === undefined) throw new Refusal(Status.Busy, 'the scan is being read');
-  const { store } = session.service;
   const limits: BatchLimits = {
     items: extras.readUInt32BE(ID_BYTES) || Infinity,
     endMs: performance.now() + (extras.readUInt32BE(ID_BYTES + 4) || Infinity),
@@ -67,7 +67,7 @@ export async function continueScan(request: Request, session: Session): Promise<
   let hasMore = false;
   scan.idleSince = undefined;
   try {
-    hasMore = await store.finishBeforeClose(fill(items, store, scan, limits));
+    hasMore = await scan.store.finishBeforeClose(fill(items, scan, limits));
   } finally {
     scan.idleSince = performance.now();
     if (!hasMore) session.scans.delete(id);
@@ -97,8 +97,7 @@ interface BatchLimits {
 /** Adds at least one item, if there is one. Returns false if the scan has ended. */
 async function fill(
   items: Buffer[],
-  store: Store,
-  { walk, idsOnly }: OpenScan,
+  { store, walk, idsOnly }: OpenScan,
   limits: BatchLimits,
 ): Promise<boolean> {
   for (let bytes = 0; ;) {

@@ -11,7 +11,7 @@ import { lookupSpecsIn, mutationSpecsIn } from '../protocol/specs.js';
 import { pathStatusOf, Refusal, Status } from '../protocol/status.js';
 import { writeOptionsOf } from '../protocol/write-options.js';
 import type { Session } from '../session.js';
-import { replicaView } from './copies.js';
+import { fromReplica } from './copies.js';
 
 // A request's document flags.
 const ACCESS_DELETED: number = 0x04;
@@ -25,13 +25,11 @@ export async function lookupIn(request: Request, session: Session): Promise<Buff
   const flags = request.extras[0] ?? 0;
   if (flags !== 0 && flags !== ACCESS_DELETED && flags !== FROM_REPLICA) throw unsupported(flags);
   const lookups = planLookups(lookupSpecsIn(request.value));
+  const addressee = session.addressee(request, flags === FROM_REPLICA ? 'replica' : 'active');
+  const { copy, access, key } = addressee;
   const answer = (document: DocumentView): Buffer =>
-    session.reply(
-      request,
-      lookupReply(document, lookups, session.service.store.state.nowSeconds()),
-    );
-  if (flags === FROM_REPLICA) return answer(await replicaView(request, session));
-  const { access, key } = session.addressee(request);
+    session.reply(request, lookupReply(document, lookups, copy.store.state.nowSeconds()));
+  if (flags === FROM_REPLICA) return fromReplica(request, addressee, answer);
   return access.view(key, { accessDeleted: flags === ACCESS_DELETED }, (document) =>
     document === undefined ? session.reply(request, { status: Status.NotFound }) : answer(document),
   );

@@ -18,6 +18,8 @@ export const FRAME_BYTES_MAX: number = VALUE_BYTES_MAX + 32 * 1024;
 const REQUEST: number = 0x80;
 const REQUEST_WITH_FRAME_EXTRAS: number = 0x08;
 const REPLY: number = 0x81;
+const SERVER_REQUEST: number = 0x82;
+const MAP_CHANGED: number = 0x01;
 const NO_BYTES: Buffer = Buffer.alloc(0);
 
 /** The stream cannot be trusted from here on, so its connection must end. */
@@ -101,6 +103,20 @@ export function encodeReply(request: Request, reply: Reply, marksJson: boolean):
   frame.set(extras, HEADER_BYTES);
   frame.set(value, HEADER_BYTES + extras.length);
   return frame;
+}
+
+/** Tells a client of a new map, and gets no reply. The extras are epoch u64 and revision u64. */
+export function encodeMapPush(
+  epoch: number,
+  revision: number,
+  bucket: string,
+  config: Buffer,
+): Buffer {
+  const head = Buffer.alloc(HEADER_BYTES + 16);
+  head.set([SERVER_REQUEST, MAP_CHANGED, 0, bucket.length, 16, Datatype.Json]);
+  head.writeUInt32BE(16 + bucket.length + config.length, 8);
+  writeUint64(head, revision, writeUint64(head, epoch, HEADER_BYTES));
+  return Buffer.concat([head, Buffer.from(bucket), config]);
 }
 
 export function statusIn(reply: Buffer): Status {

@@ -57,6 +57,10 @@ export class Refusal extends Error {
   }
 }
 
+export function notMyVBucket(): Refusal {
+  return new Refusal(Status.NotMyVBucket, 'the vBucket is not here');
+}
+
 const BY_CODE: ReadonlyMap<string, Status> = new Map([
   ['DOCUMENT_NOT_FOUND', Status.NotFound],
   ['DOCUMENT_EXISTS', Status.Exists],

@@ -1,0 +1,42 @@
+/** What stands behind a server: one store, or a node's part of a cluster. */
+import type { Catalog, Settings } from '../../format/manifest.js';
+import type { CollectionManager } from '../api/collection-manager.js';
+import type { HealthReport } from '../store/health.js';
+import type { Copy } from './copy.js';
+import type { ClusterMap } from './topology.js';
+
+export type Role = 'active' | 'replica' | 'any';
+
+export type Labels = Record<string, string>;
+export type Sample = [labels: Labels, value: number, suffix?: string];
+/** A name that ends in `_total` is a counter, and another is a gauge unless it has a type. */
+export type Metric = [name: string, help: string, samples: number | Sample[], type?: 'histogram'];
+
+export interface BucketFacts extends Omit<Settings, 'purgeInterval'> {
+  id: string;
+  documents: number;
+  diskBytes: number;
+  cacheBytes: number;
+}
+
+export interface Backend {
+  /** A change is a new object, and `mapListeners` hear of it. */
+  readonly map: ClusterMap;
+  readonly mapListeners: Set<() => void>;
+  /** False while another node may have taken this one's place. It can change at any moment. */
+  readonly isServing: boolean;
+  readonly catalog: Catalog;
+  /** Throws a refusal unless this node has that copy of the vBucket. */
+  copyOf(vbucket: number, role: Role): Copy;
+  /** Settles soon, and never rejects. A request for the vBucket does best to wait for it. */
+  changeUnderWay(vbucket: number): Promise<void> | undefined;
+  collections(): CollectionManager;
+  flush(): Promise<void>;
+  facts(): Promise<BucketFacts>;
+  health(): HealthReport['state'];
+  /** The stores that are open here, with what tells them apart in the metrics. */
+  copies(): [Labels, Copy][];
+  metrics(): Metric[];
+  /** Reports a bug. */
+  notify(error: Error): void;
+}

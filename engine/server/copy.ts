@@ -1,0 +1,45 @@
+import { CollectionNotFoundError } from '../../format/errors.js';
+import type { Catalog } from '../../format/manifest.js';
+import type { Bucket } from '../api/bucket.js';
+import type { BucketContext } from '../api/bucket-context.js';
+import { accessOf, type Collection } from '../api/collection.js';
+import type { Store } from '../store/store.js';
+import type { VBucket } from '../store/vbucket.js';
+
+/** An open store that has one copy of some or all of the vBuckets. */
+export class Copy {
+  readonly bucket: Bucket;
+  readonly context: BucketContext;
+  readonly store: Store;
+  /** Clients cannot reach its replicas, so it answers for them too. */
+  readonly standsForReplicas: boolean;
+  readonly #collections: Map<number, Collection> = new Map();
+  #collectionsOf: Catalog | undefined;
+
+  constructor(bucket: Bucket, { hidesReplicas }: { hidesReplicas: boolean }) {
+    this.bucket = bucket;
+    this.context = accessOf(bucket.defaultCollection())!.context;
+    this.store = this.context.store;
+    this.standsForReplicas = hidesReplicas && this.context.replicaSet.replicas > 0;
+  }
+
+  /** By the number that clients know it by. A store that has only a run of them counts from 0. */
+  vbucket(id: number): VBucket {
+    const { vbuckets } = this.store.state;
+    return vbuckets[id % vbuckets.length]!;
+  }
+
+  collection(id: number): Collection {
+    const { catalog } = this.store.state;
+    if (this.#collectionsOf !== catalog.current) this.#collections.clear();
+    this.#collectionsOf = catalog.current;
+    let collection = this.#collections.get(id);
+    if (collection === undefined) {
+      const known = catalog.byId(id);
+      if (known === undefined) throw new CollectionNotFoundError(`no collection has the id ${id}`);
+      collection = this.bucket.scope(known.scope).collection(known.name);
+      this.#collections.set(id, collection);
+    }
+    return collection;
+  }
+}

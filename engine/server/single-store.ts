@@ -1,0 +1,73 @@
+import type { Catalog } from '../../format/manifest.js';
+import type { CollectionManager } from '../api/collection-manager.js';
+import type { HealthReport } from '../store/health.js';
+import { flush } from './admin/flush.js';
+import type { Backend, BucketFacts, Labels, Metric, Role } from './backend.js';
+import type { Copy } from './copy.js';
+import { notMyVBucket } from './protocol/status.js';
+import { CLIENTS_HOST, type ClusterMap, type Ports } from './topology.js';
+
+/** A server of one store, which has every vBucket for as long as it runs. */
+export class SingleStore implements Backend {
+  readonly map: ClusterMap;
+  readonly mapListeners: Set<() => void> = new Set();
+  readonly isServing: boolean = true;
+  readonly #copy: Copy;
+
+  constructor(copy: Copy, ports: Ports) {
+    // A request does not say which replica it is meant for, so however many there are, they show as one.
+    const places = copy.standsForReplicas ? [0, 0] : [0];
+    this.#copy = copy;
+    this.map = {
+      // A client that outlives this server must take the map of the next.
+      epoch: Date.now(),
+      revision: 1,
+      nodes: [{ host: CLIENTS_HOST, ...ports }],
+      self: 0,
+      vbuckets: copy.store.state.vbuckets.map(() => places),
+    };
+  }
+
+  get catalog(): Catalog {
+    return this.#copy.store.state.catalog.current;
+  }
+
+  copyOf(vbucket: number, role: Role): Copy {
+    const hasRole = role !== 'replica' || this.#copy.standsForReplicas;
+    if (hasRole && vbucket < this.map.vbuckets.length) return this.#copy;
+    throw notMyVBucket();
+  }
+
+  changeUnderWay(): undefined {}
+
+  collections(): CollectionManager {
+    return this.#copy.bucket.collections();
+  }
+
+  flush(): Promise<void> {
+    return flush(this.#copy);
+  }
+
+  async facts(): Promise<BucketFacts> {
+    const { settings, place } = this.#copy.store.state;
+    const { documents, diskBytes, cache } = this.#copy.bucket.stats();
+    const cacheBytes = cache.capacityBytes;
+    return { ...settings, id: place.storeId, documents, diskBytes, cacheBytes };
+  }
+
+  health(): HealthReport['state'] {
+    return this.#copy.store.state.health.report().state;
+  }
+
+  copies(): [Labels, Copy][] {
+    return [[{}, this.#copy]];
+  }
+
+  metrics(): Metric[] {
+    return [];
+  }
+
+  notify(error: Error): void {
+    this.#copy.store.state.health.notify(error);
+  }
+}
