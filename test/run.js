@@ -1,17 +1,21 @@
 // Runs the uvu suites side by side, each in a process of its own. Arguments pick suites by name.
+// With --cluster it runs those in cluster/, which need etcd.
 import { execFile } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { fileURLToPath } from 'node:url';
-import { stripVTControlCharacters } from 'node:util';
+import { parseArgs, stripVTControlCharacters } from 'node:util';
 
 /** Only so that a hang ends as a failure. */
 const SUITE_MS_MAX = 10 * 60_000;
 /** These start first, or one of them would be left running alone at the end. */
 const SLOW = /^(?:sigkill|harness|damage|import|replica|compaction|upkeep|scan|cli)/;
 
-const folder = new URL('.', import.meta.url);
-const wanted = process.argv.slice(2);
+const { values, positionals: wanted } = parseArgs({
+  options: { cluster: { type: 'boolean' } },
+  allowPositionals: true,
+});
+const folder = new URL(values.cluster ? 'cluster/' : '.', import.meta.url);
 const queue = readdirSync(folder)
   .filter((name) => name.endsWith('.test.js'))
   .filter((name) => wanted.length === 0 || wanted.some((part) => name.includes(part)))

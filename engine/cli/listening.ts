@@ -8,6 +8,10 @@ export interface TlsFiles {
   tlsKey?: string;
 }
 
+export const ETCD_FLAG: string = '--etcd <url>';
+export const CLUSTER_FLAG: string = '--cluster <name>';
+export const DEFAULT_CLUSTER: string = 'default';
+
 export function wholeNumber(min: number, max: number): (text: string) => number {
   return (text) => {
     if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);

@@ -3,6 +3,7 @@ import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
 import { registerBackup } from './commands/backup.js';
 import { registerChanges } from './commands/changes.js';
+import { registerCluster } from './commands/cluster.js';
 import { registerCompact } from './commands/compact.js';
 import { registerExport } from './commands/export.js';
 import { registerGet } from './commands/get.js';
@@ -63,6 +64,7 @@ function createProgram(): Command {
   registerCompact(program);
   registerBackup(program);
   registerServe(program);
+  registerCluster(program);
   registerReplica(program);
   registerPromote(program);
   registerVerify(program);

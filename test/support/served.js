@@ -11,13 +11,17 @@ const ENDS_WITH_PARENT =
 
 /** With the characters that SCRAM has to escape, and one that HTTP splits at. */
 export const LOGIN = { username: 'ada,=', password: 'correct: horsé' };
+export const LOGIN_ENV = { SETTLEDB_USERNAME: LOGIN.username, SETTLEDB_PASSWORD: LOGIN.password };
 
 /** Resolves once it listens. `stop` sends a signal, and gives the exit code or the fatal signal. */
-export async function startServer(dir, ...flags) {
-  const env = { SETTLEDB_USERNAME: LOGIN.username, SETTLEDB_PASSWORD: LOGIN.password };
+export function startServer(dir, ...flags) {
+  return startServerWith({}, dir, ...flags);
+}
+
+/** `imports` are loaded before the command. `onLog` takes its standard error, line by line. */
+export async function startServerWith({ imports = [], onLog = console.error }, dir, ...flags) {
   const args = [
-    '--import',
-    ENDS_WITH_PARENT,
+    ...[ENDS_WITH_PARENT, ...imports].flatMap((url) => ['--import', url]),
     BIN,
     'serve',
     dir,
@@ -27,7 +31,11 @@ export async function startServer(dir, ...flags) {
     '0',
     ...flags,
   ];
-  const child = spawn(process.execPath, args, { env, stdio: ['ignore', 'pipe', 'inherit', 'ipc'] });
+  const child = spawn(process.execPath, args, {
+    env: LOGIN_ENV,
+    stdio: ['ignore', 'pipe', 'pipe', 'ipc'],
+  });
+  createInterface({ input: child.stderr }).on('line', onLog);
   const ended = once(child, 'close').then(([code, signal]) => signal ?? code);
   const line = await Promise.race([once(createInterface({ input: child.stdout }), 'line'), ended]);
   const [, connectionString, adminUrl] = / on (\S+) and (\S+)$/.exec(line[0]) ?? [];
@@ -36,7 +44,7 @@ export async function startServer(dir, ...flags) {
     child.kill(signal);
     return ended;
   };
-  return { connectionString, adminUrl, stop };
+  return { connectionString, adminUrl, stop, child, ended, banner: line[0] };
 }
 
 export function connectSdk({ connectionString }, options) {

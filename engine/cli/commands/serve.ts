@@ -1,12 +1,40 @@
 import { once } from 'node:events';
 import type { Command } from 'commander';
-import { open } from '../../index.js';
-import type { ServeOptions } from '../../server/index.js';
+import { REPLICAS_MAX } from '../../../format/limits.js';
+import { InvalidArgumentError, open } from '../../index.js';
+import type { ServeOptions, Server } from '../../server/index.js';
+import type { Settings } from '../../server/options.js';
 import { STOP_SIGNALS } from '../interruption.js';
-import { parsePort, readTls, type TlsFiles, wholeNumber } from '../listening.js';
+import {
+  CLUSTER_FLAG,
+  DEFAULT_CLUSTER,
+  ETCD_FLAG,
+  parsePort,
+  readTls,
+  type TlsFiles,
+  wholeNumber,
+} from '../listening.js';
 import { print, printError } from '../output.js';
+import { readPem } from '../pem-file.js';
 
-interface ServeFlags extends TlsFiles {
+interface ClusterFlags {
+  cluster?: string;
+  replicas?: number;
+  peerPort?: number;
+  advertiseHost?: string;
+  tlsCa?: string;
+}
+
+const CLUSTER_FLAGS: readonly (keyof ClusterFlags)[] = [
+  'cluster',
+  'replicas',
+  'peerPort',
+  'advertiseHost',
+  'tlsCa',
+];
+
+interface ServeFlags extends TlsFiles, ClusterFlags {
+  etcd?: string;
   host: string;
   port: number;
   adminPort: number;
@@ -24,7 +52,7 @@ export function registerServe(program: Command): void {
       'Serve a store to the Couchbase SDKs, until SIGTERM or Ctrl-C. Clients log in with the ' +
         'name and password in SETTLEDB_USERNAME and SETTLEDB_PASSWORD, which must both be set.',
     )
-    .argument('<dir>', 'the store, which is created if it is missing')
+    .argument('<dir>', "the store, or with --etcd the node's folder; created if it is missing")
     .option('--host <address>', 'the address to listen on', '127.0.0.1')
     .option('--port <number>', 'the port for the SDKs, or 0 for any', parsePort, 11210)
     .option('--admin-port <number>', 'the port for REST, /health and /metrics', parsePort, 8091)
@@ -34,6 +62,20 @@ export function registerServe(program: Command): void {
     .option('--tls-key <file>', "the certificate's private key")
     .option('--max-connections <count>', 'the most on each port', wholeNumber(1, 1e6), 1024)
     .option('--idle-timeout <seconds>', 'close a silent connection after', wholeNumber(1, 1e6), 300)
+    .optionsGroup('As a node of a cluster:')
+    .option(ETCD_FLAG, "etcd's address, or several with commas between them")
+    .option(CLUSTER_FLAG, `the cluster to join or create (default: "${DEFAULT_CLUSTER}")`)
+    .option(
+      '--replicas <count>',
+      "of each vBucket (default: the cluster's, or 1 in a new one)",
+      wholeNumber(0, REPLICAS_MAX),
+    )
+    .option('--peer-port <number>', 'the port for the other nodes (default: any)', parsePort)
+    .option(
+      '--advertise-host <address>',
+      'where clients and other nodes reach this one (default: --host)',
+    )
+    .option('--tls-ca <file>', "what has signed the nodes' certificates (default: --tls-cert)")
     .action(serveStore);
 }
 
@@ -53,17 +95,64 @@ async function serveStore(dir: string, flags: ServeFlags): Promise<void> {
     tls: readTls(flags),
   };
   // Before the store is created.
-  checkServeOptions(options);
+  const settings = checkServeOptions(options);
+  if (flags.etcd !== undefined) return serveAsNode(dir, flags.etcd, flags, settings);
+  const stray = CLUSTER_FLAGS.find((name) => flags[name] !== undefined);
+  if (stray !== undefined) {
+    throw new InvalidArgumentError(`--${stray.replace(/[A-Z]/, '-$&').toLowerCase()} needs --etcd`);
+  }
   const bucket = await open(dir, { onError: (error) => printError(error.message) });
   try {
-    const server = await serve(bucket, options);
-    const stopped = Promise.race(STOP_SIGNALS.map((name) => once(process, name)));
-    await print(
-      `Serving bucket "${flags.bucket}" on ${server.connectionString} and ${server.adminUrl}\n`,
-    );
-    await stopped;
-    await server.close();
+    await serveUntilStopped(await serve(bucket, options), `bucket "${flags.bucket}"`);
   } finally {
     await bucket.close();
+  }
+}
+
+async function serveAsNode(
+  dir: string,
+  etcd: string,
+  flags: ServeFlags,
+  settings: Settings,
+): Promise<void> {
+  const { serveNode } = await import('../../cluster/serve-node.js');
+  const {
+    cluster = DEFAULT_CLUSTER,
+    replicas,
+    peerPort = 0,
+    advertiseHost,
+    tlsCa = flags.tlsCert,
+  } = flags;
+  if (tlsCa !== undefined && settings.tls === undefined)
+    throw new InvalidArgumentError('--tls-ca needs --tls-cert and --tls-key');
+  const trusted = tlsCa && readPem(tlsCa);
+  const node = await serveNode(dir, settings, {
+    etcd,
+    cluster,
+    replicas,
+    peerPort,
+    advertiseHost,
+    trusted,
+    report: printError,
+  });
+  await serveUntilStopped(
+    node,
+    `bucket "${flags.bucket}" as node ${node.id} of cluster "${cluster}"`,
+    node.lost,
+  );
+}
+
+async function serveUntilStopped(
+  server: Server,
+  what: string,
+  lost?: Promise<Error>,
+): Promise<void> {
+  try {
+    const signals = STOP_SIGNALS.map((name) => once(process, name));
+    await print(`Serving ${what} on ${server.connectionString} and ${server.adminUrl}\n`);
+    const reason = await Promise.race([...signals, ...(lost ? [lost] : [])]);
+    if (reason instanceof Error) throw reason;
+  } finally {
+    await server.close();
   }
 }

@@ -1,0 +1,207 @@
+/** A shard that this node has open as its active copy. */
+import {
+  BucketClosedError,
+  NotActiveError,
+  ReplicationError,
+} from '../../format/storage-errors.js';
+import { Bucket } from '../api/bucket.js';
+import { BucketContext } from '../api/bucket-context.js';
+import { promoteStore } from '../replication/promotion.js';
+import { flush } from '../server/admin/flush.js';
+import { Copy } from '../server/copy.js';
+import { nodeRuntime } from '../store/node-runtime.js';
+import { openStore, type StoreOptions } from '../store/open-store.js';
+import type { Store } from '../store/store.js';
+import { nextMembers, type Standing } from './next-members.js';
+import type { ActiveReport } from './peers.js';
+import { ShardReplicas } from './shard-replicas.js';
+import { replaceShard, type Stay } from './stay.js';
+import { liveMembers, promotionQuorum, type Shard, storeIdOf } from './view.js';
+
+export class ActiveShard {
+  readonly copy: Copy;
+  readonly #stay: Stay;
+  readonly #number: number;
+  readonly #epoch: number;
+  readonly #store: Store;
+  readonly #replicas: ShardReplicas;
+
+  /**
+   * Always by promotion, even where it was active last: a power cut may have cost this copy writes
+   * that its replicas have. Undefined if the shard's record changed meanwhile.
+   */
+  static async open(
+    stay: Stay,
+    given: Shard,
+    options: StoreOptions,
+  ): Promise<ActiveShard | undefined> {
+    const { self, registry, folder, peers } = stay;
+    const shard = { ...given, epoch: given.epoch + 1, session: 0 };
+    if (!(await replaceShard(stay, shard))) return undefined;
+    const { view } = registry;
+    const { settings } = view;
+    const path = folder.pathOf(shard.number);
+    const survivors = liveMembers(view, shard)
+      .filter((id) => id !== self.id)
+      .map((id) => peers.peerAt(view.nodes.get(id)!, options));
+    await promoteStore(nodeRuntime(), path, options, survivors, {
+      storeId: storeIdOf(settings, shard.number),
+      epoch: shard.epoch,
+      copies: 1 + settings.replicas,
+      needed: promotionQuorum(view, shard),
+    });
+    const active = new ActiveShard(stay, shard, await openStore(nodeRuntime(), path, options));
+    let isAnnounced = false;
+    try {
+      await active.#replicas.start();
+      active.relink();
+      await active.syncCatalog();
+      isAnnounced = await active.#announce();
+    } finally {
+      if (!isAnnounced) await active.close();
+    }
+    return isAnnounced ? active : undefined;
+  }
+
+  private constructor(stay: Stay, { number, epoch, members }: Shard, store: Store) {
+    this.#stay = stay;
+    this.#number = number;
+    this.#epoch = epoch;
+    this.#store = store;
+    this.#replicas = new ShardReplicas(store, stay.registry.view.settings.replicas);
+    this.#replicas.countOnly(members);
+    this.copy = new Copy(new Bucket(new BucketContext(store, this.#replicas, false)), {
+      hidesReplicas: false,
+    });
+  }
+
+  /** Whether etcd still has it as the active copy. */
+  get isCurrent(): boolean {
+    const { epoch, active } = this.#record;
+    return epoch === this.#epoch && active === this.#stay.self.id;
+  }
+
+  get hasFailed(): boolean {
+    return this.#store.state.health.failure !== undefined;
+  }
+
+  /** Follows the record: a link to each other copy that there is or is to be. */
+  relink(): void {
+    const { registry, peers, storeOptions } = this.#stay;
+    const { members, wanted } = this.#record;
+    const nodes = this.#others([...new Set([...members, ...wanted])]).flatMap(
+      (id) => registry.view.nodes.get(id) ?? [],
+    );
+    this.#replicas.linkAll(nodes, (node) => peers.peerAt(node, storeOptions));
+    for (const trouble of this.#replicas.troubles()) this.#stay.report(trouble);
+  }
+
+  /** Gives the store the collections that etcd has, with the same ids. */
+  async syncCatalog(): Promise<void> {
+    const { uid, nextId, scopes } = this.#stay.registry.view.catalog;
+    if (uid <= this.#store.state.catalog.current.uid) return;
+    await this.#store.changeCatalog((draft) => {
+      // The store counts the change itself.
+      if (uid > draft.uid) Object.assign(draft, { uid: uid - 1, nextId, scopes });
+    });
+  }
+
+  /** The record as it should be next, if it should change. Its active node may be another. */
+  nextRecord(): Shard | undefined {
+    const { self, registry } = this.#stay;
+    const { nodes, settings } = registry.view;
+    const record = this.#record;
+    const standingOf = (id: string): Standing => {
+      if (id === self.id) return 'ready';
+      // Whether to wait for a node that has gone is for the planner to say.
+      if (!nodes.has(id)) return record.wanted.includes(id) ? 'awaited' : 'absent';
+      return this.#replicas.standingOf(id);
+    };
+    const isLeaving = nodes.get(self.id)?.isLeaving ?? false;
+    const members = nextMembers(record, { replicas: settings.replicas, isLeaving }, standingOf);
+    return members && { ...record, members, active: members[0]! };
+  }
+
+  /** Whether those members keep up, so that writes would not wait long for them. */
+  syncTo({ members }: Shard): Promise<boolean> {
+    return this.#replicas.syncTo(this.#others(members));
+  }
+
+  /** Writes go on meanwhile. If a member is slow, or the record has changed, it does nothing. */
+  async changeMembers(next: Shard): Promise<void> {
+    const replicas = this.#replicas;
+    replicas.countOnly(this.#record.members, next.members);
+    // After a failure both lists go on counting, until the store is closed.
+    if (await this.syncTo(next)) await replaceShard(this.#stay, next);
+    if (this.isCurrent) replicas.countOnly(this.#record.members);
+  }
+
+  /** Too few members can give no quorum, and the keys of open prepares could not even be read. */
+  async settleOpeningPrepares(): Promise<void> {
+    if (this.#store.prepares.recommitting.size === 0) return;
+    const record = this.#record;
+    const areReady = this.#others(record.members).every(
+      (id) => this.#replicas.standingOf(id) === 'ready',
+    );
+    if (areReady && (await this.syncTo(record))) this.#replicas.settleOpeningPrepares();
+  }
+
+  /** Closes the store. The successor is named only once the new members have every write of any level. */
+  async handOver(next: Shard): Promise<void> {
+    this.#replicas.heirs = this.#others(next.members);
+    await this.#store.close();
+    if (this.#replicas.haveHeirsAll) await replaceShard(this.#stay, { ...next, session: 0 });
+  }
+
+  /** False if it was closed meanwhile, or the replicas lack the removals. */
+  async flush(): Promise<boolean> {
+    try {
+      await flush(this.copy);
+      const isSynced = await this.syncTo(this.#record);
+      this.#store.checkOpen();
+      return isSynced && this.#stay.lease.isHeld;
+    } catch (error) {
+      if (error instanceof BucketClosedError || error instanceof ReplicationError) return false;
+      throw error;
+    }
+  }
+
+  report(): ActiveReport {
+    const { documents } = this.copy.bucket.stats();
+    return { shard: this.#number, documents, replicas: this.#replicas.report() };
+  }
+
+  async close(): Promise<void> {
+    const store = this.#store;
+    if (this.isCurrent && this.#stay.lease.isHeld) {
+      this.#replicas.heirs = this.#others(this.#record.members).filter(
+        (id) => this.#replicas.standingOf(id) === 'ready',
+      );
+    } else if (store.path.scheduler.unsettled > 0) {
+      // Or closing would wait for durable writes that no replica will take.
+      store.path.fail(new NotActiveError('this node no longer has the active copy'));
+      store.prepares.review();
+    }
+    await store.close();
+  }
+
+  get #record(): Shard {
+    return this.#stay.registry.view.shards[this.#number]!;
+  }
+
+  #others(ids: readonly string[]): string[] {
+    return ids.filter((id) => id !== this.#stay.self.id);
+  }
+
+  /** A new shard takes no write before etcd lists its first member, or it could be created twice. */
+  async #announce(): Promise<boolean> {
+    const { self, lease } = this.#stay;
+    while (this.isCurrent && !lease.hasEnded) {
+      const record = this.#record;
+      if (record.session === self.session) return true;
+      const members = record.members.length === 0 ? [self.id] : record.members;
+      await replaceShard(this.#stay, { ...record, members, session: self.session });
+    }
+    return false;
+  }
+}

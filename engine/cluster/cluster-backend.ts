@@ -1,0 +1,222 @@
+/** A node as its server sees it: the shards that are here, and the calls that concern them all. */
+import { setTimeout } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
+import type { Catalog } from '../../format/manifest.js';
+import type { Hello } from '../../format/replication.js';
+import { ReplicaRefusedError } from '../../format/storage-errors.js';
+import { CollectionManager } from '../api/collection-manager.js';
+import type { Channel } from '../replication/channel.js';
+import type { Backend, BucketFacts, Labels, Metric, Role, Sample } from '../server/backend.js';
+import type { Copy } from '../server/copy.js';
+import { notMyVBucket, Refusal, Status } from '../server/protocol/status.js';
+import type { ClusterMap } from '../server/topology.js';
+import { DurabilityLevel } from '../store/durability-level.js';
+import type { HealthReport } from '../store/health.js';
+import { clientMapOf } from './client-map.js';
+import type { ClusterNode, NodeParts } from './cluster-node.js';
+import { EtcdError } from './errors.js';
+import type { Answerer, PeerHost, Report } from './peers.js';
+import type { ShardKeeper } from './shard-keeper.js';
+import { until } from './until.js';
+import {
+  SHARD_STATES,
+  type ShardState,
+  stateOf,
+  storeIdOf,
+  vbucketsPerShard,
+  type View,
+} from './view.js';
+
+const JOINING_MS_MAX: number = 2000;
+const FLUSH_TRIES: number = 10;
+const FLUSH_RETRY_MS: number = 500;
+const WORST_FIRST: readonly HealthReport['state'][] = ['failed', 'disk-full', 'degraded'];
+
+export class ClusterBackend implements Backend, PeerHost {
+  map: ClusterMap;
+  readonly mapListeners: Set<() => void> = new Set();
+  readonly #parts: NodeParts;
+  readonly #node: ClusterNode;
+
+  constructor(parts: NodeParts, node: ClusterNode) {
+    this.#parts = parts;
+    this.#node = node;
+    this.map = clientMapOf(this.#view, parts.folder.id);
+  }
+
+  get isServing(): boolean {
+    return this.#node.isServing;
+  }
+
+  get catalog(): Catalog {
+    return this.#view.catalog;
+  }
+
+  /** Call it when the view has changed. */
+  review(): void {
+    const map = clientMapOf(this.#view, this.#parts.folder.id);
+    if (isDeepStrictEqual({ ...map, revision: this.map.revision }, this.map)) return;
+    this.map = map;
+    for (const listener of this.mapListeners) listener();
+  }
+
+  copyOf(vbucket: number, role: Role): Copy {
+    const keeper = this.#keeperOf(vbucket);
+    if (keeper === undefined) throw notMyVBucket();
+    return keeper.copyOf(role);
+  }
+
+  changeUnderWay(vbucket: number): Promise<void> | undefined {
+    return this.#keeperOf(vbucket)?.change;
+  }
+
+  collections(): CollectionManager {
+    return new CollectionManager({
+      read: async () => this.catalog,
+      change: (edit) => this.#changeCatalog(edit),
+    });
+  }
+
+  async flush(): Promise<void> {
+    let left = this.#view.shards.map(({ number }) => number);
+    for (let tries = 0; tries < FLUSH_TRIES; tries++) {
+      const stuck = left.find(
+        (number) => stateOf(this.#view, this.#view.shards[number]!) === 'unavailable',
+      );
+      if (stuck !== undefined) break;
+      const flushed = (await this.#askAll('flush', left)).flat();
+      left = left.filter((number) => !flushed.includes(number));
+      if (left.length === 0) return;
+      await setTimeout(FLUSH_RETRY_MS);
+    }
+    throw new Refusal(
+      Status.TemporaryFailure,
+      `shards ${left.join(', ')} could not be flushed: see settledb cluster status`,
+    );
+  }
+
+  async facts(): Promise<BucketFacts> {
+    const { id, vbuckets } = this.#view.settings;
+    const reports = await this.#askAll('report');
+    return {
+      id,
+      vbuckets,
+      maxExpiry: 0,
+      durabilityLevel: DurabilityLevel.None,
+      documents: sum(reports.flatMap(({ actives }) => actives.map(({ documents }) => documents))),
+      diskBytes: sum(reports.map(({ diskBytes }) => diskBytes)),
+      cacheBytes: sum(reports.map(({ cacheBytes }) => cacheBytes)),
+    };
+  }
+
+  /** Trouble elsewhere in the cluster is no reason to restart this node, so it only makes it degraded. */
+  health(): HealthReport['state'] {
+    const states = this.copies().map(([, { store }]) => store.state.health.report().state);
+    const isWhole = this.#shardStates().every(
+      (state) => state !== 'degraded' && state !== 'unavailable',
+    );
+    return WORST_FIRST.find((state) => states.includes(state)) ?? (isWhole ? 'ok' : 'degraded');
+  }
+
+  copies(): [Labels, Copy][] {
+    return this.#node.keepers.flatMap(({ active, replicaCopy }, shard): [Labels, Copy][] => {
+      const copy = active?.copy ?? replicaCopy;
+      return copy ? [[{ shard: `${shard}`, copy: active ? 'active' : 'replica' }, copy]] : [];
+    });
+  }
+
+  metrics(): Metric[] {
+    const states = this.#shardStates();
+    const shards = SHARD_STATES.map((state): Sample => [
+      { state },
+      states.filter((each) => each === state).length,
+    ]);
+    return [
+      ['cluster_lease_held', '1 while this node may serve.', +this.isServing],
+      ['cluster_nodes', 'Nodes that have a lease.', this.#view.nodes.size],
+      ['cluster_shards', "The whole cluster's shards.", shards],
+    ];
+  }
+
+  notify({ message }: Error): void {
+    this.#parts.report(message);
+  }
+
+  readonly admit = async (channel: Channel, hello: Hello): Promise<void> => {
+    const { settings, shards } = this.#view;
+    const shard = shards.find(({ number }) => storeIdOf(settings, number) === hello.storeId);
+    if (shard === undefined) throw new ReplicaRefusedError('the node belongs to another cluster');
+    // The caller may have heard of this node's joining before it has itself.
+    if (await until(() => this.#node.keepers.length > 0, JOINING_MS_MAX))
+      return this.#node.keepers[shard.number]!.admit(channel, hello);
+    throw new EtcdError('the node has no lease');
+  };
+
+  readonly answerer: Answerer = {
+    report: async (): Promise<Report> => {
+      const stats = this.copies().map(([, { bucket }]) => bucket.stats());
+      return {
+        diskBytes: sum(stats.map(({ diskBytes }) => diskBytes)),
+        cacheBytes: sum(stats.map(({ cache }) => cache.capacityBytes)),
+        actives: this.#node.keepers.flatMap(({ active }) => active?.report() ?? []),
+      };
+    },
+    syncCatalog: async () => {
+      await this.#parts.registry.refresh();
+      await Promise.allSettled(this.#node.keepers.map(({ active }) => active?.syncCatalog()));
+      return null;
+    },
+    flush: async (shards) => {
+      const keepers = this.isServing ? this.#node.keepers : [];
+      const outcomes = await Promise.all(shards.map((number) => keepers[number]?.active?.flush()));
+      return shards.filter((_, place) => outcomes[place]);
+    },
+  };
+
+  get #view(): View {
+    return this.#parts.registry.view;
+  }
+
+  #keeperOf(vbucket: number): ShardKeeper | undefined {
+    return this.#node.keepers[Math.floor(vbucket / vbucketsPerShard(this.#view.settings))];
+  }
+
+  #shardStates(): ShardState[] {
+    return this.#view.shards.map((shard) => stateOf(this.#view, shard));
+  }
+
+  /** The answers of the nodes that gave one. */
+  async #askAll<Name extends keyof Answerer>(
+    ...question: [Name, ...Parameters<Answerer[Name]>]
+  ): Promise<Awaited<ReturnType<Answerer[Name]>>[]> {
+    const nodes = [...this.#view.nodes.values()];
+    const outcomes = await Promise.allSettled(
+      nodes.map((node) => this.#parts.peers.ask(node, ...question)),
+    );
+    return outcomes.flatMap((outcome) => (outcome.status === 'fulfilled' ? [outcome.value] : []));
+  }
+
+  /** A node that misses the call hears of the change from etcd. */
+  async #changeCatalog(edit: (draft: Catalog) => void): Promise<void> {
+    const { registry } = this.#parts;
+    try {
+      await registry.refresh();
+      for (;;) {
+        const { catalog, catalogRevision } = registry.view;
+        const draft = structuredClone(catalog);
+        edit(draft);
+        if (isDeepStrictEqual(draft, catalog)) return;
+        if (await registry.replaceCatalog({ ...draft, uid: draft.uid + 1 }, catalogRevision)) break;
+      }
+    } catch (error) {
+      throw error instanceof EtcdError
+        ? new Refusal(Status.TemporaryFailure, error.message)
+        : error;
+    }
+    await this.#askAll('syncCatalog');
+  }
+}
+
+function sum(amounts: readonly number[]): number {
+  return amounts.reduce((total, amount) => total + amount, 0);
+}

@@ -1,0 +1,186 @@
+/** A node's life in its cluster: it joins, keeps its shards, plans, and joins again if its lease ends. */
+import { setTimeout } from 'node:timers/promises';
+import { ClusterError, EtcdError } from './errors.js';
+import { ETCD_RETRY_MS } from './etcd.js';
+import { Lease, LEASE_MS } from './lease.js';
+import { plan } from './planner.js';
+import { ShardKeeper } from './shard-keeper.js';
+import type { Stay } from './stay.js';
+import { until } from './until.js';
+import {
+  canPromote,
+  isComplete,
+  isOpen,
+  type NodeRecord,
+  type Shard,
+  stayingNodes,
+  type View,
+} from './view.js';
+
+const TICK_MS: number = 100;
+/** After a restart of them all or an outage of etcd, the first node back waits this long for the rest. */
+const GATHERING_MS: number = 3000;
+/** A leaving node waits this long for its replicas to be replaced. For its active copies it waits on. */
+const REPLACEMENT_MS_MAX: number = 20_000;
+/** For clients to take the map in which a leaving node has nothing. */
+const PARTING_MS: number = 250;
+
+export type NodeParts = Omit<Stay, 'self' | 'lease'>;
+type Addresses = Omit<NodeRecord, 'holds' | 'isLeaving'>;
+
+export class ClusterNode {
+  /** Empty between stays. */
+  keepers: readonly ShardKeeper[] = [];
+  readonly #parts: NodeParts;
+  #stay: Stay | undefined;
+  #running: Promise<void> | undefined;
+  #isPlanning: boolean = false;
+  #plannedView: View | undefined;
+  #isClosing: boolean = false;
+
+  constructor(parts: NodeParts) {
+    this.#parts = parts;
+  }
+
+  get isServing(): boolean {
+    return this.#stay?.lease.isHeld === true;
+  }
+
+  /** Resolves once it has joined. From then on it outlasts any outage. */
+  async start(addresses: Addresses): Promise<void> {
+    const { registry } = this.#parts;
+    void registry.etcd.watch(registry.hearOf);
+    this.#running = this.#run(await this.#join(addresses), addresses);
+  }
+
+  /** Call it when the view has changed. */
+  review(): void {
+    const stay = this.#stay;
+    if (stay === undefined) return;
+    const { self, lease, registry, peers } = stay;
+    if (registry.view.nodes.get(self.id)?.session !== self.session) lease.hasEnded = true;
+    peers.cutOffDeparted(registry.view);
+    if (lease.hasEnded) return;
+    for (const keeper of this.keepers) keeper.wake();
+    if (!this.#isPlanning) void this.#plan(stay);
+  }
+
+  /** Hands its shards to the nodes that stay, if there are any. */
+  async leave(): Promise<void> {
+    const stay = this.#stay;
+    if (stay === undefined) return;
+    const { self, lease, registry } = stay;
+    while (lease.isHeld && registry.view.nodes.get(self.id)?.isLeaving === false) {
+      await registry.markLeaving(self).catch(() => setTimeout(ETCD_RETRY_MS));
+    }
+    const patientUntil = performance.now() + REPLACEMENT_MS_MAX;
+    const needsThisNode = (shard: Shard): boolean => {
+      const { view } = registry;
+      if (!isOpen(view, shard) && !canPromote(view, shard)) return false;
+      if (shard.active === self.id) return true;
+      const isReplaced =
+        !shard.wanted.includes(self.id) &&
+        (shard.members.includes(self.id) ? isComplete : isOpen)(view, shard);
+      return !isReplaced && performance.now() < patientUntil;
+    };
+    const isAlone = (): boolean => !lease.isHeld || stayingNodes(registry.view).length === 0;
+    await until(() => isAlone() || !registry.view.shards.some(needsThisNode), Infinity);
+    if (!isAlone()) await setTimeout(PARTING_MS);
+  }
+
+  /** Stops serving at once, and for good. */
+  abandon(): void {
+    this.#isClosing = true;
+    if (this.#stay !== undefined) this.#stay.lease.hasEnded = true;
+  }
+
+  async close(): Promise<void> {
+    this.#isClosing = true;
+    await this.#running;
+  }
+
+  async #run(first: Stay, addresses: Addresses): Promise<void> {
+    const { report } = this.#parts;
+    await this.#keep(first);
+    while (!this.#isClosing) {
+      try {
+        const stay = await this.#join(addresses);
+        report('the lease had ended, and this node has joined again');
+        await this.#keep(stay);
+      } catch (error) {
+        report((error as Error).message);
+        await setTimeout(ETCD_RETRY_MS);
+      }
+    }
+  }
+
+  async #join(addresses: Addresses): Promise<Stay> {
+    const { registry, folder, report } = this.#parts;
+    const lease = await Lease.take(registry.etcd, {
+      renewed: registry.hearOf,
+      failed: ({ message }) => report(message),
+    });
+    const holds = registry.view.shards
+      .map(({ number }) => number)
+      .filter((number) => folder.holds(number));
+    try {
+      for (const deadline = performance.now() + 2 * LEASE_MS; ; await setTimeout(ETCD_RETRY_MS)) {
+        await registry.join(folder.id, { ...addresses, holds, isLeaving: false }, lease.id);
+        const self = registry.view.nodes.get(folder.id);
+        if (self?.lease === lease.id) return { ...this.#parts, self, lease };
+        if (this.#isClosing) throw new EtcdError('the node has stopped before it could join');
+        if (performance.now() < deadline) continue;
+        throw new ClusterError(
+          `node ${folder.id} is running already, at ${registry.view.addresses.get(folder.id)}: a copy of its folder cannot be another node`,
+        );
+      }
+    } catch (error) {
+      await lease.giveUp();
+      throw error;
+    }
+  }
+
+  /** Everything is closed before the next stay begins, so no reply from this one can pass for its. */
+  async #keep(stay: Stay): Promise<void> {
+    const { lease, registry, report } = stay;
+    const keepers = registry.view.shards.map(({ number }) => new ShardKeeper(stay, number));
+    this.keepers = keepers;
+    this.#stay = stay;
+    for (let wasHeld = true; !lease.hasEnded && !this.#isClosing; await setTimeout(TICK_MS)) {
+      if (wasHeld !== lease.isHeld)
+        report(
+          wasHeld
+            ? 'the lease has not been renewed, so this node has stopped serving'
+            : 'the lease is renewed',
+        );
+      wasHeld = lease.isHeld;
+      this.review();
+    }
+    this.keepers = [];
+    const closed = Promise.all(
+      keepers.map((keeper) => keeper.close().catch(({ message }: Error) => report(message))),
+    );
+    let isClosed = false;
+    void closed.then(() => (isClosed = true));
+    // A keeper that waits for etcd gives up with the lease.
+    await until(() => isClosed || !lease.isHeld, Infinity);
+    await lease.giveUp();
+    await closed;
+    this.#stay = undefined;
+  }
+
+  async #plan({ self, lease, registry }: Stay): Promise<void> {
+    const { view } = registry;
+    const areAllHere = view.shards.every(({ members, wanted }) =>
+      [...members, ...wanted].every((id) => view.nodes.has(id)),
+    );
+    if (view === this.#plannedView || !lease.isHeld || (!areAllHere && lease.heldMs < GATHERING_MS))
+      return;
+    const changes = plan(view);
+    if (changes.length === 0) return void (this.#plannedView = view);
+    this.#isPlanning = true;
+    // Whatever becomes of it, the next review plans from the view as it then is.
+    await registry.replaceShards(self, changes).catch(() => undefined);
+    this.#isPlanning = false;
+  }
+}

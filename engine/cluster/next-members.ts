@@ -1,0 +1,29 @@
+import type { ShardRecord } from './view.js';
+
+/**
+ * A copy as its active one sees it: `ready` has caught up, `awaited` is expected to soon, and
+ * `absent` is on a node that has gone or has long been out of reach.
+ */
+export type Standing = 'ready' | 'awaited' | 'absent';
+
+/**
+ * The members that are nearest to the plan and have all caught up, with the one that is to be active
+ * first. Undefined if there is nothing to change yet. A copy that is no longer wanted stays until
+ * another is ready to take its place.
+ */
+export function nextMembers(
+  { active, members, wanted }: ShardRecord,
+  { replicas, isLeaving }: { replicas: number; isLeaving: boolean },
+  standingOf: (id: string) => Standing,
+): string[] | undefined {
+  if (members.some((id) => standingOf(id) === 'awaited')) return undefined;
+  const successors = isLeaving ? wanted : wanted.slice(0, 1);
+  const next = [...new Set([...successors, active, ...wanted, ...members])]
+    .filter((id) => standingOf(id) === 'ready')
+    .slice(0, 1 + replicas);
+  const isSame =
+    next[0] === active &&
+    next.length === members.length &&
+    next.every((id) => members.includes(id));
+  return isSame ? undefined : next;
+}

@@ -1,0 +1,133 @@
+/** A node's folder: who the node is, and a store for each shard of which it has a copy. */
+import { randomBytes } from 'node:crypto';
+import { existsSync, readFileSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { CorruptionError, ForeignFolderError } from '../../format/storage-errors.js';
+import { systemClock } from '../../wal/clock.js';
+import { syncDirectory, unless, writeSyncedFile } from '../../wal/disk.js';
+import { holdsStore, makeFolder } from '../../wal/folder.js';
+import { lockFolder } from '../../wal/folder-lock.js';
+import { nodeDisk } from '../../wal/node-disk.js';
+import { MANIFEST_NAMES, TEMPORARY_SUFFIX } from '../../wal/store-files.js';
+import { ClusterError } from './errors.js';
+import { checkFormat } from './registry.js';
+import { CLUSTER_FORMAT, type View } from './view.js';
+
+const IDENTITY_NAME: string = 'node.json';
+const DROPPED_SUFFIX: string = '.dropped';
+
+interface Identity {
+  format: number;
+  cluster: string;
+  clusterId: string;
+  node: string;
+}
+
+/** Throws unless the folder is unused or a node's of this cluster. It changes nothing. */
+export function checkNodeFolder(
+  path: string,
+  name: string,
+  view: View | undefined,
+): Identity | undefined {
+  const file = join(path, IDENTITY_NAME);
+  const text = unless(['ENOENT', 'ENOTDIR'], () => readFileSync(file, 'utf8'));
+  if (text === undefined) {
+    if (existsSync(file + TEMPORARY_SUFFIX) || !holdsStore(nodeDisk, path)) return undefined;
+    throw new ForeignFolderError(
+      `${path} holds a store of its own, and was left as it is: a new node needs an empty folder`,
+    );
+  }
+  const identity = parseIdentity(file, text);
+  if (identity.clusterId === view?.settings.id) return identity;
+  const which =
+    identity.cluster === name
+      ? `a cluster "${name}" that this etcd does not have`
+      : `the cluster "${identity.cluster}"`;
+  throw new ForeignFolderError(`${path} belongs to ${which}, and was left as it is`);
+}
+
+function parseIdentity(file: string, text: string): Identity {
+  let identity: Identity;
+  try {
+    identity = { ...JSON.parse(text) };
+  } catch {
+    throw new CorruptionError(file, 0, 'it is not JSON');
+  }
+  checkFormat(file, identity.format);
+  if (/^[\da-f]{12}$/.test(identity.node)) return identity;
+  throw new CorruptionError(file, 0, 'it names no node');
+}
+
+export class NodeFolder {
+  readonly id: string;
+  readonly unlock: () => void;
+  readonly #path: string;
+
+  /** Takes the folder, and makes it a new node's if it is unused. */
+  static async claim(path: string, name: string, view: View): Promise<NodeFolder> {
+    await makeFolder(nodeDisk, path);
+    const unlock = await lockFolder(nodeDisk, systemClock, path, 0);
+    try {
+      const { node } =
+        checkNodeFolder(path, name, view) ?? (await createIdentity(path, name, view));
+      const folder = new NodeFolder(path, node, unlock);
+      for (const { number, members } of view.shards) {
+        await folder.#clearDropped(number);
+        // The others count on this copy, and must not take an empty one for it.
+        if (members.includes(node) && !folder.holds(number)) {
+          throw new ClusterError(
+            `${folder.pathOf(number)} is missing: put it back, or empty ${path} to join as a new node`,
+          );
+        }
+      }
+      return folder;
+    } catch (error) {
+      unlock();
+      throw error;
+    }
+  }
+
+  private constructor(path: string, id: string, unlock: () => void) {
+    this.id = id;
+    this.unlock = unlock;
+    this.#path = path;
+  }
+
+  pathOf(shard: number): string {
+    return join(this.#path, `shard-${`${shard}`.padStart(2, '0')}`);
+  }
+
+  holds(shard: number): boolean {
+    return MANIFEST_NAMES.some((name) => existsSync(join(this.pathOf(shard), name)));
+  }
+
+  /** Renamed first, so that a crash leaves all of the copy or none. */
+  async drop(shard: number): Promise<void> {
+    await nodeDisk.rename(this.pathOf(shard), this.pathOf(shard) + DROPPED_SUFFIX);
+    await syncDirectory(nodeDisk, this.#path);
+    await this.#clearDropped(shard);
+  }
+
+  #clearDropped(shard: number): Promise<void> {
+    return rm(this.pathOf(shard) + DROPPED_SUFFIX, { recursive: true, force: true });
+  }
+}
+
+async function createIdentity(path: string, cluster: string, view: View): Promise<Identity> {
+  const identity = {
+    format: CLUSTER_FORMAT,
+    cluster,
+    clusterId: view.settings.id,
+    node: randomBytes(6).toString('hex'),
+  };
+  const file = join(path, IDENTITY_NAME);
+  await writeSyncedFile(
+    nodeDisk,
+    file + TEMPORARY_SUFFIX,
+    Buffer.from(`${JSON.stringify(identity)}\n`),
+  );
+  await nodeDisk.rename(file + TEMPORARY_SUFFIX, file);
+  await syncDirectory(nodeDisk, path);
+  return identity;
+}

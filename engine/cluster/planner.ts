@@ -1,0 +1,113 @@
+/**
+ * Where each shard's copies should be, and who opens a shard whose active node has gone. It is a
+ * pure function of the view, so any node may run it, and a plan that is balanced is left as it is.
+ */
+import { isDeepStrictEqual } from 'node:util';
+import { canPromote, liveMembers, type Node, type Shard, stayingNodes, type View } from './view.js';
+
+/** For each shard, the nodes that are to have it. */
+type Placement = Node[][];
+
+/** The records that should change. */
+export function plan(view: View): Shard[] {
+  const nodes = stayingNodes(view);
+  if (nodes.length === 0) return [];
+  const { shards } = view;
+  const placement = placeCopies(shards, nodes, Math.min(nodes.length, 1 + view.settings.replicas));
+  const leaders = placeActives(shards, nodes, placement);
+  return shards.flatMap((shard, number) => {
+    const wanted = [...new Set([leaders[number]!, ...placement[number]!])].map(({ id }) => id);
+    const next = withSuccessor(view, { ...shard, wanted });
+    return isDeepStrictEqual(next, shard) ? [] : [next];
+  });
+}
+
+/** Any member will do, since promotion takes the history of the one that is furthest on. */
+function withSuccessor(view: View, shard: Shard): Shard {
+  if (view.nodes.has(shard.active) || !canPromote(view, shard)) return shard;
+  const eligible = shard.members.length === 0 ? shard.wanted : liveMembers(view, shard);
+  const active = shard.wanted.find((id) => eligible.includes(id)) ?? eligible[0]!;
+  return { ...shard, active, session: 0 };
+}
+
+/** How much of the shard the node has already, and so how little it would have to be sent. */
+function affinity({ number, active, members }: Shard, { id, holds }: Node): number {
+  if (members.includes(id)) return id === active ? 3 : 2;
+  return holds.includes(number) ? 1 : 0;
+}
+
+/** The first of those with the highest score. */
+function best<Item>(items: readonly Item[], scoreOf: (item: Item) => number): Item {
+  return items.reduce((a, b) => (scoreOf(b) > scoreOf(a) ? b : a));
+}
+
+/** No node gets two copies more than another. */
+function placeCopies(shards: readonly Shard[], nodes: readonly Node[], copies: number): Placement {
+  const placement = shards.map(({ wanted }) =>
+    wanted.flatMap((id) => nodes.filter((node) => node.id === id)),
+  );
+  const loadOf = (node: Node): number => placement.filter((each) => each.includes(node)).length;
+  shards.forEach((shard, number) => {
+    const holders = placement[number]!;
+    while (holders.length < copies) {
+      const others = nodes.filter((node) => !holders.includes(node));
+      holders.push(best(others, (node) => affinity(shard, node) * shards.length - loadOf(node)));
+    }
+  });
+  for (;;) {
+    const to = best(nodes, (node) => -loadOf(node));
+    const most = Math.max(...nodes.map(loadOf));
+    if (most - loadOf(to) <= 1) return placement;
+    const moves = shards.flatMap((shard) => {
+      const holders = placement[shard.number]!;
+      if (holders.includes(to)) return [];
+      return holders
+        .filter((from) => loadOf(from) === most)
+        .map((from) => ({ shard, holders, from }));
+    });
+    // Whether the copy that goes is the active one does not count: the newcomer is due some of those.
+    const { holders, from } = best(
+      moves,
+      (move) => affinity(move.shard, to) - Math.min(2, affinity(move.shard, move.from)),
+    );
+    holders[holders.indexOf(from)] = to;
+  }
+}
+
+/** No node leads two shards more than another, which copies that are spread evenly always allow. */
+function placeActives(
+  shards: readonly Shard[],
+  nodes: readonly Node[],
+  placement: Placement,
+): Node[] {
+  const leaders = shards.map(({ wanted }, number) =>
+    placement[number]!.find(({ id }) => id === wanted[0]),
+  );
+  const loadOf = (node: Node): number => leaders.filter((each) => each === node).length;
+  shards.forEach((shard, number) => {
+    leaders[number] ??= best(
+      placement[number]!,
+      (node) => affinity(shard, node) * shards.length - loadOf(node),
+    );
+  });
+
+  /** Along the shortest chain of handovers that ends at a node with at least two shards less. */
+  const relieve = (start: Node): boolean => {
+    const chains = new Map<Node, [shard: number, to: Node][]>([[start, []]]);
+    for (const [node, chain] of chains) {
+      if (loadOf(node) + 2 <= loadOf(start)) {
+        for (const [number, to] of chain) leaders[number] = to;
+        return true;
+      }
+      const steps = placement.flatMap((holders, number) =>
+        leaders[number] === node ? holders.map((to): [number, Node] => [number, to]) : [],
+      );
+      for (const step of steps.sort((a, b) => loadOf(a[1]) - loadOf(b[1]))) {
+        if (!chains.has(step[1])) chains.set(step[1], [...chain, step]);
+      }
+    }
+    return false;
+  };
+  while (nodes.toSorted((a, b) => loadOf(b) - loadOf(a)).some(relieve));
+  return leaders as Node[];
+}

@@ -1,0 +1,218 @@
+/** A cluster's keys in etcd. Each change is a transaction on the condition that they are as last seen. */
+import { randomBytes } from 'node:crypto';
+import type { Catalog } from '../../format/manifest.js';
+import { UnsupportedFormatError } from '../../format/storage-errors.js';
+import { invalid } from '../api/arguments.js';
+import { hostAndPort } from '../server/topology.js';
+import { initialCatalog } from '../store/catalog.js';
+import { ClusterError } from './errors.js';
+import { type Condition, Etcd, type Listing, type Put } from './etcd.js';
+import {
+  CLUSTER_FORMAT,
+  type ClusterSettings,
+  type Node,
+  type NodeRecord,
+  type Shard,
+  type ShardRecord,
+  type View,
+} from './view.js';
+
+/** A key's place in a shard's store is its vBucket modulo the shard's share, so that must divide evenly. */
+const SHARDS: number = 16;
+const VBUCKETS: number = 1024;
+const CLUSTER_NAME: RegExp = /^[\w.-]{1,100}$/;
+
+export type ChosenSettings = Pick<ClusterSettings, 'bucket' | 'replicas' | 'tls'>;
+
+export function etcdOf(urls: string, name: string): Etcd {
+  if (!CLUSTER_NAME.test(name))
+    throw invalid("the cluster's name", '1 to 100 of A-Z a-z 0-9 _ - and .', name);
+  return new Etcd(urls, `/settledb/${name}/`);
+}
+
+/** If another node has just created the cluster, it gives that one. */
+export async function createCluster(etcd: Etcd, chosen: ChosenSettings): Promise<View> {
+  const settings: ClusterSettings = {
+    format: CLUSTER_FORMAT,
+    id: randomBytes(7).toString('hex'),
+    createdAt: Date.now(),
+    ...chosen,
+    shards: SHARDS,
+    vbuckets: VBUCKETS,
+  };
+  const unopened: ShardRecord = { epoch: 0, active: '', session: 0, members: [], wanted: [] };
+  const puts = [
+    { key: 'settings', value: JSON.stringify(settings) },
+    catalogPut(initialCatalog()),
+    ...Array.from({ length: SHARDS }, (_, number) => shardPut({ ...unopened, number })),
+  ];
+  // Not only the settings: what is left of a cluster whose keys were partly removed must stay.
+  const conditions = puts.map(({ key }) => ({ key, created: 0 }));
+  return viewOf(await etcd.transact(conditions, puts))!;
+}
+
+/** Undefined if there is no such cluster. */
+export function viewOf({ revision, entries }: Listing): View | undefined {
+  if (entries.size === 0) return undefined;
+  const read = <Value>(key: string): Value => {
+    try {
+      return { ...JSON.parse(entries.get(key)!.value) };
+    } catch (cause) {
+      throw new ClusterError(`the cluster's key "${key}" in etcd is missing or damaged`, { cause });
+    }
+  };
+  const settings = read<ClusterSettings>('settings');
+  checkFormat('the cluster in etcd', settings.format);
+  const idsUnder = (folder: string): string[] =>
+    [...entries.keys()]
+      .filter((key) => key.startsWith(folder))
+      .map((key) => key.slice(folder.length));
+  const nodes = idsUnder('nodes/').map((id): Node => {
+    const { created, lease } = entries.get(nodeKey(id))!;
+    return { ...read<NodeRecord>(nodeKey(id)), id, lease: lease!, session: created };
+  });
+  return {
+    revision,
+    settings,
+    catalog: { ...initialCatalog(), ...read<Catalog>('catalog') },
+    catalogRevision: entries.get('catalog')!.revision,
+    shards: Array.from({ length: settings.shards }, (_, number) => ({
+      ...read<ShardRecord>(shardKey(number)),
+      number,
+      revision: entries.get(shardKey(number))!.revision,
+    })),
+    nodes: new Map(nodes.sort((a, b) => a.session - b.session).map((node) => [node.id, node])),
+    addresses: new Map(
+      idsUnder('addresses/').map((id) => [id, entries.get(`addresses/${id}`)!.value]),
+    ),
+  };
+}
+
+export function checkFormat(what: string, format: unknown): void {
+  if (format === CLUSTER_FORMAT) return;
+  throw new UnsupportedFormatError(
+    `${what} has format ${format}, and this settledb knows only format ${CLUSTER_FORMAT}`,
+  );
+}
+
+/** Once a call has resolved, `view` is at least as new as etcd was when it answered. */
+export class Registry {
+  readonly etcd: Etcd;
+  view: View;
+  onChange: () => void = () => undefined;
+  /** The cluster's keys are gone or cannot be read. */
+  onLoss: (error: Error) => void = () => undefined;
+  #heardRevision: number = 0;
+  #isFollowing: boolean = false;
+
+  constructor(etcd: Etcd, view: View) {
+    this.etcd = etcd;
+    this.view = view;
+  }
+
+  async refresh(): Promise<void> {
+    this.#adopt(await this.etcd.list());
+  }
+
+  /** Catches up in the background. If that fails, the next call tries again. */
+  readonly hearOf = async (revision: number): Promise<void> => {
+    this.#heardRevision = revision;
+    if (this.#isFollowing) return;
+    this.#isFollowing = true;
+    try {
+      while (this.view.revision < this.#heardRevision) await this.refresh();
+    } catch {
+      // Only the view's age is at stake, and no change is made on an old one.
+    }
+    this.#isFollowing = false;
+  };
+
+  /** Does nothing if the node is there already, as it is until the lease of an earlier run has ended. */
+  async join(id: string, record: NodeRecord, lease: string): Promise<void> {
+    await this.refresh();
+    await this.#transact(
+      [{ key: nodeKey(id), created: 0 }],
+      [
+        nodePut(id, record, lease),
+        { key: `addresses/${id}`, value: hostAndPort(record.host, record.port) },
+      ],
+    );
+  }
+
+  async markLeaving(node: Node): Promise<void> {
+    await this.#transact(
+      [stillThere(node)],
+      [nodePut(node.id, { ...node, isLeaving: true }, node.lease)],
+    );
+  }
+
+  /** Each shard has the revision of the record that it replaces. */
+  replaceShards(by: Node, shards: readonly Shard[]): Promise<boolean> {
+    const unchanged = shards.map(({ number, revision }) => ({ key: shardKey(number), revision }));
+    return this.#transact([stillThere(by), ...unchanged], shards.map(shardPut));
+  }
+
+  replaceCatalog(catalog: Catalog, revision: number): Promise<boolean> {
+    return this.#transact([{ key: 'catalog', revision }], [catalogPut(catalog)]);
+  }
+
+  async #transact(conditions: readonly Condition[], puts: readonly Put[]): Promise<boolean> {
+    const outcome = await this.etcd.transact(conditions, puts);
+    this.#adopt(outcome);
+    return outcome.isDone;
+  }
+
+  #adopt(listing: Listing): void {
+    let view: View | undefined;
+    try {
+      view = viewOf(listing);
+      if (view?.settings.id !== this.view.settings.id)
+        throw new ClusterError('etcd no longer has this cluster');
+    } catch (error) {
+      this.onLoss(error as Error);
+      throw error;
+    }
+    if (view.revision <= this.view.revision) return;
+    this.view = view;
+    this.onChange();
+  }
+}
+
+function nodeKey(id: string): string {
+  return `nodes/${id}`;
+}
+
+function shardKey(number: number): string {
+  return `shards/${number}`;
+}
+
+function stillThere({ id, session }: Node): Condition {
+  return { key: nodeKey(id), created: session };
+}
+
+function nodePut(id: string, record: NodeRecord, lease: string): Put {
+  const { host, port, adminPort, peerPort, holds, isLeaving } = record;
+  return {
+    key: nodeKey(id),
+    value: JSON.stringify({ host, port, adminPort, peerPort, holds, isLeaving }),
+    lease,
+  };
+}
+
+function shardPut({
+  number,
+  epoch,
+  active,
+  session,
+  members,
+  wanted,
+}: Omit<Shard, 'revision'>): Put {
+  return {
+    key: shardKey(number),
+    value: JSON.stringify({ epoch, active, session, members, wanted }),
+  };
+}
+
+function catalogPut({ uid, nextId, scopes }: Catalog): Put {
+  return { key: 'catalog', value: JSON.stringify({ uid, nextId, scopes }) };
+}

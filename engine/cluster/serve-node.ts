@@ -1,0 +1,185 @@
+/** Starts a node: checks it against its cluster, opens its ports, and joins. */
+import { setTimeout } from 'node:timers/promises';
+import { InvalidArgumentError } from '../../format/errors.js';
+import { ReplicaRefusedError } from '../../format/storage-errors.js';
+import { typedError } from '../../wal/disk.js';
+import { checkFolder } from '../api/arguments.js';
+import { checkStoreOptions } from '../api/open.js';
+import type { Settings } from '../server/options.js';
+import { type Server, startServer } from '../server/serve.js';
+import type { StoreOptions } from '../store/open-store.js';
+import { ClusterBackend } from './cluster-backend.js';
+import { ClusterNode, type NodeParts } from './cluster-node.js';
+import { ClusterError } from './errors.js';
+import { type Etcd, ETCD_RETRY_MS } from './etcd.js';
+import { checkNodeFolder, NodeFolder } from './node-folder.js';
+import { Peers } from './peers.js';
+import { type ChosenSettings, createCluster, etcdOf, Registry, viewOf } from './registry.js';
+import { type ClusterSettings, vbucketsPerShard, type View } from './view.js';
+
+const DEFAULT_REPLICAS: number = 1;
+/** etcd may be starting too. */
+const ETCD_PATIENCE_MS: number = 5000;
+const REPEAT_MS: number = 10_000;
+const EVERY_ADDRESS: RegExp = /^[0.:]+$/;
+
+export interface NodeOptions {
+  etcd: string;
+  cluster: string;
+  /** Default the cluster's. */
+  replicas?: number;
+  peerPort: number;
+  /** Default the host that it listens on. */
+  advertiseHost?: string;
+  /** In PEM form. */
+  trusted?: string;
+  report(message: string): void;
+}
+
+export interface NodeServer extends Server {
+  readonly id: string;
+  /** Resolves with the reason, should the node be unable to go on. */
+  readonly lost: Promise<Error>;
+}
+
+/** Its `close` first hands its shards over. */
+export async function serveNode(
+  dir: string,
+  settings: Settings,
+  options: NodeOptions,
+): Promise<NodeServer> {
+  const path = checkFolder(dir);
+  const host = options.advertiseHost ?? settings.host;
+  if (host === '' || EVERY_ADDRESS.test(host)) {
+    throw new InvalidArgumentError(
+      `others cannot reach this node at "${host}": give its address with --advertise-host`,
+    );
+  }
+  const etcd = etcdOf(options.etcd, options.cluster);
+  const undo: (() => unknown)[] = [() => etcd.close()];
+  const close = async (): Promise<void> => {
+    while (undo.length > 0) await undo.pop()!();
+  };
+  try {
+    const view = await findOrCreate(etcd, path, settings, options);
+    const folder = await NodeFolder.claim(path, options.cluster, view);
+    undo.push(folder.unlock);
+    const registry = new Registry(etcd, view);
+    const peers = new Peers(view.settings, settings.credentials, options.trusted);
+    const parts: NodeParts = {
+      registry,
+      folder,
+      peers,
+      storeOptions: shardOptions(view.settings),
+      report: withoutRepeats(options.report),
+    };
+    const node = new ClusterNode(parts);
+    const backend = new ClusterBackend(parts, node);
+    const lost = new Promise<Error>((resolve) => (registry.onLoss = resolve));
+    void lost.then(() => node.abandon());
+    registry.onChange = () => {
+      node.review();
+      backend.review();
+    };
+    const peerServer = await peers.listen(settings.host, options.peerPort, settings.tls, backend);
+    undo.push(peerServer.close, () => node.close());
+    const own = { host, peerPort: peerServer.address.port };
+    await checkPeers(peers, view, own);
+    const server = await startServer(settings, async (ports) => {
+      await node.start({ ...own, ...ports });
+      return backend;
+    });
+    undo.push(server.close, () => node.leave());
+    return { ...server, id: folder.id, lost, close };
+  } catch (error) {
+    await close();
+    throw typedError(error);
+  }
+}
+
+async function findOrCreate(
+  etcd: Etcd,
+  path: string,
+  settings: Settings,
+  { cluster, replicas }: NodeOptions,
+): Promise<View> {
+  const deadline = performance.now() + ETCD_PATIENCE_MS;
+  const list = (): ReturnType<Etcd['list']> =>
+    etcd
+      .list()
+      .catch((error: unknown) =>
+        performance.now() < deadline ? setTimeout(ETCD_RETRY_MS).then(list) : Promise.reject(error),
+      );
+  const found = viewOf(await list());
+  checkNodeFolder(path, cluster, found);
+  const chosen: ChosenSettings = {
+    bucket: settings.bucketName,
+    replicas: replicas ?? found?.settings.replicas ?? DEFAULT_REPLICAS,
+    tls: settings.tls !== undefined,
+  };
+  const view = found ?? (await createCluster(etcd, chosen));
+  const [theirs, ours] = [
+    flagsOf(view.settings),
+    flagsOf({ ...chosen, replicas: replicas ?? view.settings.replicas }),
+  ];
+  const differences = theirs.flatMap((flag, place) =>
+    flag === ours[place] ? [] : `${flag}, and this node has ${ours[place]}`,
+  );
+  if (differences.length === 0) return view;
+  throw new InvalidArgumentError(
+    `the cluster "${cluster}" was created with ${differences.join('; and with ')}`,
+  );
+}
+
+function flagsOf({ replicas, bucket, tls }: ChosenSettings): string[] {
+  return [`--replicas ${replicas}`, `--bucket ${bucket}`, tls ? 'TLS' : 'no TLS'];
+}
+
+/** A node that the others cannot talk to must not be given shards. */
+async function checkPeers(
+  peers: Peers,
+  view: View,
+  own: { host: string; peerPort: number },
+): Promise<void> {
+  if (view.settings.tls) {
+    await peers.ask(own, 'report').catch((cause: Error) => {
+      throw new ClusterError(
+        `other nodes would not accept this one's certificate for ${own.host}: ${cause.message}`,
+        { cause },
+      );
+    });
+  }
+  const outcomes = await Promise.allSettled(
+    [...view.nodes.values()].map((node) => peers.ask(node, 'report')),
+  );
+  if (
+    outcomes.some(
+      (outcome) => outcome.status === 'rejected' && outcome.reason instanceof ReplicaRefusedError,
+    )
+  ) {
+    throw new ClusterError(
+      "the cluster's other nodes have another SETTLEDB_USERNAME or SETTLEDB_PASSWORD",
+    );
+  }
+}
+
+/** A node that has every shard uses as much memory and log as one store does. */
+function shardOptions(settings: ClusterSettings): StoreOptions {
+  const whole = checkStoreOptions({ vbuckets: vbucketsPerShard(settings) });
+  return {
+    ...whole,
+    cacheBytes: whole.cacheBytes / settings.shards,
+    logBytesMax: whole.logBytesMax / settings.shards,
+  };
+}
+
+/** What fails is tried again several times a second. */
+function withoutRepeats(report: (message: string) => void): (message: string) => void {
+  const recent = new Set<string>();
+  return (message) => {
+    if (recent.has(message)) return;
+    recent.add(message);
+    void setTimeout(REPEAT_MS, undefined, { ref: false }).then(() => recent.delete(message));
+    report(message);
+  };
+}

@@ -1,0 +1,210 @@
+/**
+ * Brings this node's copy of one shard into line with the shard's record, a step at a time. It keeps
+ * no memory of a move or a promotion, so a node that dies in the middle of one leaves nothing to undo.
+ */
+import type { Hello } from '../../format/replication.js';
+import { FencedError, ReplicationError } from '../../format/storage-errors.js';
+import { Bucket } from '../api/bucket.js';
+import { BucketContext } from '../api/bucket-context.js';
+import type { Channel } from '../replication/channel.js';
+import { ReplicaNode } from '../replication/replica-node.js';
+import { ReplicaSet } from '../replication/replica-set.js';
+import type { Role } from '../server/backend.js';
+import { Copy } from '../server/copy.js';
+import { notMyVBucket, Refusal, Status } from '../server/protocol/status.js';
+import { nodeRuntime } from '../store/node-runtime.js';
+import type { StoreOptions } from '../store/open-store.js';
+import { ActiveShard } from './active-shard.js';
+import { plan } from './planner.js';
+import { replaceShard, type Stay } from './stay.js';
+import { until } from './until.js';
+import { canPromote, isComplete, liveMembers, type Shard } from './view.js';
+
+/** How long requests and other nodes wait for the copy to change its role. */
+const CHANGE_MS_MAX: number = 2000;
+const REOPEN_MS: number = 1000;
+
+export class ShardKeeper {
+  /** Undefined unless it takes requests. */
+  active: ActiveShard | undefined;
+  /** While the shard is being opened or handed over. */
+  change: Promise<void> | undefined;
+  readonly #stay: Stay;
+  readonly #number: number;
+  readonly #options: StoreOptions;
+  #replica: ReplicaNode | undefined;
+  #replicaCopy: Copy | undefined;
+  #steps: Promise<void> | undefined;
+  #isStepDue: boolean = false;
+  #isClosed: boolean = false;
+  #mayHaveCopy: boolean = true;
+  #reopensAt: number = 0;
+
+  constructor(stay: Stay, number: number) {
+    this.#stay = stay;
+    this.#number = number;
+    // Links drop whenever a shard moves. One that stays down is reported by the active shard.
+    const onError = (error: Error): void =>
+      void (error instanceof ReplicationError || this.#report(error));
+    this.#options = { ...stay.storeOptions, onError };
+  }
+
+  get replicaCopy(): Copy | undefined {
+    const store = this.#replica?.store;
+    if (this.#replicaCopy?.store !== store) {
+      const context = store && new BucketContext(store, new ReplicaSet(store, []), false);
+      this.#replicaCopy = context && new Copy(new Bucket(context), { hidesReplicas: false });
+    }
+    return this.#replicaCopy;
+  }
+
+  /** A replica that has just been promoted still answers the reads that were on their way to it. */
+  copyOf(role: Role): Copy {
+    if (this.active !== undefined) return this.active.copy;
+    const { id } = this.#stay.self;
+    const { active, members } = this.#record;
+    if (active !== id && (role === 'active' || !members.includes(id))) throw notMyVBucket();
+    const copy = role === 'active' ? undefined : this.replicaCopy;
+    if (copy !== undefined) return copy;
+    throw new Refusal(Status.TemporaryFailure, 'the vBucket is not open yet');
+  }
+
+  /** Call it when the view has changed, and now and then. */
+  wake(): void {
+    this.#isStepDue = true;
+    this.#steps ??= this.#takeSteps().finally(() => (this.#steps = undefined));
+  }
+
+  /** For the shard's active copy, or one that is being promoted. It may have seen a newer record. */
+  async admit(channel: Channel, hello: Hello): Promise<void> {
+    const isCallers = (): boolean =>
+      hello.epoch < this.#record.epoch || this.#replica !== undefined;
+    await until(isCallers, CHANGE_MS_MAX);
+    if (hello.epoch < this.#record.epoch) throw new FencedError(this.#record.epoch);
+    if (this.#replica === undefined)
+      throw new ReplicationError('the node has no replica of the shard');
+    this.#replica.adopt(channel, hello);
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    await this.#steps;
+    await Promise.all([this.#closeActive(), this.#closeReplica()]);
+  }
+
+  get #record(): Shard {
+    return this.#stay.registry.view.shards[this.#number]!;
+  }
+
+  async #takeSteps(): Promise<void> {
+    while (this.#isStepDue && !this.#isClosed) {
+      this.#isStepDue = false;
+      await this.#step().catch(this.#report);
+    }
+  }
+
+  async #step(): Promise<void> {
+    const { self, registry, lease } = this.#stay;
+    if (this.active !== undefined) return this.#lead(this.active);
+    const record = this.#record;
+    const mayOpen = lease.isHeld && performance.now() >= this.#reopensAt;
+    if (record.active === self.id && mayOpen && canPromote(registry.view, record))
+      return this.#holdingRequests(this.#open());
+    if (record.members.includes(self.id) || record.wanted.includes(self.id)) return this.#follow();
+    await this.#closeReplica();
+    await this.#dropIfSpare();
+  }
+
+  async #open(): Promise<void> {
+    this.#mayHaveCopy = true;
+    try {
+      await this.#closeReplica();
+      const record = this.#record;
+      if (record.active === this.#stay.self.id)
+        this.active = await ActiveShard.open(this.#stay, record, this.#options);
+    } catch (error) {
+      this.#report(error as Error);
+      await this.#passOn();
+    }
+  }
+
+  async #lead(active: ActiveShard): Promise<void> {
+    if (!active.isCurrent || active.hasFailed) {
+      await this.#closeActive().catch(this.#report);
+      return this.#passOn();
+    }
+    active.relink();
+    // On a full disk it fails, which must not keep the shard from moving.
+    await active.syncCatalog().catch(this.#report);
+    await active.settleOpeningPrepares();
+    const next = this.#stay.lease.isHeld ? active.nextRecord() : undefined;
+    if (next === undefined || !(await active.syncTo(next))) return;
+    if (next.revision !== this.#record.revision) return;
+    if (next.active === this.#stay.self.id) return active.changeMembers(next);
+    this.active = undefined;
+    await this.#holdingRequests(active.handOver(next));
+    this.#isStepDue = true;
+  }
+
+  /** The trouble may be with this copy or its disk, so the next member has a try. */
+  async #passOn(): Promise<void> {
+    const { self, registry } = this.#stay;
+    const record = this.#record;
+    this.#reopensAt = performance.now() + REOPEN_MS;
+    if (record.active !== self.id) return;
+    const live = liveMembers(registry.view, record);
+    const active = live[(live.indexOf(self.id) + 1) % live.length] ?? self.id;
+    if (active !== self.id || record.session !== 0)
+      await replaceShard(this.#stay, { ...record, active, session: 0 });
+  }
+
+  async #follow(): Promise<void> {
+    if (this.#replica !== undefined) return;
+    this.#mayHaveCopy = true;
+    const replica = new ReplicaNode(nodeRuntime(), this.#stay.folder.pathOf(this.#number), {
+      secret: '',
+      store: this.#options,
+    });
+    // If it cannot be opened, each caller is told why.
+    await replica.prepare().finally(() => (this.#replica = replica));
+  }
+
+  /** Only once etcd lists all the copies that replace it, in a plan that has taken this node into account. */
+  async #dropIfSpare(): Promise<void> {
+    const { self, registry, folder } = this.#stay;
+    const { view } = registry;
+    const record = this.#record;
+    const isSpare = isComplete(view, record) && !record.members.includes(self.id);
+    if (!this.#mayHaveCopy || !isSpare || view.nodes.get(self.id)?.isLeaving !== false) return;
+    if (plan(view).length > 0) return;
+    this.#mayHaveCopy = false;
+    if (folder.holds(this.#number)) await folder.drop(this.#number);
+  }
+
+  async #holdingRequests(work: Promise<void>): Promise<void> {
+    let release!: () => void;
+    this.change = new Promise((resolve) => {
+      release = () => resolve((this.change = undefined));
+    });
+    const timer = setTimeout(release, CHANGE_MS_MAX);
+    await work.finally(() => {
+      clearTimeout(timer);
+      release();
+    });
+  }
+
+  async #closeActive(): Promise<void> {
+    const { active } = this;
+    this.active = undefined;
+    await active?.close();
+  }
+
+  async #closeReplica(): Promise<void> {
+    const replica = this.#replica;
+    this.#replica = this.#replicaCopy = undefined;
+    await replica?.close();
+  }
+
+  readonly #report = ({ message }: Error): void =>
+    this.#stay.report(`shard ${this.#number}: ${message}`);
+}

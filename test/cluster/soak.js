@@ -1,0 +1,58 @@
+// Rounds of failures in real clusters, half of them with one replica and half with two.
+import { parseArgs } from 'node:util';
+import { inCluster, plant } from '../support/cluster.js';
+import { startEtcd } from '../support/etcd.js';
+import { seeded } from '../support/seeded.js';
+import { round } from './round.js';
+import { Traffic } from './traffic.js';
+
+const { values } = parseArgs({
+  options: {
+    rounds: { type: 'string', default: '20' },
+    replicas: { type: 'string', multiple: true, default: ['1', '2'] },
+    seed: { type: 'string', default: `${Date.now() % 1e6}` },
+  },
+});
+const { pick } = seeded(Number(values.seed));
+const seconds = (ms) => (ms / 1000).toFixed(1);
+
+function spread(times) {
+  const sorted = times.toSorted((a, b) => a - b);
+  return `median ${seconds(sorted[sorted.length >> 1])} s, from ${seconds(sorted[0])} to ${seconds(sorted.at(-1))}`;
+}
+
+async function soak(cluster, replicas) {
+  await cluster.grow(3);
+  const traffic = await Traffic.start((await cluster.connect()).docs);
+  const results = [];
+  try {
+    while (results.length < values.rounds / values.replicas.length) {
+      const { killMs, pauseMs } = await round(cluster, traffic, pick);
+      const count = results.push({ killMs, pauseMs });
+      console.log(
+        `--replicas ${replicas}, round ${count}: writes resumed ${seconds(killMs)} s after SIGKILL and ${seconds(pauseMs)} s after SIGSTOP`,
+      );
+    }
+  } finally {
+    await traffic.stop();
+  }
+  await traffic.check();
+  console.log(`  after SIGKILL: ${spread(results.map(({ killMs }) => killMs))}`);
+  console.log(`  after SIGSTOP: ${spread(results.map(({ pauseMs }) => pauseMs))}`);
+  const given = [...traffic.given.values()].flat().length;
+  console.log(
+    `  ${traffic.acknowledged.size} writes kept, ${given} counter values each given once, ${traffic.reads} replica reads answered`,
+  );
+}
+
+console.log(`The victims follow from --seed ${values.seed}`);
+const etcd = await startEtcd();
+try {
+  for (const replicas of values.replicas) {
+    await inCluster(etcd, { replicas, imports: [plant('slow-links')] }, (cluster) =>
+      soak(cluster, replicas),
+    );
+  }
+} finally {
+  await etcd.stop();
+}

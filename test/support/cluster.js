@@ -1,0 +1,133 @@
+// A cluster of `settledb serve` processes on a real etcd.
+import { randomUUID } from 'node:crypto';
+import { crc32 } from 'node:zlib';
+import { suite } from 'uvu';
+import { clusterStatus } from '../../dist/engine/cluster/status.js';
+import { endWithThis, eventually, freePort, startEtcd } from './etcd.js';
+import { connectSdk, LOGIN, startServerWith, withStack } from './served.js';
+import { range, storePath } from './store.js';
+
+export const SHARDS = range(16);
+
+export const vbucketOf = (key) => ((crc32(key) >>> 16) & 0x7fff) % 1024;
+
+/** The first key that starts with `prefix` and belongs to the shard. */
+export function keyIn(shard, prefix) {
+  for (let count = 0; ; count++) {
+    if (vbucketOf(`${prefix}:${count}`) >> 6 === shard) return `${prefix}:${count}`;
+  }
+}
+
+/** The URL of a module in programs/, to load into a node. */
+export const plant = (name) => new URL(`programs/${name}.js`, import.meta.url).href;
+
+export class Cluster {
+  name = randomUUID();
+  /** Those that are running or paused. */
+  nodes = [];
+  log = [];
+  #clients = [];
+
+  constructor(etcd, { replicas = 1, flags = [], imports = [] } = {}) {
+    this.etcd = etcd;
+    this.flags = [
+      '--etcd',
+      etcd.url,
+      '--cluster',
+      this.name,
+      '--replicas',
+      `${replicas}`,
+      ...flags,
+    ];
+    this.imports = imports;
+  }
+
+  /** A new node, or one that has stopped, with its folder and its ports. */
+  async start({ dir = storePath(), ports } = {}) {
+    ports ??= [await freePort(), await freePort()];
+    const onLog = (line) =>
+      this.log.push(`${(performance.now() / 1000).toFixed(1)} s, port ${ports[0]}: ${line}`);
+    const flags = [...this.flags, '--port', `${ports[0]}`, '--admin-port', `${ports[1]}`];
+    const server = await startServerWith({ imports: this.imports, onLog }, dir, ...flags);
+    const node = { ...server, dir, ports, id: / as node (\w+) /.exec(server.banner)[1] };
+    endWithThis(node.child);
+    this.nodes.push(node);
+    void node.ended.then(() => (this.nodes = this.nodes.filter((each) => each !== node)));
+    return node;
+  }
+
+  /** Starts that many nodes at once, and waits until they have their shares. */
+  async grow(count, state) {
+    const nodes = await Promise.all(range(count).map(() => this.start()));
+    await this.settled(state);
+    return nodes;
+  }
+
+  status() {
+    return clusterStatus({ etcd: this.etcd.url, cluster: this.name });
+  }
+
+  /** The first status that passes `check`. */
+  async reaches(what, check) {
+    let status;
+    const passes = async () => check((status = await this.status()));
+    await eventually(what, passes).catch((error) => {
+      throw new Error(`${error.message}: ${JSON.stringify(status)}`);
+    });
+    return status;
+  }
+
+  /** Every running node has its share, and nothing is on the move. */
+  settled(state = 'ok') {
+    return this.reaches(`the cluster is ${state}`, (status) => {
+      const shares = status.nodes.map(({ activeVBuckets }) => activeVBuckets);
+      return (
+        `${status.nodes.map(({ id }) => id).sort()}` ===
+          `${this.nodes.map(({ id }) => id).sort()}` &&
+        status.nodes.every((node) => node.state === 'up') &&
+        status.shards.every((shard) => shard.state === state && shard.filling.length === 0) &&
+        Math.max(...shares) - Math.min(...shares) <= 64
+      );
+    });
+  }
+
+  /** Closed with the cluster. */
+  async connect(node = this.nodes[0], options) {
+    const client = await connectSdk(node, options);
+    this.#clients.push(client);
+    const bucket = client.bucket('default');
+    return { client, bucket, docs: bucket.defaultCollection() };
+  }
+
+  http(node, path, init) {
+    const login = Buffer.from(`${LOGIN.username}:${LOGIN.password}`).toString('base64');
+    return fetch(node.adminUrl + path, { ...init, headers: { authorization: `Basic ${login}` } });
+  }
+
+  async close() {
+    await Promise.all(this.#clients.map((client) => client.close()));
+    await Promise.all(this.nodes.map((node) => node.stop('SIGKILL')));
+  }
+}
+
+/** Runs `work(cluster)` on a cluster with no nodes yet. A failure comes with what the nodes printed. */
+export async function inCluster(etcd, options, work) {
+  const cluster = new Cluster(etcd, options);
+  try {
+    return await work(cluster).catch(withStack);
+  } catch (error) {
+    console.log(cluster.log.join('\n'));
+    throw error;
+  } finally {
+    await cluster.close();
+  }
+}
+
+/** A suite with an etcd of its own. `onCluster(name, options, work)` adds a test to it. */
+export async function clusterSuite(title) {
+  const etcd = await startEtcd();
+  const test = suite(title);
+  test.after(etcd.stop);
+  const onCluster = (name, options, work) => test(name, () => inCluster(etcd, options, work));
+  return { test, etcd, onCluster };
+}

@@ -1,0 +1,84 @@
+// An etcd of one member, on loopback ports, with its data in a temporary folder.
+import { spawn } from 'node:child_process';
+import { randomInt } from 'node:crypto';
+import { once } from 'node:events';
+import net from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { tempFolder } from './store.js';
+
+const running = new Set();
+process.prependListener('exit', () => running.forEach((child) => child.kill('SIGKILL')));
+for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.exit(1));
+
+/** The process does not outlive this one, even if it is paused. */
+export function endWithThis(child) {
+  running.add(child.once('close', () => running.delete(child)));
+}
+
+/** Below the ports that the system hands out, so that it is still free when its owner restarts. */
+export async function freePort() {
+  const port = randomInt(20_000, 32_000);
+  const server = net.createServer().listen(port, '127.0.0.1');
+  const isFree = await once(server, 'listening').then(
+    () => true,
+    () => false,
+  );
+  if (!isFree) return freePort();
+  await once(server.close(), 'close');
+  return port;
+}
+
+/** Polls until `check` gives something. The limit is only so that a hang ends as a failure. */
+export async function eventually(what, check, ms = 60_000) {
+  for (const deadline = performance.now() + ms; performance.now() < deadline; await sleep(50)) {
+    const outcome = await check();
+    if (outcome) return outcome;
+  }
+  throw new Error(`gave up waiting until ${what}`);
+}
+
+export async function startEtcd() {
+  const [url, peerUrl] = [await freePort(), await freePort()].map(
+    (port) => `http://127.0.0.1:${port}`,
+  );
+  const flags = {
+    name: 'test',
+    'data-dir': tempFolder(),
+    'listen-client-urls': url,
+    'advertise-client-urls': url,
+    'listen-peer-urls': peerUrl,
+    'initial-advertise-peer-urls': peerUrl,
+    'initial-cluster': `test=${peerUrl}`,
+  };
+  const etcd = {
+    url,
+    async start() {
+      const args = Object.entries(flags).map(([name, value]) => `--${name}=${value}`);
+      etcd.child = spawn('etcd', args, { stdio: 'ignore' });
+      await once(etcd.child, 'spawn').catch((cause) => {
+        throw new Error('these tests need etcd on the PATH: on Debian, install etcd-server', {
+          cause,
+        });
+      });
+      endWithThis(etcd.child);
+      const isHealthy = () =>
+        fetch(`${url}/health`).then(
+          ({ ok }) => ok,
+          () => false,
+        );
+      await eventually('etcd is healthy', isHealthy);
+    },
+    async stop() {
+      etcd.child.kill('SIGKILL');
+      await once(etcd.child, 'close');
+    },
+    /** Calls the gateway, with `key`, `range_end` and `value` as text. */
+    async call(path, fields) {
+      const encoded = Object.entries(fields).map(([name, text]) => [name, btoa(text)]);
+      const body = JSON.stringify(Object.fromEntries(encoded));
+      return (await fetch(`${url}/v3/${path}`, { method: 'POST', body })).json();
+    },
+  };
+  await etcd.start();
+  return etcd;
+}
