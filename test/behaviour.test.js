@@ -1,16 +1,12 @@
 // One suite, run twice: on an embedded store, and through the official SDK against a server process.
-// A test may expect two outcomes only through `differs`, which names a row of docs/server.md.
 import { readFileSync } from 'node:fs';
 import couchbase from 'couchbase';
 import * as settledb from 'settledb';
 import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
-import collections from './behaviour/collections.js';
-import documents from './behaviour/documents.js';
 import { compareAtRandom } from './behaviour/random-calls.js';
-import scans from './behaviour/scans.js';
-import subdocuments from './behaviour/subdocuments.js';
-import { connectSdk, startServer, withStack } from './support/served.js';
+import { runBehaviour } from './behaviour/suite.js';
+import { connectSdk, startServer } from './support/served.js';
 import { storePath } from './support/store.js';
 
 /** The SDK asks each vBucket for its part of a scan. The server's own suite has all 1,024. */
@@ -31,28 +27,11 @@ const WAYS = {
 };
 
 for (const [way, { sdk, bucket }] of Object.entries(WAYS)) {
-  const test = suite(`behaviour, ${way}`);
-  const docs = bucket.defaultCollection();
   const differs = (point, outcomes) => {
     observed.add(point);
     return outcomes[way];
   };
-  /** `name` is that of the error's class, without "Error". */
-  const refuses = async (call, name) => {
-    const outcome = await call.then(
-      () => 'success',
-      (error) => error,
-    );
-    assert.is(outcome.constructor, sdk[`${name}Error`], `expected ${name}, and got ${outcome}`);
-  };
-  const contentOf = async (key) => (await docs.get(key)).content;
-  const expiryOf = async (key) => (await docs.get(key, { withExpiry: true })).expiryTime;
-  let count = 0;
-  const each = (name, body) => test(name, () => body(`case-${count++}`).catch(withStack));
-  for (const define of [documents, subdocuments, collections, scans]) {
-    define(each, { sdk, bucket, docs, differs, refuses, contentOf, expiryOf });
-  }
-  test.run();
+  runBehaviour(`behaviour, ${way}`, { sdk, bucket, differs });
 }
 
 const test = suite('behaviour, side by side');

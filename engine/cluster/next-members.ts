@@ -18,8 +18,9 @@ export function nextMembers(
 ): string[] | undefined {
   if (members.some((id) => standingOf(id) === 'awaited')) return undefined;
   const successors = isLeaving ? wanted : wanted.slice(0, 1);
-  const next = [...new Set([...successors, active, ...wanted, ...members])]
-    .filter((id) => standingOf(id) === 'ready')
+  const isReady = (id: string): boolean => standingOf(id) === 'ready';
+  const next = [...new Set([successors.find(isReady) ?? active, ...wanted, active, ...members])]
+    .filter(isReady)
     .slice(0, 1 + replicas);
   const isSame =
     next[0] === active &&

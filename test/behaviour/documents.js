@@ -7,7 +7,7 @@ const LATER = new Date('2100-01-01');
 const LATER_SECONDS = LATER.getTime() / 1000;
 const nowSeconds = () => Math.floor(Date.now() / 1000);
 
-export default function (test, { sdk, docs, differs, refuses, contentOf, expiryOf }) {
+export default function (test, { sdk, docs, differs, refuses, contentOf, expiryOf, isCluster }) {
   const binary = docs.binary();
 
   for (const value of [{ a: [1, null, 'é😀'] }, [], 0, false, null, '', 'text', noise(3000)]) {
@@ -211,6 +211,9 @@ export default function (test, { sdk, docs, differs, refuses, contentOf, expiryO
       assert.is((await docs.exists(key)).exists, false);
     });
   }
+
+  // The rest is about a bucket with one copy.
+  if (isCluster) return;
 
   test('the older durability options count the one copy', async (key) => {
     await docs.upsert(key, 1, { durabilityPersistTo: 1 });

@@ -4,14 +4,19 @@ import { noise, range } from '../support/store.js';
 const LATER = new Date('2100-01-01');
 const NUMBERED = range(300).map((n) => `n:${`${n}`.padStart(3, '0')}`);
 
-export default function (test, { sdk, bucket, differs }) {
+export default function (test, { sdk, bucket, differs, isCluster }) {
   const { PrefixScan, RangeScan, SamplingScan, ScanTerm } = sdk;
+  const byKey = (a, b) => Buffer.compare(Buffer.from(a.id), Buffer.from(b.id));
+  const scan = async (docs, type, options) => {
+    const results = await docs.scan(type, options);
+    return isCluster ? results.sort(byKey) : results;
+  };
   const filled = async (name, keys) => {
     await bucket.collections().createCollection(name, '_default');
     const docs = bucket.collection(name);
     await Promise.all(keys.map((key) => docs.insert(key, { key })));
     const ids = async (type, options) =>
-      (await docs.scan(type, { idsOnly: true, ...options })).map(({ id }) => id);
+      (await scan(docs, type, { idsOnly: true, ...options })).map(({ id }) => id);
     return { docs, ids };
   };
 
@@ -41,7 +46,7 @@ export default function (test, { sdk, bucket, differs }) {
     await docs.remove('removed');
     await docs.upsert('large', large);
     const { cas, token } = await docs.upsert('text', 'é'.repeat(2000), { expiry: LATER });
-    const [json, bytes, text, ...rest] = await docs.scan(new RangeScan(), {
+    const [json, bytes, text, ...rest] = await scan(docs, new RangeScan(), {
       consistentWith: new sdk.MutationState(token),
     });
     assert.equal([json.id, json.content, json.expiryTime, rest], ['json', { key: 'json' }, 0, []]);

@@ -26,6 +26,7 @@ export class Cluster {
   /** Those that are running or paused. */
   nodes = [];
   log = [];
+  isClosed = false;
   #clients = [];
 
   constructor(etcd, { replicas = 1, flags = [], imports = [] } = {}) {
@@ -105,6 +106,7 @@ export class Cluster {
   }
 
   async close() {
+    this.isClosed = true;
     await Promise.all(this.#clients.map((client) => client.close()));
     await Promise.all(this.nodes.map((node) => node.stop('SIGKILL')));
   }
