@@ -1,5 +1,5 @@
 // `npm run soak`: 100,000 simulated crashes, 10,000 runs with replicas, the damage trials, and
-// twenty rounds of failures in a cluster, which need etcd.
+// in clusters, which need etcd, twenty rounds of failures and then failures at random.
 // Arguments go to `settledb crashtest`, so `npm run soak -- --seed 1` repeats a soak.
 import { spawnSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
@@ -12,6 +12,7 @@ for (const [script, ...args] of [
   [CRASH_TEST, '--mode', 'replicas', '--runs', '10000', ...given],
   ['./damage-soak.js'],
   ['./cluster/soak.js'],
+  ['./cluster/mishaps.js'],
 ]) {
   const path = fileURLToPath(new URL(script, import.meta.url));
   const { status } = spawnSync(process.execPath, [path, ...args], { stdio: 'inherit' });

@@ -33,15 +33,17 @@ const FLUSH_RETRY_MS: number = 500;
 const WORST_FIRST: readonly HealthReport['state'][] = ['failed', 'disk-full', 'degraded'];
 
 export class ClusterBackend implements Backend, PeerHost {
+  readonly id: string;
   map: ClusterMap;
   readonly mapListeners: Set<() => void> = new Set();
   readonly #parts: NodeParts;
   readonly #node: ClusterNode;
 
   constructor(parts: NodeParts, node: ClusterNode) {
+    this.id = parts.folder.id;
     this.#parts = parts;
     this.#node = node;
-    this.map = clientMapOf(this.#view, parts.folder.id);
+    this.map = clientMapOf(this.#view, this.id);
   }
 
   get isServing(): boolean {
@@ -54,7 +56,7 @@ export class ClusterBackend implements Backend, PeerHost {
 
   /** Call it when the view has changed. */
   review(): void {
-    const map = clientMapOf(this.#view, this.#parts.folder.id);
+    const map = clientMapOf(this.#view, this.id);
     if (isDeepStrictEqual({ ...map, revision: this.map.revision }, this.map)) return;
     this.map = map;
     for (const listener of this.mapListeners) listener();

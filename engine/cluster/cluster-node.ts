@@ -1,5 +1,6 @@
 /** A node's life in its cluster: it joins, keeps its shards, plans, and joins again if its lease ends. */
 import { setTimeout } from 'node:timers/promises';
+import { hostAndPort } from '../server/topology.js';
 import { ClusterError, EtcdError } from './errors.js';
 import { ETCD_RETRY_MS } from './etcd.js';
 import { Lease, LEASE_MS } from './lease.js';
@@ -11,6 +12,7 @@ import {
   canPromote,
   isComplete,
   isOpen,
+  type Node,
   type NodeRecord,
   type Shard,
   stayingNodes,
@@ -124,15 +126,21 @@ export class ClusterNode {
       .map(({ number }) => number)
       .filter((number) => folder.holds(number));
     try {
-      for (const deadline = performance.now() + 2 * LEASE_MS; ; await setTimeout(ETCD_RETRY_MS)) {
-        await registry.join(folder.id, { ...addresses, holds, isLeaving: false }, lease.id);
-        const self = registry.view.nodes.get(folder.id);
-        if (self?.lease === lease.id) return { ...this.#parts, self, lease };
+      for (const deadline = performance.now() + 2 * LEASE_MS; ;) {
+        await registry.refresh();
+        const nodes = [...registry.view.nodes.values()];
+        const self = nodes.find((node) => node.lease === lease.id);
+        if (self !== undefined) return { ...this.#parts, self, lease };
         if (this.#isClosing) throw new EtcdError('the node has stopped before it could join');
-        if (performance.now() < deadline) continue;
-        throw new ClusterError(
-          `node ${folder.id} is running already, at ${registry.view.addresses.get(folder.id)}: a copy of its folder cannot be another node`,
+        // As a rule it is an earlier run, whose lease is about to end.
+        const rival = nodes.find(
+          ({ id, host, port }) =>
+            id === folder.id || (host === addresses.host && port === addresses.port),
         );
+        if (rival === undefined)
+          await registry.join(folder.id, { ...addresses, holds, isLeaving: false }, lease.id);
+        else if (performance.now() < deadline) await setTimeout(ETCD_RETRY_MS);
+        else throw rivalry(rival, folder.id);
       }
     } catch (error) {
       await lease.giveUp();
@@ -183,4 +191,14 @@ export class ClusterNode {
     await registry.replaceShards(self, changes).catch(() => undefined);
     this.#isPlanning = false;
   }
+}
+
+function rivalry({ id, host, port }: Node, own: string): ClusterError {
+  const remedy =
+    id === own
+      ? 'a copy of its folder cannot be another node'
+      : 'give each node an address of its own with --advertise-host';
+  return new ClusterError(
+    `node ${id} is running already, at ${hostAndPort(host, port)}: ${remedy}`,
+  );
 }

@@ -133,8 +133,9 @@ export class Etcd {
   async watch(onRevision: (revision: number) => void): Promise<void> {
     const { signal } = this.#closing;
     while (!signal.aborted) {
+      let input: http.IncomingMessage | undefined;
       try {
-        const input = await this.#post(
+        input = await this.#post(
           this.#urls[this.#place]!,
           'watch',
           { create_request: this.#range },
@@ -146,6 +147,7 @@ export class Etcd {
       } catch {
         // The lease's renewals report an etcd that is down.
       }
+      input?.destroy();
       await setTimeout(ETCD_RETRY_MS, undefined, { ref: false });
     }
   }

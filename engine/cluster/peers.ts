@@ -49,12 +49,13 @@ export interface Answerer {
 }
 
 export interface PeerHost {
+  id: string;
   answerer: Answerer;
   /** Takes the channel over, or rejects. */
   admit(channel: Channel, hello: Hello): Promise<void>;
 }
 
-type Addressee = Pick<Node, 'host' | 'peerPort'> & Partial<Pick<Node, 'session'>>;
+type Addressee = Pick<Node, 'id' | 'host' | 'peerPort'> & Partial<Pick<Node, 'session'>>;
 
 export class Peers {
   readonly #secret: string;
@@ -93,7 +94,7 @@ export class Peers {
     const spec = {
       address: hostAndPort(node.host, node.port),
       endpoint: this.#endpointOf(node),
-      secret: this.#secret,
+      secret: this.#secretOf(node.id),
     };
     return new Peer(nodeRuntime(), { dial: () => this.#dial(node) }, spec, options);
   }
@@ -110,7 +111,7 @@ export class Peers {
       () => channel.close(new ReplicationError(`no answer within ${ANSWER_MS_MAX} ms`)),
     );
     try {
-      await proveToReplica(runtime, channel, this.#secret);
+      await proveToReplica(runtime, channel, this.#secretOf(node.id));
       channel.send({ question: { text: JSON.stringify(question) } });
       const { answer, refusal } = await channel.receive();
       if (answer !== undefined) return JSON.parse(answer.text);
@@ -128,8 +129,8 @@ export class Peers {
       if (session !== undefined && !sessions.has(session)) wire.close();
   }
 
-  async #receive(channel: Channel, { answerer, admit }: PeerHost): Promise<void> {
-    await proveToCaller(nodeRuntime(), channel, this.#secret);
+  async #receive(channel: Channel, { id, answerer, admit }: PeerHost): Promise<void> {
+    await proveToCaller(nodeRuntime(), channel, this.#secretOf(id));
     const { hello, question } = await channel.receive();
     if (hello !== undefined) return admit(channel, hello);
     const [name, shards] = JSON.parse(question?.text ?? '[]') as [keyof Answerer, number[]];
@@ -137,6 +138,11 @@ export class Peers {
     channel.send({ answer: { text: JSON.stringify(await answerer[name](shards)) } });
     // Closing first could lose that message.
     await channel.receive();
+  }
+
+  /** A new node on the port of an old one must not pass for it, or its copies would count too soon. */
+  #secretOf(id: string): string {
+    return `${this.#secret} ${id}`;
   }
 
   #endpointOf({ host, peerPort }: Addressee): Endpoint {

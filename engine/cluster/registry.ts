@@ -99,7 +99,7 @@ export function checkFormat(what: string, format: unknown): void {
 export class Registry {
   readonly etcd: Etcd;
   view: View;
-  onChange: () => void = () => undefined;
+  onChange: (before: View) => void = () => undefined;
   /** The cluster's keys are gone or cannot be read. */
   onLoss: (error: Error) => void = () => undefined;
   #heardRevision: number = 0;
@@ -127,9 +127,8 @@ export class Registry {
     this.#isFollowing = false;
   };
 
-  /** Does nothing if the node is there already, as it is until the lease of an earlier run has ended. */
+  /** Does nothing if the node is there already. */
   async join(id: string, record: NodeRecord, lease: string): Promise<void> {
-    await this.refresh();
     await this.#transact(
       [{ key: nodeKey(id), created: 0 }],
       [
@@ -172,9 +171,10 @@ export class Registry {
       this.onLoss(error as Error);
       throw error;
     }
-    if (view.revision <= this.view.revision) return;
+    const before = this.view;
+    if (view.revision <= before.revision) return;
     this.view = view;
-    this.onChange();
+    this.onChange(before);
   }
 }
 

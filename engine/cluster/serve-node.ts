@@ -7,6 +7,7 @@ import { checkFolder } from '../api/arguments.js';
 import { checkStoreOptions } from '../api/open.js';
 import type { Settings } from '../server/options.js';
 import { type Server, startServer } from '../server/serve.js';
+import { hostAndPort } from '../server/topology.js';
 import type { StoreOptions } from '../store/open-store.js';
 import { ClusterBackend } from './cluster-backend.js';
 import { ClusterNode, type NodeParts } from './cluster-node.js';
@@ -15,7 +16,7 @@ import { type Etcd, ETCD_RETRY_MS } from './etcd.js';
 import { checkNodeFolder, NodeFolder } from './node-folder.js';
 import { Peers } from './peers.js';
 import { type ChosenSettings, createCluster, etcdOf, Registry, viewOf } from './registry.js';
-import { type ClusterSettings, vbucketsPerShard, type View } from './view.js';
+import { type ClusterSettings, type Node, vbucketsPerShard, type View } from './view.js';
 
 const DEFAULT_REPLICAS: number = 1;
 /** etcd may be starting too. */
@@ -77,13 +78,14 @@ export async function serveNode(
     const backend = new ClusterBackend(parts, node);
     const lost = new Promise<Error>((resolve) => (registry.onLoss = resolve));
     void lost.then(() => node.abandon());
-    registry.onChange = () => {
+    registry.onChange = (before) => {
+      reportComingsAndGoings(before, parts);
       node.review();
       backend.review();
     };
     const peerServer = await peers.listen(settings.host, options.peerPort, settings.tls, backend);
     undo.push(peerServer.close, () => node.close());
-    const own = { host, peerPort: peerServer.address.port };
+    const own = { id: folder.id, host, peerPort: peerServer.address.port };
     await checkPeers(peers, view, own);
     const server = await startServer(settings, async (ports) => {
       await node.start({ ...own, ...ports });
@@ -139,7 +141,7 @@ function flagsOf({ replicas, bucket, tls }: ChosenSettings): string[] {
 async function checkPeers(
   peers: Peers,
   view: View,
-  own: { host: string; peerPort: number },
+  own: Pick<Node, 'id' | 'host' | 'peerPort'>,
 ): Promise<void> {
   if (view.settings.tls) {
     await peers.ask(own, 'report').catch((cause: Error) => {
@@ -149,9 +151,10 @@ async function checkPeers(
       );
     });
   }
-  const outcomes = await Promise.allSettled(
-    [...view.nodes.values()].map((node) => peers.ask(node, 'report')),
+  const others = [...view.nodes.values()].filter(
+    ({ host, peerPort }) => host !== own.host || peerPort !== own.peerPort,
   );
+  const outcomes = await Promise.allSettled(others.map((node) => peers.ask(node, 'report')));
   if (
     outcomes.some(
       (outcome) => outcome.status === 'rejected' && outcome.reason instanceof ReplicaRefusedError,
@@ -171,6 +174,18 @@ function shardOptions(settings: ClusterSettings): StoreOptions {
     cacheBytes: whole.cacheBytes / settings.shards,
     logBytesMax: whole.logBytesMax / settings.shards,
   };
+}
+
+function reportComingsAndGoings(
+  before: View,
+  { registry: { view }, folder, report }: NodeParts,
+): void {
+  for (const { id, host, port } of [...before.nodes.values(), ...view.nodes.values()]) {
+    if (id === folder.id || before.nodes.has(id) === view.nodes.has(id)) continue;
+    report(
+      `node ${id} at ${hostAndPort(host, port)} has ${view.nodes.has(id) ? 'joined' : 'gone'}`,
+    );
+  }
 }
 
 /** What fails is tried again several times a second. */

@@ -22,7 +22,9 @@ import { canPromote, isComplete, liveMembers, type Shard } from './view.js';
 
 /** How long requests and other nodes wait for the copy to change its role. */
 const CHANGE_MS_MAX: number = 2000;
-const REOPEN_MS: number = 1000;
+/** Each try at opening a shard writes to etcd, so one that goes on failing is tried ever less often. */
+const REOPEN_MS_MIN: number = 500;
+const REOPEN_MS_MAX: number = 16_000;
 
 export class ShardKeeper {
   /** Undefined unless it takes requests. */
@@ -38,7 +40,8 @@ export class ShardKeeper {
   #isStepDue: boolean = false;
   #isClosed: boolean = false;
   #mayHaveCopy: boolean = true;
-  #reopensAt: number = 0;
+  #reopensAt: number = -Infinity;
+  #reopenMs: number = REOPEN_MS_MIN;
 
   constructor(stay: Stay, number: number) {
     this.#stay = stay;
@@ -150,8 +153,11 @@ export class ShardKeeper {
   async #passOn(): Promise<void> {
     const { self, registry } = this.#stay;
     const record = this.#record;
-    this.#reopensAt = performance.now() + REOPEN_MS;
     if (record.active !== self.id) return;
+    const now = performance.now();
+    const isRepeat = now < this.#reopensAt + REOPEN_MS_MAX;
+    this.#reopenMs = isRepeat ? Math.min(REOPEN_MS_MAX, 2 * this.#reopenMs) : REOPEN_MS_MIN;
+    this.#reopensAt = now + this.#reopenMs;
     const live = liveMembers(registry.view, record);
     const active = live[(live.indexOf(self.id) + 1) % live.length] ?? self.id;
     if (active !== self.id || record.session !== 0)

@@ -40,15 +40,11 @@ onCluster(
     const { flags } = cluster;
     const [unused, clone, plain, foreign] = [storePath(), storePath(), storePath(), tempFolder()];
     cpSync(node.dir, clone, { recursive: true });
+    const nowhere = `http://127.0.0.1:${await freePort()}`;
     // These two take their time, since what they wait for could still come.
     const slow = Promise.all([
       assertRefused(clone, flags, 1, `node ${node.id} is running already`),
-      assertRefused(
-        unused,
-        ['--etcd', `http://127.0.0.1:${await freePort()}`],
-        1,
-        /etcd at .*ECONNREFUSED/,
-      ),
+      assertRefused(unused, ['--etcd', nowhere], 1, /etcd at .*ECONNREFUSED/),
     ]);
     await assertRefused(unused, ['--replicas', '1'], 2, '--replicas needs --etcd');
     await assertRefused(unused, ['--etcd', '127.0.0.1:2379'], 2, "etcd's address");

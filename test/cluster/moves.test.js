@@ -1,31 +1,17 @@
 // Nodes that join, leave and return, and outages that take more than one node.
-import { readdirSync } from 'node:fs';
+import { readdirSync, rmSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import couchbase from 'couchbase';
 import * as assert from 'uvu/assert';
-import { clusterSuite, keyIn, plant, SHARDS, vbucketOf } from '../support/cluster.js';
-import { eventually } from '../support/etcd.js';
-import { range } from '../support/store.js';
-import { frame, upsert, WireClient } from '../support/wire-client.js';
+import { clusterSuite, plant, SHARDS } from '../support/cluster.js';
+import { eventually, freePort } from '../support/etcd.js';
+import { assertAll, DURABLY, KEYS, writeAll } from './keys.js';
 
-const { test, etcd, onCluster } = await clusterSuite('cluster moves');
-const KEYS = SHARDS.map((shard) => keyIn(shard, 'key'));
-const DURABLY = { durabilityLevel: couchbase.DurabilityLevel.Majority };
-
-const writeAll = (docs, value, options) =>
-  Promise.all(KEYS.map((key) => docs.upsert(key, value, options)));
-
-async function assertAll(docs, value) {
-  const found = await Promise.all(KEYS.map(async (key) => (await docs.get(key)).content));
-  assert.equal(
-    found,
-    KEYS.map(() => value),
-  );
-}
+const { test, onCluster } = await clusterSuite('cluster moves');
 
 for (const replicas of [0, 1]) {
   onCluster(
-    `with --replicas ${replicas}, joining, leaving and returning lose no plain write and fail no call`,
+    `with --replicas ${replicas}, joining, leaving and returning lose no write and fail no call`,
     { replicas, imports: [plant('slow-links')] },
     async (cluster) => {
       const [first] = await cluster.grow(1, replicas === 0 ? 'ok' : 'degraded');
@@ -33,15 +19,21 @@ for (const replicas of [0, 1]) {
       await bucket.collections().createCollection('counts', '_default');
       const binary = bucket.collection('counts').binary();
       let isRunning = true;
+      let durably;
       const counting = Promise.all(
-        KEYS.map(async (key) => {
+        KEYS.map(async (key, shard) => {
           for (let count = 0; isRunning; count++, await sleep(20)) {
-            assert.is((await binary.increment(key, 1, { initial: 0 })).value, count);
+            assert.is(
+              (await binary.increment(key, 1, { initial: 0, ...(shard % 2 === 0 && durably) }))
+                .value,
+              count,
+            );
           }
         }),
       );
       const moves = async () => {
         await cluster.grow(2);
+        durably = DURABLY;
         assert.is(await first.stop(), 0);
         const { shards } = await cluster.status();
         assert.not(
@@ -122,69 +114,23 @@ onCluster(
 );
 
 onCluster(
-  'a node that was paused and replaced answers nothing from its old copy',
+  'an emptied folder on the same ports is a new node, which is filled',
   {},
   async (cluster) => {
-    const [paused, other] = await cluster.grow(2);
+    cluster.flags.push('--peer-port', `${await freePort()}`);
+    const [emptied] = await cluster.grow(1, 'degraded');
+    const fixed = cluster.flags.splice(-2);
+    const [other] = await cluster.grow(1);
     const { docs } = await cluster.connect(other);
-    const key =
-      KEYS[(await cluster.status()).shards.findIndex(({ active }) => active === paused.id)];
-    const fields = { key, vbucket: vbucketOf(key) };
-    await docs.upsert(key, 'old', DURABLY);
-    const [reader, writer] = await Promise.all(
-      range(2).map(() => new WireClient(paused.ports[0]).ready()),
-    );
-    paused.child.kill('SIGSTOP');
-    await cluster.reaches('it is replaced', ({ nodes }) => nodes.length === 1);
-    await docs.upsert(key, 'new');
-    reader.send(frame(0x00, fields));
-    writer.send(upsert(key, '"lost"', fields));
-    paused.child.kill('SIGCONT');
-    assert.equal([(await reader.next()).status, (await writer.next()).status], [0x86, 0x86]);
-    for (const { socket } of [reader, writer]) socket.destroy();
+    await writeAll(docs, 'kept', DURABLY);
+    await emptied.stop('SIGKILL');
+    rmSync(emptied.dir, { recursive: true });
+    cluster.flags.push(...fixed);
+    assert.is.not((await cluster.start(emptied)).id, emptied.id);
     await cluster.settled();
-    assert.is((await docs.get(key)).content, 'new');
+    await other.stop();
+    await assertAll(docs, 'kept');
   },
 );
-
-onCluster(
-  'a write that is carried out as the lease lapses is not acknowledged',
-  { replicas: 0, imports: [plant('stalls-in-a-write')] },
-  async (cluster) => {
-    const [node] = await cluster.grow(1);
-    const wire = await new WireClient(node.ports[0]).ready();
-    const write = (key) => wire.ask(upsert(key, '1', { vbucket: vbucketOf(key) }));
-    assert.is((await write('plain')).status, 0);
-    assert.is(await write('stall'), 'closed');
-  },
-);
-
-onCluster('without etcd the nodes stop serving, and with it they go on', {}, async (cluster) => {
-  const nodes = await cluster.grow(2);
-  const { docs } = await cluster.connect();
-  await writeAll(docs, 'before', DURABLY);
-  await etcd.stop();
-  try {
-    for (const node of nodes) {
-      await eventually(
-        'it has stopped',
-        async () => (await cluster.http(node, '/health')).status === 503,
-      );
-      assert.equal(await (await cluster.http(node, '/health')).json(), { status: 'no-lease' });
-    }
-    const outcome = await docs.get(KEYS[0], { timeout: 200 }).catch((error) => error);
-    assert.instance(outcome, couchbase.UnambiguousTimeoutError);
-    const change = await cluster.http(nodes[0], '/pools/default/buckets/default/scopes', {
-      method: 'POST',
-      body: 'name=a',
-    });
-    assert.is(change.status, 503);
-  } finally {
-    await etcd.start();
-  }
-  await assertAll(docs, 'before');
-  await cluster.settled();
-  await writeAll(docs, 'after', DURABLY);
-});
 
 test.run();

@@ -35,9 +35,11 @@ export async function round(cluster, traffic, pick) {
   paused.child.kill('SIGCONT');
   await cluster.settled();
 
+  const startedAt = performance.now();
   await cluster.grow(1);
+  const joinMs = performance.now() - startedAt;
   assert.is(await pick(cluster.nodes).stop(), 0);
   await cluster.settled();
   assert.equal(traffic.failedReads, [], `getAnyReplica failed: ${traffic.failedReads.join('; ')}`);
-  return { killMs, pauseMs };
+  return { killMs, pauseMs, joinMs };
 }

@@ -1,8 +1,10 @@
 // Rounds of failures in real clusters, half of them with one replica and half with two.
 import { parseArgs } from 'node:util';
+import * as assert from 'uvu/assert';
 import { inCluster, plant } from '../support/cluster.js';
 import { startEtcd } from '../support/etcd.js';
 import { seeded } from '../support/seeded.js';
+import { noise, range } from '../support/store.js';
 import { round } from './round.js';
 import { Traffic } from './traffic.js';
 
@@ -10,6 +12,7 @@ const { values } = parseArgs({
   options: {
     rounds: { type: 'string', default: '20' },
     replicas: { type: 'string', multiple: true, default: ['1', '2'] },
+    documents: { type: 'string', default: '0' },
     seed: { type: 'string', default: `${Date.now() % 1e6}` },
   },
 });
@@ -21,14 +24,25 @@ function spread(times) {
   return `median ${seconds(sorted[sorted.length >> 1])} s, from ${seconds(sorted[0])} to ${seconds(sorted.at(-1))}`;
 }
 
+async function load(docs, count) {
+  let next = 0;
+  const loadSome = async () => {
+    while (next < count)
+      await docs.upsert(`document:${next}`, { text: noise(105, next++).toString('hex') });
+  };
+  await Promise.all(range(128).map(loadSome));
+}
+
 async function soak(cluster, replicas) {
   await cluster.grow(3);
-  const traffic = await Traffic.start((await cluster.connect()).docs);
+  const { docs } = await cluster.connect();
+  await load(docs, Number(values.documents));
+  const traffic = await Traffic.start(docs);
   const results = [];
   try {
     while (results.length < values.rounds / values.replicas.length) {
-      const { killMs, pauseMs } = await round(cluster, traffic, pick);
-      const count = results.push({ killMs, pauseMs });
+      const { killMs, pauseMs, joinMs } = await round(cluster, traffic, pick);
+      const count = results.push({ killMs, pauseMs, joinMs });
       console.log(
         `--replicas ${replicas}, round ${count}: writes resumed ${seconds(killMs)} s after SIGKILL and ${seconds(pauseMs)} s after SIGSTOP`,
       );
@@ -37,8 +51,16 @@ async function soak(cluster, replicas) {
     await traffic.stop();
   }
   await traffic.check();
+  const { itemCount } = (
+    await (await cluster.http(cluster.nodes[0], '/pools/default/buckets/default')).json()
+  ).basicStats;
+  assert.ok(
+    itemCount >= Number(values.documents) + traffic.acknowledged.size,
+    `only ${itemCount} documents are left`,
+  );
   console.log(`  after SIGKILL: ${spread(results.map(({ killMs }) => killMs))}`);
   console.log(`  after SIGSTOP: ${spread(results.map(({ pauseMs }) => pauseMs))}`);
+  console.log(`  a fourth node had its share: ${spread(results.map(({ joinMs }) => joinMs))}`);
   const given = [...traffic.given.values()].flat().length;
   console.log(
     `  ${traffic.acknowledged.size} writes kept, ${given} counter values each given once, ${traffic.reads} replica reads answered`,

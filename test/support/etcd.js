@@ -1,10 +1,10 @@
-// An etcd of one member, on loopback ports, with its data in a temporary folder.
+// A real etcd, on loopback ports, with its data in a temporary folder.
 import { spawn } from 'node:child_process';
 import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import net from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { tempFolder } from './store.js';
+import { range, tempFolder } from './store.js';
 
 const running = new Set();
 process.prependListener('exit', () => running.forEach((child) => child.kill('SIGKILL')));
@@ -37,23 +37,23 @@ export async function eventually(what, check, ms = 60_000) {
   throw new Error(`gave up waiting until ${what}`);
 }
 
-export async function startEtcd() {
-  const [url, peerUrl] = [await freePort(), await freePort()].map(
-    (port) => `http://127.0.0.1:${port}`,
-  );
+const freeUrl = async () => `http://127.0.0.1:${await freePort()}`;
+
+/** `member` and each of `all` has a `name`, a `url` and a `peerUrl`. */
+async function startMember({ name, url, peerUrl }, all) {
   const flags = {
-    name: 'test',
+    name,
     'data-dir': tempFolder(),
     'listen-client-urls': url,
     'advertise-client-urls': url,
     'listen-peer-urls': peerUrl,
     'initial-advertise-peer-urls': peerUrl,
-    'initial-cluster': `test=${peerUrl}`,
+    'initial-cluster': all.map((each) => `${each.name}=${each.peerUrl}`).join(),
   };
   const etcd = {
     url,
     async start() {
-      const args = Object.entries(flags).map(([name, value]) => `--${name}=${value}`);
+      const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
       etcd.child = spawn('etcd', args, { stdio: 'ignore' });
       await once(etcd.child, 'spawn').catch((cause) => {
         throw new Error('these tests need etcd on the PATH: on Debian, install etcd-server', {
@@ -69,16 +69,29 @@ export async function startEtcd() {
       await eventually('etcd is healthy', isHealthy);
     },
     async stop() {
-      etcd.child.kill('SIGKILL');
-      await once(etcd.child, 'close');
+      if (etcd.child.kill('SIGKILL')) await once(etcd.child, 'close');
     },
     /** Calls the gateway, with `key`, `range_end` and `value` as text. */
-    async call(path, fields) {
-      const encoded = Object.entries(fields).map(([name, text]) => [name, btoa(text)]);
+    async call(path, fields = {}) {
+      const encoded = Object.entries(fields).map(([field, text]) => [field, btoa(text)]);
       const body = JSON.stringify(Object.fromEntries(encoded));
       return (await fetch(`${url}/v3/${path}`, { method: 'POST', body })).json();
     },
   };
   await etcd.start();
   return etcd;
+}
+
+export async function startEtcdMembers(count) {
+  const describe = async (place) => ({
+    name: `member-${place}`,
+    url: await freeUrl(),
+    peerUrl: await freeUrl(),
+  });
+  const all = await Promise.all(range(count).map(describe));
+  return Promise.all(all.map((member) => startMember(member, all)));
+}
+
+export async function startEtcd() {
+  return (await startEtcdMembers(1))[0];
 }

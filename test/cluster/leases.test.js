@@ -1,0 +1,94 @@
+// Nodes that cannot renew their leases: paused ones, and those whose etcd is down.
+import couchbase from 'couchbase';
+import * as assert from 'uvu/assert';
+import { clusterSuite, inCluster, plant, vbucketOf } from '../support/cluster.js';
+import { eventually, startEtcdMembers } from '../support/etcd.js';
+import { range } from '../support/store.js';
+import { frame, upsert, WireClient } from '../support/wire-client.js';
+import { assertAll, DURABLY, KEYS, writeAll } from './keys.js';
+
+const { test, etcd, onCluster } = await clusterSuite('cluster leases');
+
+onCluster(
+  'a node that was paused and replaced answers nothing from its old copy',
+  {},
+  async (cluster) => {
+    const [paused, other] = await cluster.grow(2);
+    const { docs } = await cluster.connect(other);
+    const key =
+      KEYS[(await cluster.status()).shards.findIndex(({ active }) => active === paused.id)];
+    const fields = { key, vbucket: vbucketOf(key) };
+    await docs.upsert(key, 'old', DURABLY);
+    const [reader, writer] = await Promise.all(
+      range(2).map(() => new WireClient(paused.ports[0]).ready()),
+    );
+    paused.child.kill('SIGSTOP');
+    await cluster.reaches('it is replaced', ({ nodes }) => nodes.length === 1);
+    await docs.upsert(key, 'new');
+    reader.send(frame(0x00, fields));
+    writer.send(upsert(key, '"lost"', fields));
+    paused.child.kill('SIGCONT');
+    assert.equal([(await reader.next()).status, (await writer.next()).status], [0x86, 0x86]);
+    for (const { socket } of [reader, writer]) socket.destroy();
+    await cluster.settled();
+    assert.is((await docs.get(key)).content, 'new');
+  },
+);
+
+onCluster(
+  'a write that is carried out as the lease lapses is not acknowledged',
+  { replicas: 0, imports: [plant('stalls-in-a-write')] },
+  async (cluster) => {
+    const [node] = await cluster.grow(1);
+    const wire = await new WireClient(node.ports[0]).ready();
+    const write = (key) => wire.ask(upsert(key, '1', { vbucket: vbucketOf(key) }));
+    assert.is((await write('plain')).status, 0);
+    assert.is(await write('stall'), 'closed');
+  },
+);
+
+onCluster('without etcd the nodes stop serving, and with it they go on', {}, async (cluster) => {
+  const nodes = await cluster.grow(2);
+  const { docs } = await cluster.connect();
+  await writeAll(docs, 'before', DURABLY);
+  await etcd.stop();
+  try {
+    for (const node of nodes) {
+      await eventually(
+        'it has stopped',
+        async () => (await cluster.http(node, '/health')).status === 503,
+      );
+      assert.equal(await (await cluster.http(node, '/health')).json(), { status: 'no-lease' });
+    }
+    const outcome = await docs.get(KEYS[0], { timeout: 200 }).catch((error) => error);
+    assert.instance(outcome, couchbase.UnambiguousTimeoutError);
+    const change = await cluster.http(nodes[0], '/pools/default/buckets/default/scopes', {
+      method: 'POST',
+      body: 'name=a',
+    });
+    assert.is(change.status, 503);
+  } finally {
+    await etcd.start();
+  }
+  await assertAll(docs, 'before');
+  await cluster.settled();
+  await writeAll(docs, 'after', DURABLY);
+});
+
+test('a node goes on with another member of etcd when the leader dies', async () => {
+  const members = await startEtcdMembers(3);
+  const statuses = await Promise.all(members.map((member) => member.call('maintenance/status')));
+  const leader = members[statuses.findIndex(({ leader: id, header }) => id === header.member_id)];
+  const url = [...new Set([leader, ...members])].map((member) => member.url).join();
+  await inCluster({ url }, {}, async (cluster) => {
+    await cluster.grow(1, 'degraded');
+    const { docs } = await cluster.connect();
+    await writeAll(docs, 'before');
+    await leader.stop();
+    await cluster.grow(1);
+    await assertAll(docs, 'before');
+    await writeAll(docs, 'after', DURABLY);
+  }).finally(() => Promise.all(members.map((member) => member.stop())));
+});
+
+test.run();
