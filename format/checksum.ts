@@ -1,4 +1,5 @@
 import { crc32 } from 'node:zlib';
+import { putU32, u32At } from './integers.js';
 
 /**
  * A call into zlib costs about 200 ns and an allocation before it reads a byte, and each write makes
@@ -39,9 +40,9 @@ export function checksum(bytes: Buffer, start: number, end: number, salt: number
 
 /** Fills in the checksum that the first four bytes of `bytes[start, end)` keep of the others. */
 export function seal(bytes: Buffer, start: number, end: number, salt: number = 0): void {
-  bytes.writeUInt32LE(checksum(bytes, start + 4, end, salt), start);
+  putU32(bytes, start, checksum(bytes, start + 4, end, salt));
 }
 
 export function isSealed(bytes: Buffer, start: number, end: number, salt: number = 0): boolean {
-  return end <= bytes.length && bytes.readUInt32LE(start) === checksum(bytes, start + 4, end, salt);
+  return end <= bytes.length && u32At(bytes, start) === checksum(bytes, start + 4, end, salt);
 }

@@ -13,6 +13,7 @@
  * can be worked out again.
  */
 import { checksum, isSealed, seal } from './checksum.js';
+import { putU16, putU32 } from './integers.js';
 import { RECORD_HEADER_BYTES, recordLengthAt } from './record.js';
 
 export const FRAME_HEADER_BYTES: number = 40;
@@ -42,8 +43,8 @@ export function writeDirectoryEntry(
   vbucket: number,
   length: number,
 ): void {
-  bytes.writeUInt16LE(vbucket, at);
-  bytes.writeUInt32LE(length, at + 2);
+  putU16(bytes, at, vbucket);
+  putU32(bytes, at + 2, length);
 }
 
 export function directoryVbucket(bytes: Buffer, at: number): number {

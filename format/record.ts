@@ -14,6 +14,7 @@
  */
 import type { CasParts } from './cas.js';
 import { checksum, isSealed, seal } from './checksum.js';
+import { putU16, putU32, putU48, u16At, u32At, u48At } from './integers.js';
 import { KEY_BYTES_MAX, VALUE_BYTES_MAX } from './limits.js';
 
 export const RECORD_HEADER_BYTES: number = 60;
@@ -86,57 +87,57 @@ export class RecordHeader implements CasParts {
 /** Writes the header and both checksums around a key and a value that are already in place. */
 export function encodeRecordHeader(header: RecordHeader, bytes: Buffer, at: number): void {
   const valueAt = at + header.valueOffset;
-  bytes.writeUInt32LE(checksum(bytes, valueAt, valueAt + header.valueLength), at + 4);
+  putU32(bytes, at + 4, checksum(bytes, valueAt, valueAt + header.valueLength));
   rewriteRecordHeader(header, bytes, at);
 }
 
 /** The same for a copied record. Its value keeps its checksum, so that damage to it stays evident. */
 export function rewriteRecordHeader(header: RecordHeader, bytes: Buffer, at: number): void {
-  bytes.writeUInt32LE(header.valueLength, at + 8);
+  putU32(bytes, at + 8, header.valueLength);
   bytes[at + 12] = header.kind;
   bytes[at + 13] = header.datatype;
   bytes[at + 14] = header.keyLength;
   bytes[at + 15] = header.marks;
-  bytes.writeUInt32LE(header.collectionId, at + 16);
-  bytes.writeUInt32LE(header.flags, at + 20);
-  bytes.writeUInt32LE(header.expiry, at + 24);
-  bytes.writeUInt32LE(header.casSeconds, at + 28);
-  bytes.writeUInt32LE(header.casNanos, at + 32);
-  bytes.writeUInt32LE(header.replacedLength, at + 36);
-  bytes.writeUInt16LE(header.vbucket, at + 40);
-  bytes.writeUIntLE(header.seqno, at + 42, 6);
-  bytes.writeUIntLE(header.rev, at + 48, 6);
-  bytes.writeUIntLE(header.commit, at + 54, 6);
+  putU32(bytes, at + 16, header.collectionId);
+  putU32(bytes, at + 20, header.flags);
+  putU32(bytes, at + 24, header.expiry);
+  putU32(bytes, at + 28, header.casSeconds);
+  putU32(bytes, at + 32, header.casNanos);
+  putU32(bytes, at + 36, header.replacedLength);
+  putU16(bytes, at + 40, header.vbucket);
+  putU48(bytes, at + 42, header.seqno);
+  putU48(bytes, at + 48, header.rev);
+  putU48(bytes, at + 54, header.commit);
   seal(bytes, at, at + header.valueOffset);
 }
 
 /** Leaves the checksums stale, so it is for copies that stay in memory. */
 export function writeValueLength(bytes: Buffer, at: number, valueLength: number): void {
-  bytes.writeUInt32LE(valueLength, at + 8);
+  putU32(bytes, at + 8, valueLength);
 }
 
 /** The length of a record that a checksum has already vouched for. */
 export function recordLengthAt(bytes: Buffer, at: number): number {
-  return RECORD_HEADER_BYTES + bytes[at + 14]! + bytes.readUInt32LE(at + 8);
+  return RECORD_HEADER_BYTES + bytes[at + 14]! + u32At(bytes, at + 8);
 }
 
 /** Fills `into` from bytes that a checksum has already vouched for. */
 export function readRecordHeader(bytes: Buffer, at: number, into: RecordHeader): void {
-  into.valueLength = bytes.readUInt32LE(at + 8);
+  into.valueLength = u32At(bytes, at + 8);
   into.kind = bytes[at + 12]!;
   into.datatype = bytes[at + 13]!;
   into.keyLength = bytes[at + 14]!;
   into.marks = bytes[at + 15]!;
-  into.collectionId = bytes.readUInt32LE(at + 16);
-  into.flags = bytes.readUInt32LE(at + 20);
-  into.expiry = bytes.readUInt32LE(at + 24);
-  into.casSeconds = bytes.readUInt32LE(at + 28);
-  into.casNanos = bytes.readUInt32LE(at + 32);
-  into.replacedLength = bytes.readUInt32LE(at + 36);
-  into.vbucket = bytes.readUInt16LE(at + 40);
-  into.seqno = bytes.readUIntLE(at + 42, 6);
-  into.rev = bytes.readUIntLE(at + 48, 6);
-  into.commit = bytes.readUIntLE(at + 54, 6);
+  into.collectionId = u32At(bytes, at + 16);
+  into.flags = u32At(bytes, at + 20);
+  into.expiry = u32At(bytes, at + 24);
+  into.casSeconds = u32At(bytes, at + 28);
+  into.casNanos = u32At(bytes, at + 32);
+  into.replacedLength = u32At(bytes, at + 36);
+  into.vbucket = u16At(bytes, at + 40);
+  into.seqno = u48At(bytes, at + 42);
+  into.rev = u48At(bytes, at + 48);
+  into.commit = u48At(bytes, at + 54);
 }
 
 /** Fills `into` and returns true if an intact header and key start at `at`. */
@@ -160,7 +161,6 @@ export function isPlausible(header: RecordHeader): boolean {
 export function hasIntactValue(bytes: Buffer, at: number, header: RecordHeader): boolean {
   const end = at + header.length;
   return (
-    end <= bytes.length &&
-    bytes.readUInt32LE(at + 4) === checksum(bytes, at + header.valueOffset, end)
+    end <= bytes.length && u32At(bytes, at + 4) === checksum(bytes, at + header.valueOffset, end)
   );
 }

@@ -99,28 +99,24 @@ export class Collection<Content = AnyContent> {
       return getProjected(this.#access, key, project, { withExpiry, throwIfMissing });
     }
     const { context, collection } = this.#access;
-    const { store } = context;
-    return store.read(collection, key, (vbucket, entry) => {
-      if (entry === NO_ENTRY) {
+    return context.store.fetch(collection, key, (record, decoy) => {
+      if (record === undefined) {
         if (throwIfMissing) throw notFound(key);
         return undefined;
       }
-      const decoy = decoyCas(store, vbucket, entry);
-      return store.reader.fetch(vbucket, entry, (record) => {
-        const { bytes, bodyStart, end, flags } = record;
-        const result: GetResult = {
-          content: undefined,
-          cas: decoy ?? formatCas(record.casSeconds, record.casNanos),
-          rev: record.rev,
-          seqno: record.seqno,
-          flags,
-          datatype: record.datatype,
-        };
-        if (withExpiry) result.expiryTime = record.expiry;
-        // Last, since a transcoder may read another document into the same record.
-        result.content = decodeBody(bytes, bodyStart, end, flags, transcoder);
-        return result;
-      });
+      const { bytes, bodyStart, end, flags } = record;
+      const result: GetResult = {
+        content: undefined,
+        cas: decoy ?? formatCas(record.casSeconds, record.casNanos),
+        rev: record.rev,
+        seqno: record.seqno,
+        flags,
+        datatype: record.datatype,
+      };
+      if (withExpiry) result.expiryTime = record.expiry;
+      // Last, since a transcoder may read another document into the same record.
+      result.content = decodeBody(bytes, bodyStart, end, flags, transcoder);
+      return result;
     });
   }
 

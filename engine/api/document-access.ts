@@ -3,8 +3,6 @@ import { DocumentEdit, type Edit } from '../store/document-edit.js';
 import { type DocumentView, viewOf } from '../store/document-view.js';
 import type { Mutation } from '../store/document-write.js';
 import type { Target } from '../store/key-claim.js';
-import { NO_ENTRY } from '../store/key-table.js';
-import { decoyCas } from '../store/locks.js';
 import type { EncodedValue } from '../store/staging.js';
 import { type CasInput, checkBoolean, checkCas, checkExpiry } from './arguments.js';
 import type { BucketContext } from './bucket-context.js';
@@ -56,18 +54,15 @@ export class DocumentAccess {
     inspect: (document: DocumentView | undefined) => Result,
   ): Promise<Result> {
     const { store } = this.context;
-    return store.read(this.collection, key, (vbucket, entry) => {
-      if (entry === NO_ENTRY) {
+    return store.fetch(this.collection, key, (record, decoy) => {
+      if (record === undefined) {
         return accessDeleted
           ? store.readDeleted(this.collection, key, inspect)
           : inspect(undefined);
       }
-      const decoy = decoyCas(store, vbucket, entry);
-      return store.reader.fetch(vbucket, entry, (record) => {
-        const document = viewOf(record, vbucket);
-        document.cas = decoy ?? document.cas;
-        return inspect(document);
-      });
+      const document = viewOf(record, store.state.vbuckets[record.vbucket]!);
+      document.cas = decoy ?? document.cas;
+      return inspect(document);
     });
   }
 

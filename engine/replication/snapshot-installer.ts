@@ -203,7 +203,7 @@ export class SnapshotInstaller {
   }
 
   #swap(drafts: readonly Draft[]): void {
-    const { state, path, loader, reader } = this.#store;
+    const { state, path, loader } = this.#store;
     const manifest = state.manifest.state;
     for (const { owner, segment } of drafts) {
       const before = owner.segment;
@@ -214,7 +214,7 @@ export class SnapshotInstaller {
       loader.forgetDamage(owner);
       manifest.segments[owner.id] = segment;
     }
-    reader.cache.clear();
+    state.cache.clear();
 
     const stored = new Tallies(manifest.tallies);
     const added: CollectionTally[] = this.#added.list();

@@ -42,6 +42,14 @@ export class KeyProbe {
     this.#finish(collectionId, length);
   }
 
+  /** Whether `source` has this key's bytes at `at`. */
+  isAt(source: Buffer, at: number): boolean {
+    for (let index = 0; index < this.length; index++) {
+      if (source[at + index] !== this.bytes[index]) return false;
+    }
+    return true;
+  }
+
   copyTo(target: Buffer, at: number): void {
     for (let index = 0; index < this.length; index++) target[at + index] = this.bytes[index]!;
   }

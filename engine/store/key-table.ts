@@ -126,11 +126,11 @@ export class KeyTable {
   remove(entry: Entry): void {
     const slots = this.#slots;
     const slotMask = slots.length - 1;
-    let hole = this.#hashOf(entry) & slotMask;
+    let hole = this.hashOf(entry) & slotMask;
     while ((slots[hole]! & this.#entryMask) !== entry) hole = (hole + 1) & slotMask;
     // Later slots of the run move back, unless that would put them before their own start.
     for (let index = (hole + 1) & slotMask; slots[index] !== 0; index = (index + 1) & slotMask) {
-      const home = this.#hashOf(slots[index]! & this.#entryMask);
+      const home = this.hashOf(slots[index]! & this.#entryMask);
       if (((index - home) & slotMask) < ((index - hole) & slotMask)) continue;
       slots[hole] = slots[index]!;
       hole = index;
@@ -236,6 +236,16 @@ export class KeyTable {
     return formatCas(this.#words[entry + CAS_SECONDS]! >>> 0, this.casNanos(entry));
   }
 
+  hashOf(entry: Entry): number {
+    return hashKey(
+      this.#seed,
+      this.collectionId(entry),
+      this.#words,
+      entry + KEY,
+      this.keyLength(entry),
+    );
+  }
+
   #holds(entry: Entry, probe: KeyProbe): boolean {
     const words = this.#words;
     if (this.keyLength(entry) !== probe.length) return false;
@@ -244,16 +254,6 @@ export class KeyTable {
       if (words[entry + KEY + index] !== probe.words[index]) return false;
     }
     return true;
-  }
-
-  #hashOf(entry: Entry): number {
-    return hashKey(
-      this.#seed,
-      this.collectionId(entry),
-      this.#words,
-      entry + KEY,
-      this.keyLength(entry),
-    );
   }
 
   #link(entry: Entry, hash: number): void {
@@ -290,7 +290,7 @@ export class KeyTable {
   #growSlots(): void {
     this.#slots = new Int32Array(2 * this.#slots.length);
     for (let entry = this.next(NO_ENTRY); entry !== NO_ENTRY; entry = this.next(entry)) {
-      if (this.state(entry) !== EntryState.Free) this.#link(entry, this.#hashOf(entry));
+      if (this.state(entry) !== EntryState.Free) this.#link(entry, this.hashOf(entry));
     }
   }
 }

@@ -68,6 +68,7 @@ export async function openStore(
       folder,
       new ManifestFile(disk, folder, manifest, copies.bytes),
       health,
+      options.cacheBytes,
     );
     const { end, tornBytes, damage } = await replayInto(state);
     const recovery = {

@@ -1,13 +1,19 @@
 /** Fetches the record that a key table's entry points to, and checks that it is that record. */
-import { Datatype, decodeRecordHeader, hasIntactValue } from '../../format/record.js';
+import {
+  Datatype,
+  decodeRecordHeader,
+  hasIntactValue,
+  RECORD_HEADER_BYTES,
+} from '../../format/record.js';
 import { CorruptionError } from '../../format/storage-errors.js';
 import type { CachedFile } from '../../wal/descriptor-cache.js';
 import { typedError } from '../../wal/disk.js';
+import type { KeyProbe } from './key-probe.js';
 import type { Entry } from './key-table.js';
 import { ReadMeter } from './read-meter.js';
 import type { StoreState } from './store-state.js';
 import { StoredRecord } from './stored-record.js';
-import { MISS, ValueCache } from './value-cache.js';
+import { MISS, type ValueCache } from './value-cache.js';
 import type { VBucket } from './vbucket.js';
 
 /** From this size, a read is long enough to be worth moving off the main thread. */
@@ -24,15 +30,27 @@ interface Target {
 }
 
 export class RecordReader {
-  readonly cache: ValueCache;
+  cacheHits: number = 0;
+  cacheMisses: number = 0;
+  readonly #cache: ValueCache;
   readonly #state: StoreState;
   readonly #meter: ReadMeter;
   readonly #record: StoredRecord = new StoredRecord();
 
-  constructor(state: StoreState, cacheBytes: number) {
+  constructor(state: StoreState) {
     this.#state = state;
     this.#meter = new ReadMeter(state.runtime.clock);
-    this.cache = new ValueCache(cacheBytes);
+    this.#cache = state.cache;
+  }
+
+  /** The key's current record, if it is in the cache. The caller counts the hit if it uses it. */
+  peek(probe: KeyProbe): StoredRecord | undefined {
+    const record = this.#cachedUnder(probe.hash);
+    const isOfKey =
+      record?.keyLength === probe.length &&
+      record.collectionId === probe.collectionId &&
+      probe.isAt(record.bytes, record.at + RECORD_HEADER_BYTES);
+    return isOfKey ? record : undefined;
   }
 
   /** Passes the record to `use`, at once unless it must come from a file and that would take long. */
@@ -50,7 +68,7 @@ export class RecordReader {
       (this.#meter.allowsBlocking(now) || !descriptors.hasRoomToRead);
     return blocks
       ? use(this.#readFromFile(vbucket, entry, now))
-      : this.#fetchAsync(this.#locate(vbucket, entry), use);
+      : this.#fetchAsync(vbucket, entry, use);
   }
 
   /** For a caller that cannot wait, such as a write that depends on the record. */
@@ -62,7 +80,7 @@ export class RecordReader {
   }
 
   #readFromFile(vbucket: VBucket, entry: Entry, now: number): StoredRecord {
-    const { cache } = this;
+    const cache = this.#cache;
     const target = this.#locate(vbucket, entry);
     const { length } = target;
     const isCachedAsRead =
@@ -77,35 +95,50 @@ export class RecordReader {
     }
     this.#meter.note(now, length);
     const record = this.#check(target, bytes, at, count);
-    if (isCachedAsRead) cache.keep(target.vbucket, target.seqno, at);
-    else this.#copyToCache(record);
+    const hash = vbucket.table!.hashOf(entry);
+    if (isCachedAsRead) cache.keep(hash, at);
+    else this.#copyToCache(hash, record);
     return record;
   }
 
   async #fetchAsync<Result>(
-    target: Target,
+    vbucket: VBucket,
+    entry: Entry,
     use: (record: StoredRecord) => Result,
   ): Promise<Result> {
-    const { clears } = this.cache;
+    const table = vbucket.table!;
+    const target = this.#locate(vbucket, entry);
     const bytes = await target.file
       .readAsync(Buffer.allocUnsafe(target.length), target.position)
       .catch((error: unknown) => Promise.reject(typedError(error)));
     const record = this.#check(target, bytes, 0, bytes.length);
-    if (this.cache.clears === clears) this.#copyToCache(record);
+    const isStillCurrent =
+      vbucket.table === table && table.hasRevision(entry) && table.seqno(entry) === target.seqno;
+    if (isStillCurrent) this.#copyToCache(table.hashOf(entry), record);
     return use(record);
   }
 
-  #copyToCache({ bytes, at, end, length, vbucket, seqno }: StoredRecord): void {
-    const { cache } = this;
+  #copyToCache(hash: number, { bytes, at, end, length }: StoredRecord): void {
+    const cache = this.#cache;
     if (length > cache.recordBytesMax) return;
     const place = cache.reserve(length);
     bytes.copy(cache.ring, place, at, end);
-    cache.keep(vbucket, seqno, place);
+    cache.keep(hash, place);
   }
 
   #cached(vbucket: VBucket, entry: Entry): StoredRecord | undefined {
-    const at = this.cache.find(vbucket.id, vbucket.table!.seqno(entry));
-    return at === MISS ? undefined : this.#record.load(this.cache.ring, at);
+    const table = vbucket.table!;
+    const record = this.#cachedUnder(table.hashOf(entry));
+    if (record?.vbucket !== vbucket.id || record.seqno !== table.seqno(entry)) {
+      return void this.cacheMisses++;
+    }
+    this.cacheHits++;
+    return record;
+  }
+
+  #cachedUnder(hash: number): StoredRecord | undefined {
+    const at = this.#cache.find(hash);
+    return at === MISS ? undefined : this.#record.load(this.#cache.ring, at);
   }
 
   #locate(vbucket: VBucket, entry: Entry): Target {

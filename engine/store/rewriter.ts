@@ -201,7 +201,7 @@ export class Rewriter {
       if (!table.hasRevision(entry)) continue;
       if (vbucket.relocate(entry) && catalog.byId(table.collectionId(entry)) !== undefined)
         continue;
-      table.forget(entry);
+      vbucket.forget(table, entry);
       unlockKey(parts, vbucket, entry);
     }
     vbucket.endRelocation();

@@ -68,7 +68,7 @@ export interface RecoveryReport {
 }
 
 export function gatherStats(
-  { state, path, reader: { cache } }: StoreParts,
+  { state, path, reader }: StoreParts,
   compactor: Compactor,
   recovery: RecoveryReport,
   options: StatsOptions,
@@ -112,10 +112,10 @@ export function gatherStats(
       reclaimedBytes: compactor.rewriter.reclaimedBytes,
     },
     cache: {
-      hits: cache.hits,
-      misses: cache.misses,
-      usedBytes: cache.usedBytes,
-      capacityBytes: cache.ring.length,
+      hits: reader.cacheHits,
+      misses: reader.cacheMisses,
+      usedBytes: state.cache.usedBytes,
+      capacityBytes: state.cache.ring.length,
     },
     keyTables: {
       loaded: sum(vbuckets, ({ table }) => (table === undefined ? 0 : 1)),

@@ -13,6 +13,7 @@ import type { Health } from './health.js';
 import { KeyProbe } from './key-probe.js';
 import type { Runtime } from './runtime.js';
 import type { StoreObserver } from './store-observer.js';
+import { ValueCache } from './value-cache.js';
 import { VBucket } from './vbucket.js';
 
 /** The data that the parts of an open store share. It starts as the last checkpoint left it. */
@@ -28,10 +29,17 @@ export class StoreState {
   readonly commits: CommitPositions;
   readonly casClock: CasClock;
   readonly probe: KeyProbe;
+  readonly cache: ValueCache;
   readonly pins: FilePins = new FilePins();
   readonly observers: StoreObserver[] = [];
 
-  constructor(runtime: Runtime, folder: string, manifest: ManifestFile, health: Health) {
+  constructor(
+    runtime: Runtime,
+    folder: string,
+    manifest: ManifestFile,
+    health: Health,
+    cacheBytes: number,
+  ) {
     const stored = manifest.state;
     this.runtime = runtime;
     this.place = { folder, storeId: stored.storeId };
@@ -39,8 +47,9 @@ export class StoreState {
     this.health = health;
     this.catalog = new LiveCatalog(stored.catalog);
     this.tallies = new Tallies(stored.tallies);
+    this.cache = new ValueCache(cacheBytes);
     this.vbuckets = stored.segments.map(
-      (segment, id) => new VBucket(id, segment, stored.failoverLogs[id]!),
+      (segment, id) => new VBucket(id, segment, stored.failoverLogs[id]!, this.cache),
     );
     this.logFiles = new LogFiles(this.place, runtime.descriptors);
     this.commits = new CommitPositions(() => stored.checkpointedCommit);
@@ -56,8 +65,12 @@ export class StoreState {
 
   /** Puts the key in `probe` and returns its vBucket. */
   aim(collectionId: number, key: string): VBucket {
+    this.probe.setText(collectionId, key);
+    return this.probedVbucket();
+  }
+
+  probedVbucket(): VBucket {
     const { probe, vbuckets } = this;
-    probe.setText(collectionId, key);
     return vbuckets[vbucketOf(probe.bytes, probe.length, vbuckets.length)]!;
   }
 

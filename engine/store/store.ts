@@ -2,6 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { DurableWriteReCommitInProgressError } from '../../format/errors.js';
 import type { Catalog } from '../../format/manifest.js';
+import { RecordKind } from '../../format/record.js';
 import { BucketClosedError } from '../../format/storage-errors.js';
 import type { LogEnd } from '../../wal/recovery.js';
 import { SerialQueue } from '../../wal/serial-queue.js';
@@ -11,11 +12,13 @@ import type { CompactionLimits } from './compactor.js';
 import { type DocumentView, viewOf } from './document-view.js';
 import { Expirer } from './expirer.js';
 import { type Entry, EntryState, NO_ENTRY } from './key-table.js';
+import { decoyCas } from './locks.js';
 import { Prepares } from './prepares.js';
 import { RecordReader } from './record-reader.js';
 import { type StoreStats, gatherStats, type RecoveryReport, type StatsOptions } from './stats.js';
 import type { StoreParts } from './store-parts.js';
 import type { StoreState } from './store-state.js';
+import type { StoredRecord } from './stored-record.js';
 import { TableLoader } from './table-loader.js';
 import type { Task } from './task.js';
 import { findBareTombstone, viewAsDeleted } from './tombstone-lookup.js';
@@ -30,6 +33,12 @@ export interface StoreLimits extends CompactionLimits {
 
 /** Given NO_ENTRY if readers see no document under the key. */
 export type Inspect<Result> = (vbucket: VBucket, entry: Entry) => Result | Promise<Result>;
+
+/** Given undefined if readers see no document. A locked one comes with the CAS to show for it. */
+export type UseRecord<Result> = (
+  record: StoredRecord | undefined,
+  decoy?: string,
+) => Result | Promise<Result>;
 
 export class Store implements StoreParts {
   readonly state: StoreState;
@@ -60,7 +69,7 @@ export class Store implements StoreParts {
   ) {
     this.state = state;
     this.loader = new TableLoader(state, (vbucket) => this.path.rebuildIndex(vbucket));
-    this.reader = new RecordReader(state, limits.cacheBytes);
+    this.reader = new RecordReader(state);
     this.upkeep = new Upkeep(this, this.#expirer, limits);
     this.path = new WritePath(state, this.loader, end, limits.logBytesMax, this.upkeep);
     this.#recovery = recovery;
@@ -79,11 +88,26 @@ export class Store implements StoreParts {
   ): Result | Promise<Result> {
     this.checkOpen();
     const pause = this.state.runtime.pacer.pause();
-    const result =
+    return this.#tracked(
       pause === undefined
         ? this.#lookUp(collection, key, inspect)
-        : pause.then(() => this.#lookUp(collection, key, inspect));
-    return result instanceof Promise ? this.finishBeforeClose(result) : result;
+        : pause.then(() => this.#lookUp(collection, key, inspect)),
+    );
+  }
+
+  /** The same, and reads the document. */
+  fetch<Result>(
+    collection: CollectionName,
+    key: string,
+    use: UseRecord<Result>,
+  ): Result | Promise<Result> {
+    this.checkOpen();
+    const pause = this.state.runtime.pacer.pause();
+    return this.#tracked(
+      pause === undefined
+        ? this.#fetch(collection, key, use)
+        : pause.then(() => this.#fetch(collection, key, use)),
+    );
   }
 
   /** Looks for the tombstone of a key under which `read` has just found no document. */
@@ -179,13 +203,58 @@ export class Store implements StoreParts {
     }
   }
 
+  #tracked<Result>(result: Result | Promise<Result>): Result | Promise<Result> {
+    return result instanceof Promise ? this.finishBeforeClose(result) : result;
+  }
+
+  #fetch<Result>(
+    collection: CollectionName,
+    key: string,
+    use: UseRecord<Result>,
+  ): Result | Promise<Result> {
+    const { state, reader } = this;
+    state.probe.setText(state.catalog.resolve(collection).id, key);
+    const cached = reader.peek(state.probe);
+    if (cached !== undefined && this.#showsAsCached(cached)) {
+      reader.cacheHits++;
+      return use(cached);
+    }
+    return this.#lookUpProbed(collection, key, (vbucket, entry) => {
+      if (entry === NO_ENTRY) return use(undefined);
+      const decoy = decoyCas(this, vbucket, entry);
+      return reader.fetch(vbucket, entry, (record) => use(record, decoy)) as
+        Result | Promise<Result>;
+    });
+  }
+
+  /** False whenever the key table could have more to say. */
+  #showsAsCached({ kind, expiry, vbucket }: StoredRecord): boolean {
+    const { state, prepares } = this;
+    return (
+      kind === RecordKind.Mutation &&
+      (expiry === 0 || expiry >= state.nowSeconds()) &&
+      prepares.recommitting.size === 0 &&
+      state.vbuckets[vbucket]!.trustsCache
+    );
+  }
+
   #lookUp<Result>(
     collection: CollectionName,
     key: string,
     inspect: Inspect<Result>,
   ): Result | Promise<Result> {
+    const { probe, catalog } = this.state;
+    probe.setText(catalog.resolve(collection).id, key);
+    return this.#lookUpProbed(collection, key, inspect);
+  }
+
+  #lookUpProbed<Result>(
+    collection: CollectionName,
+    key: string,
+    inspect: Inspect<Result>,
+  ): Result | Promise<Result> {
     const { state, loader } = this;
-    const vbucket = state.aim(state.catalog.resolve(collection).id, key);
+    const vbucket = state.probedVbucket();
     const table = loader.tableOf(vbucket);
     if (table === undefined) {
       return loader.load(vbucket).then(() => this.#lookUp(collection, key, inspect));

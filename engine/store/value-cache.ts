@@ -1,27 +1,25 @@
 /**
  * Recently read records, in one ring buffer off the JS heap, with their bodies inflated.
  *
- * A record never changes, so it is found by vBucket and seqno and needs no invalidation: the key
- * table simply stops asking for it. New records overwrite the oldest, and one that is read shortly
- * before its turn is copied to the front.
+ * A record is found by the hash of its key, so that a hit needs no look at the key table. Keys may
+ * share a hash, and whoever finds a record must check that it is the right one. New records
+ * overwrite the oldest, and one that is read shortly before its turn is copied to the front.
+ *
+ * Invariant: a record that can be found is its key's current revision.
  */
-import { VBUCKETS_MAX } from '../../format/limits.js';
 import { recordLengthAt } from '../../format/record.js';
 
 export const MISS: number = -1;
 
 const RING_BYTES_PER_SET: number = 512;
-/** Two ways, each the record's identity and its position in the ring. */
+/** Two ways, each a key's identity and its record's position in the ring. */
 const SET_STRIDE: number = 4;
+const VACANT: number = 0;
 
 export class ValueCache {
   /** Untouched pages take no memory, so a small store does not pay for the whole ring. */
   readonly ring: Buffer;
   readonly recordBytesMax: number;
-  hits: number = 0;
-  misses: number = 0;
-  /** A record that was read before a clearing must not be kept after it. */
-  clears: number = 0;
   readonly #sets: Float64Array;
   readonly #setMask: number;
   /** Bytes ever reserved. Positions count the same way, so one is valid within a lap of this. */
@@ -40,19 +38,14 @@ export class ValueCache {
     return Math.min(this.#head, this.ring.length);
   }
 
-  /** Where in `ring` the record is, or MISS. */
-  find(vbucket: number, seqno: number): number {
+  /** Where in `ring` the record of a key with this hash is, or MISS. */
+  find(hash: number): number {
     const sets = this.#sets;
-    const identity = identityOf(vbucket, seqno);
-    let way = this.#setOf(identity);
-    if (sets[way] !== identity) way += 2;
+    const way = this.#wayOf(hash);
+    if (way === MISS) return MISS;
     const position = sets[way + 1]!;
     const age = this.#head - position;
-    if (sets[way] !== identity || age > this.ring.length) {
-      this.misses++;
-      return MISS;
-    }
-    this.hits++;
+    if (age > this.ring.length) return MISS;
     const at = position - this.#lapStart + (position < this.#lapStart ? this.ring.length : 0);
     if (4 * age < 3 * this.ring.length) return at;
     const length = recordLengthAt(this.ring, at);
@@ -62,10 +55,13 @@ export class ValueCache {
     return front;
   }
 
-  /** For when seqnos come to name other records, as after a rollback. */
+  evict(hash: number): void {
+    const way = this.#wayOf(hash);
+    if (way !== MISS) this.#sets[way] = this.#sets[way + 1] = VACANT;
+  }
+
   clear(): void {
-    this.#sets.fill(0);
-    this.clears++;
+    this.#sets.fill(VACANT);
   }
 
   /** Frees `length` bytes of `ring`, and returns where. */
@@ -78,25 +74,32 @@ export class ValueCache {
     return at;
   }
 
-  /** Says that the place reserved last now holds this record, checked. */
-  keep(vbucket: number, seqno: number, at: number): void {
+  /** Says that the place reserved last now holds the key's current record, checked. */
+  keep(hash: number, at: number): void {
     const sets = this.#sets;
-    const identity = identityOf(vbucket, seqno);
-    const first = this.#setOf(identity);
+    const identity = identityOf(hash);
+    const first = this.#setOf(hash);
     const replacesFirst =
       sets[first] === identity ||
-      (sets[first + 2] !== identity && (sets[first] === 0 || sets[first + 1]! < sets[first + 3]!));
+      (sets[first + 2] !== identity &&
+        (sets[first] === VACANT || sets[first + 1]! < sets[first + 3]!));
     const way = replacesFirst ? first : first + 2;
     sets[way] = identity;
     sets[way + 1] = this.#lapStart + at;
   }
 
-  #setOf(identity: number): number {
-    const scrambled = Math.imul(identity, 0x9e3779b1);
-    return ((scrambled ^ (scrambled >>> 15)) & this.#setMask) * SET_STRIDE;
+  #wayOf(hash: number): number {
+    const identity = identityOf(hash);
+    const first = this.#setOf(hash);
+    if (this.#sets[first] === identity) return first;
+    return this.#sets[first + 2] === identity ? first + 2 : MISS;
+  }
+
+  #setOf(hash: number): number {
+    return (hash & this.#setMask) * SET_STRIDE;
   }
 }
 
-function identityOf(vbucket: number, seqno: number): number {
-  return seqno * VBUCKETS_MAX + vbucket;
+function identityOf(hash: number): number {
+  return (hash >>> 0) + 1;
 }

@@ -14,6 +14,7 @@ import type { CachedFile } from '../../wal/descriptor-cache.js';
 import { type Runs, targetOffsetOf } from '../../wal/runs.js';
 import { Busy, type Entry, EntryState, type KeyTable, NO_ENTRY } from './key-table.js';
 import { LogTail } from './log-tail.js';
+import type { ValueCache } from './value-cache.js';
 
 export interface Lock {
   cas: string;
@@ -43,6 +44,7 @@ export class VBucket {
   table: KeyTable | undefined;
   /** The last seqno given out. A write that fails gives its seqno back. */
   assignedSeqno: number;
+  readonly #cache: ValueCache;
   #endOffset: number;
   #shift: number = 0;
   #relocation: Relocation | undefined;
@@ -50,8 +52,9 @@ export class VBucket {
   #tombstones: Entry[] = [];
   #locks: Map<Entry, Lock> | undefined;
 
-  constructor(id: number, segment: Segment, { uuids, isReplica }: FailoverLog) {
+  constructor(id: number, segment: Segment, { uuids, isReplica }: FailoverLog, cache: ValueCache) {
     this.id = id;
+    this.#cache = cache;
     this.segment = segment;
     this.uuid = uuids[0]!;
     this.isReplica = isReplica;
@@ -91,6 +94,11 @@ export class VBucket {
     return entry * VBUCKETS_MAX + this.id;
   }
 
+  /** Whether a cached record says all there is to say about its key. */
+  get trustsCache(): boolean {
+    return this.table !== undefined && (this.#locks === undefined || this.#locks.size === 0);
+  }
+
   lockOn(entry: Entry): Lock | undefined {
     return this.#locks?.get(entry);
   }
@@ -126,9 +134,16 @@ export class VBucket {
 
   /** Makes a record from the log the current revision of the key at `entry`, and ends its lock. */
   show(table: KeyTable, entry: Entry, record: RecordHeader, offset: number): void {
+    this.#uncache(table, entry);
     table.set(entry, record, offset);
     this.unlock(entry);
     if (isBareTombstone(record)) this.#tombstones.push(entry);
+  }
+
+  /** Takes away a revision that is garbage. */
+  forget(table: KeyTable, entry: Entry): void {
+    this.#uncache(table, entry);
+    table.forget(entry);
   }
 
   /** Takes the segment that a checkpoint of the log up to `position` has made. */
@@ -142,7 +157,7 @@ export class VBucket {
       if (table.state(entry) !== EntryState.Tombstone || table.datatype(entry) !== Datatype.Raw)
         return false;
       if (table.busy(entry) !== Busy.No || table.offset(entry) >= this.checkpointedEnd) return true;
-      table.remove(entry);
+      this.forget(table, entry);
       return false;
     });
   }
@@ -194,6 +209,11 @@ export class VBucket {
   /** Forgets what a load that failed half way had noted. */
   abandonLoad(): void {
     this.#tombstones = [];
+  }
+
+  #uncache(table: KeyTable, entry: Entry): void {
+    if (this.#cache.usedBytes > 0 && table.hasRevision(entry))
+      this.#cache.evict(table.hashOf(entry));
   }
 }
 
