@@ -106,4 +106,21 @@ test('a read in the pool gives the revision that it found, though compaction rem
     assert.is((await reads).pooled, 398);
   }));
 
+test('a revision that is replaced while the pool reads it is not cached', () =>
+  onSlowDisk(
+    async ({ docs, seen, readAll }) => {
+      let goOn;
+      const held = new Promise((resolve) => (goOn = resolve));
+      seen.readMs = 5;
+      seen.beforePooled = () => held;
+      const reads = readAll();
+      await fill(docs, ALL, 2);
+      goOn();
+      assert.is((await reads).pooled, 398);
+      for (const index of ALL)
+        assert.equal((await docs.get(keyOf(index))).content, valueOf(index, 2));
+    },
+    { cacheBytes: 16 << 20 },
+  ));
+
 test.run();

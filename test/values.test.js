@@ -210,4 +210,16 @@ test("a transcoder's own failure is the cause of a typed error", () =>
     assert.is((await docs.get('a')).content, 1);
   }, SMALL));
 
+test('a large value is compressed wherever its compressible part lies', () =>
+  inNewStore(async (_, docs) => {
+    const datatypeWithZerosAt = async (start, end) => {
+      await docs.upsert('a', Buffer.from(noise(100_000)).fill(0, start, end));
+      return (await docs.get('a')).datatype;
+    };
+    assert.is(await datatypeWithZerosAt(0, 0), Raw);
+    for (let start = 0; start <= 70_000; start += 7000) {
+      assert.is(await datatypeWithZerosAt(start, start + 30_000), Snappy, `from ${start}`);
+    }
+  }, SMALL));
+
 test.run();

@@ -13,15 +13,7 @@ import type { Segment } from '../format/manifest.js';
 import { NO_VBUCKET, RECORD_HEADER_BYTES, RecordHeader } from '../format/record.js';
 import { IndexEncoder } from '../format/seqno-index.js';
 import { addToSummary, type CollectionTally, Tallies } from '../format/summary.js';
-import {
-  type Disk,
-  isOutOfSpace,
-  syncDirectory,
-  syncRewritable,
-  unless,
-  withFile,
-  writeFully,
-} from './disk.js';
+import { type Disk, isOutOfSpace, syncDirectory, unless, withFile, writeFully } from './disk.js';
 import { makeSubfolder } from './folder.js';
 import { IndexWriter } from './index-writer.js';
 import {
@@ -33,6 +25,7 @@ import {
   throwIfUnconfined,
 } from './log-reader.js';
 import { indexFile, segmentFile, SEGMENTS_NAME, type StorePlace } from './store-files.js';
+import { SyncPipeline } from './sync-pipeline.js';
 
 const GATHER_BYTES: number = 1024 * 1024;
 export const FIRST_SEGMENT_ID: number = 1;
@@ -71,10 +64,14 @@ export async function writeCheckpoint(disk: Disk, job: Checkpoint): Promise<Chec
   const appender = new SegmentAppender(disk, place, frames, new Tallies(job.tallies));
   const segments: Segment[] = [];
   try {
-    for (const [vbucket, segment] of job.segments.entries()) {
-      const share = shares[vbucket]!;
-      segments.push(share.length === 0 ? segment : await appender.append(vbucket, segment, share));
-    }
+    await SyncPipeline.run(disk, async (files) => {
+      for (const [vbucket, segment] of job.segments.entries()) {
+        const share = shares[vbucket]!;
+        segments.push(
+          share.length === 0 ? segment : await appender.append(files, vbucket, segment, share),
+        );
+      }
+    });
   } catch (error) {
     // What it has written would keep the last of the room from compaction and from removals.
     if (isOutOfSpace(error)) await trimSegments(disk, place, job.segments).catch(() => undefined);
@@ -119,7 +116,12 @@ class SegmentAppender {
     this.tallies = tallies;
   }
 
-  async append(vbucket: number, before: Segment, share: Share): Promise<Segment> {
+  async append(
+    files: SyncPipeline,
+    vbucket: number,
+    before: Segment,
+    share: Share,
+  ): Promise<Segment> {
     const disk = this.#disk;
     const isNew = before.id === 0;
     const id = isNew ? FIRST_SEGMENT_ID : before.id;
@@ -128,12 +130,10 @@ class SegmentAppender {
     const mode = isNew ? 'replace' : 'write';
 
     const file = segmentFile(this.#place, vbucket, id);
-    await withFile(disk, file.path, mode, async (fd) => {
+    await files.write(file.path, mode, (fd) => {
       if (isNew) writeFully(disk, fd, encodeFileHeader(file), FILE_HEADER_BYTES, 0);
       else this.recreatedFiles ||= disk.size(fd) === 0;
       after.length = this.#copyRecords(fd, share, start);
-      // On the descriptor that wrote: one opened later may never hear of a failed write-back.
-      await syncRewritable(disk, fd, file.path);
     });
 
     const index = indexFile(this.#place, vbucket, id);

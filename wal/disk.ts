@@ -20,6 +20,8 @@ export interface Disk {
   truncate(fd: number, length: number): void;
   /** Makes a file's bytes and size durable, but not its name. */
   sync(fd: number): Promise<void>;
+  /** For a disk whose `sync` blocks its thread: one that does not. */
+  syncAside?(fd: number): Promise<void>;
   /** Makes the names in a directory durable. */
   syncDirectory(path: string): Promise<void>;
   makeDirectory(path: string): void;
@@ -68,15 +70,11 @@ export function syncFailure(path: string, cause: unknown): SyncFailedError {
 }
 
 /**
- * Syncs a file whose bytes the caller can write again from scratch. Only that makes it safe to
- * try again after a full disk: a failed sync may drop the pages and let the next one succeed.
+ * For a file whose bytes the caller can write again from scratch. Only that makes it safe to try
+ * again after a full disk: a failed sync may drop the pages and let the next one succeed.
  */
-export async function syncRewritable(disk: Disk, fd: number, path: string): Promise<void> {
-  try {
-    await disk.sync(fd);
-  } catch (error) {
-    throw isOutOfSpace(error) ? error : syncFailure(path, error);
-  }
+export function rewritableSyncFailure(path: string, cause: unknown): unknown {
+  return isOutOfSpace(cause) ? cause : syncFailure(path, cause);
 }
 
 export async function syncDirectory(disk: Disk, path: string): Promise<void> {
@@ -183,7 +181,9 @@ export async function readFile(
 export function writeSyncedFile(disk: Disk, path: string, bytes: Buffer): Promise<void> {
   return withFile(disk, path, 'replace', async (fd) => {
     await writeFullyAsync(disk, fd, bytes, 0);
-    await syncRewritable(disk, fd, path);
+    await disk
+      .sync(fd)
+      .catch((error: unknown) => Promise.reject(rewritableSyncFailure(path, error)));
   });
 }
 

@@ -1,8 +1,9 @@
 /** Building files from stretches of others, through two fixed buffers, for compaction and backup. */
 import { encodeFileHeader, FILE_HEADER_BYTES, type FileIdentity } from '../format/file-header.js';
 import { CorruptionError } from '../format/storage-errors.js';
-import { type Disk, readFullyAsync, syncRewritable, unless, withFile, writeFully } from './disk.js';
+import { type Disk, readFullyAsync, unless, writeFully } from './disk.js';
 import { RUN_STRIDE, type Runs, runsBetween } from './runs.js';
+import { SyncPipeline } from './sync-pipeline.js';
 
 const BUFFER_BYTES: number = 512 * 1024;
 
@@ -49,24 +50,23 @@ export function* stepsOf(
 }
 
 /** Each piece is synced when this returns, but not the name of its file. */
-export async function copyPieces(disk: Disk, pieces: readonly CopyPiece[]): Promise<void> {
+export function copyPieces(disk: Disk, pieces: readonly CopyPiece[]): Promise<void> {
   const copier = new Copier(disk);
-  for (const piece of pieces) {
-    const source = unless(['ENOENT'], () => disk.open(piece.source, 'read'));
-    if (source === undefined) {
-      if (piece.isDerived === true) continue;
-      throw new CorruptionError(piece.source, 0, 'the file is missing');
+  return SyncPipeline.run(disk, async (files) => {
+    for (const piece of pieces) {
+      const source = unless(['ENOENT'], () => disk.open(piece.source, 'read'));
+      if (source === undefined) {
+        if (piece.isDerived === true) continue;
+        throw new CorruptionError(piece.source, 0, 'the file is missing');
+      }
+      try {
+        const mode = piece.start === 0 ? 'replace' : 'write';
+        await files.write(piece.target, mode, (fd) => copier.copy(piece, source, fd));
+      } finally {
+        disk.close(source);
+      }
     }
-    try {
-      await withFile(disk, piece.target, piece.start === 0 ? 'replace' : 'write', async (fd) => {
-        await copier.copy(piece, source, fd);
-        // On the descriptor that wrote: one opened later may never hear of a failed write-back.
-        await syncRewritable(disk, fd, piece.target);
-      });
-    } finally {
-      disk.close(source);
-    }
-  }
+  });
 }
 
 class Copier {

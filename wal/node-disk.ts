@@ -1,5 +1,6 @@
 import fs from 'node:fs';
 import { createRequire } from 'node:module';
+import { setImmediate } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { type Disk, type OpenMode, unless } from './disk.js';
 
@@ -75,6 +76,11 @@ export const blockingDisk: Disk = {
   ...nodeDisk,
   readAsync: async (fd, into, position) => fs.readSync(fd, into, 0, into.length, position),
   writeAsync: async (fd, from, position) => fs.writeSync(fd, from, 0, from.length, position),
-  sync: async (fd) => fs.fdatasyncSync(fd),
+  async sync(fd) {
+    fs.fdatasyncSync(fd);
+    // Lets those of `syncAside` report that they have ended.
+    await setImmediate();
+  },
+  syncAside: nodeDisk.sync,
   remove: async (path) => fs.unlinkSync(path),
 };

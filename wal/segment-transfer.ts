@@ -11,11 +11,12 @@ import {
 import { type IndexBlock, IndexEncoder } from '../format/seqno-index.js';
 import { CorruptionError } from '../format/storage-errors.js';
 import { addToSummary, type CollectionTally, Tallies } from '../format/summary.js';
-import { type Disk, syncRewritable, unless, withFile, writeFully } from './disk.js';
+import { type Disk, unless, withFile, writeFully } from './disk.js';
 import { FileWindow } from './file-window.js';
 import { IndexWriter } from './index-writer.js';
 import { listSegment, scanSegment } from './segment-reader.js';
 import { indexFile, segmentFile, type StorePlace } from './store-files.js';
+import { SyncPipeline } from './sync-pipeline.js';
 
 /** A vBucket's segment, and an offset in it. */
 export interface SegmentMark {
@@ -108,32 +109,34 @@ export async function appendPieces(disk: Disk, append: Append): Promise<Appended
   const segments: Segment[] = [];
   const header = new RecordHeader();
   let { lastCommit } = append;
-  for (const { vbucket, segment, records } of append.pieces) {
-    const bytes = Buffer.from(records.buffer, records.byteOffset, records.length);
-    const summary = { ...segment.summary };
-    for (let at = 0; at < bytes.length; at += header.length) {
-      const isNext =
-        decodeRecordHeader(bytes, at, header) &&
-        at + header.length <= bytes.length &&
-        header.kind !== RecordKind.Catalog &&
-        header.vbucket === vbucket &&
-        header.seqno > summary.highSeqno;
-      if (!isNext)
-        throw new Error(`the peer sent a record that does not belong in vBucket ${vbucket}`);
-      header.commit = ++lastCommit;
-      rewriteRecordHeader(header, bytes, at);
-      addToSummary(summary, header);
-      tallies.add(header);
+  await SyncPipeline.run(disk, async (files) => {
+    for (const { vbucket, segment, records } of append.pieces) {
+      const bytes = Buffer.from(records.buffer, records.byteOffset, records.length);
+      const summary = { ...segment.summary };
+      for (let at = 0; at < bytes.length; at += header.length) {
+        const isNext =
+          decodeRecordHeader(bytes, at, header) &&
+          at + header.length <= bytes.length &&
+          header.kind !== RecordKind.Catalog &&
+          header.vbucket === vbucket &&
+          header.seqno > summary.highSeqno;
+        if (!isNext)
+          throw new Error(`the peer sent a record that does not belong in vBucket ${vbucket}`);
+        header.commit = ++lastCommit;
+        rewriteRecordHeader(header, bytes, at);
+        addToSummary(summary, header);
+        tallies.add(header);
+      }
+      const file = segmentFile(append.place, vbucket, segment.id);
+      const start = Math.max(FILE_HEADER_BYTES, segment.length);
+      await files.write(file.path, segment.length === 0 ? 'replace' : 'write', (fd) => {
+        if (segment.length === 0)
+          writeFully(disk, fd, encodeFileHeader(file), FILE_HEADER_BYTES, 0);
+        writeFully(disk, fd, bytes, bytes.length, start);
+      });
+      segments.push({ ...segment, summary, length: start + bytes.length });
     }
-    const file = segmentFile(append.place, vbucket, segment.id);
-    const start = Math.max(FILE_HEADER_BYTES, segment.length);
-    await withFile(disk, file.path, segment.length === 0 ? 'replace' : 'write', async (fd) => {
-      if (segment.length === 0) writeFully(disk, fd, encodeFileHeader(file), FILE_HEADER_BYTES, 0);
-      writeFully(disk, fd, bytes, bytes.length, start);
-      await syncRewritable(disk, fd, file.path);
-    });
-    segments.push({ ...segment, summary, length: start + bytes.length });
-  }
+  });
   return { segments, tallies: tallies.list(), lastCommit };
 }
 

@@ -57,7 +57,7 @@ export class DocumentAccess {
     return store.fetch(this.collection, key, (record, decoy) => {
       if (record === undefined) {
         return accessDeleted
-          ? store.readDeleted(this.collection, key, inspect)
+          ? store.lookups.readDeleted(this.collection, key, inspect)
           : inspect(undefined);
       }
       const document = viewOf(record, store.state.vbuckets[record.vbucket]!);

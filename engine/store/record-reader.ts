@@ -85,8 +85,8 @@ export class RecordReader {
     const { length } = target;
     const isCachedAsRead =
       length <= cache.recordBytesMax && (vbucket.table!.datatype(entry) & Datatype.Snappy) === 0;
-    const bytes = isCachedAsRead ? cache.ring : Buffer.allocUnsafe(length);
     const at = isCachedAsRead ? cache.reserve(length) : 0;
+    const bytes = isCachedAsRead ? cache.ring : Buffer.allocUnsafe(length);
     let count: number;
     try {
       count = target.file.read(bytes, at, length, target.position);

@@ -115,7 +115,7 @@ export function gatherStats(
       hits: reader.cacheHits,
       misses: reader.cacheMisses,
       usedBytes: state.cache.usedBytes,
-      capacityBytes: state.cache.ring.length,
+      capacityBytes: state.cache.capacityBytes,
     },
     keyTables: {
       loaded: sum(vbuckets, ({ table }) => (table === undefined ? 0 : 1)),

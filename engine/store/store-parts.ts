@@ -8,6 +8,8 @@ import type { WritePath } from './write-path.js';
 
 /** Makes prepares of durable writes, when there are replicas. */
 export interface Preparer {
+  /** The ids of keys whose prepare was found open. They cannot be read until it is committed. */
+  readonly recommitting: ReadonlySet<number>;
   applyTo(task: Task): boolean;
   /** Throws if too few replicas are connected for the task's level. */
   checkPossible(task: Task): void;

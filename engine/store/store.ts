@@ -1,27 +1,22 @@
 /** An open store: the operations that the API is built on, and their orderly end. */
 import { isDeepStrictEqual } from 'node:util';
-import { DurableWriteReCommitInProgressError } from '../../format/errors.js';
 import type { Catalog } from '../../format/manifest.js';
-import { RecordKind } from '../../format/record.js';
 import { BucketClosedError } from '../../format/storage-errors.js';
 import type { LogEnd } from '../../wal/recovery.js';
 import { SerialQueue } from '../../wal/serial-queue.js';
 import type { CollectionName } from './catalog.js';
 import { CatalogWrite } from './catalog-write.js';
 import type { CompactionLimits } from './compactor.js';
-import { type DocumentView, viewOf } from './document-view.js';
 import { Expirer } from './expirer.js';
-import { type Entry, EntryState, NO_ENTRY } from './key-table.js';
-import { decoyCas } from './locks.js';
+import { type Entry, EntryState } from './key-table.js';
+import { type Inspect, Lookups, type UseRecord } from './lookups.js';
 import { Prepares } from './prepares.js';
 import { RecordReader } from './record-reader.js';
 import { type StoreStats, gatherStats, type RecoveryReport, type StatsOptions } from './stats.js';
 import type { StoreParts } from './store-parts.js';
 import type { StoreState } from './store-state.js';
-import type { StoredRecord } from './stored-record.js';
 import { TableLoader } from './table-loader.js';
 import type { Task } from './task.js';
-import { findBareTombstone, viewAsDeleted } from './tombstone-lookup.js';
 import { Upkeep } from './upkeep.js';
 import type { VBucket } from './vbucket.js';
 import { WritePath } from './write-path.js';
@@ -31,15 +26,6 @@ export interface StoreLimits extends CompactionLimits {
   logBytesMax: number;
 }
 
-/** Given NO_ENTRY if readers see no document under the key. */
-export type Inspect<Result> = (vbucket: VBucket, entry: Entry) => Result | Promise<Result>;
-
-/** Given undefined if readers see no document. A locked one comes with the CAS to show for it. */
-export type UseRecord<Result> = (
-  record: StoredRecord | undefined,
-  decoy?: string,
-) => Result | Promise<Result>;
-
 export class Store implements StoreParts {
   readonly state: StoreState;
   readonly loader: TableLoader;
@@ -47,6 +33,7 @@ export class Store implements StoreParts {
   readonly path: WritePath;
   readonly upkeep: Upkeep;
   readonly prepares: Prepares = new Prepares(this);
+  readonly lookups: Lookups = new Lookups(this);
   /** Called when closing begins. */
   readonly closeListeners: Set<() => void> = new Set();
   /** Runs once every write has been answered, while the log can still be read. It must not fail. */
@@ -90,8 +77,8 @@ export class Store implements StoreParts {
     const pause = this.state.runtime.pacer.pause();
     return this.#tracked(
       pause === undefined
-        ? this.#lookUp(collection, key, inspect)
-        : pause.then(() => this.#lookUp(collection, key, inspect)),
+        ? this.lookups.lookUp(collection, key, inspect)
+        : pause.then(() => this.lookups.lookUp(collection, key, inspect)),
     );
   }
 
@@ -105,34 +92,9 @@ export class Store implements StoreParts {
     const pause = this.state.runtime.pacer.pause();
     return this.#tracked(
       pause === undefined
-        ? this.#fetch(collection, key, use)
-        : pause.then(() => this.#fetch(collection, key, use)),
+        ? this.lookups.fetch(collection, key, use)
+        : pause.then(() => this.lookups.fetch(collection, key, use)),
     );
-  }
-
-  /** Looks for the tombstone of a key under which `read` has just found no document. */
-  async readDeleted<Result>(
-    collection: CollectionName,
-    key: string,
-    inspect: (document: DocumentView | undefined) => Result,
-  ): Promise<Result> {
-    const { state, loader, reader } = this;
-    const { id } = state.catalog.resolve(collection);
-    const vbucket = state.aim(id, key);
-    const table = vbucket.table!;
-    const entry = table.find(state.probe);
-    if (vbucket.hasRecord(entry)) {
-      return inspect(viewAsDeleted(reader.read(vbucket, entry), vbucket));
-    }
-    const tombstone = await loader.turns.run(() => findBareTombstone(state, vbucket, id, key));
-    // The key may have been written since, and the search would then have passed its tombstone by.
-    state.aim(id, key);
-    const newer = table.find(state.probe);
-    if (tombstone !== undefined || !vbucket.hasRecord(newer)) {
-      return inspect(tombstone);
-    }
-    const record = reader.read(vbucket, newer);
-    return inspect((this.shows(vbucket, newer) ? viewOf : viewAsDeleted)(record, vbucket));
   }
 
   shows(vbucket: VBucket, entry: Entry): boolean {
@@ -205,67 +167,5 @@ export class Store implements StoreParts {
 
   #tracked<Result>(result: Result | Promise<Result>): Result | Promise<Result> {
     return result instanceof Promise ? this.finishBeforeClose(result) : result;
-  }
-
-  #fetch<Result>(
-    collection: CollectionName,
-    key: string,
-    use: UseRecord<Result>,
-  ): Result | Promise<Result> {
-    const { state, reader } = this;
-    state.probe.setText(state.catalog.resolve(collection).id, key);
-    const cached = reader.peek(state.probe);
-    if (cached !== undefined && this.#showsAsCached(cached)) {
-      reader.cacheHits++;
-      return use(cached);
-    }
-    return this.#lookUpProbed(collection, key, (vbucket, entry) => {
-      if (entry === NO_ENTRY) return use(undefined);
-      const decoy = decoyCas(this, vbucket, entry);
-      return reader.fetch(vbucket, entry, (record) => use(record, decoy)) as
-        Result | Promise<Result>;
-    });
-  }
-
-  /** False whenever the key table could have more to say. */
-  #showsAsCached({ kind, expiry, vbucket }: StoredRecord): boolean {
-    const { state, prepares } = this;
-    return (
-      kind === RecordKind.Mutation &&
-      (expiry === 0 || expiry >= state.nowSeconds()) &&
-      prepares.recommitting.size === 0 &&
-      state.vbuckets[vbucket]!.trustsCache
-    );
-  }
-
-  #lookUp<Result>(
-    collection: CollectionName,
-    key: string,
-    inspect: Inspect<Result>,
-  ): Result | Promise<Result> {
-    const { probe, catalog } = this.state;
-    probe.setText(catalog.resolve(collection).id, key);
-    return this.#lookUpProbed(collection, key, inspect);
-  }
-
-  #lookUpProbed<Result>(
-    collection: CollectionName,
-    key: string,
-    inspect: Inspect<Result>,
-  ): Result | Promise<Result> {
-    const { state, loader } = this;
-    const vbucket = state.probedVbucket();
-    const table = loader.tableOf(vbucket);
-    if (table === undefined) {
-      return loader.load(vbucket).then(() => this.#lookUp(collection, key, inspect));
-    }
-    const entry = table.find(state.probe);
-    const { recommitting } = this.prepares;
-    if (recommitting.size > 0 && recommitting.has(vbucket.keyId(entry))) {
-      throw new DurableWriteReCommitInProgressError(
-        `a durable write to ${JSON.stringify(key)} was found unfinished, and waits for replicas`,
-      );
-    }
-    return inspect(vbucket, this.shows(vbucket, entry) ? entry : NO_ENTRY);
   }
 }

@@ -11,14 +11,17 @@ import { recordLengthAt } from '../../format/record.js';
 
 export const MISS: number = -1;
 
+/** Allocating the whole ring sets off a garbage collection, which a small store is spared. */
+const FIRST_RING_BYTES: number = 256 * 1024;
 const RING_BYTES_PER_SET: number = 512;
 /** Two ways, each a key's identity and its record's position in the ring. */
 const SET_STRIDE: number = 4;
 const VACANT: number = 0;
 
 export class ValueCache {
-  /** Untouched pages take no memory, so a small store does not pay for the whole ring. */
-  readonly ring: Buffer;
+  /** `reserve` may replace it. */
+  ring: Buffer;
+  readonly capacityBytes: number;
   readonly recordBytesMax: number;
   readonly #sets: Float64Array;
   readonly #setMask: number;
@@ -28,14 +31,15 @@ export class ValueCache {
 
   constructor(capacityBytes: number) {
     const sets = 2 ** Math.floor(Math.log2(Math.max(1, capacityBytes / RING_BYTES_PER_SET)));
-    this.ring = Buffer.allocUnsafeSlow(capacityBytes);
+    this.ring = Buffer.allocUnsafeSlow(Math.min(capacityBytes, FIRST_RING_BYTES));
+    this.capacityBytes = capacityBytes;
     this.recordBytesMax = Math.floor(capacityBytes / 8);
     this.#sets = new Float64Array(sets * SET_STRIDE);
     this.#setMask = sets - 1;
   }
 
   get usedBytes(): number {
-    return Math.min(this.#head, this.ring.length);
+    return Math.min(this.#head, this.capacityBytes);
   }
 
   /** Where in `ring` the record of a key with this hash is, or MISS. */
@@ -45,9 +49,9 @@ export class ValueCache {
     if (way === MISS) return MISS;
     const position = sets[way + 1]!;
     const age = this.#head - position;
-    if (age > this.ring.length) return MISS;
-    const at = position - this.#lapStart + (position < this.#lapStart ? this.ring.length : 0);
-    if (4 * age < 3 * this.ring.length) return at;
+    if (age > this.capacityBytes) return MISS;
+    const at = position - this.#lapStart + (position < this.#lapStart ? this.capacityBytes : 0);
+    if (4 * age < 3 * this.capacityBytes) return at;
     const length = recordLengthAt(this.ring, at);
     const front = this.reserve(length);
     this.ring.copyWithin(front, at, at + length);
@@ -66,11 +70,16 @@ export class ValueCache {
 
   /** Frees `length` bytes of `ring`, and returns where. */
   reserve(length: number): number {
-    if (this.#head + length > this.#lapStart + this.ring.length) {
-      this.#head = this.#lapStart += this.ring.length;
+    if (this.#head + length > this.#lapStart + this.capacityBytes) {
+      this.#head = this.#lapStart += this.capacityBytes;
     }
     const at = this.#head - this.#lapStart;
     this.#head += length;
+    if (at + length > this.ring.length) {
+      const whole = Buffer.allocUnsafeSlow(this.capacityBytes);
+      this.ring.copy(whole);
+      this.ring = whole;
+    }
     return at;
   }
 
