@@ -44,21 +44,26 @@ const WORD_RANGE: number = 2 ** 32;
 const FIRST_ENTRY: Entry = 1;
 const WORDS_MIN: number = 128;
 const SLOTS_MIN: number = 16;
+const LOAD_MAX: number = 3 / 4;
 /** Doubling is quick while a table is small. Past this it would waste too much memory. */
 const DOUBLING_WORDS_MAX: number = 8192;
 
 export class KeyTable {
   readonly #seed: number;
-  #words: Int32Array = new Int32Array(WORDS_MIN);
-  #slots: Int32Array = new Int32Array(SLOTS_MIN);
-  #entryMask: number = WORDS_MIN - 1;
+  #words: Int32Array;
+  #slots: Int32Array;
+  #entryMask: number;
   #end: number = FIRST_ENTRY;
   #count: number = 0;
   /** The first free entry for each number of key words. */
   #freeLists: Int32Array | undefined;
 
-  constructor(seed: number) {
+  /** It starts with room for `keys` keys of the shortest kind. */
+  constructor(seed: number, keys: number = 0) {
     this.#seed = seed;
+    this.#words = new Int32Array(Math.max(WORDS_MIN, keys * (KEY + 1)));
+    this.#slots = new Int32Array(Math.max(SLOTS_MIN, powerOfTwoFrom(Math.ceil(keys / LOAD_MAX))));
+    this.#entryMask = powerOfTwoFrom(this.#words.length) - 1;
   }
 
   get bytes(): number {
@@ -80,7 +85,7 @@ export class KeyTable {
 
   /** Adds a blank entry for a key that is not in the table. */
   add(probe: KeyProbe): Entry {
-    if (4 * (this.#count + 1) > 3 * this.#slots.length) this.#growSlots();
+    if (this.#count + 1 > LOAD_MAX * this.#slots.length) this.#growSlots();
     const keyWords = wordsFor(probe.length);
     const entry = this.#allocate(keyWords);
     const words = this.#words;
@@ -293,6 +298,10 @@ export class KeyTable {
       if (this.state(entry) !== EntryState.Free) this.#link(entry, this.hashOf(entry));
     }
   }
+}
+
+function powerOfTwoFrom(least: number): number {
+  return least <= 1 ? 1 : 2 ** (32 - Math.clz32(least - 1));
 }
 
 function tagOf(hash: number, entryMask: number): number {

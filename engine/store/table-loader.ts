@@ -1,5 +1,5 @@
 /** Builds a vBucket's key table the first time it is needed, from its seqno index and the log. */
-import { isProvisional, type RecordHeader } from '../../format/record.js';
+import { isProvisional, RECORD_HEADER_BYTES, type RecordHeader } from '../../format/record.js';
 import type { RecordVisitor } from '../../format/seqno-index.js';
 import { CorruptionError } from '../../format/storage-errors.js';
 import { typedError } from '../../wal/disk.js';
@@ -10,6 +10,8 @@ import { KeyTable, NO_ENTRY } from './key-table.js';
 import type { StoreState } from './store-state.js';
 import { listTail } from './tail-reader.js';
 import { isBareTombstone, type VBucket } from './vbucket.js';
+
+const EXPECTED_KEYS_MAX: number = 100_000;
 
 type LoadListener = (error: Error | undefined) => void;
 
@@ -76,7 +78,7 @@ export class TableLoader {
   }
 
   async #load(vbucket: VBucket): Promise<void> {
-    const table = new KeyTable(this.#probe.seed);
+    const table = new KeyTable(this.#probe.seed, this.#expectedKeys(vbucket));
     try {
       if (vbucket.segment.id !== 0) await this.#loadSegment(vbucket, table);
       await this.#loadTail(vbucket, table);
@@ -85,6 +87,14 @@ export class TableLoader {
       if (this.#state.runtime.descriptors.relieve(error)) return this.#load(vbucket);
       throw error;
     }
+  }
+
+  /** Keys spread evenly. The bounds are for those that do not, and for counts that are wrong. */
+  #expectedKeys({ summary }: VBucket): number {
+    const { tallies, vbuckets } = this.#state;
+    const documents = tallies.list().reduce((sum, tally) => sum + tally.documents, 0);
+    const keys = Math.min(documents / vbuckets.length, summary.liveBytes / RECORD_HEADER_BYTES);
+    return Math.max(0, Math.floor(Math.min(keys, EXPECTED_KEYS_MAX)));
   }
 
   async #loadSegment(vbucket: VBucket, table: KeyTable): Promise<void> {
