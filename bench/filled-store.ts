@@ -1,28 +1,21 @@
 /** Stores with default options, filled with documents that do not compress. */
-import { randomBytes } from 'node:crypto';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Collection } from '../engine/index.js';
 import { concurrently } from './concurrently.js';
 import { keyOf } from './documents.js';
-import { machine, MB } from './measure/figures.js';
+import { machine } from './measure/figures.js';
+import { noise } from './noise.js';
 
 export const CALLERS: number = 64;
-
-const NOISE: Buffer = randomBytes(2 * MB);
-
-export function noise(bytes: number): Buffer {
-  const start = Math.floor(Math.random() * (NOISE.length - bytes));
-  return NOISE.subarray(start, start + bytes);
-}
 
 export function forEachId(count: number, step: (id: number) => Promise<unknown>): Promise<number> {
   return concurrently(CALLERS, (id) => id < count, step);
 }
 
 export function fill(docs: Collection, count: number, documentBytes: number): Promise<number> {
-  return forEachId(count, (id) => docs.upsert(keyOf(id), noise(documentBytes)));
+  return forEachId(count, (id) => docs.upsert(keyOf(id), noise(documentBytes, id)));
 }
 
 export async function inTemporaryFolder(work: (folder: string) => Promise<void>): Promise<void> {

@@ -5,7 +5,7 @@ import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 
-const BIN: string = fileURLToPath(new URL('../engine/cli/main.js', import.meta.url));
+export const BIN: string = fileURLToPath(new URL('../engine/cli/main.js', import.meta.url));
 
 export interface ReplicaProcess {
   dir: string;

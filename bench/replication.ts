@@ -4,14 +4,13 @@
  */
 import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
-import { createHistogram } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { type Bucket, DurabilityLevel, open } from '../engine/index.js';
-import { concurrently } from './concurrently.js';
 import { LEVELS } from './disk/survey.js';
 import { customer, keyOf } from './documents.js';
 import { inTemporaryFolder, printMachine, report } from './filled-store.js';
+import { time } from './measure/timing.js';
 import { startReplica } from './replica-process.js';
 
 const RATE_TARGET: number = 10_000;
@@ -39,21 +38,21 @@ async function measure(
   ms: number,
 ): Promise<Measured> {
   const docs = bucket.defaultCollection();
-  const micros = createHistogram();
-  const start = performance.now();
-  const write = async (): Promise<void> => {
-    const id = nextId++;
-    const startedAt = performance.now();
-    await docs.upsert(keyOf(id), customer(id, 1), { durabilityLevel });
-    micros.record(Math.ceil(1000 * (performance.now() - startedAt)));
-  };
-  const count = await concurrently(writers, () => performance.now() - start < ms, write);
-  const rate = Math.round((1000 * count) / (performance.now() - start));
+  const { perSecond, p50Ms, p99Ms } = await time({
+    width: writers,
+    seconds: ms / 1000,
+    call() {
+      const id = nextId++;
+      return docs.upsert(keyOf(id), customer(id, 1), { durabilityLevel });
+    },
+  });
   await bucket.persisted();
   while (bucket.stats().replicas.some(({ lagRecords, error }) => lagRecords > 0 && !error))
     await sleep(10);
-  const [p50, p99] = [50, 99].map((rank) => (micros.percentile(rank) / 1000).toFixed(2));
-  return { rate, latency: `p50 ${p50} ms, p99 ${p99} ms` };
+  return {
+    rate: Math.round(perSecond),
+    latency: `p50 ${p50Ms.toFixed(2)} ms, p99 ${p99Ms.toFixed(2)} ms`,
+  };
 }
 
 /** Each trial has new copies, so that none pays for the checkpoints of another. */

@@ -3,14 +3,13 @@ import { spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
-import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
 import couchbase, { type Collection } from 'couchbase';
 import { concurrently } from './concurrently.js';
 import { type Customer, customer, keyOf, scramble } from './documents.js';
 import { forEachId, inTemporaryFolder, printMachine } from './filled-store.js';
+import { BIN } from './replica-process.js';
 
-const BIN: string = fileURLToPath(new URL('../engine/cli/main.js', import.meta.url));
 const LOGIN = { username: 'bench', password: randomUUID() } as const;
 const WARM_UP_SECONDS: number = 0.5;
 const COLUMNS: readonly string[] = ['In flight', 'Calls/s', 'Server CPU µs', 'Client CPU µs'];

@@ -10,8 +10,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { type Bucket, open } from '../engine/index.js';
 import { keyOf } from './documents.js';
-import { fill, forEachId, inTemporaryFolder, noise, printMachine, report } from './filled-store.js';
+import { fill, forEachId, inTemporaryFolder, printMachine, report } from './filled-store.js';
 import { MB } from './measure/figures.js';
+import { noise } from './noise.js';
 
 type Scenario = (folder: string, documentBytes: number) => Promise<void>;
 
@@ -64,7 +65,7 @@ function shrinking(way: 'remove' | 'expire', reopens: boolean): Scenario {
     await forEachId(count, (id) =>
       docs.upsert(
         keyOf(id),
-        noise(documentBytes),
+        noise(documentBytes, id),
         way === 'expire' && isDoomed(id) ? { expiry } : {},
       ),
     );
@@ -133,7 +134,7 @@ const oneDocument: Scenario = async (folder) => {
   const bucket = await open(folder);
   const peak = await peakDuring(folder, async () => {
     for (let pass = 0; pass < 1000; pass++)
-      await bucket.defaultCollection().upsert('one', noise(MB));
+      await bucket.defaultCollection().upsert('one', noise(MB, pass));
   });
   // With so little live data, nothing hides the copy that a checkpoint makes of part of the log.
   reportPeak(bucket, peak, 1.5 * DEFAULT_LOG_BYTES);
@@ -150,7 +151,7 @@ const churn: Scenario = async (folder, documentBytes) => {
     const disk = await peakDuring(folder, () =>
       forEachId(CHURN_KEYS_PER_ROUND, async (index) => {
         const id = round * CHURN_KEYS_PER_ROUND + index;
-        await docs.insert(keyOf(id), noise(documentBytes));
+        await docs.insert(keyOf(id), noise(documentBytes, id));
         if (id >= CHURN_LIVE_KEYS) await docs.remove(keyOf(id - CHURN_LIVE_KEYS));
       }),
     );

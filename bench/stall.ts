@@ -9,8 +9,9 @@ import { parseArgs } from 'node:util';
 import { type Collection, open } from '../engine/index.js';
 import { concurrently } from './concurrently.js';
 import { keyOf, scramble } from './documents.js';
-import { CALLERS, fill, inTemporaryFolder, noise, printMachine, report } from './filled-store.js';
+import { CALLERS, fill, inTemporaryFolder, printMachine, report } from './filled-store.js';
 import { MB } from './measure/figures.js';
+import { noise } from './noise.js';
 
 const STORE_BYTES: number = 100 * MB;
 const CALLS_PER_WRITE: number = 20;
@@ -52,7 +53,9 @@ class Phase {
     const salt = Math.floor(Math.random() * 2 ** 30);
     const call = (index: number): Promise<unknown> => {
       const key = keyOf(scramble(salt + index) % count);
-      return index % CALLS_PER_WRITE === 0 ? docs.upsert(key, noise(documentBytes)) : docs.get(key);
+      return index % CALLS_PER_WRITE === 0
+        ? docs.upsert(key, noise(documentBytes, index))
+        : docs.get(key);
     };
     const [, calls] = await Promise.all([
       work().finally(() => (isDone = true)),

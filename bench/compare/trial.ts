@@ -5,6 +5,7 @@ import {
   bytesOnDisk,
   deviceBytesWritten,
   peakMemoryBytes,
+  readIntoPageCache,
 } from '../measure/footprint.js';
 import { millisecondsOf, time, type Timing } from '../measure/timing.js';
 import { type EngineName, engines } from './engines.js';
@@ -43,6 +44,7 @@ const QUIET_MS: number = 300;
 async function measure(workload: Workload, subject: Subject, trial: Trial): Promise<Measurement> {
   const { engine } = subject;
   const { folder, isProfiled } = trial;
+  readIntoPageCache(folder);
   const load = await workload.prepare(subject);
   if (!workload.writes) {
     return { ...(await time(load)), backgroundSeconds: NaN, deviceBytes: NaN, diskBytes: NaN };

@@ -31,7 +31,6 @@ export async function checkedGet(subject: Subject, id: number): Promise<void> {
   check(subject, id, await subject.engine.get(keyOf(id)));
 }
 
-/** Some machines drop idle pages from the cache within a minute. */
 export function warmUp(subject: Subject, count: number): Promise<unknown> {
   return concurrently(
     16,

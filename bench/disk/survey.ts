@@ -1,7 +1,7 @@
 /** A disk's own limits, and how near the engine comes to them at each durability level. */
 import { mkdtempSync, rmSync, statfsSync } from 'node:fs';
 import { join } from 'node:path';
-import { DurabilityLevel, open } from '../../engine/index.js';
+import { type Bucket, DurabilityLevel, open } from '../../engine/index.js';
 import { customer, keyOf } from '../documents.js';
 import { time, type Timing } from '../measure/timing.js';
 import { noise } from '../noise.js';
@@ -12,6 +12,8 @@ export const MANY_WRITERS: number = 256;
 const LARGE_VALUE_WRITERS: number = 64;
 /** A small document's record, in the log and again in a segment. */
 const SMALL_WRITE_BYTES: number = 800;
+/** Enough to reach every vBucket. */
+const SPREAD_KEYS: number = 10_000;
 const STEP_BYTES_MAX: number = 8_000_000_000;
 const FREE_SHARE_MAX: number = 1 / 4;
 export const LEVELS = [
@@ -55,6 +57,14 @@ interface Writes {
   isLarge: boolean;
 }
 
+/** A store does this once in its life, so it is no part of a sustained rate. */
+async function createSegments(bucket: Bucket, budget: Budget): Promise<void> {
+  const documents = bucket.defaultCollection();
+  const call = (id: number): unknown => documents.upsert(`${id}`, id);
+  await time({ ...budget, width: LARGE_VALUE_WRITERS, count: SPREAD_KEYS, call });
+  await bucket.compact({ signal: budget.signal });
+}
+
 async function write(folder: string, budget: Budget, writes: Writes): Promise<Timing> {
   const { width, durabilityLevel, isLarge } = writes;
   const bucket = await open(folder, { durabilityLevel });
@@ -63,6 +73,7 @@ async function write(folder: string, budget: Budget, writes: Writes): Promise<Ti
   try {
     // The first write takes the store's lease.
     await documents.upsert('first', true);
+    if (isLarge) await createSegments(bucket, budget);
     return await time({
       ...budget,
       width,

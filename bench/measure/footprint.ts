@@ -1,5 +1,5 @@
 /** What a store costs its machine, seen from outside, so that every store is measured alike. */
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -46,6 +46,15 @@ export async function backgroundSeconds(quietMs: number): Promise<number> {
     if (isBusy) busyMs += WINDOW_MS;
   }
   return busyMs / 1000;
+}
+
+/** Some machines drop idle pages from the cache within a minute. */
+export function readIntoPageCache(folder: string): void {
+  // In another process: closing a file here would end a store's POSIX locks on it.
+  spawnSync('find', ['.', '-type', 'f', '-exec', 'cat', '{}', '+'], {
+    cwd: folder,
+    stdio: 'ignore',
+  });
 }
 
 /** Takes the folder's files out of the page cache. It needs GNU dd, and no privilege. */
