@@ -9,7 +9,7 @@ import { parseArgs, stripVTControlCharacters } from 'node:util';
 /** Only so that a hang ends as a failure. */
 const SUITE_MS_MAX = 10 * 60_000;
 /** These start first, or one of them would be left running alone at the end. */
-const SLOW = /^(?:sigkill|harness|damage|import|replica|compaction|upkeep|scan|cli)/;
+const SLOW = /^(?:failover|moves|sigkill|harness|damage|import|replica|compaction|upkeep|scan|cli)/;
 
 const { values, positionals: wanted } = parseArgs({
   options: { cluster: { type: 'boolean' } },

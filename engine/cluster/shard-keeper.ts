@@ -141,9 +141,13 @@ export class ShardKeeper {
     await active.syncCatalog().catch(this.#report);
     await active.settleOpeningPrepares();
     const next = this.#stay.lease.isHeld ? active.nextRecord() : undefined;
+    const isHandover = next !== undefined && next.active !== this.#stay.self.id;
+    const { scanGate } = active.copy;
+    if (!isHandover) scanGate.open();
+    else if (!scanGate.shut()) return;
     if (next === undefined || !(await active.syncTo(next))) return;
     if (next.revision !== this.#record.revision) return;
-    if (next.active === this.#stay.self.id) return active.changeMembers(next);
+    if (!isHandover) return active.changeMembers(next);
     this.active = undefined;
     await this.#holdingRequests(active.handOver(next));
     this.#isStepDue = true;

@@ -5,6 +5,7 @@ import type { BucketContext } from '../api/bucket-context.js';
 import { accessOf, type Collection } from '../api/collection.js';
 import type { Store } from '../store/store.js';
 import type { VBucket } from '../store/vbucket.js';
+import { ScanGate } from './scan-gate.js';
 
 /** An open store that has one copy of some or all of the vBuckets. */
 export class Copy {
@@ -13,6 +14,7 @@ export class Copy {
   readonly store: Store;
   /** Clients cannot reach its replicas, so it answers for them too. */
   readonly standsForReplicas: boolean;
+  readonly scanGate: ScanGate = new ScanGate();
   readonly #collections: Map<number, Collection> = new Map();
   #collectionsOf: Catalog | undefined;
 

@@ -1,5 +1,12 @@
 /** The server's one user, and the ways to prove to be it: SCRAM (RFC 5802), or the password itself. */
-import { createHash, createHmac, pbkdf2Sync, randomBytes, scryptSync, timingSafeEqual } from 'node:crypto';
+import {
+  createHash,
+  createHmac,
+  pbkdf2Sync,
+  randomBytes,
+  scryptSync,
+  timingSafeEqual,
+} from 'node:crypto';
 
 const ITERATIONS: number = 4096;
 /** By the name of the mechanism, strongest first. */

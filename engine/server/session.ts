@@ -3,7 +3,6 @@ import { accessOf, type Collection } from '../api/collection.js';
 import type { DocumentAccess } from '../api/document-access.js';
 import type { MutationResult } from '../api/results.js';
 import type { DocumentWalk } from '../scan/document-walk.js';
-import type { Store } from '../store/store.js';
 import type { Copy } from './copy.js';
 import type { ScramExchange } from './credentials.js';
 import { encodeReply, type Reply, type Request, textOf, writeUint64 } from './protocol/frame.js';
@@ -43,7 +42,7 @@ export interface Addressee {
 }
 
 export interface OpenScan {
-  store: Store;
+  copy: Copy;
   walk: DocumentWalk;
   idsOnly: boolean;
   /** Monotonic milliseconds, or undefined while a request is reading it. */

@@ -1,15 +1,16 @@
-// What `settledb serve --etcd` refuses, `settledb cluster status`, and TLS.
+// What `settledb serve --etcd` refuses, `settledb cluster status`, repairs and TLS.
 import { execFile } from 'node:child_process';
-import { cpSync, existsSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import couchbase from 'couchbase';
 import * as assert from 'uvu/assert';
 import { certificateFiles } from '../support/certificate.js';
 import { BIN } from '../support/cli.js';
-import { clusterSuite, keyIn, SHARDS } from '../support/cluster.js';
+import { clusterSuite, keyIn } from '../support/cluster.js';
 import { eventually, freePort } from '../support/etcd.js';
 import { LOGIN, LOGIN_ENV } from '../support/served.js';
 import { folderContents, inStore, storePath, tempFolder } from '../support/store.js';
+import { assertAll, DURABLY, writeAll } from './keys.js';
 
 const { test, etcd, onCluster } = await clusterSuite('cluster commands');
 
@@ -115,8 +116,7 @@ onCluster(
 onCluster('status gives the shares and the lag, and etcd has no secret', {}, async (cluster) => {
   const [first, second] = await cluster.grow(2);
   const { docs } = await cluster.connect();
-  const options = { durabilityLevel: couchbase.DurabilityLevel.Majority };
-  await Promise.all(SHARDS.map((shard) => docs.upsert(keyIn(shard, 'key'), 1, options)));
+  await writeAll(docs, 1, DURABLY);
   const { stdout } = await statusOf(cluster);
   assert.match(stdout, /^state +ok$/m);
   for (const { id, ports } of [first, second]) {
@@ -147,6 +147,35 @@ onCluster('status gives the shares and the lag, and etcd has no secret', {}, asy
   for (const secret of [LOGIN.password, LOGIN.username, /[\da-f]{32}/])
     assert.not.match(stored, secret);
 });
+
+onCluster(
+  'a damaged copy gives way to its replica, and is filled again once it is removed',
+  {},
+  async (cluster) => {
+    const nodes = await cluster.grow(2);
+    await writeAll((await cluster.connect()).docs, 'kept', DURABLY);
+    const [{ active }] = (await cluster.status()).shards;
+    await Promise.all(nodes.map((node) => node.stop('SIGKILL')));
+    const copy = join(nodes.find(({ id }) => id === active).dir, 'shard-00');
+    for (const name of ['manifest-a', 'manifest-b']) writeFileSync(join(copy, name), 'damaged');
+
+    const damaged = (await Promise.all(nodes.map((node) => cluster.start(node)))).find(
+      ({ id }) => id === active,
+    );
+    await cluster.reaches(
+      'the copy no longer counts',
+      ({ shards }) => shards[0].state === 'degraded',
+    );
+    assert.match(cluster.log.join('\n'), /shard 0: .*manifest-a is damaged/);
+    await assertAll((await cluster.connect()).docs, 'kept');
+
+    assert.is(await damaged.stop(), 0);
+    rmSync(copy, { recursive: true });
+    await cluster.start(damaged);
+    await cluster.settled();
+    await assertAll((await cluster.connect()).docs, 'kept');
+  },
+);
 
 const [cert, key] = certificateFiles();
 onCluster(

@@ -5,6 +5,7 @@ import couchbase from 'couchbase';
 import * as assert from 'uvu/assert';
 import { clusterSuite, plant, SHARDS } from '../support/cluster.js';
 import { eventually, freePort } from '../support/etcd.js';
+import { range } from '../support/store.js';
 import { assertAll, DURABLY, KEYS, writeAll } from './keys.js';
 
 const { test, onCluster } = await clusterSuite('cluster moves');
@@ -130,6 +131,34 @@ onCluster(
     await cluster.settled();
     await other.stop();
     await assertAll(docs, 'kept');
+  },
+);
+
+onCluster(
+  'a scan gives every key while its shards move',
+  { replicas: 0, imports: [plant('slow-scans')] },
+  async (cluster) => {
+    const [first] = await cluster.grow(1);
+    const { docs } = await cluster.connect();
+    const keys = range(3000)
+      .map((count) => `key-${count}`)
+      .sort();
+    await Promise.all(keys.map((key) => docs.insert(key, 1)));
+    let isMoving = true;
+    const scanning = async () => {
+      while (isMoving) {
+        const found = await docs.scan(new couchbase.RangeScan(), {
+          idsOnly: true,
+          concurrency: 256,
+        });
+        assert.equal(found.map(({ id }) => id).sort(), keys);
+      }
+    };
+    const moves = async () => {
+      await cluster.grow(1);
+      await first.stop();
+    };
+    await Promise.all([scanning(), moves().finally(() => (isMoving = false))]);
   },
 );
 

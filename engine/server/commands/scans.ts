@@ -34,11 +34,12 @@ export function createScan(request: Request, session: Session): Buffer {
   }
   if (vbucket.id !== CARRIER) return session.reply(request, { status: Status.NotFound });
 
+  copy.scanGate.enter();
   makeRoom(session.scans);
   const id = randomBytes(ID_BYTES);
   const plan = { selection, idsOnly, reverse: false };
   const walk = new DocumentWalk(store, store.state.catalog.resolve(collection), plan);
-  session.scans.set(id.toString('hex'), { store, walk, idsOnly, idleSince: performance.now() });
+  session.scans.set(id.toString('hex'), { copy, walk, idsOnly, idleSince: performance.now() });
   return session.reply(request, { value: id });
 }
 
@@ -67,7 +68,8 @@ export async function continueScan(request: Request, session: Session): Promise<
   let hasMore = false;
   scan.idleSince = undefined;
   try {
-    hasMore = await scan.store.finishBeforeClose(fill(items, scan, limits));
+    const { store, scanGate } = scan.copy;
+    hasMore = await scanGate.during(store.finishBeforeClose(fill(items, scan, limits)));
   } finally {
     scan.idleSince = performance.now();
     if (!hasMore) session.scans.delete(id);
@@ -97,7 +99,7 @@ interface BatchLimits {
 /** Adds at least one item, if there is one. Returns false if the scan has ended. */
 async function fill(
   items: Buffer[],
-  { store, walk, idsOnly }: OpenScan,
+  { copy: { store }, walk, idsOnly }: OpenScan,
   limits: BatchLimits,
 ): Promise<boolean> {
   for (let bytes = 0; ;) {
