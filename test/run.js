@@ -9,7 +9,9 @@ import { parseArgs, stripVTControlCharacters } from 'node:util';
 /** Only so that a hang ends as a failure. */
 const SUITE_MS_MAX = 10 * 60_000;
 /** These start first, or one of them would be left running alone at the end. */
-const SLOW = /^(?:failover|moves|sigkill|harness|damage|import|replica|compaction|upkeep|scan|cli)/;
+const SLOW = /^(?:moves|commands|sigkill|harness|damage|import|replica|compaction|upkeep|scan|cli)/;
+/** It holds a cluster to a promise in seconds, so it gets the machine to itself. */
+const ALONE = 'failover.test.js';
 
 const { values, positionals: wanted } = parseArgs({
   options: { cluster: { type: 'boolean' } },
@@ -45,6 +47,7 @@ async function runSuite(name) {
   console.log(output);
 }
 
+if (queue.includes(ALONE)) await runSuite(...queue.splice(queue.indexOf(ALONE), 1));
 // One more than the cores, since suites spend part of their time waiting.
 const lanes = Array.from({ length: availableParallelism() + 1 }, async () => {
   while (queue.length > 0) await runSuite(queue.shift());

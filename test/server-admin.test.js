@@ -18,7 +18,7 @@ const BUCKET = '/pools/default/buckets/default';
 const FLUSH = `${BUCKET}/controller/doFlush`;
 const POST = { method: 'POST' };
 
-test('importing settledb loads nothing of the server', async () => {
+test('importing settledb loads nothing of the server or the cluster', async () => {
   const source = `
     import { Session } from 'node:inspector';
     const session = new Session();
@@ -29,7 +29,7 @@ test('importing settledb loads nothing of the server', async () => {
   const command = [process.execPath, '--input-type=module', '--eval', source];
   const loaded = await outputOf(command, { cwd: ROOT });
   assert.match(loaded, '/dist/engine/api/bucket.js');
-  assert.not.match(loaded, '/dist/engine/server/');
+  assert.not.match(loaded, /\/dist\/engine\/(?:server|cluster)\//);
 });
 
 onAdmin('bad options are refused, and no message shows a password', async ({ bucket }) => {

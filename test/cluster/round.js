@@ -5,7 +5,7 @@ import * as assert from 'uvu/assert';
 const RESUME_MS_MAX = 10_000;
 
 /** Gives how long it took until every shard took durable writes again. */
-export async function outage(cluster, traffic, victim, signal) {
+async function outage(cluster, traffic, victim, signal) {
   await traffic.resumedAfter(performance.now());
   const readsBefore = traffic.reads;
   const faultAt = performance.now();
@@ -16,7 +16,6 @@ export async function outage(cluster, traffic, victim, signal) {
     'the node is replaced',
     ({ nodes }) => !nodes.some(({ id }) => id === victim.id),
   );
-  assert.equal(traffic.failedReads, [], `getAnyReplica failed: ${traffic.failedReads.join('; ')}`);
   assert.ok(traffic.reads > readsBefore);
   assert.ok(resumeMs < RESUME_MS_MAX, `after ${signal}, writes resumed in ${resumeMs} ms`);
   return resumeMs;
@@ -41,5 +40,5 @@ export async function round(cluster, traffic, pick) {
   assert.is(await pick(cluster.nodes).stop(), 0);
   await cluster.settled();
   assert.equal(traffic.failedReads, [], `getAnyReplica failed: ${traffic.failedReads.join('; ')}`);
-  return { killMs, pauseMs, joinMs };
+  return { killMs, pauseMs, joinMs, slowestMs: traffic.slowestSince(startedAt) };
 }

@@ -17,6 +17,12 @@ const { values } = parseArgs({
   },
 });
 const { pick } = seeded(Number(values.seed));
+const FIGURES = {
+  killMs: 'after SIGKILL',
+  pauseMs: 'after SIGSTOP',
+  joinMs: 'until a fourth node had its share',
+  slowestMs: 'slowest write while it joined and another left',
+};
 const seconds = (ms) => (ms / 1000).toFixed(1);
 
 function spread(times) {
@@ -41,8 +47,8 @@ async function soak(cluster, replicas) {
   const results = [];
   try {
     while (results.length < values.rounds / values.replicas.length) {
-      const { killMs, pauseMs, joinMs } = await round(cluster, traffic, pick);
-      const count = results.push({ killMs, pauseMs, joinMs });
+      const count = results.push(await round(cluster, traffic, pick));
+      const { killMs, pauseMs } = results.at(-1);
       console.log(
         `--replicas ${replicas}, round ${count}: writes resumed ${seconds(killMs)} s after SIGKILL and ${seconds(pauseMs)} s after SIGSTOP`,
       );
@@ -58,9 +64,9 @@ async function soak(cluster, replicas) {
     itemCount >= Number(values.documents) + traffic.acknowledged.size,
     `only ${itemCount} documents are left`,
   );
-  console.log(`  after SIGKILL: ${spread(results.map(({ killMs }) => killMs))}`);
-  console.log(`  after SIGSTOP: ${spread(results.map(({ pauseMs }) => pauseMs))}`);
-  console.log(`  a fourth node had its share: ${spread(results.map(({ joinMs }) => joinMs))}`);
+  for (const [name, label] of Object.entries(FIGURES)) {
+    console.log(`  ${label}: ${spread(results.map((result) => result[name]))}`);
+  }
   const given = [...traffic.given.values()].flat().length;
   console.log(
     `  ${traffic.acknowledged.size} writes kept, ${given} counter values each given once, ${traffic.reads} replica reads answered`,

@@ -24,6 +24,14 @@ const FIXTURES = SHARDS.map((shard) => keyIn(shard, 'fixture'));
 const EXPECTED =
   /^(?:(?:Una|A)mbiguousTimeout|RequestCanceled|Durability(?:Impossible|Ambiguous)|CasMismatch)Error$/;
 
+/** Runs `work(traffic)` on three new nodes, and gives the traffic once it has stopped. */
+export async function underTraffic(cluster, work) {
+  await cluster.grow(3);
+  const traffic = await Traffic.start((await cluster.connect()).docs);
+  await work(traffic).finally(() => traffic.stop());
+  return traffic;
+}
+
 export class Traffic {
   /** By key. Each is written once. */
   acknowledged = new Map();
@@ -66,6 +74,12 @@ export class Traffic {
     const firstOf = (times) => times.find(({ began }) => began >= since)?.ended;
     await eventually('writes resume', () => this.#times.every(firstOf));
     return Math.max(...this.#times.map(firstOf)) - faultAt;
+  }
+
+  /** The longest that an acknowledged write has taken, of those begun at `since` or later. */
+  slowestSince(since) {
+    const recent = this.#times.flat().filter(({ began }) => began >= since);
+    return recent.reduce((slowest, { began, ended }) => Math.max(slowest, ended - began), 0);
   }
 
   async stop() {

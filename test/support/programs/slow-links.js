@@ -2,7 +2,8 @@
 // Over bare loopback every replica has every record by the time that its active copy is killed.
 import { Channel } from '../../../dist/engine/replication/channel.js';
 
-const DELAY_MS_MAX = 40;
+/** The URL's query may give another. */
+const DELAY_MS_MAX = Number(new URL(import.meta.url).search.slice(1) || 40);
 const delays = new WeakMap();
 const { send } = Channel.prototype;
 
