@@ -16,7 +16,7 @@ const LENGTH_BYTES: number = 4;
 /** Below this, the call into Snappy costs more than the bytes that it saves. */
 const COMPRESSED_BODY_BYTES_MIN: number = 1024;
 const COMPRESSION_RATIO_MIN: number = 1.2;
-/** A body this long is sampled first, since much that is large is compressed already. */
+/** Bytes this long are sampled first, since much that is large and binary is compressed already. */
 const SAMPLED_BODY_BYTES_MIN: number = 32 * 1024;
 const SAMPLE_PIECES: number = 8;
 const SAMPLE_PIECE_BYTES: number = 512;
@@ -80,13 +80,14 @@ export function checkBodySize(body: string | Uint8Array): void {
 export function compressBody(body: string | Buffer): Buffer | undefined {
   if (3 * body.length < COMPRESSED_BODY_BYTES_MIN) return undefined;
   if (Buffer.byteLength(body) < COMPRESSED_BODY_BYTES_MIN) return undefined;
+  const isSampled = typeof body !== 'string' && body.length >= SAMPLED_BODY_BYTES_MIN;
+  if (isSampled && !hasSampleThatShrinks(body)) return undefined;
   const plain = typeof body === 'string' ? Buffer.from(body) : body;
-  if (plain.length >= SAMPLED_BODY_BYTES_MIN && !hasSampleThatShrinks(plain)) return undefined;
   const compressed = compressSync(plain);
   return compressed.length * COMPRESSION_RATIO_MIN <= plain.length ? compressed : undefined;
 }
 
-/** To pay, a sixth of the body must compress away, and no stretch that long escapes the pieces. */
+/** No stretch that is long enough to pay escapes the pieces, but repeats that lie far apart do. */
 function hasSampleThatShrinks(body: Buffer): boolean {
   for (let piece = 0; piece < SAMPLE_PIECES; piece++) {
     const start = Math.floor(((piece + 0.5) * body.length) / SAMPLE_PIECES);

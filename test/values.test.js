@@ -220,6 +220,8 @@ test('a large value is compressed wherever its compressible part lies', () =>
     for (let start = 0; start <= 70_000; start += 7000) {
       assert.is(await datatypeWithZerosAt(start, start + 30_000), Snappy, `from ${start}`);
     }
+    await docs.upsert('far repeats', Array(8).fill(noise(9000).toString('base64')));
+    assert.is((await docs.get('far repeats')).datatype, Json | Snappy);
   }, SMALL));
 
 test.run();

@@ -44,6 +44,7 @@ const WORD_RANGE: number = 2 ** 32;
 const FIRST_ENTRY: Entry = 1;
 const WORDS_MIN: number = 128;
 const SLOTS_MIN: number = 16;
+const USUAL_KEY_WORDS: number = 8;
 const LOAD_MAX: number = 3 / 4;
 /** Doubling is quick while a table is small. Past this it would waste too much memory. */
 const DOUBLING_WORDS_MAX: number = 8192;
@@ -58,16 +59,21 @@ export class KeyTable {
   /** The first free entry for each number of key words. */
   #freeLists: Int32Array | undefined;
 
-  /** It starts with room for `keys` keys of the shortest kind. */
+  /** It starts with room for `keys` keys of a usual length. */
   constructor(seed: number, keys: number = 0) {
     this.#seed = seed;
-    this.#words = new Int32Array(Math.max(WORDS_MIN, keys * (KEY + 1)));
+    this.#words = new Int32Array(Math.max(WORDS_MIN, keys * (KEY + USUAL_KEY_WORDS)));
     this.#slots = new Int32Array(Math.max(SLOTS_MIN, powerOfTwoFrom(Math.ceil(keys / LOAD_MAX))));
     this.#entryMask = powerOfTwoFrom(this.#words.length) - 1;
   }
 
   get bytes(): number {
     return this.#words.byteLength + this.#slots.byteLength;
+  }
+
+  /** Gives back the room that no entry uses. */
+  trim(): void {
+    this.#words = this.#words.slice(0, Math.max(WORDS_MIN, this.#end));
   }
 
   find(probe: KeyProbe): Entry {
@@ -282,7 +288,7 @@ export class KeyTable {
 
   #growWords(): void {
     const { length } = this.#words;
-    const words = new Int32Array(length < DOUBLING_WORDS_MAX ? 2 * length : length + (length >> 2));
+    const words = new Int32Array(length < DOUBLING_WORDS_MAX ? 2 * length : length + (length >> 3));
     words.set(this.#words);
     this.#words = words;
     if (words.length - 1 <= this.#entryMask) return;

@@ -122,7 +122,10 @@ export class TableLoader {
       probe.setBytes(record.collectionId, bytes, keyAt, record.keyLength);
       vbucket.show(table, table.find(probe) || table.add(probe), record, offset);
     };
-    return listTail(this.#state, vbucket, visit, () => (vbucket.table = table));
+    return listTail(this.#state, vbucket, visit, () => {
+      table.trim();
+      vbucket.table = table;
+    });
   }
 
   #belongs({ kind, collectionId }: RecordHeader): boolean {
