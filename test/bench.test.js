@@ -10,9 +10,11 @@ import { customers, randomBytes } from '../dist/bench/compare/datasets.js';
 import { grouped } from '../dist/bench/compare/grouped.js';
 import { HEADLINE } from '../dist/bench/compare/suites.js';
 import { ycsb } from '../dist/bench/compare/ycsb.js';
+import { keyOf } from '../dist/bench/documents.js';
 import { time } from '../dist/bench/measure/timing.js';
 import { outputOf } from './support/child.js';
 import { assertFailure, BIN, settledb, workspace } from './support/cli.js';
+import { range } from './support/store.js';
 
 test('settledb bench gives every level as a share of the disk, and leaves the folder as it was', async () => {
   const { folder, file } = workspace();
@@ -25,7 +27,7 @@ test('settledb bench gives every level as a share of the disk, and leaves the fo
     '--json',
   ]);
   assert.is(code, 0, stderr);
-  assert.match(stderr, /^\[1\/14\] sequential writes\n[^]*\[14\/14\] PersistToMajority, large/);
+  assert.match(stderr, /^\[1\/15\] sequential writes\n[^]*\[15\/15\] PersistToMajority, large/);
   const { disk, levels } = JSON.parse(stdout);
   assert.equal(
     levels.map(({ level }) => level),
@@ -84,6 +86,24 @@ for (const { name, prepare } of [...HEADLINE, ...ycsb]) {
     const engine = { get: () => wrong, scan: () => [wrong], put: async () => {} };
     const run = async () => time(await prepare({ engine, dataset, documents: 10, seconds: 5 }));
     assert.match(await run().catch(({ message }) => message), 'came back as');
+  });
+}
+
+for (const name of ['plain', 'ycsb-a', 'ycsb-f', 'ycsb-e']) {
+  test(`the workload ${name} fails on a store that loses updates and cuts scans short`, async () => {
+    const dataset = customers();
+    const loaded = new Map(range(200).map((id) => [keyOf(id), dataset.valueOf(id, 0)]));
+    const get = (key) => loaded.get(key);
+    const engine = { get, scan: (key) => [get(key)], put: async () => {} };
+    const { prepare } = [...HEADLINE, ...ycsb].find((each) => each.name === name);
+    const run = async () => {
+      const load = await prepare({ engine, dataset, documents: loaded.size, seconds: 5 });
+      await load.check((await time({ ...load, count: 50 })).calls);
+    };
+    assert.match(
+      await run().catch(({ message }) => message),
+      name === 'ycsb-e' ? 'gave 1' : 'was lost',
+    );
   });
 }
 

@@ -16,3 +16,6 @@ export interface Engine {
   persisted(): Promise<unknown>;
   close(): Promise<unknown>;
 }
+
+/** The size of settledb's value cache, for the stores that have a cache of their own. */
+export const CACHE_BYTES: number = 64 * 1024 * 1024;

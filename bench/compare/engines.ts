@@ -1,7 +1,7 @@
 /** Each store behind one interface, used as its own documentation advises. */
 import { grouped } from './grouped.js';
 import { sqlite } from './sqlite.js';
-import type { Encoding, Engine } from './engine.js';
+import { CACHE_BYTES, type Encoding, type Engine } from './engine.js';
 
 async function settledb(folder: string): Promise<Engine> {
   const { open, DurabilityLevel, RangeScan, ScanTerm } = await import('../../engine/index.js');
@@ -26,7 +26,10 @@ async function settledb(folder: string): Promise<Engine> {
 
 async function lmdb(folder: string, encoding: Encoding): Promise<Engine> {
   const { open } = await import('lmdb');
-  const db = open<unknown, string>({ path: folder, encoding });
+  // For objects, its own MessagePack with shared structures is quicker than JSON.
+  const coding =
+    encoding === 'json' ? { sharedStructuresKey: Symbol.for('structures') } : { encoding };
+  const db = open<unknown, string>({ path: folder, ...coding });
   return {
     put: (key, value) => db.put(key, value),
     async putDurably(key, value) {
@@ -44,7 +47,7 @@ async function lmdb(folder: string, encoding: Encoding): Promise<Engine> {
 async function level(folder: string, encoding: Encoding, groups: boolean): Promise<Engine> {
   const { Level } = await import('level');
   const valueEncoding = encoding === 'json' ? 'json' : 'buffer';
-  const db = new Level<string, unknown>(folder, { valueEncoding });
+  const db = new Level<string, unknown>(folder, { valueEncoding, cacheSize: CACHE_BYTES });
   await db.open();
   const durably = { sync: true };
   const alone: Pick<Engine, 'put' | 'putDurably'> = {

@@ -1,7 +1,7 @@
 /** SQLite through better-sqlite3, in WAL mode, with the caller grouping writes into transactions. */
 import { join } from 'node:path';
 import { requireFrom } from '../optional-packages.js';
-import type { Encoding, Engine } from './engine.js';
+import { CACHE_BYTES, type Encoding, type Engine } from './engine.js';
 import { grouped, type Write } from './grouped.js';
 
 /** As much of better-sqlite3 as is used here. Its own types are not installed with the project. */
@@ -19,15 +19,13 @@ interface Database {
   close(): unknown;
 }
 
-const CACHE_KIB: number = 64 * 1024;
-
 export async function sqlite(folder: string, encoding: Encoding): Promise<Engine> {
   const Sqlite = requireFrom<new (path: string) => Database>('peers', 'better-sqlite3');
   const db = new Sqlite(join(folder, 'documents.db'));
   db.exec(`
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
-    PRAGMA cache_size = -${CACHE_KIB};
+    PRAGMA cache_size = -${CACHE_BYTES / 1024};
     CREATE TABLE IF NOT EXISTS documents (key TEXT PRIMARY KEY, value BLOB NOT NULL)`);
   const upsert = db.prepare(
     'INSERT INTO documents VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value',

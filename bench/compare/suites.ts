@@ -52,11 +52,11 @@ export const suites: readonly Suite[] = [
     dataset: customers,
     workloads: [...HEADLINE, ...ycsb],
   },
-  sized('100 B', 100, 500_000),
+  sized('100 B', 100, 1_000_000),
   sized('4 KB', 4000, 100_000),
   sized('64 KB', 64_000, 8000),
   sized('1 MB', 1_000_000, 500),
-  loadAndGet('Cities', 171_075, cities),
+  loadAndGet('Cities', 4 * 171_075, cities),
   { ...loadAndGet('Countries', 100_000, countries), needsPeers: true },
 ];
 

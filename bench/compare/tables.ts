@@ -78,7 +78,7 @@ export function comparisonTables(comparison: Comparison): string {
   const { rounds, seconds } = comparison.plan;
   const all = workloadsOf(comparison);
   return [
-    `${machine()}. Medians of ${rounds} rounds. Updates run for ${2 * seconds} s, and gets and YCSB for ${seconds} s.`,
+    `${machine()}. Medians of ${rounds} ${rounds === 1 ? 'round' : 'rounds'}. Updates run for ${2 * seconds} s, and gets and YCSB for ${seconds} s.`,
     '### Rates',
     'Thousands of calls a second, with the lowest and the highest round. Under 1× settledb loses.',
     rates(comparison),

@@ -50,12 +50,14 @@ async function measure(workload: Workload, subject: Subject, trial: Trial): Prom
     return { ...(await time(load)), backgroundSeconds: NaN, deviceBytes: NaN, diskBytes: NaN };
   }
   const deviceBytesBefore = deviceBytesWritten(folder);
-  return {
+  const measurement = {
     ...(await time({ ...load, finish: () => engine.persisted() })),
     backgroundSeconds: isProfiled ? NaN : await backgroundSeconds(engine.quietMs ?? QUIET_MS),
     deviceBytes: deviceBytesWritten(folder) - deviceBytesBefore,
     diskBytes: bytesOnDisk(folder),
   };
+  await load.check?.(measurement.calls);
+  return measurement;
 }
 
 await answerParent(async (trial: Trial): Promise<TrialResult> => {

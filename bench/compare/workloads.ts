@@ -1,7 +1,8 @@
 /** Loads, updates and gets. */
 import { inspect } from 'node:util';
+import { crc32 } from 'node:zlib';
 import { concurrently } from '../concurrently.js';
-import { keyOf, scramble } from '../documents.js';
+import { type Customer, keyOf, scramble } from '../documents.js';
 import type { Load } from '../measure/timing.js';
 import type { Dataset } from './datasets.js';
 import type { Engine } from './engine.js';
@@ -20,7 +21,31 @@ export interface Workload {
   title: string;
   writes: boolean;
   /** Whatever it does before it returns is untimed. */
-  prepare(subject: Subject): Load | Promise<Load>;
+  prepare(subject: Subject): CheckedLoad | Promise<CheckedLoad>;
+}
+
+export interface CheckedLoad extends Load {
+  /** Untimed, after all else. */
+  check?(calls: number): Promise<void>;
+}
+
+const UPDATES_CHECKED: number = 1000;
+
+/** Reads the last updates back. `idOf` gives the document, if any, that a call updates.
+ * The version that it writes is one more than its number. */
+export async function checkUpdates(
+  { engine }: Subject,
+  calls: number,
+  idOf: (index: number) => number | undefined,
+): Promise<void> {
+  for (let index = Math.max(0, calls - UPDATES_CHECKED); index < calls; index++) {
+    const id = idOf(index);
+    if (id === undefined) continue;
+    // Calls that overlap may land in either order.
+    const { version } = (await engine.get(keyOf(id))) as Customer;
+    if (version === 0 || idOf(version - 1) !== id)
+      throw new Error(`an update of ${keyOf(id)} was lost`);
+  }
 }
 
 export function check({ dataset }: Subject, id: number, found: unknown): void {
@@ -58,19 +83,26 @@ export function updates(
   width: number,
   put: 'put' | 'putDurably',
 ): Workload {
+  // Each workload has keys of its own, so that none finds those of the last in a cache.
+  const salt = crc32(name);
   return {
     name,
     title,
     writes: true,
-    prepare: ({ engine, dataset, documents, seconds }) => ({
-      width,
-      // Twice as long as reads, to last through checkpoints.
-      seconds: 2 * seconds,
-      call(index) {
-        const id = scramble(index + width * 2 ** 22) % documents;
-        return engine[put](keyOf(id), dataset.valueOf(id, index));
-      },
-    }),
+    prepare(subject) {
+      const { engine, dataset, documents, seconds } = subject;
+      const idOf = (index: number): number => scramble(index ^ salt) % documents;
+      return {
+        width,
+        // Twice as long as reads, to last through checkpoints.
+        seconds: 2 * seconds,
+        call(index) {
+          const id = idOf(index);
+          return engine[put](keyOf(id), dataset.valueOf(id, index + 1));
+        },
+        check: (calls) => checkUpdates(subject, calls, idOf),
+      };
+    },
   };
 }
 

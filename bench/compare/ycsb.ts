@@ -1,22 +1,33 @@
 /** The mixes of the Yahoo! Cloud Serving Benchmark's core workloads (Cooper and others, 2010). */
+import { crc32 } from 'node:zlib';
 import { keyOf, scramble } from '../documents.js';
-import { check, checkedGet, type Subject, type Workload } from './workloads.js';
+import { check, checkedGet, checkUpdates, type Subject, type Workload } from './workloads.js';
 
 const CLIENTS: number = 16;
 const ZIPF_EXPONENT: number = 0.99;
-const QUANTILES: number = 2 ** 20;
 const SCAN_LENGTH_MAX: number = 100;
 
-/** The rank at each of many evenly spaced quantiles, so that a draw costs one lookup. */
-function zipfRanks(count: number): Uint32Array {
+/** Turns a number from 0 up to 1 into a rank, by the closed form of Gray and others (1994). */
+function zipf(count: number): (draw: number) => number {
   let total = 0;
   for (let rank = 1; rank <= count; rank++) total += rank ** -ZIPF_EXPONENT;
-  let rank = 0;
-  let below = 0;
-  return new Uint32Array(QUANTILES).map((_, index) => {
-    while (below < (total * (index + 0.5)) / QUANTILES) below += (++rank) ** -ZIPF_EXPONENT;
-    return rank - 1;
-  });
+  const firstTwo = 1 + 2 ** -ZIPF_EXPONENT;
+  const slope = (1 - (2 / count) ** (1 - ZIPF_EXPONENT)) / (1 - firstTwo / total);
+  return (draw) => {
+    if (draw * total < firstTwo) return draw * total < 1 ? 0 : 1;
+    return Math.floor(count * (1 - slope * (1 - draw)) ** (1 / (1 - ZIPF_EXPONENT)));
+  };
+}
+
+function lastKeysOf(count: number): string[] {
+  let last: string[] = [];
+  for (let id = 0; id < count; id++) {
+    const key = keyOf(id);
+    if (last.length < SCAN_LENGTH_MAX || key > last[0]!) {
+      last = [...last, key].sort().slice(-SCAN_LENGTH_MAX);
+    }
+  }
+  return last;
 }
 
 /** Given a rank, where 0 is the most popular, and the call's number. */
@@ -24,6 +35,7 @@ type Operation = (rank: number, index: number) => unknown;
 
 class Operations {
   readonly #subject: Subject;
+  readonly #lastKeys: readonly string[];
   #nextId: number;
   /** Inserts that were acknowledged ahead of an earlier one. */
   readonly #early: Set<number> = new Set();
@@ -31,6 +43,7 @@ class Operations {
   constructor(subject: Subject) {
     this.#subject = subject;
     this.#nextId = subject.documents;
+    this.#lastKeys = lastKeysOf(subject.documents);
   }
 
   readonly read: Operation = (id) => checkedGet(this.#subject, id);
@@ -39,7 +52,7 @@ class Operations {
     checkedGet(this.#subject, this.#subject.documents - 1 - age);
 
   readonly update: Operation = (id, index) =>
-    this.#subject.engine.put(keyOf(id), this.#subject.dataset.valueOf(id, index));
+    this.#subject.engine.put(keyOf(id), this.#subject.dataset.valueOf(id, index + 1));
 
   readonly readAndUpdate: Operation = async (id, index) => {
     await this.read(id, index);
@@ -57,11 +70,22 @@ class Operations {
     const limit = 1 + (scramble(~index) % SCAN_LENGTH_MAX);
     const found = await this.#subject.engine.scan(keyOf(id), limit);
     check(this.#subject, id, found[0]);
-    if (found.length > limit) throw new Error(`a scan of ${limit} gave ${found.length}`);
+    if (found.length === limit) return;
+    if (found.length > limit || found.length < this.#loadedFrom(id)) {
+      throw new Error(`a scan of ${limit} from ${keyOf(id)} gave ${found.length}`);
+    }
   };
+
+  /** How many of the loaded keys are this one or later, up to the longest scan. */
+  #loadedFrom(id: number): number {
+    const start = keyOf(id);
+    return this.#lastKeys.filter((key) => key >= start).length;
+  }
 }
 
 type OperationName = keyof Operations;
+
+const UPDATING: readonly OperationName[] = ['update', 'readAndUpdate'];
 
 function mix(
   letter: string,
@@ -70,23 +94,26 @@ function mix(
   usualPercent: number,
   other: OperationName,
 ): Workload {
+  const salt = crc32(letter);
   return {
     name: `ycsb-${letter.toLowerCase()}`,
     title: `YCSB ${letter}: ${description}`,
     writes: usualPercent < 100,
     async prepare(subject) {
       const operations = new Operations(subject);
-      const ranks = zipfRanks(subject.documents);
+      const draw = zipf(subject.documents);
+      const rankOf = (index: number): number => draw(scramble(index ^ salt) / 2 ** 32);
+      const nameOf = (index: number): OperationName =>
+        scramble(scramble(index ^ salt)) % 100 < usualPercent ? usual : other;
+      const updatedBy = (index: number): number | undefined =>
+        UPDATING.includes(nameOf(index)) ? rankOf(index) : undefined;
       // settledb builds its ordered index at the first scan, which bench/scan.ts times.
       await operations[usual](0, 0);
       return {
         width: CLIENTS,
         seconds: subject.seconds,
-        call(index) {
-          const draw = scramble(index);
-          const name = scramble(draw) % 100 < usualPercent ? usual : other;
-          return operations[name](ranks[draw % QUANTILES]!, index);
-        },
+        call: (index) => operations[nameOf(index)](rankOf(index), index),
+        check: (calls) => checkUpdates(subject, calls, updatedBy),
       };
     },
   };

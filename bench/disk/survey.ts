@@ -23,7 +23,7 @@ export const LEVELS = [
   'PersistToMajority',
 ] as const;
 
-export const STEP_COUNT: number = 2 + 3 * LEVELS.length;
+export const STEP_COUNT: number = 3 + 3 * LEVELS.length;
 
 export interface SmallWrites {
   perSecond: number;
@@ -111,6 +111,14 @@ export async function surveyDisk(parent: string, options: SurveyOptions): Promis
 
   const sequentialBytesPerSecond = await step('sequential writes', sequentialRate);
   const syncsPerSecond = await step('syncs', syncRate);
+  // Or the first level would pay for compiling the code.
+  await step('warming up', (path) =>
+    write(
+      path,
+      { ...budget, seconds: seconds / 3 },
+      { width: MANY_WRITERS, durabilityLevel: DurabilityLevel.PersistToMajority, isLarge: false },
+    ),
+  );
   const levels: LevelReport[] = [];
   for (const level of LEVELS) {
     const durabilityLevel = DurabilityLevel[level];

@@ -25,7 +25,7 @@ function run<Step extends keyof Steps>(step: Step, setting: Setting): Answer<Ste
 function measureLarge(setting: Setting): Figures {
   const filled = run('fill', setting);
   const clean = run('open', setting);
-  const { one, many } = run('readCold', setting);
+  const { one, many, bytesBeyondKey } = run('readCold', setting);
   run('crash', setting);
   const crashed = run('open', setting);
   strictEqual(clean.closedCleanly && !crashed.closedCleanly, true);
@@ -33,6 +33,7 @@ function measureLarge(setting: Setting): Figures {
     'Load, thousands a second': filled.load.perSecond / 1000,
     'Durable updates by 256 writers, thousands a second': filled.durable.perSecond / 1000,
     'Key tables, bytes a document beyond its key': filled.bytesBeyondKey,
+    'The same after a reopen': bytesBeyondKey,
     'JavaScript heap, MB': filled.heapBytes / MB,
     'Resident memory, MB': filled.residentBytes / MB,
     'Open to first get after a close, ms': clean.firstGetMs,
@@ -68,7 +69,7 @@ export function sizeTables({ scale, seconds, rounds, dir }: Plan): string {
   ]);
   const smallMs = medianAndRange(small.map(({ firstGetMs, closeMs }) => firstGetMs + closeMs));
   return [
-    `${machine()}. Medians of ${rounds} rounds, with the lowest and the highest.`,
+    `${machine()}. Medians, with the lowest and the highest round. Rounds: ${rounds}.`,
     table(['Documents', ...sizes.map((size) => figure(size, 9))], rows),
     `A store of ${SMALL_STORE_DOCUMENTS} documents opens, answers a get and closes in ${smallMs} ms, and takes ${figure(small[0]!.diskBytes / 1000)} KB.`,
   ].join('\n\n');

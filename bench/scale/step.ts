@@ -51,8 +51,9 @@ function update(bucket: Bucket, { documents, seconds }: Setting): Promise<Timing
   });
 }
 
-function meanKeyBytes(): number {
-  return Array.from({ length: SPREAD_KEYS }, (_, id) => keyOf(id)).join('').length / SPREAD_KEYS;
+function tableBytesBeyondKey(bucket: Bucket, documents: number): number {
+  const keys = Array.from({ length: SPREAD_KEYS }, (_, id) => keyOf(id));
+  return bucket.stats().keyTables.memoryBytes / documents - keys.join('').length / SPREAD_KEYS;
 }
 
 const steps = {
@@ -70,8 +71,7 @@ const steps = {
     await backgroundSeconds(QUIET_MS);
     globalThis.gc!();
     const { heapUsed, rss } = process.memoryUsage();
-    const bytesBeyondKey =
-      bucket.stats().keyTables.memoryBytes / setting.documents - meanKeyBytes();
+    const bytesBeyondKey = tableBytesBeyondKey(bucket, setting.documents);
     await bucket.close();
     return { load, durable, bytesBeyondKey, heapBytes: heapUsed, residentBytes: rss };
   },
@@ -96,7 +96,10 @@ const steps = {
     return {};
   },
 
-  async readCold({ folder, documents }: Setting): Promise<{ one: Timing; many: Timing }> {
+  async readCold({
+    folder,
+    documents,
+  }: Setting): Promise<{ one: Timing; many: Timing; bytesBeyondKey: number }> {
     const bucket = await open(folder);
     const customers = bucket.defaultCollection();
     // This loads the key tables, and reads no value.
@@ -109,8 +112,9 @@ const steps = {
       return time({ width, count: COLD_READS, call });
     };
     const timings = { one: await read(1), many: await read(64) };
+    const bytesBeyondKey = tableBytesBeyondKey(bucket, documents);
     await bucket.close();
-    return timings;
+    return { ...timings, bytesBeyondKey };
   },
 
   async loadOnly({ folder, documents }: Setting): Promise<object> {
