@@ -16,7 +16,7 @@ import { nextMembers, type Standing } from './next-members.js';
 import type { ActiveReport } from './peers.js';
 import { ShardReplicas } from './shard-replicas.js';
 import { replaceShard, type Stay } from './stay.js';
-import { liveMembers, promotionQuorum, type Shard, storeIdOf } from './view.js';
+import { canPromote, liveMembers, promotionQuorum, type Shard, storeIdOf } from './view.js';
 
 export class ActiveShard {
   readonly copy: Copy;
@@ -28,7 +28,7 @@ export class ActiveShard {
 
   /**
    * Always by promotion, even where it was active last: a power cut may have cost this copy writes
-   * that its replicas have. Undefined if the shard's record changed meanwhile.
+   * that its replicas have. Undefined if the record has changed or members have gone meanwhile.
    */
   static async open(
     stay: Stay,
@@ -39,6 +39,7 @@ export class ActiveShard {
     const shard = { ...given, epoch: given.epoch + 1, session: 0 };
     if (!(await replaceShard(stay, shard))) return undefined;
     const { view } = registry;
+    if (!canPromote(view, shard)) return undefined;
     const { settings } = view;
     const path = folder.pathOf(shard.number);
     const survivors = liveMembers(view, shard)

@@ -38,6 +38,7 @@ export class ClusterNode {
   #running: Promise<void> | undefined;
   #isPlanning: boolean = false;
   #plannedView: View | undefined;
+  #joinedAt: number = 0;
   #isClosing: boolean = false;
 
   constructor(parts: NodeParts) {
@@ -154,6 +155,7 @@ export class ClusterNode {
     const keepers = registry.view.shards.map(({ number }) => new ShardKeeper(stay, number));
     this.keepers = keepers;
     this.#stay = stay;
+    this.#joinedAt = performance.now();
     for (let wasHeld = true; !lease.hasEnded && !this.#isClosing; await setTimeout(TICK_MS)) {
       if (wasHeld !== lease.isHeld)
         report(
@@ -179,10 +181,11 @@ export class ClusterNode {
 
   async #plan({ self, lease, registry }: Stay): Promise<void> {
     const { view } = registry;
+    const presentMs = Math.min(lease.heldMs, performance.now() - this.#joinedAt);
     const areAllHere = view.shards.every(({ members, wanted }) =>
       [...members, ...wanted].every((id) => view.nodes.has(id)),
     );
-    if (view === this.#plannedView || !lease.isHeld || (!areAllHere && lease.heldMs < GATHERING_MS))
+    if (view === this.#plannedView || !lease.isHeld || (!areAllHere && presentMs < GATHERING_MS))
       return;
     const changes = plan(view);
     if (changes.length === 0) return void (this.#plannedView = view);

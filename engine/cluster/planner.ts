@@ -31,8 +31,8 @@ function withSuccessor(view: View, shard: Shard): Shard {
 }
 
 /** How much of the shard the node has already, and so how little it would have to be sent. */
-function affinity({ number, active, members }: Shard, { id, holds }: Node): number {
-  if (members.includes(id)) return id === active ? 3 : 2;
+function affinity({ number, members }: Shard, { id, holds }: Node): number {
+  if (members.includes(id)) return 2;
   return holds.includes(number) ? 1 : 0;
 }
 
@@ -65,11 +65,18 @@ function placeCopies(shards: readonly Shard[], nodes: readonly Node[], copies: n
         .filter((from) => loadOf(from) === most)
         .map((from) => ({ shard, holders, from }));
     });
-    // Whether the copy that goes is the active one does not count: the newcomer is due some of those.
-    const { holders, from } = best(
-      moves,
-      (move) => affinity(move.shard, to) - Math.min(2, affinity(move.shard, move.from)),
-    );
+    // The newcomer is due some active copies, and they should come from a node that has too many.
+    const leadsOf = ({ id }: Node): number =>
+      shards.filter(
+        ({ wanted }, number) =>
+          (placement[number]!.some((node) => node.id === wanted[0]) ? wanted[0] : to.id) === id,
+      ).length;
+    const { holders, from } = best(moves, (move) => {
+      const isLead = move.shard.wanted[0] === move.from.id;
+      const isLeadDue = leadsOf(move.from) - leadsOf(to) > 1;
+      const cost = affinity(move.shard, move.from) - affinity(move.shard, to);
+      return Number(isLead === isLeadDue) - 2 * cost;
+    });
     holders[holders.indexOf(from)] = to;
   }
 }
@@ -85,9 +92,11 @@ function placeActives(
   );
   const loadOf = (node: Node): number => leaders.filter((each) => each === node).length;
   shards.forEach((shard, number) => {
+    // A shard whose active node is going needs a successor that has its data already.
+    const isOrphan = !nodes.some(({ id }) => id === shard.active);
     leaders[number] ??= best(
       placement[number]!,
-      (node) => affinity(shard, node) * shards.length - loadOf(node),
+      (node) => (isOrphan ? affinity(shard, node) * shards.length : 0) - loadOf(node),
     );
   });
 

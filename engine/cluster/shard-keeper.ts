@@ -176,7 +176,7 @@ export class ShardKeeper {
       store: this.#options,
     });
     // If it cannot be opened, each caller is told why.
-    await replica.prepare().finally(() => (this.#replica = replica));
+    await replica.prepare({ demotes: true }).finally(() => (this.#replica = replica));
   }
 
   /** Only once etcd lists all the copies that replace it, in a plan that has taken this node into account. */

@@ -91,7 +91,7 @@ async function gatherUnder(
     const heard = rankedCopies(store, answers);
     if (heard.length < needed) {
       throw new ReplicationError(
-        `acknowledged writes could be missing from the ${heard.length} of ${needed} copies that answered (${silencesOf(answers)})`,
+        `the promotion has heard from ${heard.length} copies and needs ${needed}: ${silencesOf(answers) || 'the others are empty'}`,
       );
     }
     if (needed > 0) await pull(store, heard[0]!, epoch);

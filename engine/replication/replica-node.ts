@@ -47,10 +47,14 @@ export class ReplicaNode {
     this.#options = options;
   }
 
-  /** Takes the folder now if it is a replica already, and throws if it could never be one. */
-  async prepare(): Promise<void> {
+  /**
+   * Takes the folder now if it is a replica already, or with `demotes` an active copy too. It throws
+   * if the folder could never be a replica.
+   */
+  async prepare({ demotes = false }: { demotes?: boolean } = {}): Promise<void> {
     const manifest = await this.#peek();
-    if (manifest !== undefined && !isActive(manifest)) await this.#open(manifest.storeId, {});
+    if (manifest !== undefined && (demotes || !isActive(manifest)))
+      await this.#open(manifest.storeId, {});
   }
 
   serve(wire: Wire): void {

@@ -91,4 +91,24 @@ test('a node goes on with another member of etcd when the leader dies', async ()
   }).finally(() => Promise.all(members.map((member) => member.stop())));
 });
 
+onCluster(
+  'one copy of three is not promoted, and still answers replica reads',
+  { replicas: 2 },
+  async (cluster) => {
+    const [survivor, ...lost] = await cluster.grow(3);
+    const { docs } = await cluster.connect(survivor);
+    await writeAll(docs, 'kept', { durabilityReplicateTo: 2 });
+    await Promise.all(lost.map((node) => node.stop('SIGKILL')));
+    const { shards } = await cluster.reaches(
+      'both leases have ended',
+      ({ nodes }) => nodes.filter(({ state }) => state === 'up').length === 1,
+    );
+    assert.ok(shards.some(({ state }) => state === 'unavailable'));
+    for (const key of KEYS) assert.is((await docs.getAnyReplica(key)).content, 'kept');
+    await cluster.start(lost[0]);
+    await cluster.settled('degraded');
+    await assertAll(docs, 'kept');
+  },
+);
+
 test.run();

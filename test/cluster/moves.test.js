@@ -96,11 +96,11 @@ onCluster(
 
 onCluster(
   'a cluster whose nodes all stop at once comes back with every write',
-  {},
+  { imports: [`${plant('slow-links')}?200`] },
   async (cluster) => {
     await cluster.grow(3);
-    for (const [signal, options] of [['SIGTERM'], ['SIGKILL', DURABLY]]) {
-      await writeAll((await cluster.connect()).docs, signal, options);
+    for (const signal of ['SIGTERM', 'SIGKILL']) {
+      await writeAll((await cluster.connect()).docs, signal);
       const { nodes } = cluster;
       const ends = await Promise.all(nodes.map((node) => node.stop(signal)));
       assert.equal(

@@ -40,5 +40,5 @@ export async function round(cluster, traffic, pick) {
   assert.is(await pick(cluster.nodes).stop(), 0);
   await cluster.settled();
   assert.equal(traffic.failedReads, [], `getAnyReplica failed: ${traffic.failedReads.join('; ')}`);
-  return { killMs, pauseMs, joinMs, slowestMs: traffic.slowestSince(startedAt) };
+  return { killMs, pauseMs, joinMs };
 }

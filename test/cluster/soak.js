@@ -21,7 +21,6 @@ const FIGURES = {
   killMs: 'after SIGKILL',
   pauseMs: 'after SIGSTOP',
   joinMs: 'until a fourth node had its share',
-  slowestMs: 'slowest write while it joined and another left',
 };
 const seconds = (ms) => (ms / 1000).toFixed(1);
 

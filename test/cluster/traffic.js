@@ -76,12 +76,6 @@ export class Traffic {
     return Math.max(...this.#times.map(firstOf)) - faultAt;
   }
 
-  /** The longest that an acknowledged write has taken, of those begun at `since` or later. */
-  slowestSince(since) {
-    const recent = this.#times.flat().filter(({ began }) => began >= since);
-    return recent.reduce((slowest, { began, ended }) => Math.max(slowest, ended - began), 0);
-  }
-
   async stop() {
     this.#isStopped = true;
     while (this.#calls.size > 0) await Promise.all(this.#calls);

@@ -22,15 +22,15 @@ export function keyIn(shard, prefix) {
 export const plant = (name) => new URL(`programs/${name}.js`, import.meta.url).href;
 
 export class Cluster {
-  name = randomUUID();
   /** Those that are running or paused. */
   nodes = [];
   log = [];
   isClosed = false;
   #clients = [];
 
-  constructor(etcd, { replicas = 1, flags = [], imports = [] } = {}) {
+  constructor(etcd, { name = randomUUID(), replicas = 1, flags = [], imports = [] } = {}) {
     this.etcd = etcd;
+    this.name = name;
     this.flags = [
       '--etcd',
       etcd.url,
