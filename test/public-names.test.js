@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { CouchbaseError } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
+import { labelOf, Status } from '../dist/engine/server/protocol/status.js';
 import { settledb } from './support/cli.js';
 import { succeeds } from './support/cli-in-process.js';
 
@@ -11,6 +12,10 @@ const ENTRIES = ['settledb', 'settledb/server', 'settledb/harness'];
 const STAND_ALONE = ['crashtest', 'bench'];
 /** Those of every function, the numbers of an enum, and what the types mark as internal. */
 const NOT_A_NAME = /^(?:length|name|prototype|constructor|plain|\d+)$/;
+
+const STATUS_LABELS = Object.values(Status)
+  .filter(Number.isInteger)
+  .map((status) => `metric status=${labelOf(status)}`);
 
 const namesOf = (object) =>
   Object.getOwnPropertyNames(object ?? {}).filter((name) => !NOT_A_NAME.test(name));
@@ -43,6 +48,7 @@ test('the exports, their members, the commands and their flags are those on the 
   const present = [
     ...(await Promise.all(ENTRIES.map(exportsOf))).flat(),
     ...(await commandsUnder([])),
+    ...STATUS_LABELS,
   ];
   const listed = readFileSync(LIST, 'utf8').split('\n').filter(Boolean);
   const gone = listed.filter((name) => !present.includes(name));

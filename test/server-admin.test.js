@@ -1,4 +1,6 @@
 // `serve` and its options, and the admin port.
+import { once } from 'node:events';
+import net from 'node:net';
 import { BucketClosedError, InvalidArgumentError, SyncFailedError } from 'settledb';
 import { ListenError, serve } from 'settledb/server';
 import { suite } from 'uvu';
@@ -9,7 +11,7 @@ import { ROOT } from './support/consumer.js';
 import { LOGIN } from './support/served.js';
 import { range } from './support/store.js';
 import { contentOf, refused } from './support/timed-store.js';
-import { ANY_PORT, frame, onServer, upsert } from './support/wire-client.js';
+import { ANY_PORT, frame, onServer, upsert, withoutCutOff } from './support/wire-client.js';
 
 const test = suite('server administration');
 const onAdmin = (name, ...rest) => test(name, onServer(...rest));
@@ -149,8 +151,8 @@ onAdmin('the metrics count what was done, in the text format', async ({ http, di
   await client.ask(upsert('a', '1'));
   for (const key of 'aab') await client.ask(frame(0x00, { key }));
   const expected = {
-    'requests_total{op="get",status="Success"}': 2,
-    'requests_total{op="get",status="NotFound"}': 1,
+    'requests_total{op="get",status="success"}': 2,
+    'requests_total{op="get",status="not_found"}': 1,
     'request_duration_seconds_bucket{op="get",le="+Inf"}': 3,
     'request_duration_seconds_count{op="upsert"}': 1,
     'documents{scope="_default",collection="_default"}': 1,
@@ -164,6 +166,15 @@ onAdmin('the metrics count what was done, in the text format', async ({ http, di
   for (const each of (await (await http('/metrics')).text()).trimEnd().split('\n')) {
     assert.match(each, line);
   }
+});
+
+onAdmin('requests that were queued on a lost connection are not waited for', async ({ server }) => {
+  const socket = net.connect(server.adminPort, '127.0.0.1');
+  const login = Buffer.from(`${LOGIN.username}:${LOGIN.password}`).toString('base64');
+  const request = `GET /metrics HTTP/1.1\r\nHost: a\r\nAuthorization: Basic ${login}\r\n\r\n`;
+  socket.end(request.repeat(500), () => socket.destroy());
+  await once(socket, 'close');
+  await withoutCutOff(() => server.close());
 });
 
 test.run();

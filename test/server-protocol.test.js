@@ -7,7 +7,15 @@ import { LOGIN } from './support/served.js';
 import { eventually, isPending } from './support/stall.js';
 import { noise, range } from './support/store.js';
 import { contentOf } from './support/timed-store.js';
-import { DURABLY, FEATURES, frame, hex, onServer, upsert } from './support/wire-client.js';
+import {
+  DURABLY,
+  FEATURES,
+  frame,
+  hex,
+  onServer,
+  upsert,
+  withCutOffAfter,
+} from './support/wire-client.js';
 
 const test = suite('server protocol');
 const onWire = (name, ...rest) => test(name, onServer(...rest));
@@ -339,6 +347,59 @@ onWire('closing answers what is in flight, and tells what follows to try again',
   assert.equal([(await busy.next()).status, await busy.next()], [0, 'closed']);
   await closed;
   assert.equal([await contentOf(docs, 'a'), await contentOf(docs, 'b')], [1, undefined]);
+});
+
+const nextKey = (id) =>
+  frame(0xdb, { extras: Buffer.concat([id, hex('00000001 00000000 00000000')]) });
+
+onWire('a stopping server lets a scan end, and starts no other', async (given) => {
+  const { dial, docs, server, whileSyncsStall } = given;
+  for (const key of 'ab') await docs.insert(key, 1);
+  const client = await dial().ready();
+  await whileSyncsStall(async () => {
+    // It keeps the connection open, however slow the machine is.
+    client.send(upsert('c', '1', { frameExtras: DURABLY }));
+    const { value: id } = await client.ask(scan(EVERY_KEY));
+    void server.close();
+    assert.is(await client.statusOf(scan(EVERY_KEY)), 0x86);
+    assert.is(await client.statusOf(scan(EVERY_KEY, { vbucket: 1 })), 0x01);
+    for (const key of 'ab') assert.is(`${(await client.ask(nextKey(id))).value}`, `\x01${key}`);
+  });
+  assert.equal([(await client.next()).status, await client.next()], [0, 'closed']);
+});
+
+onWire('a connection that cannot finish is cut in the end', async (given) => {
+  const { dial, docs, server, metric, whileSyncsStall } = given;
+  await docs.insert('first', 1);
+  const client = await dial().ready();
+  await whileSyncsStall(async () => {
+    client.send(upsert('a', '1', { frameExtras: DURABLY }));
+    await eventually(async () => (await metric('requests_in_flight')) === 1, 'it is in flight');
+    await withCutOffAfter(1, () => server.close());
+    assert.is(await client.next(), 'closed');
+  });
+});
+
+onWire('a scan that is left for a minute is dropped', async ({ dial, docs, clock }) => {
+  for (const key of 'abc') await docs.insert(key, 1);
+  const client = await dial().ready();
+  const { value: id } = await client.ask(scan(EVERY_KEY));
+  for (const [ms, status] of [
+    [59_000, 0xa6],
+    [59_000, 0xa6],
+    [60_000, 0x01],
+  ]) {
+    clock.advance(ms);
+    assert.is(await client.statusOf(nextKey(id)), status);
+  }
+});
+
+onWire("a connection's samples hold a million keys at most", async ({ dial, docs }) => {
+  await Promise.all(range(5000).map((n) => docs.insert(`${n}`, 1)));
+  const client = await dial().ready();
+  const sample = scan({ sampling: { samples: 1e9 } });
+  for (const _ of range(200)) assert.is(await client.statusOf(sample), 0);
+  assert.equal([await client.statusOf(sample), await client.statusOf(scan(EVERY_KEY))], [0x85, 0]);
 });
 
 onWire('closing the bucket closes its server', async ({ dial, bucket }) => {

@@ -1,7 +1,8 @@
 // The official SDK against a server, in what has no embedded counterpart to compare with.
 import { once } from 'node:events';
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
+import { join } from 'node:path';
 import couchbase from 'couchbase';
 import { DiskFullError } from 'settledb';
 import { serve } from 'settledb/server';
@@ -11,7 +12,7 @@ import { storeOf } from '../dist/engine/api/bucket.js';
 import { certificateFiles } from './support/certificate.js';
 import { outputOf } from './support/child.js';
 import { BIN } from './support/cli.js';
-import { connectSdk, LOGIN, startServer, withSdk } from './support/served.js';
+import { connectSdk, LOGIN, startServer, startServerWith, withSdk } from './support/served.js';
 import { eventually } from './support/stall.js';
 import { inNewStore, inStore, range, storePath } from './support/store.js';
 import { ANY_PORT, frame, WireClient } from './support/wire-client.js';
@@ -204,5 +205,22 @@ test('a full disk is raised at once with its reason, under the name given to the
     },
     { bucketName: 'shop' },
   ));
+
+test('a scan that meets damage fails, and does not pass for a complete one', async () => {
+  const dir = storePath();
+  const fill = async (bucket, docs) => {
+    await Promise.all(range(1000).map((n) => docs.insert(`${1000 + n}`, `value ${1000 + n}`)));
+    await bucket.compact();
+  };
+  await inStore(dir, fill, { vbuckets: 1 });
+  const segment = join(dir, 'segments', '0000-1.seg');
+  const bytes = readFileSync(segment);
+  bytes[bytes.indexOf('value 1900')] ^= 1;
+  writeFileSync(segment, bytes);
+  const server = await startServerWith({ onLog() {} }, dir);
+  const error = await withSdk(server, (_, docs) => errorOf(docs.scan(new PrefixScan('1'))));
+  await server.stop();
+  assert.instance(error, couchbase.InternalServerFailureError);
+});
 
 test.run();

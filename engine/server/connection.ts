@@ -14,7 +14,7 @@ import {
   statusIn,
 } from './protocol/frame.js';
 import { FrameReader } from './protocol/frame-reader.js';
-import { Refusal, Status } from './protocol/status.js';
+import { shuttingDown, Status } from './protocol/status.js';
 import type { Service } from './service.js';
 import { Feature, Session } from './session.js';
 
@@ -30,7 +30,11 @@ const LOAD_MAX: number = 64 * 1024 * 1024;
 const WEIGHT_MIN: number = LOAD_MAX / 1024;
 const READ_WEIGHT: number = LOAD_MAX / 16;
 
-const SHUTTING_DOWN: Refusal = new Refusal(Status.TemporaryFailure, 'the server is shutting down');
+/**
+ * A stopping server keeps a connection this long after its last answer. The SDK retries a request
+ * that is refused meanwhile, but not one that meets a closed connection.
+ */
+const PARTING_MS: number = 250;
 
 export class Connection {
   readonly closed: Promise<void>;
@@ -43,6 +47,9 @@ export class Connection {
   #speaksOfData: boolean = false;
   #load: number = 0;
   #isTurnDue: boolean = false;
+  /** Of the last answer about documents, other than a refusal to be retried. */
+  #answeredAt: number = -Infinity;
+  #partingTimer: NodeJS.Timeout | undefined;
   /** While `draining`, new requests are told to try again. From `ending` on, they are not read. */
   #state: 'open' | 'draining' | 'ending' | 'ended' = 'open';
 
@@ -56,6 +63,8 @@ export class Connection {
       socket.once('close', () => {
         this.#state = 'ended';
         clearTimeout(loginTimer);
+        clearTimeout(this.#partingTimer);
+        session.scans.clear();
         counters.connections--;
         resolve();
       });
@@ -71,9 +80,10 @@ export class Connection {
     });
   }
 
-  /** Answers what is in flight, and then closes. */
+  /** Answers what is in flight, lets scans end, and then closes. */
   drain(): void {
     if (this.#state === 'open') this.#state = 'draining';
+    this.#session.scans.refusesNew = true;
     this.#turn();
   }
 
@@ -110,10 +120,19 @@ export class Connection {
       if (this.#session.login === 'refused') this.#state = 'ending';
     }
     this.#flush();
-    if (this.#state !== 'open' && this.#load === 0) this.#end();
+    if (this.#state !== 'open' && this.#load === 0 && !this.#isParting()) this.#end();
     else if (this.#isReading && !this.#hasRoom) socket.pause();
     else if (socket.isPaused()) socket.resume();
   };
+
+  /** If so, it sees to another turn. */
+  #isParting(): boolean {
+    const leftMs = this.#answeredAt + PARTING_MS - performance.now();
+    if (this.#state !== 'draining' || leftMs <= 0) return false;
+    clearTimeout(this.#partingTimer);
+    this.#partingTimer = setTimeout(this.#turn, leftMs);
+    return true;
+  }
 
   #nextRequest(): Request | undefined {
     const isTrusted = this.#session.login === 'done';
@@ -133,9 +152,9 @@ export class Connection {
     const command = commandOf(request);
     const startMs = performance.now();
     const answer =
-      this.#state === 'open'
+      this.#state === 'open' || command.isOfScan
         ? carryOut(command, request, session)
-        : failureReply(SHUTTING_DOWN, request, session);
+        : failureReply(shuttingDown(), request, session);
     if (!(answer instanceof Promise)) return this.#send(answer, command, startMs);
 
     const { counters } = session.service;
@@ -155,11 +174,15 @@ export class Connection {
 
   #send(reply: Buffer, { name, needs }: Command, startMs: number): void {
     const status = statusIn(reply);
-    this.#session.service.counters.answered(name, status, performance.now() - startMs);
+    const now = performance.now();
+    this.#session.service.counters.answered(name, status, now - startMs);
     if (this.#state === 'ended') return;
     // Joined to those before it, a large reply would be copied once more.
     if (reply.length >= UNSENT_BYTES_MAX) this.#flush();
-    if (needs === undefined && status !== Status.TemporaryFailure) this.#speaksOfData = true;
+    if (needs === undefined && status !== Status.TemporaryFailure) {
+      this.#speaksOfData = true;
+      this.#answeredAt = now;
+    }
     this.#queue(reply);
   }
 

@@ -19,6 +19,8 @@ export interface Command {
   extras?: readonly number[];
   /** Its reply may be as large as a document, however small the request. */
   isRead?: boolean;
+  /** A stopping server still answers it, so that scans under way can end. */
+  isOfScan?: boolean;
 }
 
 const NO_EXTRAS: readonly number[] = [0];
@@ -52,9 +54,9 @@ const COMMANDS: ReadonlyMap<number, Command> = new Map<number, Command>([
   [0x91, { name: 'observe_seqno', run: observeSeqno }],
   [0xd0, { name: 'lookup_in', run: lookupIn, extras: [0, 1], isRead: true }],
   [0xd1, { name: 'mutate_in', run: mutateIn, extras: [0, 1, 4, 5] }],
-  [0xda, { name: 'scan_create', run: createScan }],
-  [0xdb, { name: 'scan_continue', run: continueScan, extras: [28], isRead: true }],
-  [0xdc, { name: 'scan_cancel', run: cancelScan, extras: [16] }],
+  [0xda, { name: 'scan_create', run: createScan, isOfScan: true }],
+  [0xdb, { name: 'scan_continue', run: continueScan, extras: [28], isRead: true, isOfScan: true }],
+  [0xdc, { name: 'scan_cancel', run: cancelScan, extras: [16], isOfScan: true }],
 ]);
 
 const UNSUPPORTED: Command = {

@@ -7,6 +7,7 @@ import { InvalidArgumentError } from '../../format/errors.js';
 import { invalid } from '../api/arguments.js';
 import { Bucket } from '../api/bucket.js';
 import { answerHttp } from './admin/http.js';
+import { LastResponses } from './admin/last-responses.js';
 import type { Backend } from './backend.js';
 import { Connection, LOGIN_MS_MAX } from './connection.js';
 import { Copy } from './copy.js';
@@ -64,7 +65,7 @@ export async function startServer(
   const [dataServer, adminServer] = createServers(settings);
   const [data, admin] = [new Listener(dataServer), new Listener(adminServer)];
   const connections = new Set<Connection>();
-  const responses = new Set<Promise<void>>();
+  const responses = new LastResponses();
   let service: Service | undefined;
   let closing: Promise<void> | undefined;
 
@@ -79,15 +80,16 @@ export async function startServer(
   dataServer.on('drop', () => service && service.counters.refusedConnections++);
   adminServer.on('request', (request: http.IncomingMessage, response: http.ServerResponse) => {
     if (service === undefined || closing !== undefined) return void response.writeHead(503).end();
-    const sent = new Promise<void>((resolve) => response.once('close', resolve));
-    responses.add(sent);
-    void sent.then(() => responses.delete(sent));
+    responses.note(request.socket, response);
     void answerHttp(request, response, service);
   });
 
   async function drain(): Promise<void> {
     for (const connection of connections) connection.drain();
-    const finished = Promise.all([...responses, ...[...connections].map(({ closed }) => closed)]);
+    const finished = Promise.all([
+      ...responses.sent(),
+      ...[...connections].map(({ closed }) => closed),
+    ]);
     const drained = new Promise((resolve) => {
       const timer = setTimeout(resolve, DRAIN_MS_MAX);
       void finished.then(resolve).then(() => clearTimeout(timer));

@@ -2,9 +2,9 @@ import { vbucketOf } from '../../format/vbucket-hash.js';
 import { accessOf, type Collection } from '../api/collection.js';
 import type { DocumentAccess } from '../api/document-access.js';
 import type { MutationResult } from '../api/results.js';
-import type { DocumentWalk } from '../scan/document-walk.js';
 import type { Copy } from './copy.js';
 import type { ScramExchange } from './credentials.js';
+import { OpenScans } from './open-scans.js';
 import { encodeReply, type Reply, type Request, textOf, writeUint64 } from './protocol/frame.js';
 import { Refusal, Status } from './protocol/status.js';
 import type { Service } from './service.js';
@@ -41,18 +41,10 @@ export interface Addressee {
   key: string;
 }
 
-export interface OpenScan {
-  copy: Copy;
-  walk: DocumentWalk;
-  idsOnly: boolean;
-  /** Monotonic milliseconds, or undefined while a request is reading it. */
-  idleSince: number | undefined;
-}
-
 /** What one connection has agreed with the server so far. */
 export class Session {
   readonly service: Service;
-  readonly scans: Map<string, OpenScan> = new Map();
+  readonly scans: OpenScans = new OpenScans();
   features: ReadonlySet<Feature> = new Set();
   /** A connection gets one attempt. */
   login: 'awaited' | 'done' | 'refused' = 'awaited';

@@ -143,3 +143,17 @@ export function onServer(work, options, storeOptions) {
     }
   }, storeOptions);
 }
+
+/** The timer with which a stopping server cuts its connections is set to `ms` in place of 10 s. */
+export function withCutOffAfter(ms, close) {
+  const real = globalThis.setTimeout;
+  globalThis.setTimeout = (callback, delay) => real(callback, delay === 10_000 ? ms : delay);
+  try {
+    return close();
+  } finally {
+    globalThis.setTimeout = real;
+  }
+}
+
+/** A close that waits for the wrong thing then never ends, and that fails its suite. */
+export const withoutCutOff = (close) => withCutOffAfter(2 ** 31 - 1, close);

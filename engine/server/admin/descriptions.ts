@@ -13,7 +13,9 @@ const LEVEL_NAMES: readonly string[] = [
   'persistToMajority',
 ];
 
-export function describeNodes({ backend: { map } }: Service, ownHost: string): object[] {
+export function describeNodes({ backend }: Service, ownHost: string): object[] {
+  const { map } = backend;
+  const isWell = ['ok', 'degraded'].includes(backend.health());
   return map.nodes.map(({ host, port, adminPort }, place) => {
     const hostname = hostAndPort(host === CLIENTS_HOST ? ownHost : host, adminPort);
     return {
@@ -22,7 +24,7 @@ export function describeNodes({ backend: { map } }: Service, ownHost: string): o
       thisNode: place === map.self,
       services: ['kv'],
       ports: { direct: port },
-      status: 'healthy',
+      status: isWell || place !== map.self ? 'healthy' : 'unhealthy',
       clusterMembership: 'active',
       version: `${version}-settledb`,
     };

@@ -2,7 +2,7 @@
 import type { BucketStats } from '../../api/bucket.js';
 import type { Labels, Metric, Sample } from '../backend.js';
 import { type Counters, DURATION_BOUNDS_MS } from '../counters.js';
-import { Status } from '../protocol/status.js';
+import { labelOf } from '../protocol/status.js';
 import type { Service } from '../service.js';
 
 const HEALTH_STATES: readonly string[] = ['ok', 'degraded', 'disk-full', 'failed'];
@@ -35,7 +35,7 @@ export function metricsOf({ counters, backend }: Service): string {
 function serverMetrics(counters: Counters): Metric[] {
   const commands = [...counters.commands];
   const requests = commands.flatMap(([op, { byStatus }]) =>
-    [...byStatus].map(([status, count]): Sample => [{ op, status: Status[status] }, count]),
+    [...byStatus].map(([status, count]): Sample => [{ op, status: labelOf(status) }, count]),
   );
   const durations = commands.flatMap(([op, { byDuration, totalMs }]): Sample[] => {
     let count = 0;

@@ -3,24 +3,25 @@
  * ordered index across all that it has. So its first vBucket carries the whole scan, and the others
  * are empty: the range is walked once, not once for each vBucket, and its keys arrive in order.
  */
-import { randomBytes } from 'node:crypto';
+import { setTimeout } from 'node:timers/promises';
 import { formatCas } from '../../../format/cas.js';
 import { Datatype } from '../../../format/record.js';
 import { accessOf } from '../../api/collection.js';
 import { DocumentWalk } from '../../scan/document-walk.js';
 import { decoyCas } from '../../store/locks.js';
 import type { Store } from '../../store/store.js';
+import { noSuchScan, type OpenScan, SCAN_ID_BYTES } from '../open-scans.js';
 import { type Request, uint32, writeUint64 } from '../protocol/frame.js';
 import { scanRequestIn } from '../protocol/scan-request.js';
 import { Refusal, Status } from '../protocol/status.js';
-import type { OpenScan, Session } from '../session.js';
+import type { Session } from '../session.js';
 import { branchEnd } from './copies.js';
 
 const CARRIER: number = 0;
-const ID_BYTES: number = 16;
-const OPEN_SCANS_MAX: number = 256;
-/** A scan left for this long makes way, if its connection needs the place. */
-const ABANDONED_MS: number = 60_000;
+const FAILURE_DELAY_MS_MIN: number = 500;
+const FAILURE_DELAY_MS_PER_ITEM: number = 0.1;
+/** Below the SDK's timeout for a batch. */
+const FAILURE_DELAY_MS_MAX: number = 60_000;
 const BATCH_BYTES_MAX: number = 1024 * 1024;
 
 export function createScan(request: Request, session: Session): Buffer {
@@ -35,59 +36,60 @@ export function createScan(request: Request, session: Session): Buffer {
   if (vbucket.id !== CARRIER) return session.reply(request, { status: Status.NotFound });
 
   copy.scanGate.enter();
-  makeRoom(session.scans);
-  const id = randomBytes(ID_BYTES);
-  const plan = { selection, idsOnly, reverse: false };
-  const walk = new DocumentWalk(store, store.state.catalog.resolve(collection), plan);
-  session.scans.set(id.toString('hex'), { copy, walk, idsOnly, idleSince: performance.now() });
+  const known = store.state.catalog.resolve(collection);
+  const id = session.scans.add({
+    copy,
+    walk: new DocumentWalk(store, known, { selection, idsOnly, reverse: false }),
+    idsOnly,
+    sampledKeys: Math.min(selection.sample?.size ?? 0, store.state.tallies.of(known.id).documents),
+    itemsSent: 0,
+  });
   return session.reply(request, { value: id });
-}
-
-function makeRoom(scans: Map<string, OpenScan>): void {
-  if (scans.size < OPEN_SCANS_MAX) return;
-  for (const [id, { idleSince = Infinity }] of scans) {
-    if (performance.now() - idleSince > ABANDONED_MS) scans.delete(id);
-  }
-  if (scans.size < OPEN_SCANS_MAX) return;
-  throw new Refusal(Status.Busy, `a connection may have ${OPEN_SCANS_MAX} scans open`);
 }
 
 /** The extras are the scan's id, then the batch's limits as u32, 0 for none: items, ms and bytes. */
 export async function continueScan(request: Request, session: Session): Promise<Buffer> {
   const { extras } = request;
-  const id = extras.toString('hex', 0, ID_BYTES);
-  const scan = session.scans.get(id);
-  if (scan === undefined) throw noSuchScan();
-  if (scan.idleSince === undefined) throw new Refusal(Status.Busy, 'the scan is being read');
+  const { scans } = session;
+  const id = extras.toString('hex', 0, SCAN_ID_BYTES);
   const limits: BatchLimits = {
-    items: extras.readUInt32BE(ID_BYTES) || Infinity,
-    endMs: performance.now() + (extras.readUInt32BE(ID_BYTES + 4) || Infinity),
-    bytes: Math.min(BATCH_BYTES_MAX, extras.readUInt32BE(ID_BYTES + 8) || Infinity),
+    items: extras.readUInt32BE(SCAN_ID_BYTES) || Infinity,
+    endMs: performance.now() + (extras.readUInt32BE(SCAN_ID_BYTES + 4) || Infinity),
+    bytes: Math.min(BATCH_BYTES_MAX, extras.readUInt32BE(SCAN_ID_BYTES + 8) || Infinity),
   };
   const items: Buffer[] = [];
-  let hasMore = false;
-  scan.idleSince = undefined;
+  let scan: OpenScan | undefined;
   try {
+    scan = scans.take(id);
     const { store, scanGate } = scan.copy;
-    hasMore = await scanGate.during(store.finishBeforeClose(fill(items, scan, limits)));
-  } finally {
-    scan.idleSince = performance.now();
-    if (!hasMore) session.scans.delete(id);
+    const hasMore = await scanGate.during(store.finishBeforeClose(fill(items, scan, limits)));
+    scan.itemsSent += items.length;
+    if (hasMore) scans.putBack(id);
+    else scans.remove(id);
+    return session.reply(request, {
+      status: hasMore ? Status.ScanMore : Status.ScanComplete,
+      extras: uint32(scan.idsOnly ? 0 : 1),
+      value: Buffer.concat(items),
+    });
+  } catch (error) {
+    if (scan !== undefined) scans.remove(id);
+    await awaitClient(scan);
+    throw error;
   }
-  return session.reply(request, {
-    status: hasMore ? Status.ScanMore : Status.ScanComplete,
-    extras: uint32(scan.idsOnly ? 0 : 1),
-    value: Buffer.concat(items),
-  });
+}
+
+/**
+ * The SDK fetches batches ahead of its caller. If one fails while it still has items to pass on, it
+ * drops them and reports the scan as complete. So a failure waits until it should have none left.
+ */
+function awaitClient(scan: OpenScan | undefined): Promise<void> {
+  const ms = FAILURE_DELAY_MS_MIN + FAILURE_DELAY_MS_PER_ITEM * (scan?.itemsSent ?? 0);
+  return setTimeout(Math.min(FAILURE_DELAY_MS_MAX, ms), undefined, { ref: false });
 }
 
 export function cancelScan(request: Request, session: Session): Buffer {
-  if (!session.scans.delete(request.extras.toString('hex'))) throw noSuchScan();
+  if (!session.scans.remove(request.extras.toString('hex'))) throw noSuchScan();
   return session.reply(request);
-}
-
-function noSuchScan(): Refusal {
-  return new Refusal(Status.NotFound, 'this connection has no such scan');
 }
 
 interface BatchLimits {

@@ -61,6 +61,18 @@ export function notMyVBucket(): Refusal {
   return new Refusal(Status.NotMyVBucket, 'the vBucket is not here');
 }
 
+export function shuttingDown(): Refusal {
+  return new Refusal(Status.TemporaryFailure, 'the server is shutting down');
+}
+
+/** Its label in the metrics, which users rely on. */
+export function labelOf(status: Status): string {
+  return Status[status]
+    .replace('VBucket', 'Vbucket')
+    .replace(/\B[A-Z]/g, '_$&')
+    .toLowerCase();
+}
+
 const BY_CODE: ReadonlyMap<string, Status> = new Map([
   ['DOCUMENT_NOT_FOUND', Status.NotFound],
   ['DOCUMENT_EXISTS', Status.Exists],
