@@ -1,7 +1,25 @@
 import type { ClusterMap } from '../server/topology.js';
-import { canPromote, isOpen, liveMembers, vbucketsPerShard, type View } from './view.js';
+import {
+  canPromote,
+  isOpen,
+  liveMembers,
+  type Shard,
+  stayingNodes,
+  vbucketsPerShard,
+  type View,
+} from './view.js';
 
 const NOWHERE: number = -1;
+
+/**
+ * A node has gone, and its successors are about to be named. Clients are better off without the map
+ * in between: a replica read begun under it asks only the replica's place, which the next map empties.
+ */
+export function awaitsSuccessors(view: View): boolean {
+  const isOrphan = (shard: Shard): boolean =>
+    !view.nodes.has(shard.active) && canPromote(view, shard);
+  return stayingNodes(view).length > 0 && view.shards.some(isOrphan);
+}
 
 /**
  * The view as clients are to have it. A node without a lease is left out altogether, since only that

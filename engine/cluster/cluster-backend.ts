@@ -12,7 +12,7 @@ import { notMyVBucket, Refusal, Status } from '../server/protocol/status.js';
 import type { ClusterMap } from '../server/topology.js';
 import { DurabilityLevel } from '../store/durability-level.js';
 import type { HealthReport } from '../store/health.js';
-import { clientMapOf } from './client-map.js';
+import { awaitsSuccessors, clientMapOf } from './client-map.js';
 import type { ClusterNode, NodeParts } from './cluster-node.js';
 import { EtcdError } from './errors.js';
 import type { Answerer, PeerHost, Report } from './peers.js';
@@ -56,6 +56,7 @@ export class ClusterBackend implements Backend, PeerHost {
 
   /** Call it when the view has changed. */
   review(): void {
+    if (this.map.self !== -1 && awaitsSuccessors(this.#view)) return;
     const map = clientMapOf(this.#view, this.id);
     if (isDeepStrictEqual({ ...map, revision: this.map.revision }, this.map)) return;
     this.map = map;

@@ -5,7 +5,7 @@ import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
 import { compareAtRandom } from '../behaviour/random-calls.js';
 import { runBehaviour } from '../behaviour/suite.js';
-import { Cluster, keyIn, SHARDS, vbucketOf } from '../support/cluster.js';
+import { Cluster, collectMaps, keyIn, SHARDS, vbucketOf } from '../support/cluster.js';
 import { eventually, startEtcd } from '../support/etcd.js';
 import { withStack } from '../support/served.js';
 import { inNewStore, range } from '../support/store.js';
@@ -152,22 +152,9 @@ test('every node lists them all, and is healthy', async () => {
 
 test('a client that has asked for it is sent the map without a node that has left', async () => {
   const wire = await new WireClient(nodes[0].ports[0]).ready(hex('000c 000d'));
-  const pushed = [];
-  wire.socket.on('data', (chunk) => pushed.push(chunk));
+  const pushed = collectMaps(wire);
   await nodes[2].stop();
-  const lastMap = () => {
-    let rest = Buffer.concat(pushed);
-    let map;
-    while (rest.length >= 24 && rest.length >= 24 + rest.readUInt32BE(8)) {
-      const end = 24 + rest.readUInt32BE(8);
-      assert.equal([rest[0], rest[1], `${rest.subarray(40, 47)}`], [0x82, 0x01, 'default']);
-      map = JSON.parse(rest.subarray(47, end));
-      assert.is(Number(rest.readBigUInt64BE(32)), map.rev);
-      rest = rest.subarray(end);
-    }
-    return map;
-  };
-  await eventually('the map has two nodes', () => lastMap()?.nodesExt.length === 2);
+  await eventually('the map has two nodes', () => pushed().at(-1)?.nodesExt.length === 2);
   wire.socket.destroy();
   assert.equal(await json(nodes[0], '/health'), { status: 'degraded' });
 });

@@ -1,10 +1,10 @@
 // Nodes that cannot renew their leases: paused ones, and those whose etcd is down.
 import couchbase from 'couchbase';
 import * as assert from 'uvu/assert';
-import { clusterSuite, inCluster, plant, vbucketOf } from '../support/cluster.js';
+import { clusterSuite, collectMaps, inCluster, plant, vbucketOf } from '../support/cluster.js';
 import { eventually, startEtcdMembers } from '../support/etcd.js';
 import { range } from '../support/store.js';
-import { frame, upsert, WireClient } from '../support/wire-client.js';
+import { frame, hex, upsert, WireClient } from '../support/wire-client.js';
 import { assertAll, DURABLY, KEYS, writeAll } from './keys.js';
 
 const { test, etcd, onCluster } = await clusterSuite('cluster leases');
@@ -19,17 +19,26 @@ onCluster(
       KEYS[(await cluster.status()).shards.findIndex(({ active }) => active === paused.id)];
     const fields = { key, vbucket: vbucketOf(key) };
     await docs.upsert(key, 'old', DURABLY);
+    const listener = await new WireClient(other.ports[0]).ready(hex('000c 000d'));
+    const pushed = collectMaps(listener);
     const [reader, writer] = await Promise.all(
       range(2).map(() => new WireClient(paused.ports[0]).ready()),
     );
     paused.child.kill('SIGSTOP');
     await cluster.reaches('it is replaced', ({ nodes }) => nodes.length === 1);
     await docs.upsert(key, 'new');
+    // Straight from one active copy to the next, or a replica read could be left with nobody to ask.
+    assert.ok(pushed().length > 0);
+    assert.not(
+      pushed().some(({ vBucketServerMap }) =>
+        vBucketServerMap.vBucketMap.some(([active]) => active === -1),
+      ),
+    );
     reader.send(frame(0x00, fields));
     writer.send(upsert(key, '"lost"', fields));
     paused.child.kill('SIGCONT');
     assert.equal([(await reader.next()).status, (await writer.next()).status], [0x86, 0x86]);
-    for (const { socket } of [reader, writer]) socket.destroy();
+    for (const { socket } of [listener, reader, writer]) socket.destroy();
     await cluster.settled();
     assert.is((await docs.get(key)).content, 'new');
   },

@@ -2,6 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { crc32 } from 'node:zlib';
 import { suite } from 'uvu';
+import * as assert from 'uvu/assert';
 import { clusterStatus } from '../../dist/engine/cluster/status.js';
 import { endWithThis, eventually, freePort, startEtcd } from './etcd.js';
 import { connectSdk, LOGIN, startServerWith, withStack } from './served.js';
@@ -20,6 +21,26 @@ export function keyIn(shard, prefix) {
 
 /** The URL of a module in programs/, to load into a node. */
 export const plant = (name) => new URL(`programs/${name}.js`, import.meta.url).href;
+
+/** Gives a function that lists the maps that a silent wire client has been pushed since. */
+export function collectMaps({ socket }) {
+  const chunks = [];
+  socket.on('data', (chunk) => chunks.push(chunk));
+  return () => {
+    const maps = [];
+    for (
+      let rest = Buffer.concat(chunks);
+      rest.length >= 24 && rest.length >= 24 + rest.readUInt32BE(8);
+    ) {
+      const end = 24 + rest.readUInt32BE(8);
+      assert.equal([rest[0], rest[1], `${rest.subarray(40, 47)}`], [0x82, 0x01, 'default']);
+      maps.push(JSON.parse(rest.subarray(47, end)));
+      assert.is(Number(rest.readBigUInt64BE(32)), maps.at(-1).rev);
+      rest = rest.subarray(end);
+    }
+    return maps;
+  };
+}
 
 export class Cluster {
   /** Those that are running or paused. */
@@ -112,13 +133,13 @@ export class Cluster {
   }
 }
 
-/** Runs `work(cluster)` on a cluster with no nodes yet. A failure comes with what the nodes printed. */
+/** Runs `work(cluster)` on a cluster with no nodes yet. A failure comes with what the nodes printed last. */
 export async function inCluster(etcd, options, work) {
   const cluster = new Cluster(etcd, options);
   try {
     return await work(cluster).catch(withStack);
   } catch (error) {
-    console.log(cluster.log.join('\n'));
+    console.log(cluster.log.slice(-60).join('\n'));
     throw error;
   } finally {
     await cluster.close();
