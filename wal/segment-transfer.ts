@@ -3,6 +3,7 @@ import { encodeFileHeader, FILE_HEADER_BYTES } from '../format/file-header.js';
 import type { Segment } from '../format/manifest.js';
 import {
   decodeRecordHeader,
+  hasIntactValue,
   RECORD_HEAD_BYTES_MAX,
   RecordHeader,
   RecordKind,
@@ -54,10 +55,18 @@ export async function seekSeqnos(
   return offsets;
 }
 
+export interface PiecesWanted {
+  place: StorePlace;
+  marks: SegmentMark[];
+  bytesMax: number;
+  /** Otherwise a damaged value is read as it is. */
+  checksValues: boolean;
+}
+
 /** Reads from each mark in turn to its segment's end, until it has about `bytesMax`. */
 export async function readPieces(
   disk: Disk,
-  { place, marks, bytesMax }: { place: StorePlace; marks: SegmentMark[]; bytesMax: number },
+  { place, marks, bytesMax, checksValues }: PiecesWanted,
 ): Promise<Piece[]> {
   const pieces: Piece[] = [];
   const header = new RecordHeader();
@@ -77,6 +86,10 @@ export async function readPieces(
       }
       bytes = await window.from(offset, length);
       if (bytes.length < length) throw new CorruptionError(path, offset, 'the file is cut short');
+      for (let at = 0; checksValues && at < length; at += header.length) {
+        if (!decodeRecordHeader(bytes, at, header) || !hasIntactValue(bytes, at, header))
+          throw new CorruptionError(path, offset + at, 'bad value checksum');
+      }
       // A copy, since crossing to another thread would clone the whole window.
       pieces.push({ vbucket, records: new Uint8Array(bytes.subarray(0, length)) });
       room -= length;

@@ -86,6 +86,16 @@ export class ActiveShard {
     return this.#store.state.health.failure !== undefined;
   }
 
+  /** Known only once another copy has had to be filled from this one. */
+  get damage(): Error | undefined {
+    return this.#replicas.damage;
+  }
+
+  /** None of the nodes that should take it over can be sent it. */
+  get isStranded(): boolean {
+    return this.#others(this.#record.wanted).every((id) => this.#replicas.isOutOfReach(id));
+  }
+
   /** Follows the record: a link to each other copy that there is or is to be. */
   relink(): void {
     const { registry, peers, storeOptions } = this.#stay;
@@ -112,8 +122,11 @@ export class ActiveShard {
     const { self, registry } = this.#stay;
     const { nodes, settings } = registry.view;
     const record = this.#record;
+    const givesWay =
+      this.damage !== undefined &&
+      this.#others(record.members).some((id) => this.#replicas.standingOf(id) === 'ready');
     const standingOf = (id: string): Standing => {
-      if (id === self.id) return 'ready';
+      if (id === self.id) return givesWay ? 'absent' : 'ready';
       // Whether to wait for a node that has gone is for the planner to say.
       if (!nodes.has(id)) return record.wanted.includes(id) ? 'awaited' : 'absent';
       return this.#replicas.standingOf(id);

@@ -115,9 +115,7 @@ export class ClusterBackend implements Backend, PeerHost {
   /** Trouble elsewhere in the cluster is no reason to restart this node, so it only makes it degraded. */
   health(): HealthReport['state'] {
     const states = this.copies().map(([, { store }]) => store.state.health.report().state);
-    const isWhole = this.#shardStates().every(
-      (state) => state !== 'degraded' && state !== 'unavailable',
-    );
+    const isWhole = this.#shardStates().every((state) => state === 'ok' || state === 'moving');
     return WORST_FIRST.find((state) => states.includes(state)) ?? (isWhole ? 'ok' : 'degraded');
   }
 

@@ -22,7 +22,7 @@ import {
 const TICK_MS: number = 100;
 /** After a restart of them all or an outage of etcd, the first node back waits this long for the rest. */
 const GATHERING_MS: number = 3000;
-/** A leaving node waits this long for its replicas to be replaced. For its active copies it waits on. */
+/** A leaving node waits this long for its replicas to be replaced, and longer for active copies that can move. */
 const REPLACEMENT_MS_MAX: number = 20_000;
 /** For clients to take the map in which a leaving node has nothing. */
 const PARTING_MS: number = 250;
@@ -49,11 +49,19 @@ export class ClusterNode {
     return this.#stay?.lease.isHeld === true;
   }
 
-  /** Resolves once it has joined. From then on it outlasts any outage. */
-  async start(addresses: Addresses): Promise<void> {
+  /**
+   * Resolves once it has joined. From then on it outlasts any outage. If `vet` rejects, it leaves
+   * again before it has opened any shard.
+   */
+  async start(addresses: Addresses, vet: (self: Node) => Promise<void>): Promise<void> {
     const { registry } = this.#parts;
     void registry.etcd.watch(registry.hearOf);
-    this.#running = this.#run(await this.#join(addresses), addresses);
+    const stay = await this.#join(addresses);
+    await vet(stay.self).catch(async (error: unknown) => {
+      await stay.lease.giveUp();
+      throw error;
+    });
+    this.#running = this.#run(stay, addresses);
   }
 
   /** Call it when the view has changed. */
@@ -68,10 +76,10 @@ export class ClusterNode {
     if (!this.#isPlanning) void this.#plan(stay);
   }
 
-  /** Hands its shards to the nodes that stay, if there are any. */
-  async leave(): Promise<void> {
+  /** Hands its shards to the nodes that stay, if there are any. Gives those that they could not take. */
+  async leave(): Promise<number[]> {
     const stay = this.#stay;
-    if (stay === undefined) return;
+    if (stay === undefined) return [];
     const { self, lease, registry } = stay;
     while (lease.isHeld && registry.view.nodes.get(self.id)?.isLeaving === false) {
       await registry.markLeaving(self).catch(() => setTimeout(ETCD_RETRY_MS));
@@ -80,7 +88,8 @@ export class ClusterNode {
     const needsThisNode = (shard: Shard): boolean => {
       const { view } = registry;
       if (!isOpen(view, shard) && !canPromote(view, shard)) return false;
-      if (shard.active === self.id) return true;
+      if (shard.active === self.id)
+        return performance.now() < patientUntil || !this.keepers[shard.number]?.isStranded;
       const isReplaced =
         !shard.wanted.includes(self.id) &&
         (shard.members.includes(self.id) ? isComplete : isOpen)(view, shard);
@@ -88,7 +97,9 @@ export class ClusterNode {
     };
     const isAlone = (): boolean => !lease.isHeld || stayingNodes(registry.view).length === 0;
     await until(() => isAlone() || !registry.view.shards.some(needsThisNode), Infinity);
-    if (!isAlone()) await setTimeout(PARTING_MS);
+    if (isAlone()) return [];
+    await setTimeout(PARTING_MS);
+    return registry.view.shards.flatMap(({ number, active }) => (active === self.id ? number : []));
   }
 
   /** Stops serving at once, and for good. */

@@ -81,6 +81,7 @@ export class Etcd {
   async transact(
     conditions: readonly Condition[],
     puts: readonly Put[],
+    removals: readonly string[] = [],
   ): Promise<Listing & { isDone: boolean }> {
     const list = { request_range: this.#range };
     const { header, succeeded, responses } = await this.#call<{
@@ -99,6 +100,7 @@ export class Etcd {
         ...puts.map(({ key, value, lease }) => ({
           request_put: { key: encode(this.#prefix + key), value: encode(value), lease },
         })),
+        ...removals.map((key) => ({ request_delete_range: { key: encode(this.#prefix + key) } })),
         list,
       ],
       failure: [list],

@@ -16,6 +16,7 @@ import { CLUSTER_FORMAT, type View } from './view.js';
 
 const IDENTITY_NAME: string = 'node.json';
 const DROPPED_SUFFIX: string = '.dropped';
+const DAMAGED_SUFFIX: string = '.damaged-';
 
 interface Identity {
   format: number;
@@ -77,7 +78,7 @@ export class NodeFolder {
         // The others count on this copy, and must not take an empty one for it.
         if (members.includes(node) && !folder.holds(number)) {
           throw new ClusterError(
-            `${folder.pathOf(number)} is missing: put it back, or empty ${path} to join as a new node`,
+            `${folder.pathOf(number)} is missing: put it back, or start on another folder to join as a new node`,
           );
         }
       }
@@ -104,9 +105,20 @@ export class NodeFolder {
 
   /** Renamed first, so that a crash leaves all of the copy or none. */
   async drop(shard: number): Promise<void> {
-    await nodeDisk.rename(this.pathOf(shard), this.pathOf(shard) + DROPPED_SUFFIX);
-    await syncDirectory(nodeDisk, this.#path);
+    await this.#rename(shard, DROPPED_SUFFIX);
     await this.#clearDropped(shard);
+  }
+
+  /** Gives the copy's new path, which nothing uses or removes. */
+  setAside(shard: number, epoch: number): Promise<string> {
+    return this.#rename(shard, DAMAGED_SUFFIX + epoch);
+  }
+
+  async #rename(shard: number, suffix: string): Promise<string> {
+    const path = this.pathOf(shard) + suffix;
+    await nodeDisk.rename(this.pathOf(shard), path);
+    await syncDirectory(nodeDisk, this.#path);
+    return path;
   }
 
   #clearDropped(shard: number): Promise<void> {

@@ -20,6 +20,8 @@ import {
 /** A key's place in a shard's store is its vBucket modulo the shard's share, so that must divide evenly. */
 const SHARDS: number = 16;
 const VBUCKETS: number = 1024;
+/** etcd allows a transaction 128 operations. */
+const FORGOTTEN_MAX: number = 32;
 const CLUSTER_NAME: RegExp = /^[\w.-]{1,100}$/;
 
 export type ChosenSettings = Pick<ClusterSettings, 'bucket' | 'replicas' | 'tls'>;
@@ -83,7 +85,7 @@ export function viewOf({ revision, entries }: Listing): View | undefined {
     })),
     nodes: new Map(nodes.sort((a, b) => a.session - b.session).map((node) => [node.id, node])),
     addresses: new Map(
-      idsUnder('addresses/').map((id) => [id, entries.get(`addresses/${id}`)!.value]),
+      idsUnder('addresses/').map((id) => [id, entries.get(addressKey(id))!.value]),
     ),
   };
 }
@@ -127,14 +129,18 @@ export class Registry {
     this.#isFollowing = false;
   };
 
-  /** Does nothing if the node is there already. */
+  /** Does nothing if the node is there already. It forgets the addresses of nodes that are gone for good. */
   async join(id: string, record: NodeRecord, lease: string): Promise<void> {
+    const { addresses, nodes, shards } = this.view;
+    const known = new Set([id, ...nodes.keys(), ...shards.flatMap(({ members }) => members)]);
+    const gone = [...addresses.keys()].filter((each) => !known.has(each)).slice(0, FORGOTTEN_MAX);
     await this.#transact(
-      [{ key: nodeKey(id), created: 0 }],
+      [id, ...gone].map((each) => ({ key: nodeKey(each), created: 0 })),
       [
         nodePut(id, record, lease),
-        { key: `addresses/${id}`, value: hostAndPort(record.host, record.port) },
+        { key: addressKey(id), value: hostAndPort(record.host, record.port) },
       ],
+      gone.map(addressKey),
     );
   }
 
@@ -155,8 +161,8 @@ export class Registry {
     return this.#transact([{ key: 'catalog', revision }], [catalogPut(catalog)]);
   }
 
-  async #transact(conditions: readonly Condition[], puts: readonly Put[]): Promise<boolean> {
-    const outcome = await this.etcd.transact(conditions, puts);
+  async #transact(...changes: Parameters<Etcd['transact']>): Promise<boolean> {
+    const outcome = await this.etcd.transact(...changes);
     this.#adopt(outcome);
     return outcome.isDone;
   }
@@ -180,6 +186,10 @@ export class Registry {
 
 function nodeKey(id: string): string {
   return `nodes/${id}`;
+}
+
+function addressKey(id: string): string {
+  return `addresses/${id}`;
 }
 
 function shardKey(number: number): string {

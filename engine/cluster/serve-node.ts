@@ -43,7 +43,7 @@ export interface NodeServer extends Server {
   readonly lost: Promise<Error>;
 }
 
-/** Its `close` first hands its shards over. */
+/** Its `close` first hands its shards over, and rejects in the end if any is left here. */
 export async function serveNode(
   dir: string,
   settings: Settings,
@@ -86,13 +86,32 @@ export async function serveNode(
     const peerServer = await peers.listen(settings.host, options.peerPort, settings.tls, backend);
     undo.push(peerServer.close, () => node.close());
     const own = { id: folder.id, host, peerPort: peerServer.address.port };
-    await checkPeers(peers, view, own);
+    if (view.settings.tls) await checkCertificate(peers, own);
+    const others = [...view.nodes.values()].filter(
+      (other) => other.host !== host || other.peerPort !== own.peerPort,
+    );
+    await checkLogin(peers, others);
+    // Of nodes that start together, the first to join settles the login.
+    const checkLatecomers = ({ session }: Node): Promise<void> =>
+      checkLogin(
+        peers,
+        [...registry.view.nodes.values()].filter(
+          (other) => other.session > view.revision && other.session < session,
+        ),
+      );
     const server = await startServer(settings, async (ports) => {
-      await node.start({ ...own, ...ports });
+      await node.start({ ...own, ...ports }, checkLatecomers);
       return backend;
     });
-    undo.push(server.close, () => node.leave());
-    return { ...server, id: folder.id, lost, close };
+    undo.push(server.close);
+    const leave = async (): Promise<void> => {
+      const stranded = await node.leave().finally(close);
+      if (stranded.length === 0) return;
+      throw new ClusterError(
+        `no other node could take over ${stranded.map((number) => `shard ${number}`).join(', ')}: keep ${path}`,
+      );
+    };
+    return { ...server, id: folder.id, lost, close: leave };
   } catch (error) {
     await close();
     throw typedError(error);
@@ -138,32 +157,32 @@ function flagsOf({ replicas, bucket, tls }: ChosenSettings): string[] {
 }
 
 /** A node that the others cannot talk to must not be given shards. */
-async function checkPeers(
+async function checkCertificate(
   peers: Peers,
-  view: View,
   own: Pick<Node, 'id' | 'host' | 'peerPort'>,
 ): Promise<void> {
-  if (view.settings.tls) {
-    await peers.ask(own, 'report').catch((cause: Error) => {
-      throw new ClusterError(
-        `other nodes would not accept this one's certificate for ${own.host}: ${cause.message}`,
-        { cause },
-      );
-    });
-  }
-  const others = [...view.nodes.values()].filter(
-    ({ host, peerPort }) => host !== own.host || peerPort !== own.peerPort,
-  );
-  const outcomes = await Promise.allSettled(others.map((node) => peers.ask(node, 'report')));
-  if (
-    outcomes.some(
-      (outcome) => outcome.status === 'rejected' && outcome.reason instanceof ReplicaRefusedError,
-    )
-  ) {
+  await peers.ask(own, 'report').catch((cause: Error) => {
     throw new ClusterError(
-      "the cluster's other nodes have another SETTLEDB_USERNAME or SETTLEDB_PASSWORD",
+      `other nodes would not accept this one's certificate for ${own.host}: ${cause.message}`,
+      { cause },
     );
-  }
+  });
+}
+
+/** The earliest node that answers decides, since a later one may be about to be refused itself. */
+async function checkLogin(peers: Peers, nodes: readonly Node[]): Promise<void> {
+  const verdicts = await Promise.all(
+    nodes.map((node) =>
+      peers.ask(node, 'report').then(
+        () => 'accepted',
+        (error: unknown) => (error instanceof ReplicaRefusedError ? 'refused' : undefined),
+      ),
+    ),
+  );
+  if (verdicts.find((verdict) => verdict !== undefined) !== 'refused') return;
+  throw new ClusterError(
+    "the cluster's other nodes have another SETTLEDB_USERNAME or SETTLEDB_PASSWORD",
+  );
 }
 
 /** A node that has every shard uses as much memory and log as one store does. */

@@ -42,6 +42,7 @@ export class ShardKeeper {
   #mayHaveCopy: boolean = true;
   #reopensAt: number = -Infinity;
   #reopenMs: number = REOPEN_MS_MIN;
+  #hasFailedToOpen: boolean = false;
 
   constructor(stay: Stay, number: number) {
     this.#stay = stay;
@@ -59,6 +60,11 @@ export class ShardKeeper {
       this.#replicaCopy = context && new Copy(new Bucket(context), { hidesReplicas: false });
     }
     return this.#replicaCopy;
+  }
+
+  /** As things are, this node could not hand the shard over. */
+  get isStranded(): boolean {
+    return this.active?.isStranded ?? this.#hasFailedToOpen;
   }
 
   /** A replica that has just been promoted still answers the reads that were on their way to it. */
@@ -125,7 +131,9 @@ export class ShardKeeper {
       const record = this.#record;
       if (record.active === this.#stay.self.id)
         this.active = await ActiveShard.open(this.#stay, record, this.#options);
+      this.#hasFailedToOpen = false;
     } catch (error) {
+      this.#hasFailedToOpen = true;
       this.#report(error as Error);
       await this.#passOn();
     }
@@ -148,9 +156,22 @@ export class ShardKeeper {
     if (next === undefined || !(await active.syncTo(next))) return;
     if (next.revision !== this.#record.revision) return;
     if (!isHandover) return active.changeMembers(next);
+    const { damage } = active;
     this.active = undefined;
     await this.#holdingRequests(active.handOver(next));
     this.#isStepDue = true;
+    if (damage !== undefined) await this.#setAside(damage);
+  }
+
+  /** It is kept, since the other copies may be damaged elsewhere. */
+  async #setAside({ message }: Error): Promise<void> {
+    const { self, folder, report } = this.#stay;
+    const { members, epoch } = this.#record;
+    if (members.includes(self.id)) return;
+    const path = await folder.setAside(this.#number, epoch);
+    report(
+      `shard ${this.#number}: ${message}. Another copy has taken over, and this one is now ${path}`,
+    );
   }
 
   /** The trouble may be with this copy or its disk, so the next member has a try. */

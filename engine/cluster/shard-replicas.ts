@@ -4,6 +4,7 @@
  * Invariant: only members count towards a durable write. While etcd may have either of two lists of
  * them, a write needs its quorum in both.
  */
+import { CorruptionError } from '../../format/storage-errors.js';
 import type { Link } from '../replication/link.js';
 import type { Peer } from '../replication/peer.js';
 import { ReplicaSet } from '../replication/replica-set.js';
@@ -68,7 +69,7 @@ export class ShardReplicas extends ReplicaSet {
     for (const node of nodes) {
       const { id, session } = node;
       const replica = replicas.get(id) ?? {
-        link: this.linkTo(peerAt(node)),
+        link: this.linkTo(peerAt(node), () => this.#hasMemberBesides(id)),
         session,
         reachedAt: performance.now(),
       };
@@ -97,6 +98,16 @@ export class ShardReplicas extends ReplicaSet {
     return replica && performance.now() - replica.reachedAt < OUT_OF_REACH_MS
       ? 'awaited'
       : 'absent';
+  }
+
+  /** Whether it has long been tried in vain. One that is being sent a copy at last has not. */
+  isOutOfReach(id: string): boolean {
+    return this.standingOf(id) === 'absent' && this.#replicas.get(id)?.link.source === undefined;
+  }
+
+  /** What has kept this copy from being sent to a replica, if it is damaged. */
+  get damage(): Error | undefined {
+    return this.links.find(({ error }) => error instanceof CorruptionError)?.error;
   }
 
   /** Why each replica that has long been out of reach is. */
@@ -133,5 +144,10 @@ export class ShardReplicas extends ReplicaSet {
   protected override async finish(): Promise<void> {
     this.haveHeirsAll = await this.syncTo(this.heirs).catch(() => false);
     await Promise.all([...this.#closings, ...this.links.map((link) => link.close())]);
+  }
+
+  /** If so, a damaged value must not be passed on: the copy that it replaces may be the last good one. */
+  #hasMemberBesides(id: string): boolean {
+    return this.#lists[0]!.some((member) => member !== id && this.#replicas.has(member));
   }
 }

@@ -40,16 +40,16 @@ interface NodeStatus {
   lagRecords?: number;
 }
 
-interface ShardStatus {
+export interface ShardStatus {
   shard: number;
-  vbuckets: string;
+  vbuckets: { first: number; last: number };
   state: ShardState;
   active: string;
   replicas: string[];
   /** Nodes that are being sent a copy. */
   filling: string[];
   /** Of an unavailable shard: the nodes that are down, and how many of them it needs. */
-  waitsFor?: string;
+  waitsFor?: { count: number; nodes: string[] };
 }
 
 export interface StatusOptions {
@@ -150,11 +150,11 @@ function shardStatus(view: View, shard: Shard, isReplanned: boolean): ShardStatu
   const down = members.filter((id) => !view.nodes.has(id));
   return {
     shard: number,
-    vbuckets: `${number * size}-${(number + 1) * size - 1}`,
+    vbuckets: { first: number * size, last: (number + 1) * size - 1 },
     state: state === 'ok' && isReplanned ? 'moving' : state,
     active,
     replicas: members.filter((id) => id !== active),
     filling: isOpen(view, shard) ? wanted.filter((id) => !members.includes(id)) : [],
-    waitsFor: state === 'unavailable' ? `${missing} of ${down.join(', ')}` : undefined,
+    waitsFor: state === 'unavailable' ? { count: missing, nodes: down } : undefined,
   };
 }

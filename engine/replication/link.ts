@@ -42,6 +42,7 @@ export class Link {
   readonly #store: Store;
   readonly #copies: number;
   readonly #onChange: () => void;
+  readonly #checksValues: () => boolean;
   readonly #errand: Errand;
   readonly #running: Promise<void>;
   readonly #reads: Map<number, (reply: ReadReply | Error) => void> = new Map();
@@ -50,11 +51,19 @@ export class Link {
   /** Kept through a disconnection, for the stats alone. */
   #confirmed: { received: number; persisted: number } = { received: 0, persisted: 0 };
 
-  constructor(store: Store, peer: Peer, copies: number, onChange: () => void) {
+  /** `checksValues` is asked for each connection, and is as for a `Source`. */
+  constructor(
+    store: Store,
+    peer: Peer,
+    copies: number,
+    onChange: () => void,
+    checksValues: () => boolean,
+  ) {
     this.peer = peer;
     this.#store = store;
     this.#copies = copies;
     this.#onChange = onChange;
+    this.#checksValues = checksValues;
     this.#errand = new Errand(store.state.runtime.clock);
     this.#running = this.#run();
   }
@@ -156,7 +165,7 @@ export class Link {
     const { epoch } = store.state.manifest.state.membership;
     const position = await this.peer.greet(channel, store.state, epoch, this.#copies);
     this.#checkNotAhead(position);
-    const source = (this.source = new Source(store, channel, position));
+    const source = (this.source = new Source(store, channel, position, this.#checksValues()));
     this.#onChange();
     for (;;) {
       const { ack, readReply, refusal } = await channel.receive();

@@ -81,11 +81,12 @@ export class ReplicaSet implements Quorum {
     return measure(this.links);
   }
 
-  protected linkTo(peer: Peer): Link {
-    return new Link(this.#store, peer, 1 + this.replicas, () => {
+  protected linkTo(peer: Peer, checksValues: () => boolean = () => false): Link {
+    const onChange = (): void => {
       this.#store.prepares.review();
       this.#onChange?.();
-    });
+    };
+    return new Link(this.#store, peer, 1 + this.replicas, onChange, checksValues);
   }
 
   protected async finish(): Promise<void> {

@@ -13,6 +13,7 @@ export async function sendSnapshot(
   { state, path }: StoreParts,
   window: SendWindow,
   commonSeqnos: readonly number[],
+  checksValues: boolean,
 ): Promise<{ commit: number; seqnos: number[] }> {
   const { runtime, place, pins, manifest, casClock } = state;
   // So that the snapshot is nowhere older than what the sink has, and takes no write away from it.
@@ -50,6 +51,7 @@ export async function sendSnapshot(
         place,
         marks: next,
         bytesMax: MESSAGE_BYTES,
+        checksValues,
       });
       pieces.forEach(({ records }, index) => (next[index]!.offset += records.length));
       window.send(

@@ -26,6 +26,7 @@ export class Source {
   readonly #store: Store;
   readonly #channel: Channel;
   readonly #window: SendWindow;
+  readonly #checksValues: boolean;
   readonly #logWindow: RecordWindow = new RecordWindow(MESSAGE_BYTES);
   /** What the sink will have of each vBucket, once it has dealt with all that was sent. */
   #seqnos: number[];
@@ -34,13 +35,17 @@ export class Source {
   #owesMessage: boolean = true;
   #snapshot: Promise<void> | undefined;
 
-  /** The store's log writer must be running. */
-  constructor(store: Store, channel: Channel, position: Position) {
+  /**
+   * The store's log writer must be running. With `checksValues`, a damaged value among those that
+   * the sink has to catch up on closes the channel. Otherwise it is sent as it is.
+   */
+  constructor(store: Store, channel: Channel, position: Position, checksValues: boolean = false) {
     const { state, path } = store;
     const manifest = state.manifest.state;
     this.#store = store;
     this.#channel = channel;
     this.#window = new SendWindow(channel);
+    this.#checksValues = checksValues;
     this.#seqnos = keptSeqnos(state, position);
     this.#sentCommit = manifest.checkpointedCommit;
     this.targetCommit = state.commits.lastCommit;
@@ -109,7 +114,7 @@ export class Source {
   }
 
   #startSnapshot(): void {
-    this.#snapshot = sendSnapshot(this.#store, this.#window, this.#seqnos).then(
+    this.#snapshot = sendSnapshot(this.#store, this.#window, this.#seqnos, this.#checksValues).then(
       ({ commit, seqnos }) => {
         this.#sentCommit = commit;
         this.#seqnos = seqnos;
@@ -139,6 +144,9 @@ export class Source {
       this.#sentCommit++;
       isInBatch = (record.marks & Mark.BatchContinues) !== 0;
       if (record.seqno <= this.#seqnos[record.vbucket]!) continue;
+      const isChecked = this.#checksValues && record.commit <= this.targetCommit;
+      if (isChecked && !hasIntactValue(record.bytes, record.at, record))
+        throw record.damage('bad value checksum');
       this.#seqnos[record.vbucket] = record.seqno;
       parts.push(record.bytes.subarray(record.at, record.end));
     }

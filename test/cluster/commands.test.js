@@ -1,16 +1,16 @@
-// What `settledb serve --etcd` refuses, `settledb cluster status`, repairs and TLS.
+// What `settledb serve --etcd` refuses, `settledb cluster status`, and TLS.
 import { execFile } from 'node:child_process';
-import { cpSync, existsSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import couchbase from 'couchbase';
 import * as assert from 'uvu/assert';
 import { certificateFiles } from '../support/certificate.js';
 import { BIN } from '../support/cli.js';
-import { clusterSuite, keyIn } from '../support/cluster.js';
+import { clusterSuite, keyIn, plant } from '../support/cluster.js';
 import { eventually, freePort } from '../support/etcd.js';
 import { LOGIN, LOGIN_ENV } from '../support/served.js';
 import { folderContents, inStore, storePath, tempFolder } from '../support/store.js';
-import { assertAll, DURABLY, writeAll } from './keys.js';
+import { DURABLY, writeAll } from './keys.js';
 
 const { test, etcd, onCluster } = await clusterSuite('cluster commands');
 
@@ -122,9 +122,11 @@ onCluster('status gives the shares and the lag, and etcd has no secret', {}, asy
   for (const { id, ports } of [first, second]) {
     assert.match(stdout, new RegExp(`^  ${id} +127.0.0.1:${ports[0]} +up +512 +512 +8 +0$`, 'm'));
   }
+  assert.match(stdout, /^ +1 +64-127 +ok /m);
   const anonymous = await statusOf(cluster, ['--json'], {});
   assert.match(anonymous.stderr, 'set SETTLEDB_USERNAME');
   const { nodes, shards } = JSON.parse(anonymous.stdout);
+  assert.equal(shards[1].vbuckets, { first: 64, last: 127 });
   assert.equal(
     nodes.map(({ lagRecords }) => lagRecords),
     [undefined, undefined],
@@ -149,31 +151,13 @@ onCluster('status gives the shares and the lag, and etcd has no secret', {}, asy
 });
 
 onCluster(
-  'a damaged copy gives way to its replica, and is filled again once it is removed',
-  {},
+  'of nodes that start together with different logins, one stays',
+  { imports: [plant('own-password')] },
   async (cluster) => {
-    const nodes = await cluster.grow(2);
-    await writeAll((await cluster.connect()).docs, 'kept', DURABLY);
-    const [{ active }] = (await cluster.status()).shards;
-    await Promise.all(nodes.map((node) => node.stop('SIGKILL')));
-    const copy = join(nodes.find(({ id }) => id === active).dir, 'shard-00');
-    for (const name of ['manifest-a', 'manifest-b']) writeFileSync(join(copy, name), 'damaged');
-
-    const damaged = (await Promise.all(nodes.map((node) => cluster.start(node)))).find(
-      ({ id }) => id === active,
-    );
-    await cluster.reaches(
-      'the copy no longer counts',
-      ({ shards }) => shards[0].state === 'degraded',
-    );
-    assert.match(cluster.log.join('\n'), /shard 0: .*manifest-a is damaged/);
-    await assertAll((await cluster.connect()).docs, 'kept');
-
-    assert.is(await damaged.stop(), 0);
-    rmSync(copy, { recursive: true });
-    await cluster.start(damaged);
-    await cluster.settled();
-    await assertAll((await cluster.connect()).docs, 'kept');
+    await Promise.allSettled([cluster.start(), cluster.start()]);
+    assert.is(cluster.nodes.length, 1);
+    assert.match(cluster.log.join('\n'), 'another SETTLEDB_USERNAME or SETTLEDB_PASSWORD');
+    await cluster.settled('degraded');
   },
 );
 

@@ -8,7 +8,7 @@ import { eventually, freePort } from '../support/etcd.js';
 import { range } from '../support/store.js';
 import { assertAll, DURABLY, KEYS, writeAll } from './keys.js';
 
-const { test, onCluster } = await clusterSuite('cluster moves');
+const { test, etcd, onCluster } = await clusterSuite('cluster moves');
 
 for (const replicas of [0, 1]) {
   onCluster(
@@ -81,7 +81,7 @@ onCluster(
     const { shards, nodes } = await cluster.status();
     assert.equal(
       shards.map(({ waitsFor }) => waitsFor),
-      SHARDS.map(() => `1 of ${current.id}`),
+      SHARDS.map(() => ({ count: 1, nodes: [current.id] })),
     );
     assert.equal(
       nodes.filter(({ state }) => state === 'down').map(({ address }) => address),
@@ -131,6 +131,12 @@ onCluster(
     await cluster.settled();
     await other.stop();
     await assertAll(docs, 'kept');
+
+    const addressKey = { key: `/settledb/${cluster.name}/addresses/${emptied.id}` };
+    assert.is((await etcd.call('kv/range', addressKey)).kvs.length, 1);
+    cluster.flags.splice(-2);
+    await cluster.start();
+    assert.is((await etcd.call('kv/range', addressKey)).kvs, undefined);
   },
 );
 

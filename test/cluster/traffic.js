@@ -81,8 +81,14 @@ export class Traffic {
     while (this.#calls.size > 0) await Promise.all(this.#calls);
   }
 
-  /** Reads back everything that was acknowledged. */
   async check(docs = this.#docs) {
+    await this.checkWrites(docs);
+    await this.checkCounters(docs);
+    assert.equal(this.#unexpected, []);
+  }
+
+  /** Reads back everything that was acknowledged. */
+  async checkWrites(docs = this.#docs) {
     const lost = [];
     const entries = [...this.acknowledged];
     const readBack = async () => {
@@ -96,13 +102,15 @@ export class Traffic {
     };
     await Promise.all(range(32).map(readBack));
     assert.is(lost.length, 0, `acknowledged writes were lost: ${lost.slice(0, 10)}`);
+  }
+
+  async checkCounters(docs = this.#docs) {
     for (const [key, values] of this.given) {
       assert.ok(values.length > 0, `${key} never advanced`);
       assert.is(new Set(values).size, values.length, `${key} gave a value twice`);
       const highest = values.reduce((a, b) => Math.max(a, b));
       assert.ok((await docs.get(key)).content >= highest, `${key} has gone back`);
     }
-    assert.equal(this.#unexpected, []);
   }
 
   #track(call) {

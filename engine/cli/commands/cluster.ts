@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import type { ShardStatus } from '../../cluster/status.js';
 import { CLUSTER_FLAG, DEFAULT_CLUSTER, ETCD_FLAG } from '../listening.js';
 import { print, printError } from '../output.js';
 import { readPem } from '../pem-file.js';
@@ -42,6 +43,16 @@ async function printStatus({ etcd, cluster, tlsCa, json }: StatusFlags): Promise
   if (!hasLogin)
     printError('to see documents and lag, set SETTLEDB_USERNAME and SETTLEDB_PASSWORD');
   if (json) return print(`${JSON.stringify(status)}\n`);
+  const report = { ...status, shards: status.shards.map(shardRow) };
   // A table has a column for every field that any row has, even an undefined one.
-  await print(formatReport(JSON.parse(JSON.stringify(status))));
+  await print(formatReport(JSON.parse(JSON.stringify(report))));
+}
+
+function shardRow(shard: ShardStatus): object {
+  const { vbuckets, waitsFor } = shard;
+  return {
+    ...shard,
+    vbuckets: `${vbuckets.first}-${vbuckets.last}`,
+    waitsFor: waitsFor && `${waitsFor.count} of ${waitsFor.nodes.join(', ')}`,
+  };
 }

@@ -1,0 +1,145 @@
+// Copies that are damaged: what takes their place, and what is never made from them.
+import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import * as assert from 'uvu/assert';
+import { clusterSuite, plant, SHARDS } from '../support/cluster.js';
+import { filesIn } from '../support/damage.js';
+import { eventually } from '../support/etcd.js';
+import { assertAll, DURABLY, KEYS, writeAll } from './keys.js';
+
+const { test, onCluster } = await clusterSuite('cluster damage');
+const VALUE = 'intact';
+
+const copyAt = ({ dir }, shard) => join(dir, `shard-${`${shard}`.padStart(2, '0')}`);
+const namesIn = ({ dir }, pattern) => readdirSync(dir).filter((name) => pattern.test(name));
+
+/** In place, since the node has the files open. */
+function rot(copy, text) {
+  const paths = filesIn(copy).map((name) => join(copy, name));
+  const holders = paths.filter((path) => readFileSync(path).includes(text));
+  assert.ok(holders.length > 0);
+  for (const path of holders) {
+    const bytes = readFileSync(path);
+    bytes[bytes.indexOf(text)] ^= 0xff;
+    writeFileSync(path, bytes, { flag: 'r+' });
+  }
+}
+
+function breakManifests(copy) {
+  for (const name of ['manifest-a', 'manifest-b']) writeFileSync(join(copy, name), 'damaged');
+}
+
+for (const [part, file] of [
+  ['value', 'log'],
+  ['value', 'segment'],
+  ['key', 'segment'],
+]) {
+  onCluster(
+    `a new copy is not filled from one with a damaged ${part} in its ${file}`,
+    { imports: [plant('checkpoints')] },
+    async (cluster) => {
+      const nodes = await cluster.grow(2);
+      await writeAll((await cluster.connect()).docs, VALUE, DURABLY);
+      const linesWith = (text) => cluster.log.filter((line) => line.includes(text));
+      if (file === 'segment') {
+        for (const { child } of nodes) child.kill('SIGUSR2');
+        await eventually('both have done it', () => linesWith('checkpointed').length === 2);
+      }
+      for (const { shard, active } of (await cluster.status()).shards) {
+        const node = nodes.find(({ id }) => id === active);
+        rot(copyAt(node, shard), part === 'value' ? VALUE : KEYS[shard]);
+      }
+
+      const [newcomer] = await cluster.grow(1);
+      const setAside = nodes.flatMap((node) => namesIn(node, /^shard-\d\d\.damaged-\d+$/));
+      assert.ok(setAside.length > 0);
+      for (const name of setAside) assert.match(linesWith(name).join(), /is damaged at/);
+
+      const filled = namesIn(newcomer, /^shard-\d\d$/).map((name) => KEYS[Number(name.slice(6))]);
+      assert.ok(filled.length >= 10);
+      const { docs } = await cluster.connect(newcomer);
+      for (const key of filled) {
+        const copies = await docs.getAllReplicas(key);
+        assert.ok(copies.length > 0 && copies.every(({ content }) => content === VALUE), key);
+      }
+      for (const name of namesIn(newcomer, /^shard-\d\d$/)) {
+        const copy = join(newcomer.dir, name);
+        assert.ok(filesIn(copy).some((each) => readFileSync(join(copy, each)).includes(VALUE)));
+      }
+    },
+  );
+}
+
+onCluster('the only copy moves with its damaged value', { replicas: 0 }, async (cluster) => {
+  const [first] = await cluster.grow(1);
+  const { docs } = await cluster.connect();
+  await writeAll(docs, 'kept');
+  await docs.upsert('rotten', VALUE);
+  const shard = SHARDS.find((each) =>
+    filesIn(copyAt(first, each)).some((name) =>
+      readFileSync(join(copyAt(first, each), name)).includes(VALUE),
+    ),
+  );
+  rot(copyAt(first, shard), VALUE);
+  const [second] = await cluster.grow(1);
+  assert.is(await first.stop(), 0);
+  const { docs: moved } = await cluster.connect(second);
+  await assertAll(moved, 'kept');
+  assert.instance(await moved.get('rotten').catch((error) => error), Error);
+});
+
+onCluster(
+  'a node with shards that cannot move is degraded, and names them when it stops',
+  { replicas: 0 },
+  async (cluster) => {
+    const [earlier] = await cluster.grow(1);
+    await writeAll((await cluster.connect()).docs, VALUE);
+    assert.is(await earlier.stop(), 0);
+    breakManifests(copyAt(earlier, 0));
+    const node = await cluster.start(earlier);
+    await cluster.reaches('the others are open', ({ shards }) =>
+      shards.every(({ shard, state }) => state === (shard === 0 ? 'opening' : 'ok')),
+    );
+    assert.equal(await (await cluster.http(node, '/health')).json(), { status: 'degraded' });
+    rot(copyAt(node, 1), KEYS[1]);
+    await cluster.start();
+    assert.is(await node.stop(), 1);
+    const message = `no other node could take over shard 0, shard 1: keep ${node.dir}`;
+    assert.match(cluster.log.join('\n'), message);
+    assert.equal(namesIn(node, /^shard-0[01]/), ['shard-00', 'shard-01']);
+  },
+);
+
+onCluster(
+  'a damaged copy gives way to its replica, and is filled again once it is removed',
+  {},
+  async (cluster) => {
+    const nodes = await cluster.grow(2);
+    await writeAll((await cluster.connect()).docs, 'kept', DURABLY);
+    const [{ active }] = (await cluster.status()).shards;
+    await Promise.all(nodes.map((node) => node.stop('SIGKILL')));
+    const copy = copyAt(
+      nodes.find(({ id }) => id === active),
+      0,
+    );
+    breakManifests(copy);
+
+    const damaged = (await Promise.all(nodes.map((node) => cluster.start(node)))).find(
+      ({ id }) => id === active,
+    );
+    await cluster.reaches(
+      'the copy no longer counts',
+      ({ shards }) => shards[0].state === 'degraded',
+    );
+    assert.match(cluster.log.join('\n'), /shard 0: .*manifest-a is damaged/);
+    await assertAll((await cluster.connect()).docs, 'kept');
+
+    assert.is(await damaged.stop(), 0);
+    rmSync(copy, { recursive: true });
+    await cluster.start(damaged);
+    await cluster.settled();
+    await assertAll((await cluster.connect()).docs, 'kept');
+  },
+);
+
+test.run();
