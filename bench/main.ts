@@ -54,6 +54,7 @@ const command = new Command('npm run bench --')
   .option('--seconds <n>', 'the length of a read workload; updates take twice', positiveNumber, 3)
   .option('--rounds <n>', 'runs of each store', positiveInteger, 3)
   .option('--dir <folder>', 'a folder on the disk to measure', '.bench')
+  .option('--journal <file>', 'keep finished trials there, and skip those it already has')
   .option('--write', 'put the results in docs/performance.md')
   .parse();
 const flags = command.opts<Flags>();

@@ -1,7 +1,7 @@
 // That the benchmarks run and report. Nothing here depends on how fast they are.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readdirSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { test } from 'uvu';
@@ -68,8 +68,20 @@ test('settledb bench names what is wrong with its arguments', async () => {
   assert.match((await settledb(['bench', file('plain', '')])).stderr, /plain: not a directory/);
 });
 
+const main = fileURLToPath(new URL('../dist/bench/main.js', import.meta.url));
+
+test('a comparison with a journal repeats no trial that it has finished', async () => {
+  const { folder } = workspace();
+  const flags = '--scale 0.0001 --seconds 0.01 --workloads get --engines level --journal kept';
+  const run = (rounds) =>
+    outputOf([process.execPath, main, ...flags.split(' '), '--rounds', rounds], { cwd: folder });
+  const first = await run('1');
+  assert.is(await run('1'), first);
+  await run('2');
+  assert.is(readFileSync(join(folder, 'kept'), 'utf8').trim().split('\n').length, 2);
+});
+
 test('the comparison runs each store and gives a ratio', async () => {
-  const main = fileURLToPath(new URL('../dist/bench/main.js', import.meta.url));
   const flags = '--scale 0.0005 --seconds 0.01 --rounds 1 --workloads get ycsb-c'.split(' ');
   const engines = ['--engines', 'settledb', 'lmdb', 'level'];
   const output = await outputOf([process.execPath, main, ...flags, ...engines], {

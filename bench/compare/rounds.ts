@@ -1,6 +1,7 @@
 /** Runs every engine through every suite. Rounds interleave, since a machine's speed drifts. */
 import { askChild, inScratchFolder } from '../measure/child.js';
 import { median } from '../measure/figures.js';
+import { journalled } from '../measure/journal.js';
 import type { EngineName } from './engines.js';
 import { type Suite, suites } from './suites.js';
 import type { Measurement, Trial, TrialResult } from './trial.js';
@@ -15,6 +16,7 @@ export interface Plan {
   seconds: number;
   rounds: number;
   dir: string;
+  journal?: string;
 }
 
 export class Comparison {
@@ -53,7 +55,7 @@ export class Comparison {
 }
 
 export function compare(plan: Plan): Comparison {
-  const { engines, scale, seconds, rounds } = plan;
+  const { engines, scale, seconds, rounds, dir, journal } = plan;
   const comparison = new Comparison(plan);
   for (let round = 0; round < rounds; round++) {
     for (const suite of suites) {
@@ -63,10 +65,12 @@ export function compare(plan: Plan): Comparison {
       // No engine always follows the same one's writes.
       for (const engine of round % 2 === 0 ? engines : engines.toReversed()) {
         console.error(`round ${round + 1} of ${rounds}: ${suite.title}, ${engine}`);
-        const result = inScratchFolder(plan.dir, (folder) => {
-          const trial: Trial = { engine, folder, workloads, scale, seconds };
-          return askChild<TrialResult>(TRIAL_SCRIPT, trial);
-        });
+        const setting = { engine, workloads, scale, seconds };
+        const result = journalled(journal, { round, dir, ...setting }, () =>
+          inScratchFolder(dir, (folder) =>
+            askChild<TrialResult>(TRIAL_SCRIPT, { ...setting, folder } satisfies Trial),
+          ),
+        );
         comparison.add(suite, engine, result);
       }
     }

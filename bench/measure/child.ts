@@ -4,8 +4,10 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
-/** JSON has no NaN. */
-const nullAsNaN = (_: string, value: unknown): unknown => value ?? NaN;
+/** JSON has no NaN, and writes it as null. */
+export function parseFigures<Figures>(json: string): Figures {
+  return JSON.parse(json, (_, value: unknown) => value ?? NaN) as Figures;
+}
 
 export function askChild<Answer>(script: URL, question: object): Answer {
   const output = execFileSync(
@@ -13,7 +15,7 @@ export function askChild<Answer>(script: URL, question: object): Answer {
     ['--expose-gc', fileURLToPath(script), JSON.stringify(question)],
     { encoding: 'utf8', stdio: ['ignore', 'pipe', 'inherit'] },
   );
-  return JSON.parse(output, nullAsNaN) as Answer;
+  return parseFigures(output);
 }
 
 /** The child's side of `askChild`. */

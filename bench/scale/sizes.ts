@@ -2,6 +2,7 @@
 import { strictEqual } from 'node:assert';
 import { askChild, inScratchFolder } from '../measure/child.js';
 import { figure, machine, MB, medianAndRange, table } from '../measure/figures.js';
+import { journalled } from '../measure/journal.js';
 import type { Setting, Steps } from './step.js';
 
 const STEP_SCRIPT: URL = new URL('./step.js', import.meta.url);
@@ -13,6 +14,7 @@ interface Plan {
   seconds: number;
   rounds: number;
   dir: string;
+  journal?: string;
 }
 
 type Answer<Step extends keyof Steps> = Awaited<ReturnType<Steps[Step]>>;
@@ -49,13 +51,15 @@ function measureSmall(setting: Setting): Answer<'open'> {
   return run('open', setting);
 }
 
-export function sizeTables({ scale, seconds, rounds, dir }: Plan): string {
+export function sizeTables({ scale, seconds, rounds, dir, journal }: Plan): string {
   const sizes = SIZES.map((size) => Math.ceil(scale * size));
   const large = sizes.map((): Figures[] => []);
   const small: Answer<'open'>[] = [];
-  const inStore = <Result>(documents: number, measure: (setting: Setting) => Result): Result =>
-    inScratchFolder(dir, (folder) => measure({ folder, documents, seconds: 2 * seconds }));
   for (let round = 1; round <= rounds; round++) {
+    const inStore = <Result>(documents: number, measure: (setting: Setting) => Result): Result =>
+      journalled(journal, { round, dir, part: measure.name, documents, seconds }, () =>
+        inScratchFolder(dir, (folder) => measure({ folder, documents, seconds: 2 * seconds })),
+      );
     for (const [index, documents] of sizes.entries()) {
       console.error(`round ${round} of ${rounds}: ${figure(documents, 9)} documents`);
       large[index]!.push(inStore(documents, measureLarge));
