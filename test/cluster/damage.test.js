@@ -2,9 +2,11 @@
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { clusterSuite, plant, SHARDS } from '../support/cluster.js';
+import { settledb } from '../support/cli.js';
+import { clusterSuite, keyIn, plant, SHARDS } from '../support/cluster.js';
 import { filesIn } from '../support/damage.js';
 import { eventually } from '../support/etcd.js';
+import { storePath } from '../support/store.js';
 import { assertAll, DURABLY, KEYS, writeAll } from './keys.js';
 
 const { test, onCluster } = await clusterSuite('cluster damage');
@@ -93,7 +95,10 @@ onCluster(
   { replicas: 0 },
   async (cluster) => {
     const [earlier] = await cluster.grow(1);
-    await writeAll((await cluster.connect()).docs, VALUE);
+    const { docs } = await cluster.connect();
+    const neighbour = keyIn(1, 'neighbour');
+    await docs.upsert(neighbour, 'kept');
+    await writeAll(docs, VALUE);
     assert.is(await earlier.stop(), 0);
     breakManifests(copyAt(earlier, 0));
     const node = await cluster.start(earlier);
@@ -107,6 +112,10 @@ onCluster(
     const message = `no other node could take over shard 0, shard 1: keep ${node.dir}`;
     assert.match(cluster.log.join('\n'), message);
     assert.equal(namesIn(node, /^shard-0[01]/), ['shard-00', 'shard-01']);
+
+    const salvaged = storePath();
+    assert.is((await settledb(['salvage', copyAt(node, 1), salvaged])).code, 4);
+    assert.is((await settledb(['get', salvaged, neighbour])).stdout, 'kept\n');
   },
 );
 
