@@ -6,6 +6,7 @@ import {
 } from '../../format/storage-errors.js';
 import { Bucket } from '../api/bucket.js';
 import { BucketContext } from '../api/bucket-context.js';
+import type { Peer } from '../replication/peer.js';
 import { promoteStore } from '../replication/promotion.js';
 import { flush } from '../server/admin/flush.js';
 import { Copy } from '../server/copy.js';
@@ -16,7 +17,14 @@ import { nextMembers, type Standing } from './next-members.js';
 import type { ActiveReport } from './peers.js';
 import { ShardReplicas } from './shard-replicas.js';
 import { replaceShard, type Stay } from './stay.js';
-import { canPromote, liveMembers, promotionQuorum, type Shard, storeIdOf } from './view.js';
+import {
+  canPromote,
+  liveMembers,
+  type Node,
+  promotionQuorum,
+  type Shard,
+  storeIdOf,
+} from './view.js';
 
 export class ActiveShard {
   readonly copy: Copy;
@@ -25,6 +33,8 @@ export class ActiveShard {
   readonly #epoch: number;
   readonly #store: Store;
   readonly #replicas: ShardReplicas;
+  /** Damage may lie in superseded revisions alone, so it counts only once they have been dropped. */
+  #compaction: 'none' | 'running' | 'ended' | 'relinked' = 'none';
 
   /**
    * Always by promotion, even where it was active last: a power cut may have cost this copy writes
@@ -69,7 +79,9 @@ export class ActiveShard {
     this.#number = number;
     this.#epoch = epoch;
     this.#store = store;
-    this.#replicas = new ShardReplicas(store, stay.registry.view.settings.replicas);
+    // Damage that every copy has would otherwise fill the disks with copies that are set aside.
+    const mayGiveWay = (): boolean => !stay.folder.hasSetAside(number);
+    this.#replicas = new ShardReplicas(store, stay.registry.view.settings.replicas, mayGiveWay);
     this.#replicas.countOnly(members);
     this.copy = new Copy(new Bucket(new BucketContext(store, this.#replicas, false)), {
       hidesReplicas: false,
@@ -88,7 +100,7 @@ export class ActiveShard {
 
   /** Known only once another copy has had to be filled from this one. */
   get damage(): Error | undefined {
-    return this.#replicas.damage;
+    return this.#compaction === 'relinked' ? this.#replicas.damage : undefined;
   }
 
   /** None of the nodes that should take it over can be sent it. */
@@ -103,8 +115,26 @@ export class ActiveShard {
     const nodes = this.#others([...new Set([...members, ...wanted])]).flatMap(
       (id) => registry.view.nodes.get(id) ?? [],
     );
-    this.#replicas.linkAll(nodes, (node) => peers.peerAt(node, storeOptions));
+    const peerAt = (node: Node): Peer => peers.peerAt(node, storeOptions);
+    if (this.#compaction === 'ended') {
+      // The others may still be reading the files that the compaction has replaced.
+      const ready = nodes.filter(({ id }) => this.#replicas.standingOf(id) === 'ready');
+      this.#replicas.linkAll(ready, peerAt);
+      this.#compaction = 'relinked';
+    }
+    this.#replicas.linkAll(nodes, peerAt);
     for (const trouble of this.#replicas.troubles()) this.#stay.report(trouble);
+  }
+
+  /** In the background. If it fails, the damage stays and the copy gives way. */
+  compactIfDamaged(onError: (error: Error) => void): void {
+    if (this.#compaction !== 'none' || this.#replicas.damage === undefined) return;
+    if (!this.#hasReadyMember) return;
+    this.#compaction = 'running';
+    void this.copy.bucket
+      .compact()
+      .catch(onError)
+      .finally(() => (this.#compaction = 'ended'));
   }
 
   /** Gives the store the collections that etcd has, with the same ids. */
@@ -122,9 +152,7 @@ export class ActiveShard {
     const { self, registry } = this.#stay;
     const { nodes, settings } = registry.view;
     const record = this.#record;
-    const givesWay =
-      this.damage !== undefined &&
-      this.#others(record.members).some((id) => this.#replicas.standingOf(id) === 'ready');
+    const givesWay = this.damage !== undefined && this.#hasReadyMember;
     const standingOf = (id: string): Standing => {
       if (id === self.id) return givesWay ? 'absent' : 'ready';
       // Whether to wait for a node that has gone is for the planner to say.
@@ -201,6 +229,11 @@ export class ActiveShard {
 
   get #record(): Shard {
     return this.#stay.registry.view.shards[this.#number]!;
+  }
+
+  get #hasReadyMember(): boolean {
+    const others = this.#others(this.#record.members);
+    return others.some((id) => this.#replicas.standingOf(id) === 'ready');
   }
 
   #others(ids: readonly string[]): string[] {

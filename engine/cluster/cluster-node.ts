@@ -76,10 +76,14 @@ export class ClusterNode {
     if (!this.#isPlanning) void this.#plan(stay);
   }
 
-  /** Hands its shards to the nodes that stay, if there are any. Gives those that they could not take. */
+  /**
+   * Hands its shards to the nodes that stay. Gives those that still depend on its copies, unless
+   * the whole cluster is stopping or is gone.
+   */
   async leave(): Promise<number[]> {
+    if (this.#isClosing) return [];
     const stay = this.#stay;
-    if (stay === undefined) return [];
+    if (stay === undefined) return this.#shardsLeftHere();
     const { self, lease, registry } = stay;
     while (lease.isHeld && registry.view.nodes.get(self.id)?.isLeaving === false) {
       await registry.markLeaving(self).catch(() => setTimeout(ETCD_RETRY_MS));
@@ -97,9 +101,11 @@ export class ClusterNode {
     };
     const isAlone = (): boolean => !lease.isHeld || stayingNodes(registry.view).length === 0;
     await until(() => isAlone() || !registry.view.shards.some(needsThisNode), Infinity);
-    if (isAlone()) return [];
-    await setTimeout(PARTING_MS);
-    return registry.view.shards.flatMap(({ number, active }) => (active === self.id ? number : []));
+    const left = this.#shardsLeftHere();
+    if (!isAlone()) return setTimeout(PARTING_MS, left);
+    if (!lease.isHeld) return left;
+    stay.report('no node stays to take over, so keep this folder for the next start');
+    return [];
   }
 
   /** Stops serving at once, and for good. */
@@ -111,6 +117,16 @@ export class ClusterNode {
   async close(): Promise<void> {
     this.#isClosing = true;
     await this.#running;
+  }
+
+  #shardsLeftHere(): number[] {
+    const { registry, folder } = this.#parts;
+    const { view } = registry;
+    const isOpenElsewhere = (shard: Shard): boolean =>
+      shard.active !== folder.id && isOpen(view, shard);
+    return view.shards
+      .filter((shard) => shard.members.includes(folder.id) && !isOpenElsewhere(shard))
+      .map(({ number }) => number);
   }
 
   async #run(first: Stay, addresses: Addresses): Promise<void> {

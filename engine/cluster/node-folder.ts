@@ -1,8 +1,8 @@
 /** A node's folder: who the node is, and a store for each shard of which it has a copy. */
 import { randomBytes } from 'node:crypto';
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { CorruptionError, ForeignFolderError } from '../../format/storage-errors.js';
 import { systemClock } from '../../wal/clock.js';
 import { syncDirectory, unless, writeSyncedFile } from '../../wal/disk.js';
@@ -112,6 +112,11 @@ export class NodeFolder {
   /** Gives the copy's new path, which nothing uses or removes. */
   setAside(shard: number, epoch: number): Promise<string> {
     return this.#rename(shard, DAMAGED_SUFFIX + epoch);
+  }
+
+  hasSetAside(shard: number): boolean {
+    const prefix = basename(this.pathOf(shard)) + DAMAGED_SUFFIX;
+    return readdirSync(this.#path).some((name) => name.startsWith(prefix));
   }
 
   async #rename(shard: number, suffix: string): Promise<string> {

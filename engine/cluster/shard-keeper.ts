@@ -145,6 +145,7 @@ export class ShardKeeper {
       return this.#passOn();
     }
     active.relink();
+    active.compactIfDamaged(this.#report);
     // On a full disk it fails, which must not keep the shard from moving.
     await active.syncCatalog().catch(this.#report);
     await active.settleOpeningPrepares();
@@ -170,7 +171,7 @@ export class ShardKeeper {
     if (members.includes(self.id)) return;
     const path = await folder.setAside(this.#number, epoch);
     report(
-      `shard ${this.#number}: ${message}. Another copy has taken over, and this one is now ${path}`,
+      `shard ${this.#number}: ${message}. Another copy has taken over, and this one is now ${path}: keep it until the shard's documents have been read back`,
     );
   }
 

@@ -32,6 +32,7 @@ export class ShardReplicas extends ReplicaSet {
   /** Whether they did. */
   haveHeirsAll: boolean = false;
   readonly #store: Store;
+  readonly #mayGiveWay: () => boolean;
   readonly #replicas: Map<string, Replica> = new Map();
   readonly #closings: Set<Promise<void>> = new Set();
   readonly #openedAtCommit: number;
@@ -39,8 +40,10 @@ export class ShardReplicas extends ReplicaSet {
   #counted: readonly (readonly Link[])[] = [[]];
   #settledCommit: number = -1;
 
-  constructor(store: Store, replicas: number) {
+  /** Unless `mayGiveWay`, a damaged value is sent as it is. */
+  constructor(store: Store, replicas: number, mayGiveWay: () => boolean) {
     super(store, [], replicas);
+    this.#mayGiveWay = mayGiveWay;
     this.#store = store;
     this.#openedAtCommit = store.state.commits.lastCommit;
   }
@@ -69,7 +72,7 @@ export class ShardReplicas extends ReplicaSet {
     for (const node of nodes) {
       const { id, session } = node;
       const replica = replicas.get(id) ?? {
-        link: this.linkTo(peerAt(node), () => this.#hasMemberBesides(id)),
+        link: this.linkTo(peerAt(node), () => this.#hasMemberBesides(id) && this.#mayGiveWay()),
         session,
         reachedAt: performance.now(),
       };

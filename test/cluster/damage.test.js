@@ -15,14 +15,14 @@ const VALUE = 'intact';
 const copyAt = ({ dir }, shard) => join(dir, `shard-${`${shard}`.padStart(2, '0')}`);
 const namesIn = ({ dir }, pattern) => readdirSync(dir).filter((name) => pattern.test(name));
 
-/** In place, since the node has the files open. */
+/** In place, since the node has the files open. A durable write stores its value twice. */
 function rot(copy, text) {
   const paths = filesIn(copy).map((name) => join(copy, name));
   const holders = paths.filter((path) => readFileSync(path).includes(text));
   assert.ok(holders.length > 0);
   for (const path of holders) {
     const bytes = readFileSync(path);
-    bytes[bytes.indexOf(text)] ^= 0xff;
+    while (bytes.includes(text)) bytes[bytes.indexOf(text)] ^= 0xff;
     writeFileSync(path, bytes, { flag: 'r+' });
   }
 }
@@ -71,6 +71,32 @@ for (const [part, file] of [
     },
   );
 }
+
+/** Three nodes whose copies all have a damaged value in each shard, and then a fourth and a fifth. */
+async function growWithDamageEverywhere(cluster, beforeGrowing) {
+  const [first] = await cluster.grow(1, 'degraded');
+  const { docs } = await cluster.connect();
+  await writeAll(docs, VALUE);
+  for (const shard of SHARDS) rot(copyAt(first, shard), VALUE);
+  await cluster.grow(2);
+  await beforeGrowing(docs);
+  await cluster.grow(1);
+  await cluster.grow(1);
+  return cluster.nodes.flatMap((node) =>
+    namesIn(node, /\.damaged-/).map((name) => join(node.dir, name.split('.')[0])),
+  );
+}
+
+onCluster('damage that has been overwritten costs no copy', { replicas: 2 }, async (cluster) => {
+  assert.equal(await growWithDamageEverywhere(cluster, (docs) => writeAll(docs, 'new')), []);
+  await assertAll((await cluster.connect()).docs, 'new');
+});
+
+onCluster('a node sets one copy of a shard aside at most', { replicas: 2 }, async (cluster) => {
+  const setAside = await growWithDamageEverywhere(cluster, () => {});
+  assert.ok(setAside.length > 0);
+  assert.equal(setAside, [...new Set(setAside)]);
+});
 
 onCluster('the only copy moves with its damaged value', { replicas: 0 }, async (cluster) => {
   const [first] = await cluster.grow(1);

@@ -56,6 +56,14 @@ onCluster(
   },
 );
 
+onCluster('a node that is stopped without etcd exits with 1', { replicas: 0 }, async (cluster) => {
+  const [node] = await cluster.grow(2);
+  await etcd.stop();
+  const code = await node.stop().finally(etcd.start);
+  assert.is(code, 1);
+  assert.match(cluster.log.join('\n'), /no other node could take over (shard \d+[,:] ){8}keep /);
+});
+
 onCluster('without etcd the nodes stop serving, and with it they go on', {}, async (cluster) => {
   const nodes = await cluster.grow(2);
   const { docs } = await cluster.connect();

@@ -141,6 +141,27 @@ onCluster(
 );
 
 onCluster(
+  'a node that stops says so if the cluster still needs its folder',
+  { replicas: 2 },
+  async (cluster) => {
+    const [member, ...killed] = await cluster.grow(3);
+    await Promise.all(killed.map((node) => node.stop('SIGKILL')));
+    const last = await cluster.start();
+    await cluster.reaches(
+      'both are seen to have gone',
+      ({ nodes }) => nodes.filter(({ state }) => state === 'up').length === 2,
+    );
+    assert.is(await member.stop(), 1);
+    const { shards } = await cluster.status();
+    const waiting = shards.filter(({ state }) => state === 'unavailable');
+    const names = waiting.map(({ shard }) => `shard ${shard}`).join(', ');
+    assert.match(cluster.log.join('\n'), `could take over ${names}: keep ${member.dir}`);
+    assert.is(await last.stop(), 0);
+    assert.match(cluster.log.join('\n'), 'keep this folder for the next start');
+  },
+);
+
+onCluster(
   'a scan gives every key while its shards move',
   { replicas: 0, imports: [plant('slow-scans')] },
   async (cluster) => {
