@@ -112,8 +112,19 @@ for (const [name, members, wanted, ready, awaited, next, isLeaving] of [
     const record = { active: 'a', members: [...members], wanted: [...wanted] };
     const standingOf = (id) =>
       ready.includes(id) ? 'ready' : awaited.includes(id) ? 'awaited' : 'absent';
-    assert.is(nextMembers(record, { replicas: 1, isLeaving }, standingOf)?.join(''), next);
+    assert.is(
+      nextMembers(record, { replicas: 1, isLeaving, canReopen: true }, standingOf)?.join(''),
+      next,
+    );
   });
 }
+
+test('members that have gone are dropped before a handover that could not be undone', () => {
+  const record = { active: 'a', members: [...'abc'], wanted: ['d'] };
+  const standingOf = (id) => ('ad'.includes(id) ? 'ready' : 'absent');
+  const next = (canReopen) =>
+    nextMembers(record, { replicas: 2, isLeaving: true, canReopen }, standingOf).join('');
+  assert.equal([next(false), next(true)], ['ad', 'da']);
+});
 
 test.run();

@@ -159,8 +159,12 @@ export class ActiveShard {
       if (!nodes.has(id)) return record.wanted.includes(id) ? 'awaited' : 'absent';
       return this.#replicas.standingOf(id);
     };
-    const isLeaving = nodes.get(self.id)?.isLeaving ?? false;
-    const members = nextMembers(record, { replicas: settings.replicas, isLeaving }, standingOf);
+    const circumstances = {
+      replicas: settings.replicas,
+      isLeaving: nodes.get(self.id)?.isLeaving ?? false,
+      canReopen: canPromote(registry.view, record),
+    };
+    const members = nextMembers(record, circumstances, standingOf);
     return members && { ...record, members, active: members[0]! };
   }
 

@@ -6,6 +6,13 @@ import type { ShardRecord } from './view.js';
  */
 export type Standing = 'ready' | 'awaited' | 'absent';
 
+interface Circumstances {
+  replicas: number;
+  isLeaving: boolean;
+  /** A handover closes the store and may then fail, so it waits until enough members are there to reopen it. */
+  canReopen: boolean;
+}
+
 /**
  * The members that are nearest to the plan and have all caught up, with the one that is to be active
  * first. Undefined if there is nothing to change yet. A copy that is no longer wanted stays until
@@ -13,13 +20,14 @@ export type Standing = 'ready' | 'awaited' | 'absent';
  */
 export function nextMembers(
   { active, members, wanted }: ShardRecord,
-  { replicas, isLeaving }: { replicas: number; isLeaving: boolean },
+  { replicas, isLeaving, canReopen }: Circumstances,
   standingOf: (id: string) => Standing,
 ): string[] | undefined {
   if (members.some((id) => standingOf(id) === 'awaited')) return undefined;
   const successors = isLeaving ? wanted : wanted.slice(0, 1);
   const isReady = (id: string): boolean => standingOf(id) === 'ready';
-  const next = [...new Set([successors.find(isReady) ?? active, ...wanted, active, ...members])]
+  const successor = canReopen ? successors.find(isReady) : undefined;
+  const next = [...new Set([successor ?? active, ...wanted, active, ...members])]
     .filter(isReady)
     .slice(0, 1 + replicas);
   const isSame =

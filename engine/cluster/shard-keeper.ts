@@ -119,6 +119,9 @@ export class ShardKeeper {
     const mayOpen = lease.isHeld && performance.now() >= this.#reopensAt;
     if (record.active === self.id && mayOpen && canPromote(registry.view, record))
       return this.#holdingRequests(this.#open());
+    // A handover has failed after closing the store, and etcd still has the shard as open.
+    if (record.active === self.id && record.session === self.session && lease.isHeld)
+      return void (await replaceShard(this.#stay, { ...record, session: 0 }));
     if (record.members.includes(self.id) || record.wanted.includes(self.id)) return this.#follow();
     await this.#closeReplica();
     await this.#dropIfSpare();

@@ -141,10 +141,11 @@ onCluster(
 );
 
 onCluster(
-  'a node that stops says so if the cluster still needs its folder',
-  { replicas: 2 },
+  'a node that stops hands over what it has open, and says if the cluster still needs its folder',
+  { replicas: 2, imports: [`${plant('slow-links')}?200`] },
   async (cluster) => {
     const [member, ...killed] = await cluster.grow(3);
+    const { shards: before } = await cluster.status();
     await Promise.all(killed.map((node) => node.stop('SIGKILL')));
     const last = await cluster.start();
     await cluster.reaches(
@@ -152,12 +153,28 @@ onCluster(
       ({ nodes }) => nodes.filter(({ state }) => state === 'up').length === 2,
     );
     assert.is(await member.stop(), 1);
-    const { shards } = await cluster.status();
-    const waiting = shards.filter(({ state }) => state === 'unavailable');
+    const waiting = before.filter(({ active }) => active !== member.id);
     const names = waiting.map(({ shard }) => `shard ${shard}`).join(', ');
     assert.match(cluster.log.join('\n'), `could take over ${names}: keep ${member.dir}`);
     assert.is(await last.stop(), 0);
     assert.match(cluster.log.join('\n'), 'keep this folder for the next start');
+  },
+);
+
+onCluster(
+  'a shard whose other members die during its handover is unavailable until one returns',
+  { replicas: 2, imports: [plant('stalls-in-handovers')] },
+  async (cluster) => {
+    const [leaving, ...killed] = await cluster.grow(3);
+    await writeAll((await cluster.connect()).docs, 'kept', DURABLY);
+    const stopped = leaving.stop();
+    await eventually('a handover stalls', () => cluster.log.join().includes('handover stalls'));
+    await Promise.all(killed.map((node) => node.stop('SIGKILL')));
+    await cluster.start();
+    assert.is(await stopped, 1);
+    await Promise.all([leaving, killed[0]].map((node) => cluster.start(node)));
+    await cluster.settled();
+    await assertAll((await cluster.connect()).docs, 'kept');
   },
 );
 
