@@ -60,6 +60,16 @@ test('settledb bench removes its files when it is interrupted', async () => {
   assert.equal(readdirSync(folder), []);
 });
 
+test('and also when the signal comes again while it does so', async () => {
+  const { folder } = workspace();
+  const program = fileURLToPath(new URL('../dist/bench/disk/cli.js', import.meta.url));
+  const child = spawn(process.execPath, [program, folder]);
+  await once(child.stderr, 'data');
+  const repeating = setInterval(() => child.kill('SIGINT'), 1);
+  await once(child.stderr.resume(), 'close').finally(() => clearInterval(repeating));
+  assert.equal(readdirSync(folder), []);
+});
+
 test('settledb bench names what is wrong with its arguments', async () => {
   const { folder, file } = workspace();
   assertFailure(await settledb(['bench', join(folder, 'none')]), 1, /none: no such file/);

@@ -1,6 +1,6 @@
 /** `settledb bench DIR`. */
 import { exitCodeOf, FileError, messageOf } from '../../engine/cli/errors.js';
-import { interruptible } from '../../engine/cli/interruption.js';
+import { interruptible, STOP_SIGNALS } from '../../engine/cli/interruption.js';
 import { isClosedPipe, print, printError } from '../../engine/cli/output.js';
 import { standAloneCommand } from '../../engine/cli/stand-alone.js';
 import { CouchbaseError } from '../../engine/index.js';
@@ -27,6 +27,8 @@ function onStep(title: string): void {
   process.stderr.write(`[${++step}/${STEP_COUNT}] ${title}\n`);
 }
 
+// Ctrl-C comes twice, from the terminal and through `settledb`, and files must be removed first.
+for (const name of STOP_SIGNALS) process.on(name, () => {});
 process.stdout.on('error', () => {});
 process.stderr.on('error', () => {});
 try {
