@@ -80,7 +80,7 @@ export class ActiveShard {
     this.#epoch = epoch;
     this.#store = store;
     // Damage that every copy has would otherwise fill the disks with copies that are set aside.
-    const mayGiveWay = (): boolean => !stay.folder.hasSetAside(number);
+    const mayGiveWay = (): boolean => !stay.folder.hasSetAsideLately(number);
     this.#replicas = new ShardReplicas(store, stay.registry.view.settings.replicas, mayGiveWay);
     this.#replicas.countOnly(members);
     this.copy = new Copy(new Bucket(new BucketContext(store, this.#replicas, false)), {
@@ -116,9 +116,10 @@ export class ActiveShard {
       (id) => registry.view.nodes.get(id) ?? [],
     );
     const peerAt = (node: Node): Peer => peers.peerAt(node, storeOptions);
+    const ready = nodes.filter(({ id }) => this.#replicas.standingOf(id) === 'ready');
+    if (this.#compaction === 'relinked' && ready.length === nodes.length) this.#compaction = 'none';
     if (this.#compaction === 'ended') {
       // The others may still be reading the files that the compaction has replaced.
-      const ready = nodes.filter(({ id }) => this.#replicas.standingOf(id) === 'ready');
       this.#replicas.linkAll(ready, peerAt);
       this.#compaction = 'relinked';
     }

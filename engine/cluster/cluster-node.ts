@@ -15,6 +15,7 @@ import {
   type Node,
   type NodeRecord,
   type Shard,
+  stateOf,
   stayingNodes,
   type View,
 } from './view.js';
@@ -24,6 +25,7 @@ const TICK_MS: number = 100;
 const GATHERING_MS: number = 3000;
 /** A leaving node waits this long for its replicas to be replaced, and longer for active copies that can move. */
 const REPLACEMENT_MS_MAX: number = 20_000;
+const OPENING_MS_MAX: number = 5000;
 /** For clients to take the map in which a leaving node has nothing. */
 const PARTING_MS: number = 250;
 
@@ -101,6 +103,10 @@ export class ClusterNode {
     };
     const isAlone = (): boolean => !lease.isHeld || stayingNodes(registry.view).length === 0;
     await until(() => isAlone() || !registry.view.shards.some(needsThisNode), Infinity);
+    // A handover that came after patience had run out still needs this copy for its promotion.
+    const isOpening = (shard: Shard): boolean =>
+      shard.members.includes(self.id) && stateOf(registry.view, shard) === 'opening';
+    await until(() => isAlone() || !registry.view.shards.some(isOpening), OPENING_MS_MAX);
     const left = this.#shardsLeftHere();
     if (!isAlone()) return setTimeout(PARTING_MS, left);
     if (!lease.isHeld) return left;
@@ -119,11 +125,12 @@ export class ClusterNode {
     await this.#running;
   }
 
+  /** Without a lease the view may be stale, so every copy that counts may be the last. */
   #shardsLeftHere(): number[] {
     const { registry, folder } = this.#parts;
     const { view } = registry;
     const isOpenElsewhere = (shard: Shard): boolean =>
-      shard.active !== folder.id && isOpen(view, shard);
+      this.isServing && shard.active !== folder.id && isOpen(view, shard);
     return view.shards
       .filter((shard) => shard.members.includes(folder.id) && !isOpenElsewhere(shard))
       .map(({ number }) => number);

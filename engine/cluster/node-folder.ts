@@ -1,8 +1,8 @@
 /** A node's folder: who the node is, and a store for each shard of which it has a copy. */
 import { randomBytes } from 'node:crypto';
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
-import { basename, join } from 'node:path';
+import { join } from 'node:path';
 import { CorruptionError, ForeignFolderError } from '../../format/storage-errors.js';
 import { systemClock } from '../../wal/clock.js';
 import { syncDirectory, unless, writeSyncedFile } from '../../wal/disk.js';
@@ -17,6 +17,7 @@ import { CLUSTER_FORMAT, type View } from './view.js';
 const IDENTITY_NAME: string = 'node.json';
 const DROPPED_SUFFIX: string = '.dropped';
 const DAMAGED_SUFFIX: string = '.damaged-';
+const LATELY_MS: number = 60 * 60 * 1000;
 
 interface Identity {
   format: number;
@@ -64,6 +65,7 @@ export class NodeFolder {
   readonly id: string;
   readonly unlock: () => void;
   readonly #path: string;
+  readonly #setAsideAt: Map<number, number> = new Map();
 
   /** Takes the folder, and makes it a new node's if it is unused. */
   static async claim(path: string, name: string, view: View): Promise<NodeFolder> {
@@ -111,12 +113,12 @@ export class NodeFolder {
 
   /** Gives the copy's new path, which nothing uses or removes. */
   setAside(shard: number, epoch: number): Promise<string> {
+    this.#setAsideAt.set(shard, performance.now());
     return this.#rename(shard, DAMAGED_SUFFIX + epoch);
   }
 
-  hasSetAside(shard: number): boolean {
-    const prefix = basename(this.pathOf(shard)) + DAMAGED_SUFFIX;
-    return readdirSync(this.#path).some((name) => name.startsWith(prefix));
+  hasSetAsideLately(shard: number): boolean {
+    return performance.now() - (this.#setAsideAt.get(shard) ?? -Infinity) < LATELY_MS;
   }
 
   async #rename(shard: number, suffix: string): Promise<string> {

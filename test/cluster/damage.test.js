@@ -1,5 +1,5 @@
 // Copies that are damaged: what takes their place, and what is never made from them.
-import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { settledb } from '../support/cli.js';
@@ -14,6 +14,12 @@ const VALUE = 'intact';
 
 const copyAt = ({ dir }, shard) => join(dir, `shard-${`${shard}`.padStart(2, '0')}`);
 const namesIn = ({ dir }, pattern) => readdirSync(dir).filter((name) => pattern.test(name));
+
+async function activeCopies(cluster) {
+  const { shards } = await cluster.status();
+  const nodeOf = (active) => cluster.nodes.find(({ id }) => id === active);
+  return shards.map(({ shard, active }) => [shard, copyAt(nodeOf(active), shard)]);
+}
 
 /** In place, since the node has the files open. A durable write stores its value twice. */
 function rot(copy, text) {
@@ -47,13 +53,14 @@ for (const [part, file] of [
         for (const { child } of nodes) child.kill('SIGUSR2');
         await eventually('both have done it', () => linesWith('checkpointed').length === 2);
       }
-      for (const { shard, active } of (await cluster.status()).shards) {
-        const node = nodes.find(({ id }) => id === active);
-        rot(copyAt(node, shard), part === 'value' ? VALUE : KEYS[shard]);
+      for (const [shard, copy] of await activeCopies(cluster)) {
+        rot(copy, part === 'value' ? VALUE : KEYS[shard]);
+        // One that was set aside long ago, and kept.
+        mkdirSync(`${copy}.damaged-0`);
       }
 
       const [newcomer] = await cluster.grow(1);
-      const setAside = nodes.flatMap((node) => namesIn(node, /^shard-\d\d\.damaged-\d+$/));
+      const setAside = nodes.flatMap((node) => namesIn(node, /^shard-\d\d\.damaged-[1-9]\d*$/));
       assert.ok(setAside.length > 0);
       for (const name of setAside) assert.match(linesWith(name).join(), /is damaged at/);
 
@@ -88,8 +95,19 @@ async function growWithDamageEverywhere(cluster, beforeGrowing) {
 }
 
 onCluster('damage that has been overwritten costs no copy', { replicas: 2 }, async (cluster) => {
-  assert.equal(await growWithDamageEverywhere(cluster, (docs) => writeAll(docs, 'new')), []);
-  await assertAll((await cluster.connect()).docs, 'new');
+  assert.equal(await growWithDamageEverywhere(cluster, (docs) => writeAll(docs, 'second')), []);
+  const { docs } = await cluster.connect();
+  await assertAll(docs, 'second');
+
+  await writeAll(docs, 'damaged later', DURABLY);
+  for (const [, copy] of await activeCopies(cluster)) rot(copy, 'damaged later');
+  await writeAll(docs, 'last');
+  await cluster.grow(1);
+  assert.equal(
+    cluster.nodes.flatMap((node) => namesIn(node, /\.damaged-/)),
+    [],
+  );
+  await assertAll(docs, 'last');
 });
 
 onCluster('a node sets one copy of a shard aside at most', { replicas: 2 }, async (cluster) => {

@@ -56,12 +56,12 @@ onCluster(
   },
 );
 
-onCluster('a node that is stopped without etcd exits with 1', { replicas: 0 }, async (cluster) => {
+onCluster('a node that is stopped without etcd exits with 1', {}, async (cluster) => {
   const [node] = await cluster.grow(2);
   await etcd.stop();
   const code = await node.stop().finally(etcd.start);
   assert.is(code, 1);
-  assert.match(cluster.log.join('\n'), /no other node could take over (shard \d+[,:] ){8}keep /);
+  assert.match(cluster.log.join('\n'), /no other node could take over (shard \d+[,:] ){16}keep /);
 });
 
 onCluster('without etcd the nodes stop serving, and with it they go on', {}, async (cluster) => {

@@ -163,7 +163,7 @@ onCluster(
 
 onCluster(
   'a shard whose other members die during its handover is unavailable until one returns',
-  { replicas: 2, imports: [plant('stalls-in-handovers')] },
+  { replicas: 2, imports: [`${plant('stalls-in-handovers')}?6000`] },
   async (cluster) => {
     const [leaving, ...killed] = await cluster.grow(3);
     await writeAll((await cluster.connect()).docs, 'kept', DURABLY);
@@ -175,6 +175,16 @@ onCluster(
     await Promise.all([leaving, killed[0]].map((node) => cluster.start(node)));
     await cluster.settled();
     await assertAll((await cluster.connect()).docs, 'kept');
+  },
+);
+
+onCluster(
+  'a node exits with 0 after a handover that ends when it has stopped waiting for replicas',
+  { imports: [`${plant('stalls-in-handovers')}?20500`] },
+  async (cluster) => {
+    const [leaving] = await cluster.grow(2);
+    assert.is(await leaving.stop(), 0);
+    await cluster.settled('degraded');
   },
 );
 
