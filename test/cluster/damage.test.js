@@ -79,13 +79,14 @@ for (const [part, file] of [
   );
 }
 
-/** Three nodes whose copies all have a damaged value in each shard, and then a fourth and a fifth. */
+/** Two nodes whose copies both have a damaged value in each shard, and then a third and a fourth. */
 async function growWithDamageEverywhere(cluster, beforeGrowing) {
   const [first] = await cluster.grow(1, 'degraded');
   const { docs } = await cluster.connect();
   await writeAll(docs, VALUE);
   for (const shard of SHARDS) rot(copyAt(first, shard), VALUE);
-  await cluster.grow(2);
+  // Only the second copy is sure to be filled unchecked.
+  await cluster.grow(1, 'degraded');
   await beforeGrowing(docs);
   await cluster.grow(1);
   await cluster.grow(1);
