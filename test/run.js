@@ -13,6 +13,9 @@ const SLOW = /^(?:moves|commands|sigkill|harness|damage|import|replica|compactio
 /** It holds a cluster to a promise in seconds, so it gets the machine to itself. */
 const ALONE = 'failover.test.js';
 
+// The tests bring their own certificates, and Node 20 would parse these at each of many starts.
+delete process.env.NODE_EXTRA_CA_CERTS;
+
 const { values, positionals: wanted } = parseArgs({
   options: { cluster: { type: 'boolean' } },
   allowPositionals: true,
