@@ -1,7 +1,7 @@
 // One round of failures in a cluster of three under traffic: a kill, a pause, and a new node.
 import * as assert from 'uvu/assert';
 
-/** The promise that docs/cluster.md makes. */
+/** The limit that docs/cluster.md gives for a round. */
 const RESUME_MS_MAX = 10_000;
 
 /** Gives how long it took until every shard took durable writes again. */
