@@ -1,13 +1,6 @@
 import type { Command } from 'commander';
-import { storedDocuments } from '../../api/bulk.js';
-import { CollectionNotFoundError, type Bucket } from '../../index.js';
-import {
-  collectionOption,
-  formatCollectionPath,
-  type CollectionOptions,
-  type CollectionPath,
-} from '../collection-path.js';
-import { formatExportLine } from '../export-line.js';
+import { collectionOption, type CollectionOptions } from '../collection-path.js';
+import { exportLines } from '../export-lines.js';
 import { writeExportFile } from '../export-target.js';
 import { print } from '../output.js';
 import { withExistingStore } from '../store-access.js';
@@ -34,34 +27,20 @@ async function exportStore(
   options: CollectionOptions,
 ): Promise<void> {
   await withExistingStore(dir, async (bucket) => {
-    const text = exportText(bucket, options.collection);
+    const text = inPieces(exportLines(bucket, options.collection));
     if (file !== undefined && file !== '-') await writeExportFile(file, dir, text);
     else for await (const piece of text) await print(piece);
   });
 }
 
-async function* exportText(bucket: Bucket, only?: CollectionPath): AsyncGenerator<string> {
-  const isWanted = ({ scope, name }: CollectionPath): boolean =>
-    only === undefined || (scope === only.scope && name === only.name);
-  const declarations = (await bucket.collections().getAllScopes())
-    .flatMap((scope) => scope.collections)
-    .map(({ scopeName, name, maxExpiry }) => ({
-      collection: { scope: scopeName, name },
-      maxExpiry,
-    }))
-    .filter(({ collection }) => isWanted(collection));
-  if (only !== undefined && declarations.length === 0) {
-    throw new CollectionNotFoundError(`there is no collection ${formatCollectionPath(only)}`);
-  }
-
-  let piece = declarations.map(formatExportLine).join('');
-  for await (const document of storedDocuments(bucket)) {
-    const collection = { scope: document.scope, name: document.collection };
-    if (isWanted(collection)) piece += formatExportLine({ collection, document });
-    if (piece.length >= PIECE_LENGTH) {
-      yield piece;
-      piece = '';
-    }
+/** Joins lines, so that many share a write. */
+async function* inPieces(lines: AsyncIterable<string>): AsyncGenerator<string> {
+  let piece = '';
+  for await (const line of lines) {
+    piece += line;
+    if (piece.length < PIECE_LENGTH) continue;
+    yield piece;
+    piece = '';
   }
   yield piece;
 }
