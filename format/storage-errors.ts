@@ -35,6 +35,16 @@ export class SyncFailedError extends StorageError {
   override readonly code: string = 'SYNC_FAILED';
 }
 
+/** The store's folder was moved, deleted or replaced while it was open. The bucket can only close. */
+export class FolderLostError extends StorageError {
+  override readonly code: string = 'FOLDER_LOST';
+}
+
+/** A package that settledb needs has no build for this operating system or processor. */
+export class UnsupportedPlatformError extends CouchbaseError {
+  override readonly code: string = 'UNSUPPORTED_PLATFORM';
+}
+
 /** A change feed cannot go on from its cursor without a gap. Start again, with no `since`. */
 export class StaleCursorError extends CouchbaseError {
   override readonly code: string = 'STALE_CURSOR';

@@ -3,7 +3,8 @@
  * then for each xattr a u8 name length, the name, a u32 length and its JSON text. The rest is the
  * body, in Snappy's raw format if the datatype has that bit.
  */
-import { compressSync, uncompressSync } from 'snappy';
+import type * as Snappy from 'snappy';
+import { loadAddon } from './addon.js';
 import { ValueTooLargeError } from './errors.js';
 import { BODY_BYTES_MAX, XATTR_BYTES_MAX } from './limits.js';
 
@@ -21,6 +22,13 @@ const SAMPLED_BODY_BYTES_MIN: number = 32 * 1024;
 const SAMPLE_PIECES: number = 8;
 const SAMPLE_PIECE_BYTES: number = 512;
 const SAMPLE: Buffer = Buffer.alloc(SAMPLE_PIECES * SAMPLE_PIECE_BYTES);
+
+let snappy: typeof Snappy | undefined;
+
+/** Not an import, which would fail before any caller could catch a typed error. */
+export function loadSnappy(): typeof Snappy {
+  return (snappy ??= loadAddon<typeof Snappy>('snappy'));
+}
 
 export function encodeXattrs(xattrs: Xattrs): Buffer {
   let length = 0;
@@ -83,7 +91,7 @@ export function compressBody(body: string | Buffer): Buffer | undefined {
   const isSampled = typeof body !== 'string' && body.length >= SAMPLED_BODY_BYTES_MIN;
   if (isSampled && !hasSampleThatShrinks(body)) return undefined;
   const plain = typeof body === 'string' ? Buffer.from(body) : body;
-  const compressed = compressSync(plain);
+  const compressed = loadSnappy().compressSync(plain);
   return compressed.length * COMPRESSION_RATIO_MIN <= plain.length ? compressed : undefined;
 }
 
@@ -93,7 +101,7 @@ function hasSampleThatShrinks(body: Buffer): boolean {
     const start = Math.floor(((piece + 0.5) * body.length) / SAMPLE_PIECES);
     body.copy(SAMPLE, piece * SAMPLE_PIECE_BYTES, start, start + SAMPLE_PIECE_BYTES);
   }
-  return compressSync(SAMPLE).length < SAMPLE.length;
+  return loadSnappy().compressSync(SAMPLE).length < SAMPLE.length;
 }
 
 /** Returns undefined unless `compressed` is a body in Snappy's format. */
@@ -106,7 +114,7 @@ export function inflateBody(compressed: Buffer): Buffer | undefined {
   }
   if (length > BODY_BYTES_MAX) return undefined;
   try {
-    return uncompressSync(compressed, { asBuffer: true }) as Buffer;
+    return loadSnappy().uncompressSync(compressed, { asBuffer: true }) as Buffer;
   } catch {
     return undefined;
   }

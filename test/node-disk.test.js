@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import { DurabilityLevel, StorageError } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
-import { nodeDisk } from '../dist/wal/node-disk.js';
+import { createDisk, nodeSystem } from '../dist/wal/node-disk.js';
 import { Rig, systemError } from './support/rigged.js';
 import { checkpoint, inStore, rejects, storePath } from './support/store.js';
 
@@ -11,7 +11,11 @@ const NOT_A_DESCRIPTOR = 2 ** 30;
 
 test('a lock that the file system cannot take is a StorageError', async () => {
   const rig = new Rig();
-  rig.disk.tryLock = () => nodeDisk.tryLock(NOT_A_DESCRIPTOR);
+  const loadLockCalls = () => {
+    const calls = nodeSystem.loadLockCalls();
+    return { ...calls, fcntl: (_, ...rest) => calls.fcntl(NOT_A_DESCRIPTOR, ...rest) };
+  };
+  rig.disk = createDisk({ ...nodeSystem, platform: 'linux', loadLockCalls });
   await rejects(rig.open(), StorageError, 'STORAGE', /^EBADF: .*, lock$/);
 });
 

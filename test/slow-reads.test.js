@@ -27,9 +27,9 @@ async function onSlowDisk(work, { descriptorBudget = 1000, cacheBytes = 0 } = {}
       return nodeDisk.readAsync(...args);
     },
   };
-  const descriptors = new DescriptorCache(disk, descriptorBudget);
+  const descriptors = new DescriptorCache(systemClock, descriptorBudget);
   const clock = { ...systemClock, monotonic: () => seen.nowMs };
-  const runtime = { ...nodeRuntime(), clock, descriptors };
+  const runtime = { ...nodeRuntime(), clock, disk, descriptors };
   const bucket = await openOn(runtime, storePath(), { vbuckets: 32, cacheBytes });
   const docs = bucket.defaultCollection();
   /** Reads every document at once, and counts the reads of each kind. */

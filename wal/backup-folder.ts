@@ -10,7 +10,7 @@ import { ForeignFolderError, IncompleteBackupError } from '../format/storage-err
 import type { Clock } from './clock.js';
 import { type Disk, removeFiles, syncDirectory, unless, writeSyncedFile } from './disk.js';
 import { holdsStore, makeFolder, makeSubfolder } from './folder.js';
-import { lockFolder } from './folder-lock.js';
+import { type FolderLock, lockFolder } from './folder-lock.js';
 import { ManifestFile } from './manifest-file.js';
 import {
   INCOMPLETE_BACKUP_NAME,
@@ -22,15 +22,17 @@ import {
 
 const MARKER_TEXT: string = 'This backup is not finished, and settledb will not open it.\n';
 
-/** Takes a folder that is missing, empty, or an unfinished backup. Returns how to let it go. */
+/** Takes a folder that is missing, empty, or an unfinished backup. */
 export async function claimBackupFolder(
-  disk: Disk,
+  plainDisk: Disk,
   clock: Clock,
   folder: string,
-): Promise<() => void> {
-  checkUsable(disk, folder);
-  await makeFolder(disk, folder);
-  const unlock = await lockFolder(disk, clock, folder, 0);
+  mode: number | undefined,
+): Promise<FolderLock> {
+  checkUsable(plainDisk, folder);
+  await makeFolder(plainDisk, folder, mode);
+  const lock = await lockFolder(plainDisk, clock, folder, { mode });
+  const { disk } = lock;
   try {
     // Whoever had the lock until now may have filled the folder.
     checkUsable(disk, folder);
@@ -38,9 +40,9 @@ export async function claimBackupFolder(
     await syncDirectory(disk, folder);
     await clearBackupFolder(disk, folder);
     await makeSubfolder(disk, join(folder, SEGMENTS_NAME));
-    return unlock;
+    return lock;
   } catch (error) {
-    unlock();
+    lock.release();
     throw error;
   }
 }

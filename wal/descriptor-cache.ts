@@ -1,33 +1,37 @@
 /** Read descriptors, opened on demand and kept within a budget that all open stores share. */
 import { CorruptionError } from '../format/storage-errors.js';
+import type { Clock } from './clock.js';
 import { type Disk, errnoOf, readFully, readFullyAsync } from './disk.js';
 
 const CLOSED: number = -1;
 const BUDGET_MIN: number = 4;
+/** After a shortage the budget doubles this often, until it is whole again. */
+const REGROWTH_MS: number = 1000;
 
 export class DescriptorCache {
-  readonly disk: Disk;
   /** Files with a read under way in the thread pool. Their descriptors cannot be given up. */
   pinned: number = 0;
-  #budget: number;
+  readonly #clock: Clock;
+  readonly #wholeBudget: number;
+  #shortage: { at: number; budget: number } | undefined;
   /** Oldest first. */
   readonly #open: Set<CachedFile> = new Set();
 
-  constructor(disk: Disk, budget: number) {
-    this.disk = disk;
-    this.#budget = budget;
+  constructor(clock: Clock, budget: number) {
+    this.#clock = clock;
+    this.#wholeBudget = budget;
   }
 
   /** Whether another descriptor may be tied up by a read in the thread pool. */
   get hasRoomToRead(): boolean {
-    return 2 * this.pinned < this.#budget;
+    return 2 * this.pinned < this.#budget();
   }
 
-  open(file: CachedFile): number {
+  open(disk: Disk, file: CachedFile): number {
     for (;;) {
-      this.#shrinkTo(this.#budget - 1);
+      this.#shrinkTo(this.#budget() - 1);
       try {
-        const fd = this.disk.open(file.path, 'read');
+        const fd = disk.open(file.path, 'read');
         this.#open.add(file);
         return fd;
       } catch (error) {
@@ -38,17 +42,25 @@ export class DescriptorCache {
     }
   }
 
-  /** If `error` says the process is out of descriptors, gives up half of them for good. */
+  /** If `error` says the process is out of descriptors, gives up half of them for a while. */
   relieve(error: unknown): boolean {
     if (errnoOf(error) !== 'EMFILE' && errnoOf(error) !== 'ENFILE') return false;
     const before = this.#open.size;
-    this.#budget = Math.max(BUDGET_MIN, before >> 1);
+    this.#shortage = { at: this.#clock.monotonic(), budget: Math.max(BUDGET_MIN, before >> 1) };
     this.#shrinkTo(before >> 1);
     return this.#open.size < before;
   }
 
   forget(file: CachedFile): void {
     this.#open.delete(file);
+  }
+
+  #budget(): number {
+    if (this.#shortage === undefined) return this.#wholeBudget;
+    const doublings = Math.floor((this.#clock.monotonic() - this.#shortage.at) / REGROWTH_MS);
+    const budget = Math.min(this.#wholeBudget, this.#shortage.budget * 2 ** doublings);
+    if (budget === this.#wholeBudget) this.#shortage = undefined;
+    return budget;
   }
 
   /** Second chance: a file read since the last sweep goes to the back instead. */
@@ -66,16 +78,24 @@ export class DescriptorCache {
   }
 }
 
+/** How a store reads its files: through its own disk, within the budget that all stores share. */
+export interface FileReaders {
+  disk: Disk;
+  descriptors: DescriptorCache;
+}
+
 export class CachedFile {
   readonly path: string;
   recentlyRead: boolean = false;
+  readonly #disk: Disk;
   readonly #cache: DescriptorCache;
   #fd: number = CLOSED;
   #readers: number = 0;
   #closeWhenIdle: boolean = false;
 
-  constructor(cache: DescriptorCache, path: string) {
-    this.#cache = cache;
+  constructor({ disk, descriptors }: FileReaders, path: string) {
+    this.#disk = disk;
+    this.#cache = descriptors;
     this.path = path;
   }
 
@@ -84,7 +104,7 @@ export class CachedFile {
   }
 
   read(into: Buffer, at: number, length: number, position: number): number {
-    return readFully(this.#cache.disk, this.#descriptor(), into, at, length, position);
+    return readFully(this.#disk, this.#descriptor(), into, at, length, position);
   }
 
   /** The descriptor stays open until the read ends, even if the file is closed or removed. */
@@ -92,7 +112,7 @@ export class CachedFile {
     const fd = this.#descriptor();
     if (this.#readers++ === 0) this.#cache.pinned++;
     try {
-      return await readFullyAsync(this.#cache.disk, fd, into, position);
+      return await readFullyAsync(this.#disk, fd, into, position);
     } finally {
       if (--this.#readers === 0) this.#cache.pinned--;
       if (this.#closeWhenIdle) this.close();
@@ -106,11 +126,11 @@ export class CachedFile {
     const fd = this.#fd;
     this.#fd = CLOSED;
     this.#cache.forget(this);
-    this.#cache.disk.close(fd);
+    this.#disk.close(fd);
   }
 
   #descriptor(): number {
-    if (this.#fd === CLOSED) this.#fd = this.#cache.open(this);
+    if (this.#fd === CLOSED) this.#fd = this.#cache.open(this.#disk, this);
     else this.recentlyRead = true;
     return this.#fd;
   }

@@ -3,14 +3,35 @@
  * Calls behave as their POSIX namesakes do: they throw errors with an errno `code`, they may
  * transfer fewer bytes than asked, and nothing survives a power cut until it has been synced.
  */
+import { constants } from 'node:os';
 import { CouchbaseError } from '../format/errors.js';
 import { DiskFullError, StorageError, SyncFailedError } from '../format/storage-errors.js';
 
 /** `write` creates a missing file and keeps an existing one's bytes. `replace` empties it. */
 export type OpenMode = 'read' | 'write' | 'replace';
 
+export type LockKind = 'exclusive' | 'shared';
+
+/** For a file or a directory that a call creates. Without one, only its creator may use it. */
+export interface FileAccess {
+  /** Of a file. A directory's follows from it. */
+  mode: number;
+  /** Given to them if the process is allowed to. */
+  owner?: { uid: number; gid: number };
+}
+
+export interface FileStatus {
+  device: bigint;
+  inode: bigint;
+  modifiedNs: bigint;
+  size: number;
+  mode: number;
+  uid: number;
+  gid: number;
+}
+
 export interface Disk {
-  open(path: string, mode: OpenMode): number;
+  open(path: string, mode: OpenMode, access?: FileAccess): number;
   close(fd: number): void;
   size(fd: number): number;
   read(fd: number, into: Buffer, at: number, length: number, position: number): number;
@@ -24,21 +45,40 @@ export interface Disk {
   syncAside?(fd: number): Promise<void>;
   /** Makes the names in a directory durable. */
   syncDirectory(path: string): Promise<void>;
-  makeDirectory(path: string): void;
+  makeDirectory(path: string, access?: FileAccess): void;
   list(path: string): string[];
   rename(from: string, to: string): Promise<void>;
   remove(path: string): Promise<void>;
+  /** Follows links. Undefined if there is nothing at `path`. */
+  status(path: string): FileStatus | undefined;
   /**
-   * Takes a lock that lasts until `fd` is closed or its process dies. It is exclusive unless
-   * `isShared`, which a descriptor opened only for reading may ask for too.
+   * Opens a file and locks it until the descriptor is closed or its process dies. An exclusive lock
+   * creates a missing file, and a shared one only reads. Undefined if somebody else's is in the way.
    */
-  tryLock(fd: number, isShared?: boolean): boolean;
+  tryLockFile(path: string, kind: LockKind, access?: FileAccess): number | undefined;
+  /** The same for a directory, where the system can lock one. It gives the way to release it. */
+  tryLockDirectory(path: string, kind: LockKind): (() => void) | undefined;
   /** The room left on the disk that holds `path`. Without it, a store keeps no reserve. */
   freeBytes?(path: string): number;
 }
 
+export function isSameFile(a: FileStatus | undefined, b: FileStatus | undefined): boolean {
+  return a !== undefined && b !== undefined && a.inode === b.inode && a.device === b.device;
+}
+
+/** The same file, and not written to in between. */
+export function isUnchanged(a: FileStatus | undefined, b: FileStatus | undefined): boolean {
+  return isSameFile(a, b) && a!.modifiedNs === b!.modifiedNs && a!.size === b!.size;
+}
+
 export function errnoOf(error: unknown): string | undefined {
-  return (error as NodeJS.ErrnoException | undefined)?.code;
+  const { code, errno } = (error ?? {}) as NodeJS.ErrnoException;
+  // libuv has no name for EDQUOT, so Node calls it an unknown error.
+  return errno === -constants.errno.EDQUOT ? 'EDQUOT' : code;
+}
+
+export function errnoNamed(errno: number): string {
+  return Object.entries(constants.errno).find(([, value]) => value === errno)?.[0] ?? `E${errno}`;
 }
 
 /** Runs `action`, and gives undefined instead of an error with one of these errno codes. */
@@ -81,8 +121,9 @@ export async function syncDirectory(disk: Disk, path: string): Promise<void> {
   try {
     await disk.syncDirectory(path);
   } catch (error) {
-    // If the directory could not be opened, no sync was tried.
-    throw (error as NodeJS.ErrnoException).syscall === 'open' ? error : syncFailure(path, error);
+    const { syscall } = error as NodeJS.ErrnoException;
+    const wasNotTried = error instanceof CouchbaseError || syscall === 'open' || syscall === 'stat';
+    throw wasNotTried ? error : syncFailure(path, error);
   }
 }
 

@@ -4,13 +4,17 @@
  * Invariant: `durableCommit` covers a record only after a sync that began after its write ended.
  * A sync already under way may have missed those bytes.
  *
+ * A sync counts only if the log is still in the store's folder when it ends. Bytes in a file that was
+ * deleted or moved away are synced just as well, but the next open would not find them.
+ *
  * A failed sync is final. The kernel may have dropped the pages, so another could succeed without
  * saving them.
  */
 import { createHistogram, type RecordableHistogram } from 'node:perf_hooks';
-import type { SyncFailedError } from '../format/storage-errors.js';
+import { FolderLostError } from '../format/storage-errors.js';
 import type { Clock } from './clock.js';
 import { type Disk, syncFailure } from './disk.js';
+import type { FolderLock } from './folder-lock.js';
 
 /** When nobody waits, a sync starts this long after the first unsynced write. */
 const IDLE_SYNC_MS: number = 75;
@@ -18,11 +22,13 @@ const IDLE_SYNC_MS: number = 75;
 export interface OpenLog {
   fd: number;
   path: string;
+  /** Throws if `path` has stopped leading to the file behind `fd`. */
+  checkInPlace(): void;
 }
 
 export interface FlusherListener {
   synced(sync: { durationMs: number; records: number; bytes: number }): void;
-  syncFailed(error: SyncFailedError): void;
+  syncFailed(error: Error): void;
 }
 
 interface Waiter {
@@ -36,6 +42,7 @@ export class Flusher {
   durablePosition: number = 0;
   readonly syncMicroseconds: RecordableHistogram = createHistogram({ figures: 2 });
   readonly #disk: Disk;
+  readonly #lock: FolderLock;
   readonly #clock: Clock;
   readonly #listener: FlusherListener;
   #writtenCommit: number = 0;
@@ -47,10 +54,11 @@ export class Flusher {
   #waiters: Waiter[] = [];
   #running: Promise<void> | undefined;
   #cancelTimer: (() => void) | undefined;
-  #failure: SyncFailedError | undefined;
+  #failure: Error | undefined;
 
-  constructor(disk: Disk, clock: Clock, listener: FlusherListener) {
-    this.#disk = disk;
+  constructor(lock: FolderLock, clock: Clock, listener: FlusherListener) {
+    this.#disk = lock.disk;
+    this.#lock = lock;
     this.#clock = clock;
     this.#listener = listener;
   }
@@ -111,11 +119,19 @@ export class Flusher {
     const count = this.#logs.length;
     const startedAt = this.#clock.monotonic();
     for (let index = 0; index < count; index++) {
-      const { fd, path } = this.#logs[index]!;
+      const log = this.#logs[index]!;
       try {
-        await this.#disk.sync(fd);
+        const syncing = this.#disk.sync(log.fd);
+        try {
+          // While the disk works, this check costs the writers nothing.
+          this.#lock.check();
+        } finally {
+          await syncing;
+        }
+        // A checkpoint may have removed an older log whose descriptor is still open.
+        if (index === count - 1) log.checkInPlace();
       } catch (error) {
-        return this.#fail(syncFailure(path, error));
+        return this.#fail(error instanceof FolderLostError ? error : syncFailure(log.path, error));
       }
     }
     const durationMs = this.#clock.monotonic() - startedAt;
@@ -139,7 +155,7 @@ export class Flusher {
     for (const waiter of waiters) if (waiter.commit <= commit) waiter.resolve();
   }
 
-  #fail(error: SyncFailedError): void {
+  #fail(error: Error): void {
     this.#failure = error;
     this.#running = undefined;
     this.#listener.syncFailed(error);

@@ -7,7 +7,8 @@ import {
   ForeignFolderError,
   IncompleteBackupError,
 } from '../format/storage-errors.js';
-import { type Disk, errnoOf, readFully, syncDirectory, unless } from './disk.js';
+import { type Disk, errnoOf, type FileAccess, readFully, syncDirectory, unless } from './disk.js';
+import { accessFor } from './file-access.js';
 import {
   INCOMPLETE_BACKUP_NAME,
   indexFile,
@@ -25,14 +26,26 @@ const TEMPORARY_MANIFEST_NAMES: readonly string[] = MANIFEST_NAMES.map(
   (name) => name + TEMPORARY_SUFFIX,
 );
 
-/** What an interrupted creation, a mount point, git or Finder leaves in an unused folder. */
-const HARMLESS_NAMES: ReadonlySet<string> = new Set([
-  LOCK_NAME,
-  ...TEMPORARY_MANIFEST_NAMES,
-  'lost+found',
-  '.gitkeep',
-  '.DS_Store',
-]);
+/** What version control, file managers, backup programs and mount points put in an unused folder. */
+const PLACEHOLDER_NAME: RegExp = new RegExp(
+  `^(?:${[
+    /\.\w*(?:ignore|keep(?:me)?)|\.gitattributes|\.placeholder|\.empty/,
+    /\.DS_Store|\._.*|\.localized|Icon\r|\.directory|(?:eh)?Thumbs\.db|desktop\.ini/,
+    /CACHEDIR\.TAG|\.nobackup|\.metadata_never_index|\.stfolder|@eaDir/,
+    /lost\+found|\.snapshots?|\.zfs|\.Trash(?:es|-\d+)|\.fseventsd|\.Spotlight-V100/,
+    /\.TemporaryItems|\$RECYCLE\.BIN|System Volume Information/,
+  ]
+    .map(({ source }) => source)
+    .join('|')})$`,
+  'i',
+);
+
+/** The lock and the temporary manifests are what an interrupted creation leaves. */
+function isHarmless(name: string): boolean {
+  return (
+    name === LOCK_NAME || TEMPORARY_MANIFEST_NAMES.includes(name) || PLACEHOLDER_NAME.test(name)
+  );
+}
 
 /**
  * True if `folder` holds a store, and false if one may be created there. Throws otherwise.
@@ -41,7 +54,7 @@ const HARMLESS_NAMES: ReadonlySet<string> = new Set([
 export function holdsStore(disk: Disk, folder: string): boolean {
   let names: string[];
   try {
-    names = disk.list(folder).filter((name) => !HARMLESS_NAMES.has(name));
+    names = disk.list(folder).filter((name) => !isHarmless(name));
   } catch (error) {
     if (errnoOf(error) === 'ENOENT') return false;
     if (errnoOf(error) !== 'ENOTDIR') throw error;
@@ -79,8 +92,8 @@ function hasStoreHeader(disk: Disk, path: string): boolean {
  * Creates a folder, with any missing parents, and makes its whole path durable. That a parent
  * exists proves nothing: a process that was killed before its sync may have just made it.
  */
-export async function makeFolder(disk: Disk, folder: string): Promise<void> {
-  makeDirectories(disk, folder);
+export async function makeFolder(disk: Disk, folder: string, mode?: number): Promise<void> {
+  makeDirectories(disk, folder, accessFor(mode));
   for (let path = folder; dirname(path) !== path; path = dirname(path)) {
     try {
       await syncDirectory(disk, dirname(path));
@@ -98,14 +111,14 @@ export async function makeSubfolder(disk: Disk, folder: string): Promise<void> {
   await syncDirectory(disk, dirname(folder));
 }
 
-function makeDirectories(disk: Disk, folder: string): void {
+function makeDirectories(disk: Disk, folder: string, access?: FileAccess): void {
   const parent = dirname(folder);
   try {
-    unless(['EEXIST'], () => disk.makeDirectory(folder));
+    unless(['EEXIST'], () => disk.makeDirectory(folder, access));
   } catch (error) {
     if (errnoOf(error) !== 'ENOENT' || parent === folder) throw error;
-    makeDirectories(disk, parent);
-    unless(['EEXIST'], () => disk.makeDirectory(folder));
+    makeDirectories(disk, parent, access);
+    unless(['EEXIST'], () => disk.makeDirectory(folder, access));
   }
 }
 

@@ -5,7 +5,7 @@
  * never stored. Moving frames to another file, as recovery does, leaves their positions unchanged.
  */
 import { encodeFileHeader, FILE_HEADER_BYTES } from '../format/file-header.js';
-import { CachedFile, type DescriptorCache } from './descriptor-cache.js';
+import { CachedFile, type FileReaders } from './descriptor-cache.js';
 import { syncDirectory, writeSyncedFile } from './disk.js';
 import { logFile, type StoreFile, type StorePlace } from './store-files.js';
 
@@ -19,9 +19,9 @@ export class Generation {
   /** The commit number of the last record in this generation or before it. */
   lastCommit: number;
 
-  constructor(file: StoreFile, descriptors: DescriptorCache, start: number, lastCommit: number) {
+  constructor(file: StoreFile, readers: FileReaders, start: number, lastCommit: number) {
     this.file = file;
-    this.reader = new CachedFile(descriptors, file.path);
+    this.reader = new CachedFile(readers, file.path);
     this.start = start;
     this.lastCommit = lastCommit;
   }
@@ -47,11 +47,11 @@ export class LogFiles {
   /** Oldest first. Frames are appended to the last. */
   generations: Generation[] = [];
   readonly #place: StorePlace;
-  readonly #descriptors: DescriptorCache;
+  readonly #readers: FileReaders;
 
-  constructor(place: StorePlace, descriptors: DescriptorCache) {
+  constructor(place: StorePlace, readers: FileReaders) {
     this.#place = place;
-    this.#descriptors = descriptors;
+    this.#readers = readers;
   }
 
   get active(): Generation {
@@ -66,12 +66,12 @@ export class LogFiles {
 
   /** Names a generation. It becomes part of the log when the caller adds it to `generations`. */
   describe(number: number, start: number, lastCommit: number): Generation {
-    return new Generation(logFile(this.#place, number), this.#descriptors, start, lastCommit);
+    return new Generation(logFile(this.#place, number), this.#readers, start, lastCommit);
   }
 
   /** Puts a generation's file on disk, name and all, so that a manifest may list it. */
   async create({ file }: Generation, frames: readonly Buffer[]): Promise<void> {
-    const { disk } = this.#descriptors;
+    const { disk } = this.#readers;
     await writeSyncedFile(disk, file.path, Buffer.concat([encodeFileHeader(file), ...frames]));
     await syncDirectory(disk, this.#place.folder);
   }

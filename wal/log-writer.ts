@@ -14,6 +14,7 @@ import {
 import { encodeRecordHeader, type RecordHeader, rewriteRecordHeader } from '../format/record.js';
 import { type Disk, typedError, writeFully, writeFullyAsync } from './disk.js';
 import type { Flusher } from './flusher.js';
+import type { FolderLock } from './folder-lock.js';
 import type { Generation, LogFiles } from './log-files.js';
 import { LogPadding } from './log-padding.js';
 import type { Pacer } from './pacer.js';
@@ -37,6 +38,7 @@ export class LogWriter<Record extends RecordHeader> {
   writtenCommit: number = 0;
   bytesWritten: number = 0;
   readonly #disk: Disk;
+  readonly #lock: FolderLock;
   readonly #pacer: Pacer;
   readonly #files: LogFiles;
   readonly #flusher: Flusher;
@@ -46,6 +48,8 @@ export class LogWriter<Record extends RecordHeader> {
   #stagedEnd: number = FRAME_HEADER_BYTES;
   #stagedCommit: number = 0;
   #stagedIsUrgent: boolean = false;
+  #stagedNeedsCheck: boolean = false;
+  #checkInPlace!: () => void;
   #isScheduled: boolean = false;
   #isSwitching: boolean = false;
   #asyncWrite: Promise<void> | undefined;
@@ -55,13 +59,14 @@ export class LogWriter<Record extends RecordHeader> {
   #link: number = 0;
 
   constructor(
-    disk: Disk,
+    lock: FolderLock,
     pacer: Pacer,
     files: LogFiles,
     flusher: Flusher,
     listener: LogWriterListener<Record>,
   ) {
-    this.#disk = disk;
+    this.#disk = lock.disk;
+    this.#lock = lock;
     this.#pacer = pacer;
     this.#files = files;
     this.#flusher = flusher;
@@ -128,6 +133,14 @@ export class LogWriter<Record extends RecordHeader> {
     this.#add(record, isUrgent);
   }
 
+  /**
+   * Has the staged frame fail unless the log is still in the store's folder. This is for records
+   * that count as durable before any sync, which would make the same check.
+   */
+  checkBeforeWriting(): void {
+    this.#stagedNeedsCheck = true;
+  }
+
   /** Goes on after `commit`, a later number. The log must be empty, and nothing staged. */
   skipTo(commit: number): void {
     this.writtenCommit = this.#stagedCommit = commit;
@@ -159,10 +172,12 @@ export class LogWriter<Record extends RecordHeader> {
   }
 
   #appendTo({ file }: Generation): void {
+    const checkInPlace = this.#lock.watch(file.path);
     this.#fd = this.#disk.open(file.path, 'write');
+    this.#checkInPlace = checkInPlace;
     this.#padding = new LogPadding(this.#disk, this.#fd);
     this.#salt = saltOf(file);
-    this.#flusher.follow({ fd: this.#fd, path: file.path });
+    this.#flusher.follow({ fd: this.#fd, path: file.path, checkInPlace });
   }
 
   #schedule(): void {
@@ -177,6 +192,15 @@ export class LogWriter<Record extends RecordHeader> {
   readonly #writeFrame = (): void => {
     this.#isScheduled = false;
     if (this.#staged.length === 0 || this.#asyncWrite !== undefined || this.#isSwitching) return;
+
+    try {
+      if (this.#stagedNeedsCheck || this.#lock.loss !== undefined) {
+        this.#lock.check();
+        this.#checkInPlace();
+      }
+    } catch (error) {
+      return this.#fail([], typedError(error));
+    }
 
     const { slab } = this;
     const records = this.#staged;
@@ -237,6 +261,7 @@ export class LogWriter<Record extends RecordHeader> {
     this.#staged = [];
     this.#stagedEnd = FRAME_HEADER_BYTES;
     this.#stagedIsUrgent = false;
+    this.#stagedNeedsCheck = false;
   }
 
   #finish(records: Record[], frame: Buffer, length: number, isUrgent: boolean): void {

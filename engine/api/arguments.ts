@@ -63,6 +63,13 @@ export function checkMilliseconds(name: string, value: number): number {
   throw invalid(name, 'a number of milliseconds', value);
 }
 
+export function checkMode(mode: number | undefined): number | undefined {
+  if (mode === undefined) return undefined;
+  // Decimal 600 and 640 are over the limit, so they are not taken for what they look like.
+  if (Number.isInteger(mode) && mode >= 0o600 && mode <= 0o777) return mode;
+  throw invalid('mode', 'octal permissions that let the owner read and write, such as 0o640', mode);
+}
+
 export function checkCallback<Callback>(
   name: string,
   value: Callback | undefined,

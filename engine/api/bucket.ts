@@ -1,11 +1,11 @@
 import type { ReplicaStats } from '../replication/link.js';
-import type { BackupResult } from '../store/backup.js';
+import type { BackupOptions, BackupResult } from '../store/backup.js';
 import { DEFAULT_NAME } from '../store/catalog.js';
 import type { ErrandOptions } from '../store/errand.js';
 import type { StatsOptions, StoreStats } from '../store/stats.js';
 import type { Store } from '../store/store.js';
 import type { CompactResult } from '../store/upkeep.js';
-import { checkCallback, checkFolder, checkOptions, checkSignal } from './arguments.js';
+import { checkCallback, checkFolder, checkMode, checkOptions, checkSignal } from './arguments.js';
 import { Batch } from './batch.js';
 import type { BucketContext } from './bucket-context.js';
 import { ChangeFeed, type ChangesOptions } from './change-feed.js';
@@ -20,7 +20,7 @@ export interface BucketStats extends StoreStats {
 }
 
 export type CompactOptions = ErrandOptions;
-export type BackupOptions = ErrandOptions;
+export type { BackupOptions };
 
 const stores: WeakMap<Bucket, Store> = new WeakMap();
 
@@ -111,7 +111,8 @@ export class Bucket {
   async backup(folder: string | URL, options?: BackupOptions): Promise<BackupResult> {
     const { store } = this.#context;
     store.checkOpen();
-    return store.upkeep.backup(checkFolder(folder), checkErrandOptions(options));
+    const checked = { ...checkErrandOptions(options), mode: checkMode(options?.mode) };
+    return store.upkeep.backup(checkFolder(folder), checked);
   }
 
   stats(options?: StatsOptions): BucketStats {

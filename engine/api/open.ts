@@ -23,6 +23,7 @@ import {
   checkFolder,
   checkInteger,
   checkMilliseconds,
+  checkMode,
   checkOptions,
   invalid,
 } from './arguments.js';
@@ -55,6 +56,8 @@ export interface OpenOptions extends ReplicaOptions {
   waitIfBusy?: boolean;
   /** Milliseconds to wait for the folder's owner to close it. Default 0. */
   lockTimeout?: number;
+  /** The permissions of the files that it creates. Default those of the store, or 0o600 for a new one. */
+  mode?: number;
   /** Hears of failures in the background and of damage found at open. */
   onError?: (error: Error) => void;
 }
@@ -72,6 +75,7 @@ const OPTION_NAMES: Record<keyof OpenOptions, true> = {
   compactionBytesPerSecond: true,
   waitIfBusy: true,
   lockTimeout: true,
+  mode: true,
   replicas: true,
   replicaSecret: true,
   replicaTls: true,
@@ -189,6 +193,7 @@ export function checkStoreOptions(given: OpenOptions): StoreOptions {
   return {
     create: checkBoolean('create', given.create, true),
     lockTimeoutMs: checkMilliseconds('lockTimeout', given.lockTimeout ?? 0),
+    mode: checkMode(given.mode),
     cacheBytes: checkInteger(
       'cacheBytes',
       cacheBytes,

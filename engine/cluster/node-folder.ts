@@ -5,9 +5,9 @@ import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { CorruptionError, ForeignFolderError } from '../../format/storage-errors.js';
 import { systemClock } from '../../wal/clock.js';
-import { syncDirectory, unless, writeSyncedFile } from '../../wal/disk.js';
+import { type Disk, syncDirectory, unless, writeSyncedFile } from '../../wal/disk.js';
 import { holdsStore, makeFolder } from '../../wal/folder.js';
-import { lockFolder } from '../../wal/folder-lock.js';
+import { type FolderLock, lockFolder } from '../../wal/folder-lock.js';
 import { nodeDisk } from '../../wal/node-disk.js';
 import { MANIFEST_NAMES, TEMPORARY_SUFFIX } from '../../wal/store-files.js';
 import { ClusterError } from './errors.js';
@@ -63,18 +63,19 @@ function parseIdentity(file: string, text: string): Identity {
 
 export class NodeFolder {
   readonly id: string;
-  readonly unlock: () => void;
+  readonly unlock = (): void => this.#lock.release();
+  readonly #lock: FolderLock;
   readonly #path: string;
   readonly #setAsideAt: Map<number, number> = new Map();
 
   /** Takes the folder, and makes it a new node's if it is unused. */
   static async claim(path: string, name: string, view: View): Promise<NodeFolder> {
     await makeFolder(nodeDisk, path);
-    const unlock = await lockFolder(nodeDisk, systemClock, path, 0);
+    const lock = await lockFolder(nodeDisk, systemClock, path, { mainName: IDENTITY_NAME });
     try {
       const { node } =
-        checkNodeFolder(path, name, view) ?? (await createIdentity(path, name, view));
-      const folder = new NodeFolder(path, node, unlock);
+        checkNodeFolder(path, name, view) ?? (await createIdentity(lock.disk, path, name, view));
+      const folder = new NodeFolder(path, node, lock);
       for (const { number, members } of view.shards) {
         await folder.#clearDropped(number);
         // The others count on this copy, and must not take an empty one for it.
@@ -86,14 +87,14 @@ export class NodeFolder {
       }
       return folder;
     } catch (error) {
-      unlock();
+      lock.release();
       throw error;
     }
   }
 
-  private constructor(path: string, id: string, unlock: () => void) {
+  private constructor(path: string, id: string, lock: FolderLock) {
     this.id = id;
-    this.unlock = unlock;
+    this.#lock = lock;
     this.#path = path;
   }
 
@@ -123,17 +124,23 @@ export class NodeFolder {
 
   async #rename(shard: number, suffix: string): Promise<string> {
     const path = this.pathOf(shard) + suffix;
-    await nodeDisk.rename(this.pathOf(shard), path);
-    await syncDirectory(nodeDisk, this.#path);
+    await this.#lock.disk.rename(this.pathOf(shard), path);
+    await syncDirectory(this.#lock.disk, this.#path);
     return path;
   }
 
-  #clearDropped(shard: number): Promise<void> {
-    return rm(this.pathOf(shard) + DROPPED_SUFFIX, { recursive: true, force: true });
+  async #clearDropped(shard: number): Promise<void> {
+    this.#lock.check();
+    await rm(this.pathOf(shard) + DROPPED_SUFFIX, { recursive: true, force: true });
   }
 }
 
-async function createIdentity(path: string, cluster: string, view: View): Promise<Identity> {
+async function createIdentity(
+  disk: Disk,
+  path: string,
+  cluster: string,
+  view: View,
+): Promise<Identity> {
   const identity = {
     format: CLUSTER_FORMAT,
     cluster,
@@ -142,11 +149,11 @@ async function createIdentity(path: string, cluster: string, view: View): Promis
   };
   const file = join(path, IDENTITY_NAME);
   await writeSyncedFile(
-    nodeDisk,
+    disk,
     file + TEMPORARY_SUFFIX,
     Buffer.from(`${JSON.stringify(identity)}\n`),
   );
-  await nodeDisk.rename(file + TEMPORARY_SUFFIX, file);
-  await syncDirectory(nodeDisk, path);
+  await disk.rename(file + TEMPORARY_SUFFIX, file);
+  await syncDirectory(disk, path);
   return identity;
 }

@@ -37,9 +37,10 @@ export class SalvageTarget {
     runtime: Runtime,
     folder: string,
     original: Original,
+    mode: number | undefined,
   ): Promise<SalvageTarget> {
     const vbuckets = original.settings?.vbuckets;
-    const options = { vbuckets, cacheBytes: 0, maxLogBytes: LOG_BYTES_MAX };
+    const options = { vbuckets, mode, cacheBytes: 0, maxLogBytes: LOG_BYTES_MAX };
     const target = new SalvageTarget(
       runtime,
       folder,

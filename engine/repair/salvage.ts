@@ -21,11 +21,12 @@ export async function salvageStore(
   source: string,
   target: string,
   listener: FindingListener = () => undefined,
+  mode?: number,
 ): Promise<Totals> {
   checkIsUnused(runtime.disk, target);
   return withExamination(runtime.disk, source, listener, (examination) =>
-    whileMarked(runtime, target, async (unhindered) => {
-      const copy = await SalvageTarget.create(unhindered, target, examination);
+    whileMarked(runtime, target, mode, async (unhindered) => {
+      const copy = await SalvageTarget.create(unhindered, target, examination, mode);
       try {
         const totals = await examination.run((record) => copy.add(record));
         await copy.finish();
@@ -45,11 +46,12 @@ export async function salvageStore(
 async function whileMarked(
   runtime: Runtime,
   folder: string,
+  mode: number | undefined,
   fill: (unhindered: Runtime) => Promise<Totals>,
 ): Promise<Totals> {
   const { disk } = runtime;
   const marker = join(folder, INCOMPLETE_BACKUP_NAME);
-  await makeFolder(disk, folder);
+  await makeFolder(disk, folder, mode);
   await writeSyncedFile(disk, marker, Buffer.from(MARKER_TEXT));
   await syncDirectory(disk, folder);
   const list = (path: string): string[] =>

@@ -1,3 +1,4 @@
+import { loadSnappy } from '../../format/value.js';
 import { type Disk, typedError } from '../../wal/disk.js';
 import { whileUnowned } from '../../wal/folder-lock.js';
 import { Examination } from './examination.js';
@@ -22,6 +23,8 @@ export async function withExamination(
   listener: FindingListener,
   use: (examination: Examination) => Promise<Totals>,
 ): Promise<Totals> {
+  // Without Snappy, every compressed value would pass for damage.
+  loadSnappy();
   try {
     checkIsStore(disk, folder);
     return await whileUnowned(disk, folder, async () =>

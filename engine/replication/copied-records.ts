@@ -49,6 +49,8 @@ export class CopiedRecords extends Task<void> {
       log.stageCopy(record, this.#bytes, at, false);
       at += record.length;
     }
+    // The active copy counts them towards a majority as soon as they are written.
+    log.checkBeforeWriting();
   }
 
   finish(): void {}

@@ -67,8 +67,11 @@ export class IndexFiles {
 
   async create(id: number): Promise<KeyTree> {
     this.checkRoom();
-    unless(['EEXIST'], () => this.#store.state.runtime.disk.makeDirectory(this.#folder));
+    const { disk } = this.#store.state.runtime;
+    unless(['EEXIST'], () => disk.makeDirectory(this.#folder));
     await this.remove(id);
+    // LMDB would create the file with a mode of its own.
+    disk.close(disk.open(this.#path(id, 'mdb'), 'replace'));
     return new KeyTree(this.#path(id, 'mdb'));
   }
 

@@ -8,8 +8,8 @@
  * file that a power cut has torn fails that checksum. No cursor outlives a call.
  */
 import fs from 'node:fs';
-import { createRequire } from 'node:module';
 import type * as Lmdb from 'lmdb';
+import { loadAddon } from '../../format/addon.js';
 import { isSealed, seal } from '../../format/checksum.js';
 import { CorruptionError } from '../../format/storage-errors.js';
 import { unless } from '../../wal/disk.js';
@@ -42,12 +42,12 @@ export class KeyTree implements PageSource {
   #asLeft: fs.Stats;
 
   constructor(path: string) {
-    const { open } = createRequire(import.meta.url)('lmdb') as typeof Lmdb;
+    const { open } = loadAddon<typeof Lmdb>('lmdb');
     const lockPath = `${path}-lock`;
     this.path = path;
     try {
       // LMDB would map a sparse one, and die of a full disk when it first wrote there.
-      fs.writeFileSync(lockPath, Buffer.alloc(LOCK_FILE_BYTES));
+      fs.writeFileSync(lockPath, Buffer.alloc(LOCK_FILE_BYTES), { mode: 0o600 });
       this.#db = open({
         path,
         noSubdir: true,

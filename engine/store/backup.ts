@@ -15,11 +15,17 @@ import {
   type StorePlace,
 } from '../../wal/store-files.js';
 import type { Errand, ErrandOptions } from './errand.js';
+import { ownersRuntime, type Runtime } from './runtime.js';
 import type { StoreParts } from './store-parts.js';
 
 /** Checkpoints get the worker between steps. */
 const STEP_BYTES: number = 16 * 1024 * 1024;
 const FILE_COST_BYTES: number = 128 * 1024;
+
+export interface BackupOptions extends ErrandOptions {
+  /** The permissions of the backup's files. Its folders' follow from them. Default 0o600. */
+  mode?: number;
+}
 
 export interface BackupResult {
   /** Of the data files. */
@@ -30,21 +36,22 @@ export async function backUp(
   parts: StoreParts,
   folder: string,
   errand: Errand,
-  onProgress: ErrandOptions['onProgress'],
+  { onProgress, mode }: BackupOptions,
 ): Promise<BackupResult> {
-  const { runtime } = parts.state;
+  const { disk, clock } = parts.state.runtime;
   await syncLog(parts);
   errand.check();
   try {
-    const unlock = await claimBackupFolder(runtime.disk, runtime.clock, folder);
+    const lock = await claimBackupFolder(disk, clock, folder, mode);
+    const runtime = ownersRuntime(parts.state.runtime, lock);
     try {
-      return await copyStore(parts, folder, errand, onProgress);
+      return await copyStore(parts, runtime, folder, errand, onProgress);
     } catch (error) {
       // Only to give the room back: with its marker, the folder is refused either way.
       await runtime.runJob('clearBackupFolder', folder).catch(() => undefined);
       throw error;
     } finally {
-      unlock();
+      lock.release();
     }
   } catch (error) {
     if (!(error instanceof SyncFailedError)) throw error;
@@ -67,11 +74,12 @@ async function syncLog({ path }: StoreParts): Promise<void> {
 
 async function copyStore(
   parts: StoreParts,
+  runtime: Runtime,
   folder: string,
   errand: Errand,
   onProgress: ErrandOptions['onProgress'],
 ): Promise<BackupResult> {
-  const { runtime, place, pins } = parts.state;
+  const { place, pins } = parts.state;
   const manifest = snapshot(parts);
   const copies = copiesOf(manifest, place, { ...place, folder });
   const pinned = new Set(copies.map(({ source }) => source));

@@ -6,6 +6,7 @@ import { writeCheckpoint } from '../../wal/checkpoint.js';
 import { seekCommit } from '../../wal/commit-seek.js';
 import { type Disk, removeFiles } from '../../wal/disk.js';
 import { copyPieces } from '../../wal/file-copy.js';
+import { type FolderStamp, stampedDisk } from '../../wal/guarded-disk.js';
 import { rebuildIndex } from '../../wal/index-writer.js';
 import { appendPieces, extendIndexes, readPieces, seekSeqnos } from '../../wal/segment-transfer.js';
 
@@ -33,7 +34,8 @@ export function runJobOn<Name extends JobName>(
   disk: Disk,
   name: Name,
   input: JobInput<Name>,
+  stamps: readonly FolderStamp[] = [],
 ): Promise<JobOutput<Name>> {
   const job = jobs[name] as (disk: Disk, input: JobInput<Name>) => Promise<JobOutput<Name>>;
-  return job(disk, input);
+  return job(stampedDisk(disk, stamps), input);
 }

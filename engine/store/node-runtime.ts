@@ -20,7 +20,7 @@ export function nodeRuntime(): Runtime {
     hasRealFiles: true,
     clock: systemClock,
     pacer: new Pacer(systemClock),
-    descriptors: new DescriptorCache(nodeDisk, descriptorBudget()),
+    descriptors: new DescriptorCache(systemClock, descriptorBudget()),
     randomBytes,
     runJob: runInWorker,
   };

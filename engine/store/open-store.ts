@@ -5,16 +5,17 @@ import { VBUCKETS_MAX } from '../../format/limits.js';
 import { type Manifest, ownMembership, type Settings } from '../../format/manifest.js';
 import { DiskFullError, NotActiveError, ReplicationError } from '../../format/storage-errors.js';
 import { emptySummary } from '../../format/summary.js';
+import { loadSnappy } from '../../format/value.js';
 import { FIRST_SEGMENT_ID } from '../../wal/checkpoint.js';
 import { typedError } from '../../wal/disk.js';
 import { holdsStore, makeFolder, strayFiles } from '../../wal/folder.js';
-import { lockFolder } from '../../wal/folder-lock.js';
+import { type FolderLock, lockFolder } from '../../wal/folder-lock.js';
 import { type ManifestCopies, ManifestFile, readManifest } from '../../wal/manifest-file.js';
 import { initialCatalog } from './catalog.js';
 import { branchHistory, emptyFailoverLog } from './failover-log.js';
 import { Health } from './health.js';
 import { replayInto } from './replay.js';
-import type { Runtime } from './runtime.js';
+import { ownersRuntime, type Runtime } from './runtime.js';
 import { Store, type StoreLimits } from './store.js';
 import { StoreState } from './store-state.js';
 import { DurabilityLevel } from './durability-level.js';
@@ -29,6 +30,8 @@ const DEFAULT_SETTINGS: Settings = {
 export interface StoreOptions extends StoreLimits {
   create: boolean;
   lockTimeoutMs: number;
+  /** Of the files that it creates, if the caller chose one. */
+  mode?: number;
   /** Only those that the caller gave. */
   settings: Partial<Settings>;
   onError: ((error: Error) => void) | undefined;
@@ -39,19 +42,23 @@ export interface StoreOptions extends StoreLimits {
 const FIRST_EPOCH: number = 1;
 
 export async function openStore(
-  runtime: Runtime,
+  host: Runtime,
   folder: string,
   options: StoreOptions,
 ): Promise<Store> {
-  const { disk, clock } = runtime;
-  let unlock: (() => void) | undefined;
+  const { mode, lockTimeoutMs: timeoutMs } = options;
+  // Better refused now than at the first large value.
+  loadSnappy();
+  let lock: FolderLock | undefined;
   let store: Store | undefined;
   try {
-    if (!holdsStore(disk, folder)) {
+    if (!holdsStore(host.disk, folder)) {
       if (!options.create) throw new BucketNotFoundError(`there is no store at ${folder}`);
-      await makeFolder(disk, folder);
+      await makeFolder(host.disk, folder, mode);
     }
-    unlock = await lockFolder(disk, clock, folder, options.lockTimeoutMs);
+    lock = await lockFolder(host.disk, host.clock, folder, { timeoutMs, mode });
+    const runtime = ownersRuntime(host, lock);
+    const { disk } = runtime;
     // Another process may have created the store while this one waited for the lock.
     const copies = holdsStore(disk, folder)
       ? await readOrFinishManifest(runtime, folder)
@@ -66,6 +73,7 @@ export async function openStore(
     const state = new StoreState(
       runtime,
       folder,
+      lock,
       new ManifestFile(disk, folder, manifest, copies.bytes),
       health,
       options.cacheBytes,
@@ -81,12 +89,13 @@ export async function openStore(
 
     const needsRepair =
       !manifest.closed || !copies.inStep || strayFiles(disk, folder, manifest).length > 0;
-    store = new Store(state, end, recovery, options, unlock);
+    store = new Store(state, end, recovery, options);
     if (needsRepair || hasNewSettings || hasNewRole) await beginUnlessFull(store);
     return store;
   } catch (error) {
-    if (store === undefined) unlock?.();
-    else await store.close();
+    if (store === undefined) lock?.release();
+    // The first error is the one that explains why the open failed.
+    else await store.close().catch(() => undefined);
     throw typedError(error);
   }
 }

@@ -6,7 +6,6 @@
  */
 import { DurabilityAmbiguousError } from '../../format/errors.js';
 import { Mark, RecordKind } from '../../format/record.js';
-import type { SyncFailedError } from '../../format/storage-errors.js';
 import { addToSummary } from '../../format/summary.js';
 import { NO_ENTRY } from './key-table.js';
 import { durableMsOf, type Scheduler } from './scheduler.js';
@@ -21,7 +20,7 @@ export class Publisher {
   readonly #scheduler: Scheduler;
   /** In commit order. */
   #awaitingSync: StagedRecord[] = [];
-  #syncFailure: SyncFailedError | undefined;
+  #syncFailure: Error | undefined;
   #cancelDeadlineCheck: (() => void) | undefined;
 
   constructor(state: StoreState, scheduler: Scheduler) {
@@ -79,7 +78,7 @@ export class Publisher {
   }
 
   /** The records stay hidden. Whether they are on disk shows when the store is reopened. */
-  syncFailed(error: SyncFailedError): void {
+  syncFailed(error: Error): void {
     this.#syncFailure = error;
     for (const record of this.#awaitingSync.splice(0)) this.#abandon(record, error);
   }

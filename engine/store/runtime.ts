@@ -1,6 +1,8 @@
 import type { Clock } from '../../wal/clock.js';
 import type { DescriptorCache } from '../../wal/descriptor-cache.js';
 import type { Disk } from '../../wal/disk.js';
+import type { FolderLock } from '../../wal/folder-lock.js';
+import type { FolderStamp } from '../../wal/guarded-disk.js';
 import type { Pacer } from '../../wal/pacer.js';
 import type { JobInput, JobName, JobOutput } from './jobs.js';
 
@@ -13,5 +15,31 @@ export interface Runtime {
   pacer: Pacer;
   descriptors: DescriptorCache;
   randomBytes(count: number): Buffer;
-  runJob<Name extends JobName>(name: Name, input: JobInput<Name>): Promise<JobOutput<Name>>;
+  /** The job uses the folders of `stamps` only while they are their owners'. */
+  runJob<Name extends JobName>(
+    name: Name,
+    input: JobInput<Name>,
+    stamps?: FolderStamp[],
+  ): Promise<JobOutput<Name>>;
+}
+
+/** The runtime for the owner of a folder: on either thread, it stops once that folder is lost. */
+export function ownersRuntime(runtime: Runtime, lock: FolderLock): Runtime {
+  return {
+    ...runtime,
+    disk: lock.disk,
+    async runJob<Name extends JobName>(
+      name: Name,
+      input: JobInput<Name>,
+      stamps: FolderStamp[] = [],
+    ): Promise<JobOutput<Name>> {
+      try {
+        return await runtime.runJob(name, input, [...stamps, lock.stamp()]);
+      } catch (error) {
+        // If the folder is lost, that is the cause, whatever the job ran into.
+        lock.check();
+        throw error;
+      }
+    },
+  };
 }

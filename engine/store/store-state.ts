@@ -3,6 +3,7 @@ import { Tallies } from '../../format/summary.js';
 import { vbucketOf } from '../../format/vbucket-hash.js';
 import { CommitPositions } from '../../wal/commit-positions.js';
 import { CachedFile } from '../../wal/descriptor-cache.js';
+import type { FolderLock } from '../../wal/folder-lock.js';
 import { LogFiles } from '../../wal/log-files.js';
 import type { ManifestFile } from '../../wal/manifest-file.js';
 import { segmentFile, type StorePlace } from '../../wal/store-files.js';
@@ -20,6 +21,7 @@ import { VBucket } from './vbucket.js';
 export class StoreState {
   readonly runtime: Runtime;
   readonly place: StorePlace;
+  readonly lock: FolderLock;
   readonly manifest: ManifestFile;
   readonly health: Health;
   readonly catalog: LiveCatalog;
@@ -36,6 +38,7 @@ export class StoreState {
   constructor(
     runtime: Runtime,
     folder: string,
+    lock: FolderLock,
     manifest: ManifestFile,
     health: Health,
     cacheBytes: number,
@@ -43,6 +46,7 @@ export class StoreState {
     const stored = manifest.state;
     this.runtime = runtime;
     this.place = { folder, storeId: stored.storeId };
+    this.lock = lock;
     this.manifest = manifest;
     this.health = health;
     this.catalog = new LiveCatalog(stored.catalog);
@@ -51,7 +55,7 @@ export class StoreState {
     this.vbuckets = stored.segments.map(
       (segment, id) => new VBucket(id, segment, stored.failoverLogs[id]!, this.cache),
     );
-    this.logFiles = new LogFiles(this.place, runtime.descriptors);
+    this.logFiles = new LogFiles(this.place, runtime);
     this.commits = new CommitPositions(() => stored.checkpointedCommit);
     this.casClock = new CasClock(stored.casCeiling);
     this.probe = new KeyProbe(runtime.randomBytes(4).readInt32LE());
@@ -77,7 +81,7 @@ export class StoreState {
   /** Compaction replaces it, so it is good only until the next `await`. */
   segmentReaderOf(vbucket: VBucket): CachedFile {
     return (vbucket.segmentReader ??= new CachedFile(
-      this.runtime.descriptors,
+      this.runtime,
       segmentFile(this.place, vbucket.id, vbucket.segment.id).path,
     ));
   }

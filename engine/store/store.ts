@@ -40,31 +40,29 @@ export class Store implements StoreParts {
   beforeClose: (() => Promise<void>) | undefined;
   readonly #expirer: Expirer = new Expirer(this);
   readonly #recovery: RecoveryReport;
-  readonly #unlock: () => void;
   readonly #catalogChanges: SerialQueue = new SerialQueue();
   /** Accepted calls that the scheduler does not know of, which `close` waits for too. */
   #unfinishedCalls: number = 0;
   #onCallsFinished: (() => void) | undefined;
   #closing: Promise<void> | undefined;
 
-  constructor(
-    state: StoreState,
-    end: LogEnd,
-    recovery: RecoveryReport,
-    limits: StoreLimits,
-    unlock: () => void,
-  ) {
+  constructor(state: StoreState, end: LogEnd, recovery: RecoveryReport, limits: StoreLimits) {
     this.state = state;
     this.loader = new TableLoader(state, (vbucket) => this.path.rebuildIndex(vbucket));
     this.reader = new RecordReader(state);
     this.upkeep = new Upkeep(this, this.#expirer, limits);
     this.path = new WritePath(state, this.loader, end, limits.logBytesMax, this.upkeep);
     this.#recovery = recovery;
-    this.#unlock = unlock;
+    state.lock.onLost = (error) => {
+      state.health.fail(error);
+      // The loss may have been found in the middle of a write.
+      queueMicrotask(() => this.path.scheduler.admit());
+    };
   }
 
   checkOpen(): void {
     if (this.#closing !== undefined) throw this.#closedError();
+    if (this.state.lock.loss !== undefined) throw this.state.lock.loss;
   }
 
   /** Looks a key up. It waits only for a key table to load, or to let the event loop turn. */
@@ -134,7 +132,8 @@ export class Store implements StoreParts {
   }
 
   stats(options: StatsOptions): StoreStats {
-    this.checkOpen();
+    // A store that has lost its folder still says so through its health.
+    if (this.#closing !== undefined) throw this.#closedError();
     return gatherStats(this, this.upkeep.compactor, this.#recovery, options);
   }
 
@@ -157,11 +156,12 @@ export class Store implements StoreParts {
       this.prepares.stop();
       await this.beforeClose?.();
       await this.path.close();
+      this.state.lock.check();
     } finally {
       for (const observer of this.state.observers) await observer.close();
       await this.loader.turns.idle();
       this.state.close();
-      this.#unlock();
+      this.state.lock.release();
     }
   }
 

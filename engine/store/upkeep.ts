@@ -1,7 +1,7 @@
 /** The work that a store does for itself, on a slow timer, and the same work on demand. */
 import { SyncFailedError } from '../../format/storage-errors.js';
 import { typedError } from '../../wal/disk.js';
-import { backUp, type BackupResult } from './backup.js';
+import { backUp, type BackupOptions, type BackupResult } from './backup.js';
 import { type CompactionLimits, Compactor } from './compactor.js';
 import { Errand, type ErrandOptions } from './errand.js';
 import type { Expirer } from './expirer.js';
@@ -82,8 +82,8 @@ export class Upkeep implements UpkeepHooks {
     });
   }
 
-  backup(folder: string, options: ErrandOptions): Promise<BackupResult> {
-    return this.#run(options, (errand) => backUp(this.#parts, folder, errand, options.onProgress));
+  backup(folder: string, options: BackupOptions): Promise<BackupResult> {
+    return this.#run(options, (errand) => backUp(this.#parts, folder, errand, options));
   }
 
   /** Calls everything off with `reason`, and waits until it has ended. */

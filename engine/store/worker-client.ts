@@ -2,6 +2,7 @@
 import { once } from 'node:events';
 import { Worker } from 'node:worker_threads';
 import { StorageError } from '../../format/storage-errors.js';
+import type { FolderStamp } from '../../wal/guarded-disk.js';
 import { SerialQueue } from '../../wal/serial-queue.js';
 import type { JobInput, JobName, JobOutput } from './jobs.js';
 import { type JobReply, unpackError } from './worker-messages.js';
@@ -15,6 +16,7 @@ let idleTimer: NodeJS.Timeout | undefined;
 export function runInWorker<Name extends JobName>(
   name: Name,
   input: JobInput<Name>,
+  stamps?: FolderStamp[],
 ): Promise<JobOutput<Name>> {
   return queue.run(async () => {
     clearTimeout(idleTimer);
@@ -23,7 +25,7 @@ export function runInWorker<Name extends JobName>(
       // The service's own flags, such as --input-type or a loader, are not meant for this script.
       worker ??= new Worker(new URL('./worker.js', import.meta.url), { execArgv: [] });
       worker.ref();
-      worker.postMessage({ name, input });
+      worker.postMessage({ name, input, stamps });
       [reply] = (await once(worker, 'message')) as [JobReply];
     } catch (cause) {
       stopWorker();

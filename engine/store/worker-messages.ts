@@ -1,10 +1,12 @@
 /** What crosses between the main thread and the worker. Cloning an error would lose its type. */
-import { CorruptionError, SyncFailedError } from '../../format/storage-errors.js';
+import { CorruptionError, StorageError, SyncFailedError } from '../../format/storage-errors.js';
+import type { FolderStamp } from '../../wal/guarded-disk.js';
 import type { JobInput, JobName } from './jobs.js';
 
 export interface JobRequest {
   name: JobName;
   input: JobInput<JobName>;
+  stamps: FolderStamp[] | undefined;
 }
 
 export type JobReply = { output: unknown } | { error: PackedError };
@@ -33,5 +35,6 @@ export function unpackError({ message, stack, fields, cause }: PackedError): Err
   }
   const options = cause && { cause: unpackError(cause) };
   if (fields.name === SyncFailedError.name) return new SyncFailedError(message, options);
+  if (fields.name === StorageError.name) return new StorageError(message, options);
   return Object.assign(new Error(message, options), fields, { stack });
 }

@@ -6,8 +6,8 @@ import { type JobReply, type JobRequest, packError } from './worker-messages.js'
 
 const port = parentPort!;
 
-port.on('message', async ({ name, input }: JobRequest) => {
-  const reply: JobReply = await runJobOn(blockingDisk, name, input).then(
+port.on('message', async ({ name, input, stamps }: JobRequest) => {
+  const reply: JobReply = await runJobOn(blockingDisk, name, input, stamps).then(
     (output) => ({ output }),
     (error: Error) => ({ error: packError(error) }),
   );

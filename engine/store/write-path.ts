@@ -10,6 +10,7 @@ import { Checkpointer, type CheckpointGovernor } from './checkpointer.js';
 import { Chore } from './chore.js';
 import { flushes, publish } from './diagnostics.js';
 import { DiskReserve } from './disk-reserve.js';
+import { DurabilityLevel } from './durability-level.js';
 import type { Errand } from './errand.js';
 import { Maintenance } from './maintenance.js';
 import { Publisher } from './publisher.js';
@@ -55,7 +56,7 @@ export class WritePath {
     this.scheduler = new Scheduler(state, loader, { isOpen: (nowMs) => this.#isOpen(nowMs) });
     this.#publisher = new Publisher(state, this.scheduler);
 
-    this.flusher = new Flusher(runtime.disk, runtime.clock, {
+    this.flusher = new Flusher(state.lock, runtime.clock, {
       synced: (sync) => {
         this.#publisher.synced(this.flusher.durableCommit);
         for (const listener of this.syncListeners) listener();
@@ -70,7 +71,7 @@ export class WritePath {
       },
     });
 
-    this.log = new LogWriter(runtime.disk, runtime.pacer, logFiles, this.flusher, {
+    this.log = new LogWriter(state.lock, runtime.pacer, logFiles, this.flusher, {
       written: (records, position) => {
         health.recovered(this.log);
         upkeep.written();
@@ -124,6 +125,7 @@ export class WritePath {
     const { task } = record;
     task.cancelTimer?.();
     this.log.stage(record, task.needsSync);
+    if (task.controls.level === DurabilityLevel.Majority) this.log.checkBeforeWriting();
   }
 
   /** Stops writes for good. */

@@ -30,11 +30,11 @@ export class Rig {
       after: (ms, callback, how) =>
         systemClock.after(how?.keepAlive === false ? ms / SPEED_UP : ms, callback, how),
     };
-    const runJob = async (name, input) => {
+    const runJob = async (name, input, stamps) => {
       await this.beforeJob(name, input);
       return Object.keys(this.disk).length === 0
-        ? real.runJob(name, input)
-        : runJobOn(disk, name, structuredClone(input));
+        ? real.runJob(name, input, stamps)
+        : runJobOn(disk, name, structuredClone(input), stamps);
     };
     const onError = (error) => this.errors.push(error);
     this.bucket = await openOn({ ...real, disk, clock, runJob }, dir, { onError, ...options });

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { interruptible } from '../interruption.js';
+import { modeOption } from '../mode-option.js';
 import { formatBytes, print, printable } from '../output.js';
 import { withProgressBar } from '../progress-bar.js';
 import { withExistingStore } from '../store-access.js';
@@ -14,14 +15,21 @@ export function registerBackup(program: Command): void {
     )
     .argument('<dir>', "the store's folder")
     .argument('<target>', 'a new or empty folder')
+    .addOption(modeOption())
     .option('--json', 'print JSON, with sizes in bytes')
     .action(backup);
 }
 
-async function backup(dir: string, target: string, options: { json?: boolean }): Promise<void> {
+async function backup(
+  dir: string,
+  target: string,
+  options: { json?: boolean; mode?: number },
+): Promise<void> {
   const result = await interruptible((signal) =>
     withExistingStore(dir, (bucket) =>
-      withProgressBar((onProgress) => bucket.backup(target, { signal, onProgress })),
+      withProgressBar((onProgress) =>
+        bucket.backup(target, { signal, onProgress, mode: options.mode }),
+      ),
     ),
   );
   await print(

@@ -7,6 +7,7 @@ import { salvageStore } from '../../repair/salvage.js';
 import { nodeRuntime } from '../../store/node-runtime.js';
 import { ExitCode } from '../errors.js';
 import { FindingsOutput, isWhole, jsonOption, type JsonOptions } from '../findings-output.js';
+import { modeOption } from '../mode-option.js';
 
 export function registerSalvage(program: Command): void {
   program
@@ -18,17 +19,28 @@ export function registerSalvage(program: Command): void {
     )
     .argument('<src>', "the damaged store's folder")
     .argument('<dst>', 'a new or empty folder outside it')
+    .addOption(modeOption())
     .addOption(jsonOption())
     .action(salvage);
 }
 
-async function salvage(src: string, dst: string, options: JsonOptions): Promise<void> {
+async function salvage(
+  src: string,
+  dst: string,
+  options: JsonOptions & { mode?: number },
+): Promise<void> {
   const [source, target] = [checkFolder(src), checkFolder(dst)];
   if (join(realPath(target), sep).startsWith(join(realPath(source), sep))) {
     throw new InvalidArgumentError(`${dst} is inside ${src}; salvage to a folder outside it`);
   }
   const output = new FindingsOutput(options);
-  const totals = await salvageStore(nodeRuntime(), source, target, (each) => output.finding(each));
+  const totals = await salvageStore(
+    nodeRuntime(),
+    source,
+    target,
+    (each) => output.finding(each),
+    options.mode,
+  );
   await output.summary(totals, 'copied');
   if (!isWhole(totals)) process.exitCode = ExitCode.Damaged;
 }

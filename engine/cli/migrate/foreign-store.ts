@@ -1,7 +1,7 @@
 /** Another kind of store, seen as the bytes of its keys and values. */
-import { closeSync, openSync, statSync } from 'node:fs';
-import { createRequire } from 'node:module';
-import { unless } from '../../../wal/disk.js';
+import { existsSync, statSync } from 'node:fs';
+import { type LockKind, unless } from '../../../wal/disk.js';
+import { nodeDisk } from '../../../wal/node-disk.js';
 import { BadInputError } from '../errors.js';
 import type { MigrationOptions } from './migration.js';
 
@@ -27,26 +27,22 @@ export interface ForeignStore {
   pairs(): AsyncIterable<Pair> | Iterable<Pair>;
 }
 
-interface FileLocks {
-  tryLock(fd: number, offset: number, length: number, options: { shared: boolean }): boolean;
-}
-
 export function isChosen(name: string, { database }: MigrationOptions): boolean {
   return database === undefined || database.includes(name);
 }
 
 /**
- * Refuses a store whose owner holds a lock that conflicts with one on the file's first byte. An
- * exclusive lock needs a writable descriptor, but nothing is written.
+ * Refuses a store whose owner holds a lock on the file that conflicts with this kind. An exclusive
+ * lock needs a writable descriptor, but nothing is written.
  */
-export function checkNotInUse(lockFile: string, lock: 'shared' | 'exclusive'): void {
-  const shared = lock === 'shared';
-  const fd = unless(['ENOENT', 'EACCES', 'EROFS'], () => openSync(lockFile, shared ? 'r' : 'r+'));
-  if (fd === undefined) return;
-  const locks = createRequire(import.meta.url)('fs-native-extensions') as FileLocks;
-  const isFree = locks.tryLock(fd, 0, 1, { shared });
-  closeSync(fd);
-  if (!isFree) throw new BadInputError('another process has this store open; stop it first');
+export function checkNotInUse(lockFile: string, kind: LockKind): void {
+  if (!existsSync(lockFile)) return;
+  unless(['EACCES', 'EPERM', 'EROFS'], () => {
+    const fd = nodeDisk.tryLockFile(lockFile, kind);
+    if (fd === undefined)
+      throw new BadInputError('another process has this store open; stop it first');
+    nodeDisk.close(fd);
+  });
 }
 
 /** Returns a check that none of the paths has been written to since this call. */

@@ -1,6 +1,12 @@
 /** The engine's `Disk` on a simulated file system: slow by chance, and failing on demand. */
 import type { Clock } from '../../../wal/clock.js';
-import type { Disk, OpenMode } from '../../../wal/disk.js';
+import {
+  type Disk,
+  type FileStatus,
+  type LockKind,
+  type OpenMode,
+  unless,
+} from '../../../wal/disk.js';
 import type { Random } from '../random.js';
 import { errno, FileSystem } from './file-system.js';
 import type { Image, Inode } from './image.js';
@@ -197,11 +203,37 @@ export class SimulatedDisk implements Disk {
     });
   }
 
-  tryLock(fd: number): boolean {
-    const { inode, path } = this.#descriptor(fd, 'lock');
-    this.#enter('lock', path);
-    if (!this.#lockHolders.has(inode)) this.#lockHolders.set(inode, fd);
-    return this.#lockHolders.get(inode) === fd;
+  /** The simulated file system has no clock, owners or modes, and this call never fails. */
+  status(path: string): FileStatus | undefined {
+    const inode = unless(['ENOENT', 'ENOTDIR'], () => this.files.find(path, 'stat'));
+    if (inode === undefined) return undefined;
+    return {
+      device: 0n,
+      inode: BigInt(inode),
+      modifiedNs: 0n,
+      size: 0,
+      mode: 0o600,
+      uid: 0,
+      gid: 0,
+    };
+  }
+
+  /** Every lock is exclusive here. */
+  tryLockFile(path: string, kind: LockKind): number | undefined {
+    const fd = this.open(path, kind === 'shared' ? 'read' : 'write');
+    const { inode } = this.#descriptor(fd, 'lock');
+    try {
+      this.#enter('lock', path);
+      if (!this.#lockHolders.has(inode)) this.#lockHolders.set(inode, fd);
+      return this.#lockHolders.get(inode) === fd ? fd : undefined;
+    } finally {
+      if (this.#lockHolders.get(inode) !== fd) this.close(fd);
+    }
+  }
+
+  /** As on Windows, the lock file alone keeps others out. */
+  tryLockDirectory(): () => void {
+    return () => undefined;
   }
 
   #enter(kind: CallKind, path: string, otherwise?: string): void {

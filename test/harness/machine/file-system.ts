@@ -74,13 +74,13 @@ export class FileSystem {
   }
 
   findFile(path: string, syscall: string): Inode {
-    const inode = this.#find(path, syscall);
+    const inode = this.find(path, syscall);
     if (this.#nodes.get(inode)!.kind !== 'file') throw errno('EISDIR', syscall, path);
     return inode;
   }
 
   findDirectory(path: string, syscall: string): Inode {
-    const inode = this.#find(path, syscall);
+    const inode = this.find(path, syscall);
     if (this.#nodes.get(inode)!.kind !== 'directory') throw errno('ENOTDIR', syscall, path);
     return inode;
   }
@@ -107,7 +107,7 @@ export class FileSystem {
   }
 
   rename(from: string, to: string): void {
-    const inode = this.#find(from, 'rename');
+    const inode = this.find(from, 'rename');
     const source = this.#locate(from, 'rename');
     const target = this.#locate(to, 'rename');
     const unlink = [source.name, undefined] as const;
@@ -153,7 +153,7 @@ export class FileSystem {
     this.#nodes.set(inode, { ...directory, cached, unsynced: [...directory.unsynced, change] });
   }
 
-  #find(path: string, syscall: string): Inode {
+  find(path: string, syscall: string): Inode {
     const { inode } = this.#locate(path, syscall);
     if (inode === undefined) throw errno('ENOENT', syscall, path);
     return inode;

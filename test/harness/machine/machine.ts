@@ -13,6 +13,7 @@ import { packError, unpackError } from '../../../engine/store/worker-messages.js
 import { type Clock, sleep } from '../../../wal/clock.js';
 import { DescriptorCache } from '../../../wal/descriptor-cache.js';
 import type { Disk } from '../../../wal/disk.js';
+import type { FolderStamp } from '../../../wal/guarded-disk.js';
 import { Pacer } from '../../../wal/pacer.js';
 import { SerialQueue } from '../../../wal/serial-queue.js';
 import type { Random } from '../random.js';
@@ -94,15 +95,15 @@ export function createRuntime(disk: Disk, clock: Clock, random: Random): Runtime
     disk,
     clock,
     pacer: new Pacer(clock),
-    descriptors: new DescriptorCache(disk, random.pick([4, 64])),
+    descriptors: new DescriptorCache(clock, random.pick([4, 64])),
     randomBytes: (count) => entropy.bytes(count),
     // As with the real worker, jobs take turns and only copies cross over.
-    runJob: <Name extends JobName>(name: Name, input: JobInput<Name>) =>
+    runJob: <Name extends JobName>(name: Name, input: JobInput<Name>, stamps?: FolderStamp[]) =>
       worker.run(async (): Promise<JobOutput<Name>> => {
         const copy = structuredClone(input);
         await sleep(clock, entropy.fraction());
         try {
-          return structuredClone(await runJobOn(disk, name, copy));
+          return structuredClone(await runJobOn(disk, name, copy, stamps));
         } catch (error) {
           throw unpackError(packError(error as Error));
         } finally {
