@@ -31,16 +31,23 @@ export function show(value: unknown): string {
   });
 }
 
+/** `Object` for a plain object or an ordinary instance, and else such as `Map`, in any realm. */
+export function tagOf(value: unknown): string {
+  return Object.prototype.toString.call(value).slice('[object '.length, -1);
+}
+
 export function invalid(name: string, expected: string, value: unknown): InvalidArgumentError {
   return new InvalidArgumentError(`${name} must be ${expected}, not ${show(value)}`);
 }
 
+/** Checks the type alone. `optionsCheck` checks the names too. */
 export function checkOptions<Options extends object>(
   options: Options | undefined,
 ): Partial<Options> {
   if (options === undefined || options === null) return NO_OPTIONS;
-  if (typeof options !== 'object') throw invalid('options', 'an object', options);
-  return options;
+  // A Date, a Map or a promise has no names to check, and would pass for no options at all.
+  if (options.constructor === Object || tagOf(options) === 'Object') return options;
+  throw invalid('options', 'an object', options);
 }
 
 export function checkInteger(name: string, value: number, min: number, max: number): number {

@@ -3,23 +3,16 @@ import { BATCH_OPERATIONS_MAX } from '../../format/limits.js';
 import { BatchWrite, checkBatchSize } from '../store/batch-write.js';
 import { detachMutation, type Mutation } from '../store/document-write.js';
 import type { Target } from '../store/key-claim.js';
-import { checkOptions, invalid } from './arguments.js';
+import { invalid } from './arguments.js';
 import type { BucketContext } from './bucket-context.js';
 import { accessOf, type Collection } from './collection.js';
+import { checkBatchedOptions, checkCommitOptions } from './document-options.js';
 import type { InsertOptions, RemoveOptions, UpsertOptions, WriteOptions } from './options.js';
 import type { MutationResult } from './results.js';
 import { encodeValue } from './values.js';
 
 /** An operation's own options. Those that say how to write belong to `commit`. */
 export type InBatch<Options> = Omit<Options, keyof WriteOptions>;
-
-const COMMIT_OPTIONS: readonly (keyof WriteOptions)[] = [
-  'durabilityLevel',
-  'durabilityPersistTo',
-  'durabilityReplicateTo',
-  'waitIfBusy',
-  'timeout',
-];
 
 /**
  * Writes that take effect together or not at all, for readers and after a crash alike. Values are
@@ -73,7 +66,7 @@ export class Batch {
     const { store } = context;
     store.checkOpen();
     if (this.#fault !== undefined) throw this.#fault;
-    const controls = context.controls(checkOptions(options));
+    const controls = context.controls(checkCommitOptions(options));
     const mutations = this.#mutations;
     this.#spoil(new InvalidArgumentError('commit was already called on this batch'));
     if (mutations.length === 0) return [];
@@ -94,10 +87,11 @@ export class Batch {
       if (access?.context !== this.#context) {
         throw invalid('the first argument', "a collection of the batch's bucket", collection);
       }
-      const given = checkOptions(options);
-      const misplaced = COMMIT_OPTIONS.find((name) => given[name] !== undefined);
-      if (misplaced !== undefined) {
-        throw new InvalidArgumentError(`${misplaced} is for the whole batch: pass it to commit`);
+      const given = checkBatchedOptions(options);
+      if (content === undefined && 'throwIfMissing' in given && given.throwIfMissing === false) {
+        throw new InvalidArgumentError(
+          'throwIfMissing cannot be false in a batch, whose writes take effect all or not at all',
+        );
       }
       if (this.#mutations.length === BATCH_OPERATIONS_MAX) {
         throw new InvalidArgumentError(

@@ -3,9 +3,10 @@ import { checkBodySize } from '../../format/value.js';
 import type { DocumentView } from '../store/document-view.js';
 import { notFound } from '../store/key-claim.js';
 import { isJson } from '../subdoc/json-validator.js';
-import { checkOptions, invalid } from './arguments.js';
+import { invalid } from './arguments.js';
 import { withCount } from './counts.js';
 import type { DocumentAccess } from './document-access.js';
+import { checkDocumentOptions } from './document-options.js';
 import type {
   AppendOptions,
   DecrementOptions,
@@ -69,7 +70,7 @@ export class BinaryCollection {
     options: IncrementOptions | undefined,
     next: (count: bigint, step: bigint) => bigint,
   ): Promise<CounterResult> {
-    const given = checkOptions(options);
+    const given = checkDocumentOptions(options);
     const step = checkCount('delta', delta);
     const initial = given.initial === undefined ? undefined : checkCount('initial', given.initial);
     const expiry = this.#access.expiryOf(given.expiry);
@@ -95,7 +96,7 @@ export class BinaryCollection {
     }
     checkBodySize(value);
     const added = typeof value === 'string' ? Buffer.from(checkText(value)) : Buffer.from(value);
-    return this.#access.edit(key, 'present', checkOptions(options), (current) => {
+    return this.#access.edit(key, 'present', checkDocumentOptions(options), (current) => {
       if (isJsonContainer(current!)) {
         throw new InvalidArgumentError(
           `document ${JSON.stringify(key)} is a JSON object or array, which added bytes would spoil: use mutateIn`,

@@ -5,13 +5,19 @@ import type { ErrandOptions } from '../store/errand.js';
 import type { StatsOptions, StoreStats } from '../store/stats.js';
 import type { Store } from '../store/store.js';
 import type { CompactResult } from '../store/upkeep.js';
-import { checkCallback, checkFolder, checkMode, checkOptions, checkSignal } from './arguments.js';
+import { checkBoolean, checkCallback, checkFolder, checkMode, checkSignal } from './arguments.js';
 import { Batch } from './batch.js';
 import type { BucketContext } from './bucket-context.js';
 import { ChangeFeed, type ChangesOptions } from './change-feed.js';
 import type { Change, DropChange } from './changes.js';
 import type { Collection } from './collection.js';
 import { CollectionManager } from './collection-manager.js';
+import {
+  CALL_OPTION_NAMES,
+  type NamesOf,
+  type OptionsCheck,
+  optionsCheck,
+} from './option-names.js';
 import type { AnyContent } from './results.js';
 import { Scope } from './scope.js';
 
@@ -21,6 +27,21 @@ export interface BucketStats extends StoreStats {
 
 export type CompactOptions = ErrandOptions;
 export type { BackupOptions };
+
+const COMPACT_OPTION_NAMES: NamesOf<CompactOptions> = { signal: true, onProgress: true };
+const BACKUP_OPTION_NAMES: NamesOf<BackupOptions> = { ...COMPACT_OPTION_NAMES, mode: true };
+const checkCompactOptions: OptionsCheck = optionsCheck('compact', {
+  ...COMPACT_OPTION_NAMES,
+  ...CALL_OPTION_NAMES,
+});
+const checkBackupOptions: OptionsCheck = optionsCheck('backup', {
+  ...BACKUP_OPTION_NAMES,
+  ...CALL_OPTION_NAMES,
+});
+const checkStatsOptions: OptionsCheck = optionsCheck('stats', {
+  vbuckets: true,
+  ...CALL_OPTION_NAMES,
+});
 
 const stores: WeakMap<Bucket, Store> = new WeakMap();
 
@@ -101,7 +122,7 @@ export class Bucket {
   async compact(options?: CompactOptions): Promise<CompactResult> {
     const { store } = this.#context;
     store.checkOpen();
-    return store.upkeep.compact(checkErrandOptions(options));
+    return store.upkeep.compact(checkErrandOptions(checkCompactOptions(options)));
   }
 
   /**
@@ -111,13 +132,15 @@ export class Bucket {
   async backup(folder: string | URL, options?: BackupOptions): Promise<BackupResult> {
     const { store } = this.#context;
     store.checkOpen();
-    const checked = { ...checkErrandOptions(options), mode: checkMode(options?.mode) };
+    const given = checkBackupOptions(options);
+    const checked = { ...checkErrandOptions(given), mode: checkMode(given.mode) };
     return store.upkeep.backup(checkFolder(folder), checked);
   }
 
   stats(options?: StatsOptions): BucketStats {
     const { store, replicaSet } = this.#context;
-    const stats = store.stats(checkOptions(options));
+    const vbuckets = checkBoolean('vbuckets', checkStatsOptions(options).vbuckets, false);
+    const stats = store.stats({ vbuckets });
     return { ...stats, replicas: replicaSet.links.map((link) => link.stats()) };
   }
 
@@ -130,7 +153,6 @@ export class Bucket {
   }
 }
 
-function checkErrandOptions(options: ErrandOptions | undefined): ErrandOptions {
-  const { signal, onProgress } = checkOptions(options);
+function checkErrandOptions({ signal, onProgress }: ErrandOptions): ErrandOptions {
   return { signal: checkSignal(signal), onProgress: checkCallback('onProgress', onProgress) };
 }

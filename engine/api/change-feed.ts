@@ -12,16 +12,16 @@ import { type FeedItem, FeedReader } from '../feed/feed-reader.js';
 import { FoundRecord } from '../feed/record-window.js';
 import { CollectionName, type KnownCollection } from '../store/catalog.js';
 import type { Store } from '../store/store.js';
-import {
-  checkBoolean,
-  checkCollectionPath,
-  checkOptions,
-  checkSignal,
-  invalid,
-} from './arguments.js';
+import { checkBoolean, checkCollectionPath, checkSignal, invalid } from './arguments.js';
 import type { BucketContext } from './bucket-context.js';
 import { type Change, changeOf, dropChangeOf } from './changes.js';
 import { accessOf, type Collection } from './collection.js';
+import {
+  CALL_OPTION_NAMES,
+  type NamesOf,
+  type OptionsCheck,
+  optionsCheck,
+} from './option-names.js';
 import type { AnyContent } from './results.js';
 import type { Transcoder } from './transcoders.js';
 import { checkTranscoder } from './values.js';
@@ -39,6 +39,19 @@ export interface ChangesOptions<Content = AnyContent> {
   signal?: AbortSignal;
   transcoder?: Transcoder;
 }
+
+const OPTION_NAMES: NamesOf<ChangesOptions> = {
+  since: true,
+  follow: true,
+  collection: true,
+  includeDrops: true,
+  signal: true,
+  transcoder: true,
+};
+const checkChangesOptions: OptionsCheck = optionsCheck('changes', {
+  ...OPTION_NAMES,
+  ...CALL_OPTION_NAMES,
+});
 
 const DONE: IteratorReturnResult<undefined> = { done: true, value: undefined };
 
@@ -67,7 +80,7 @@ export class ChangeFeed<Item = Change> implements AsyncIterableIterator<Item> {
     const store = (this.#store = context.store);
     try {
       store.checkOpen();
-      const given = checkOptions(options);
+      const given = checkChangesOptions(options);
       this.#follows = checkBoolean('follow', given.follow, false);
       this.#signal = checkSignal(given.signal);
       this.#transcoder = checkTranscoder(given.transcoder, 'decode');

@@ -2,7 +2,8 @@ import { MAX_EXPIRY_SECONDS_MAX } from '../../format/limits.js';
 import type { Catalog } from '../../format/manifest.js';
 import { findCollection } from '../store/catalog.js';
 import * as edits from '../store/catalog-edits.js';
-import { checkInteger, checkOptions } from './arguments.js';
+import { checkInteger } from './arguments.js';
+import { CALL_OPTION_NAMES, type OptionsCheck, optionsCheck } from './option-names.js';
 import type { CallOptions } from './options.js';
 
 export interface CollectionSettings {
@@ -31,6 +32,18 @@ export interface ScopeSpec {
   collections: Required<CollectionSpec>[];
 }
 
+const checkCallOptions: OptionsCheck = optionsCheck('this call', CALL_OPTION_NAMES, {
+  maxExpiry: "is one of a collection's settings, which come before the options",
+});
+/** What `getAllScopes` gives may be passed back, and the SDK's settings include `history`. */
+const checkSettings: OptionsCheck = optionsCheck('a collection', {
+  maxExpiry: true,
+  name: true,
+  scopeName: true,
+  history: true,
+  ...CALL_OPTION_NAMES,
+});
+
 /** @internal Where the scopes and collections are kept: in a store, or in a cluster's etcd. */
 export interface CatalogKeeper {
   read(): Promise<Catalog>;
@@ -50,7 +63,8 @@ export class CollectionManager {
     this.#keeper = keeper;
   }
 
-  async getAllScopes(_options?: CallOptions): Promise<ScopeSpec[]> {
+  async getAllScopes(options?: CallOptions): Promise<ScopeSpec[]> {
+    checkCallOptions(options);
     return (await this.#keeper.read()).scopes.map((scope) => ({
       name: scope.name,
       collections: scope.collections.map(({ name, maxExpiry }) => ({
@@ -61,12 +75,14 @@ export class CollectionManager {
     }));
   }
 
-  async createScope(name: string, _options?: CallOptions): Promise<void> {
+  async createScope(name: string, options?: CallOptions): Promise<void> {
+    checkCallOptions(options);
     await this.#keeper.change((draft) => edits.createScope(draft, name));
   }
 
   /** Drops the scope with all its collections and their documents. */
-  async dropScope(name: string, _options?: CallOptions): Promise<void> {
+  async dropScope(name: string, options?: CallOptions): Promise<void> {
+    checkCallOptions(options);
     await this.#keeper.change((draft) => edits.dropScope(draft, name));
   }
 
@@ -81,11 +97,13 @@ export class CollectionManager {
     first: string | CollectionSpec,
     second?: string | CallOptions,
     settings?: CollectionSettings,
+    options?: CallOptions,
   ): Promise<void> {
-    const spec =
-      typeof first === 'object' && first !== null
-        ? { ...first }
-        : { maxExpiry: checkOptions(settings).maxExpiry, name: first, scopeName: second as string };
+    const isSpec = typeof first === 'object' && first !== null;
+    checkCallOptions(isSpec ? (second as CallOptions) : options);
+    const spec = isSpec
+      ? ({ ...checkSettings(first) } as CollectionSpec)
+      : { maxExpiry: checkSettings(settings).maxExpiry, name: first, scopeName: second as string };
     const maxExpiry = checkMaxExpiry(spec.maxExpiry ?? 0);
     await this.#keeper.change((draft) =>
       edits.createCollection(draft, spec.scopeName, spec.name, maxExpiry),
@@ -97,9 +115,10 @@ export class CollectionManager {
     name: string,
     scopeName: string,
     settings: CollectionSettings,
-    _options?: CallOptions,
+    options?: CallOptions,
   ): Promise<void> {
-    const { maxExpiry } = checkOptions(settings);
+    checkCallOptions(options);
+    const { maxExpiry } = checkSettings(settings);
     if (maxExpiry !== undefined) checkMaxExpiry(maxExpiry);
     await this.#keeper.change((draft) => {
       const collection = findCollection(draft, scopeName, name);
@@ -108,7 +127,8 @@ export class CollectionManager {
   }
 
   /** Its documents are gone at once. A new collection of the same name starts empty. */
-  async dropCollection(name: string, scopeName: string, _options?: CallOptions): Promise<void> {
+  async dropCollection(name: string, scopeName: string, options?: CallOptions): Promise<void> {
+    checkCallOptions(options);
     await this.#keeper.change((draft) => edits.dropCollection(draft, scopeName, name));
   }
 }

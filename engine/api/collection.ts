@@ -1,13 +1,16 @@
 import { formatCas } from '../../format/cas.js';
+import { DocumentNotFoundError } from '../../format/errors.js';
 import { CollectionName } from '../store/catalog.js';
 import { DocumentWrite } from '../store/document-write.js';
+import { DurabilityLevel } from '../store/durability-level.js';
 import { notFound, type Target } from '../store/key-claim.js';
 import { NO_ENTRY } from '../store/key-table.js';
 import { decoyCas } from '../store/locks.js';
-import { type CasInput, checkBoolean, checkOptions } from './arguments.js';
+import { type CasInput, checkBoolean } from './arguments.js';
 import { BinaryCollection } from './binary-collection.js';
 import type { BucketContext } from './bucket-context.js';
 import { DocumentAccess } from './document-access.js';
+import { checkDocumentOptions, checkSubdocumentOptions } from './document-options.js';
 import type {
   ExistsOptions,
   GetAndLockOptions,
@@ -56,7 +59,7 @@ import { getProjected, type Projected, type Projecting } from './subdoc/projecti
 import type { LookupInSpec, MutateInSpec } from './subdoc/specs.js';
 import { decodeBody, encodeValue } from './values.js';
 
-/** Apart from GetOptions, so that code which passes those on, as with the SDK, gets a document. */
+/** Apart from GetOptions and RemoveOptions, so that code which passes those on gets a result. */
 interface IfMissing {
   /** With false, a missing document gives undefined instead of a DocumentNotFoundError. */
   throwIfMissing?: boolean;
@@ -91,7 +94,7 @@ export class Collection<Content = AnyContent> {
   get(key: string, options?: GetOptions & { throwIfMissing?: true }): Promise<GetResult<Content>>;
   get(key: string, options?: GetOptions & IfMissing): Promise<GetResult<Content> | undefined>;
   async get(key: string, options?: GetOptions & IfMissing): Promise<GetResult | undefined> {
-    const given = checkOptions(options);
+    const given = checkDocumentOptions(options);
     const { transcoder, project } = given;
     const withExpiry = checkBoolean('withExpiry', given.withExpiry, false);
     const throwIfMissing = checkBoolean('throwIfMissing', given.throwIfMissing, true);
@@ -122,7 +125,7 @@ export class Collection<Content = AnyContent> {
 
   /** Answers from memory, without reading the value. */
   async exists(key: string, options?: ExistsOptions): Promise<ExistsResult> {
-    checkOptions(options);
+    checkDocumentOptions(options);
     const { context, collection } = this.#access;
     const { store } = context;
     return store.read(collection, key, (vbucket, entry) =>
@@ -147,8 +150,12 @@ export class Collection<Content = AnyContent> {
     return this.#write(key, 'present', true, value, options);
   }
 
-  remove(key: string, options?: RemoveOptions): Promise<MutationResult> {
-    return this.#write(key, 'present', false, undefined, options);
+  remove(key: string, options?: RemoveOptions & { throwIfMissing?: true }): Promise<MutationResult>;
+  remove(key: string, options?: RemoveOptions & IfMissing): Promise<MutationResult | undefined>;
+  remove(key: string, options?: RemoveOptions & IfMissing): Promise<MutationResult | undefined> {
+    return options?.throwIfMissing === undefined
+      ? this.#write(key, 'present', false, undefined, options)
+      : this.#removeUnlessMissing(key, options);
   }
 
   /**
@@ -160,12 +167,12 @@ export class Collection<Content = AnyContent> {
     change: (content: Content) => Content | Promise<Content>,
     options?: UpdateOptions<Content>,
   ): Promise<UpdateResult<Content>> {
-    return update(this.#access, key, change, checkOptions(options));
+    return update(this.#access, key, change, checkDocumentOptions(options));
   }
 
   /** Sets the expiry: seconds from now, a Date, or 0 for never. */
   async touch(key: string, expiry: number | Date, options?: TouchOptions): Promise<MutationResult> {
-    return touch(this.#access, key, expiry, checkOptions(options));
+    return touch(this.#access, key, expiry, checkDocumentOptions(options));
   }
 
   async getAndTouch(
@@ -173,7 +180,7 @@ export class Collection<Content = AnyContent> {
     expiry: number | Date,
     options?: GetAndTouchOptions,
   ): Promise<GetResult<Content>> {
-    return getAndTouch(this.#access, key, expiry, checkOptions(options));
+    return getAndTouch(this.#access, key, expiry, checkDocumentOptions(options));
   }
 
   /**
@@ -185,11 +192,11 @@ export class Collection<Content = AnyContent> {
     seconds: number,
     options?: GetAndLockOptions,
   ): Promise<GetResult<Content>> {
-    return getAndLock(this.#access, key, seconds, checkOptions(options));
+    return getAndLock(this.#access, key, seconds, checkDocumentOptions(options));
   }
 
   async unlock(key: string, cas: CasInput, options?: UnlockOptions): Promise<void> {
-    return unlock(this.#access, key, cas, checkOptions(options));
+    return unlock(this.#access, key, cas, checkDocumentOptions(options));
   }
 
   /** Reads up to 16 paths of one revision. A path that fails has its error in its own entry. */
@@ -198,7 +205,7 @@ export class Collection<Content = AnyContent> {
     specs: readonly LookupInSpec[],
     options?: LookupInOptions,
   ): Promise<LookupInResult> {
-    return lookupIn(this.#access, key, specs, checkOptions(options));
+    return lookupIn(this.#access, key, specs, checkSubdocumentOptions(options));
   }
 
   /** Makes up to 16 changes in order, as one mutation. If one fails, nothing is written. */
@@ -207,7 +214,7 @@ export class Collection<Content = AnyContent> {
     specs: readonly MutateInSpec[],
     options?: MutateInOptions,
   ): Promise<MutateInResult> {
-    return mutateIn(this.#access, key, specs, checkOptions(options));
+    return mutateIn(this.#access, key, specs, checkSubdocumentOptions(options));
   }
 
   /** The documents of a range, a prefix or a sample, in the order of their keys' UTF-8 bytes. */
@@ -239,7 +246,7 @@ export class Collection<Content = AnyContent> {
     key: string,
     options?: GetAnyReplicaOptions,
   ): Promise<GetReplicaResult<Content>> {
-    const given = checkOptions(options);
+    const given = checkDocumentOptions(options);
     return fromAnyCopy(this.#access, key, given, (document) =>
       resultOf(document, given.transcoder),
     );
@@ -250,7 +257,7 @@ export class Collection<Content = AnyContent> {
     key: string,
     options?: GetAllReplicasOptions,
   ): Promise<GetReplicaResult<Content>[]> {
-    const given = checkOptions(options);
+    const given = checkDocumentOptions(options);
     return fromAllCopies(this.#access, key, given, (document) =>
       resultOf(document, given.transcoder),
     );
@@ -261,7 +268,12 @@ export class Collection<Content = AnyContent> {
     specs: readonly LookupInSpec[],
     options?: LookupInAnyReplicaOptions,
   ): Promise<LookupInReplicaResult> {
-    return fromAnyCopy(this.#access, key, checkOptions(options), lookingUp(this.#access, specs));
+    return fromAnyCopy(
+      this.#access,
+      key,
+      checkSubdocumentOptions(options),
+      lookingUp(this.#access, specs),
+    );
   }
 
   async lookupInAllReplicas(
@@ -269,11 +281,33 @@ export class Collection<Content = AnyContent> {
     specs: readonly LookupInSpec[],
     options?: LookupInAllReplicasOptions,
   ): Promise<LookupInReplicaResult[]> {
-    return fromAllCopies(this.#access, key, checkOptions(options), lookingUp(this.#access, specs));
+    return fromAllCopies(
+      this.#access,
+      key,
+      checkSubdocumentOptions(options),
+      lookingUp(this.#access, specs),
+    );
   }
 
   binary(): BinaryCollection {
     return new BinaryCollection(this.#access);
+  }
+
+  async #removeUnlessMissing(
+    key: string,
+    options: RemoveOptions & IfMissing,
+  ): Promise<MutationResult | undefined> {
+    const throwIfMissing = checkBoolean('throwIfMissing', options.throwIfMissing, true);
+    const { context } = this.#access;
+    const removal = this.#write(key, 'present', false, undefined, options).catch(async (error) => {
+      if (throwIfMissing || !(error instanceof DocumentNotFoundError)) throw error;
+      // The document may be missing through an earlier removal that a power cut could still undo.
+      if (context.controls(options).level >= DurabilityLevel.MajorityAndPersistOnMaster) {
+        await context.store.path.persisted();
+      }
+      return undefined;
+    });
+    return context.store.finishBeforeClose(removal);
   }
 
   /** Not an async function, which would wrap the store's promise in a second one. */
@@ -287,7 +321,7 @@ export class Collection<Content = AnyContent> {
     try {
       const { context } = this.#access;
       const { store } = context;
-      const given = checkOptions(options);
+      const given = checkDocumentOptions(options);
       const encoded = hasValue ? encodeValue(value, given.transcoder) : undefined;
       const mutation = this.#access.mutation(key, requires, encoded, given);
       return store.write(

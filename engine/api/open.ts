@@ -1,5 +1,4 @@
 import { constants } from 'node:buffer';
-import { InvalidArgumentError } from '../../format/errors.js';
 import { MAX_EXPIRY_SECONDS_MAX, VBUCKETS_MAX } from '../../format/limits.js';
 import type { Catalog, Settings } from '../../format/manifest.js';
 import { FencedError } from '../../format/storage-errors.js';
@@ -29,6 +28,7 @@ import {
 } from './arguments.js';
 import { Bucket } from './bucket.js';
 import { BucketContext } from './bucket-context.js';
+import { type OptionsCheck, optionsCheck } from './option-names.js';
 import { checkReplicas, type ReplicaOptions } from './replica-options.js';
 
 export interface OpenOptions extends ReplicaOptions {
@@ -81,6 +81,7 @@ const OPTION_NAMES: Record<keyof OpenOptions, true> = {
   replicaTls: true,
   onError: true,
 };
+const checkOpenOptions: OptionsCheck = optionsCheck('open', OPTION_NAMES);
 
 const MIB: number = 1024 * 1024;
 /** A replica in a folder is seldom read. */
@@ -182,13 +183,7 @@ async function planOpen(
 
 /** @internal */
 export function checkStoreOptions(given: OpenOptions): StoreOptions {
-  // A misspelt durabilityLevel must not quietly mean none.
-  const unknown = Object.keys(given).find((name) => !Object.hasOwn(OPTION_NAMES, name));
-  if (unknown !== undefined) {
-    throw new InvalidArgumentError(
-      `open has no option ${JSON.stringify(unknown)}; it has ${Object.keys(OPTION_NAMES).join(', ')}`,
-    );
-  }
+  checkOpenOptions(given);
   const { onError, cacheBytes = 64 * MIB, maxLogBytes = 256 * MIB } = given;
   return {
     create: checkBoolean('create', given.create, true),

@@ -3,6 +3,7 @@ import { KEY_BYTES_MAX } from '../../format/limits.js';
 import type { Selection } from '../scan/document-walk.js';
 import type { Bound, KeyRange } from '../scan/key-cursor.js';
 import { checkBoolean, checkInteger, invalid } from './arguments.js';
+import { type NamesOf, type OptionsCheck, optionsCheck } from './option-names.js';
 import { type MutationResult, MutationToken } from './results.js';
 
 /** One end of a range. */
@@ -100,6 +101,11 @@ const EVERY_KEY: KeyRange = {
   upper: { key: Buffer.of(1, BEYOND), isExclusive: false },
 };
 
+const checkTermNames: OptionsCheck = optionsCheck('a ScanTerm', {
+  term: true,
+  exclusive: true,
+} satisfies NamesOf<ScanTerm>);
+
 /** @internal */
 export function selectionOf(type: ScanType, randomSeed: () => number): Selection {
   if (type instanceof RangeScan) {
@@ -126,6 +132,7 @@ export function selectionOf(type: ScanType, randomSeed: () => number): Selection
 function boundOf(name: string, term: ScanTerm | undefined): Bound | undefined {
   if (term === undefined || term === null) return undefined;
   if (typeof term !== 'object') throw invalid(name, 'a ScanTerm', term);
+  checkTermNames(term);
   return {
     key: pack(`the ${name} term`, term.term),
     isExclusive: checkBoolean('exclusive', term.exclusive, false),

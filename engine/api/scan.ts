@@ -8,11 +8,11 @@ import {
   checkBoolean,
   checkInteger,
   checkMilliseconds,
-  checkOptions,
   checkSignal,
   invalid,
 } from './arguments.js';
 import type { DocumentAccess } from './document-access.js';
+import { checkDocumentOptions } from './document-options.js';
 import type { CallOptions } from './options.js';
 import type { AnyContent } from './results.js';
 import { MutationState, type ScanType, selectionOf } from './scan-types.js';
@@ -70,7 +70,7 @@ export class LazyScan<Result> implements Scan<Result> {
   constructor(access: DocumentAccess, type: ScanType, options: ScanOptions | undefined) {
     this.#access = access;
     try {
-      this.#plan = planOf(access.context.store, type, checkOptions(options));
+      this.#plan = planOf(access.context.store, type, checkDocumentOptions(options));
     } catch (error) {
       this.#plan = error as Error;
     }

@@ -1,7 +1,8 @@
 import type { TlsOptions } from 'node:tls';
 import { InvalidArgumentError } from '../../format/errors.js';
 import { TIMER_MS_MAX } from '../../wal/clock.js';
-import { checkBoolean, checkInteger, checkOptions, invalid } from '../api/arguments.js';
+import { checkBoolean, checkInteger, invalid } from '../api/arguments.js';
+import { type NamesOf, type OptionsCheck, optionsCheck } from '../api/option-names.js';
 import { Credentials } from './credentials.js';
 
 export interface ServeOptions {
@@ -36,6 +37,19 @@ const PORT_MAX: number = 0xffff;
 const CREDENTIAL_BYTES_MAX: number = 256;
 const BUCKET_NAME: RegExp = /^[\w%-][\w.%-]{0,99}$/;
 
+const checkNames: OptionsCheck = optionsCheck('serve', {
+  host: true,
+  port: true,
+  adminPort: true,
+  bucketName: true,
+  username: true,
+  password: true,
+  tls: true,
+  enableFlush: true,
+  maxConnections: true,
+  idleTimeout: true,
+} satisfies NamesOf<ServeOptions>);
+
 export function checkServeOptions(options: ServeOptions | undefined): Settings {
   const {
     host = '127.0.0.1',
@@ -48,13 +62,7 @@ export function checkServeOptions(options: ServeOptions | undefined): Settings {
     enableFlush,
     maxConnections = 1024,
     idleTimeout = 5 * 60_000,
-    ...others
-  } = checkOptions(options);
-  // A misspelt tls must not quietly mean none.
-  const [unknown] = Object.keys(others);
-  if (unknown !== undefined) {
-    throw new InvalidArgumentError(`serve has no option ${JSON.stringify(unknown)}`);
-  }
+  } = checkNames(options);
   // Node reads an empty host as every address.
   if (typeof host !== 'string' || host === '') throw invalid('host', 'an address', host);
   if (typeof bucketName !== 'string' || !BUCKET_NAME.test(bucketName)) {

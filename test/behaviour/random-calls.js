@@ -36,24 +36,31 @@ const ARGUMENTS = {
 
 const specsOf = (Spec, rows) => rows.map(([op, ...rest]) => Spec[op](...rest));
 
-/** Each is given all the arguments as its options, which both APIs take without complaint. */
+/** Every write is given all the options, which both APIs take without complaint. */
+function optionsOf({ expiry, preserveExpiry, durabilityLevel, initial, storeSemantics, cas }) {
+  return { expiry, preserveExpiry, durabilityLevel, initial, storeSemantics, cas };
+}
+
 const CALLS = {
   get: (docs, { key }) => docs.get(key),
   exists: (docs, { key }) => docs.exists(key),
-  insert: (docs, given) => docs.insert(given.key, given.body, given),
-  upsert: (docs, given) => docs.upsert(given.key, given.body, { ...given, cas: undefined }),
-  replace: (docs, given) => docs.replace(given.key, given.body, given),
-  remove: (docs, given) => docs.remove(given.key, given),
+  insert: (docs, given) => docs.insert(given.key, given.body, optionsOf(given)),
+  upsert: (docs, given) =>
+    docs.upsert(given.key, given.body, { ...optionsOf(given), cas: undefined }),
+  replace: (docs, given) => docs.replace(given.key, given.body, optionsOf(given)),
+  remove: (docs, given) => docs.remove(given.key, optionsOf(given)),
   touch: (docs, { key, expiry }) => docs.touch(key, expiry),
   getAndTouch: (docs, { key, expiry }) => docs.getAndTouch(key, expiry),
-  increment: (docs, given) => docs.binary().increment(given.key, 2, { ...given, cas: undefined }),
-  decrement: (docs, given) => docs.binary().decrement(given.key, 5, { ...given, cas: undefined }),
-  append: (docs, given) => docs.binary().append(given.key, '1', given),
-  prepend: (docs, given) => docs.binary().prepend(given.key, '2', given),
+  increment: (docs, given) =>
+    docs.binary().increment(given.key, 2, { ...optionsOf(given), cas: undefined }),
+  decrement: (docs, given) =>
+    docs.binary().decrement(given.key, 5, { ...optionsOf(given), cas: undefined }),
+  append: (docs, given) => docs.binary().append(given.key, '1', optionsOf(given)),
+  prepend: (docs, given) => docs.binary().prepend(given.key, '2', optionsOf(given)),
   lookupIn: (docs, { key, lookups }, sdk) => docs.lookupIn(key, specsOf(sdk.LookupInSpec, lookups)),
   mutateIn: (docs, given, sdk) =>
     docs.mutateIn(given.key, specsOf(sdk.MutateInSpec, given.mutations), {
-      ...given,
+      ...optionsOf(given),
       // The SDK refuses to send this option together with Insert.
       preserveExpiry: given.preserveExpiry && given.storeSemantics !== 2,
     }),

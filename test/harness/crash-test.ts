@@ -1,6 +1,7 @@
 import { randomInt } from 'node:crypto';
-import { checkInteger, checkOptions, checkSignal, invalid } from '../../engine/api/arguments.js';
-import { CouchbaseError, InvalidArgumentError } from '../../format/errors.js';
+import { checkInteger, checkSignal, invalid } from '../../engine/api/arguments.js';
+import { type OptionsCheck, optionsCheck } from '../../engine/api/option-names.js';
+import { CouchbaseError } from '../../format/errors.js';
 import { runForReal } from './real/real-run.js';
 import { runReplicas } from './replicas/replicas-run.js';
 import { type CrashReport, emptyReport } from './report.js';
@@ -45,6 +46,7 @@ const OPTION_NAMES: Record<keyof CrashTestOptions, true> = {
   openOptions: true,
   maxPoints: true,
 };
+const checkNames: OptionsCheck = optionsCheck('crashTest', OPTION_NAMES);
 
 /** A recovery broke an invariant, or failed the caller's check. */
 export class CrashTestError extends CouchbaseError {
@@ -74,7 +76,7 @@ export function replayCommand(mode: CrashMode, seed: number): string {
 export async function crashTest<Note = unknown>(
   options?: CrashTestOptions<Note>,
 ): Promise<CrashReport> {
-  const given = checkOptions(options);
+  const given = checkNames(options);
   const { mode = 'simulated', onProgress } = given;
   const signal = checkSignal(given.signal);
   const run = chooseRun(mode, given);
@@ -111,11 +113,6 @@ function chooseRun<Note>(
   mode: CrashMode,
   given: CrashTestOptions<Note>,
 ): (seed: number, report: CrashReport) => Promise<unknown> {
-  // A misspelt option must not quietly mean that something else is tested.
-  const unknown = Object.keys(given).find((name) => !Object.hasOwn(OPTION_NAMES, name));
-  if (unknown !== undefined) {
-    throw new InvalidArgumentError(`crashTest has no option ${JSON.stringify(unknown)}`);
-  }
   if (!MODES.includes(mode)) throw invalid('mode', `one of ${MODES.join(', ')}`, mode);
 
   const { workload, check, openOptions, maxPoints } = given;

@@ -4,8 +4,9 @@ import type { DocumentView } from '../../store/document-view.js';
 import { skipSpace } from '../../subdoc/json-bytes.js';
 import { countItems, kindOf, locateExisting, valueAt } from '../../subdoc/locate.js';
 import { pathTo, ROOT, type Step } from '../../subdoc/path.js';
-import { checkOptions, invalid } from '../arguments.js';
+import { invalid } from '../arguments.js';
 import type { DocumentAccess } from '../document-access.js';
+import { checkStructureOptions } from '../document-options.js';
 import type { ConditionalOptions } from '../options.js';
 import type { AnyContent } from '../results.js';
 import { toJson } from '../transcoders.js';
@@ -56,7 +57,7 @@ export class StructureDocument {
     options: StructureOptions | undefined,
     edit: (text: Buffer) => Buffer | undefined,
   ): Promise<void> {
-    const given = checkOptions(options);
+    const given = checkStructureOptions(options);
     const waiting = { ...given, waitIfBusy: given.waitIfBusy ?? true };
     await this.#access.edit(this.#key, 'either', waiting, (current) => {
       const body = edit(this.#textOf(current));

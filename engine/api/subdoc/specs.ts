@@ -2,7 +2,8 @@
 import type { LookupSpec } from '../../subdoc/lookup.js';
 import type { MutationOp, MutationSpec } from '../../subdoc/mutation-plan.js';
 import { checkSpecCount } from '../../subdoc/spec.js';
-import { checkBoolean, checkOptions, invalid } from '../arguments.js';
+import { checkBoolean, invalid } from '../arguments.js';
+import { type NamesOf, type OptionsCheck, optionsCheck } from '../option-names.js';
 import { toJson } from '../transcoders.js';
 import { LookupInMacro, MutateInMacro } from './macros.js';
 
@@ -21,6 +22,12 @@ interface ArrayOptions extends CreateOptions {
   multi?: boolean;
 }
 
+const checkSpecOptions: OptionsCheck = optionsCheck('a spec', {
+  xattr: true,
+  createPath: true,
+  multi: true,
+} satisfies NamesOf<ArrayOptions>);
+
 type Delta = number | bigint | string;
 
 /** One read of a `lookupIn`. */
@@ -31,7 +38,7 @@ export class LookupInSpec {
   readonly #plain: LookupSpec;
 
   private constructor(op: LookupSpec['op'], path: string | LookupInMacro, options?: PathOptions) {
-    const xattr = checkBoolean('xattr', checkOptions(options).xattr, false);
+    const xattr = checkBoolean('xattr', checkSpecOptions(options).xattr, false);
     this.#plain =
       path instanceof LookupInMacro
         ? { op, path: `${path}`, xattr: true }
@@ -66,7 +73,7 @@ export class MutateInSpec {
   readonly #plain: MutationSpec;
 
   private constructor(op: MutationOp, path: string, value: unknown, options?: ArrayOptions) {
-    const given = checkOptions(options);
+    const given = checkSpecOptions(options);
     const expandMacro = value instanceof MutateInMacro;
     const multi = checkBoolean('multi', given.multi, false);
     this.#plain = {
