@@ -45,7 +45,7 @@ export class KeyIndexes implements StoreObserver {
   async close(): Promise<void> {
     const { state, path } = this.#store;
     for (const index of this.#byId.values()) await index.close();
-    if (!path.hasBegun) return;
+    if (!path.hasBegun || state.lock.loss !== undefined) return;
     try {
       // The store has moved on without these.
       for (const id of this.#files?.list() ?? []) {
