@@ -19,7 +19,7 @@ import { registerSet } from './commands/set.js';
 import { registerStats } from './commands/stats.js';
 import { registerVerify } from './commands/verify.js';
 import { ExitCode, exitCodeOf, messageOf } from './errors.js';
-import { isClosedPipe, printError } from './output.js';
+import { isClosedPipe, print, printError } from './output.js';
 
 const EXAMPLES: string = `
 Examples:
@@ -42,6 +42,7 @@ function createProgram(): Command {
     .helpCommand('help [command]', 'print the help of a command')
     .addHelpText('after', EXAMPLES)
     .configureOutput({
+      writeOut: (text) => void print(text).catch(fail),
       outputError: (text) =>
         printError(
           text

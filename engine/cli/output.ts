@@ -1,15 +1,30 @@
 /** Writing to standard output, and wording what goes there. */
+import { writeFileSync } from 'node:fs';
+import { Socket } from 'node:net';
+import { FileError } from './errors.js';
 
 const PIECE_LENGTH: number = 64 * 1024;
 const QUOTED_LENGTH_MAX: number = 60;
 const CLEAR_LINE: string = '\r\x1b[K';
 const BYTE_UNITS: readonly string[] = ['B', 'KiB', 'MiB', 'GiB', 'TiB'];
 
-/** Resolves once the system has taken the data, so a slow reader slows the writer. */
-export function print(data: string | Buffer): Promise<void> {
-  return new Promise((resolve, reject) => {
-    process.stdout.write(data, (error) => (error ? reject(error) : resolve()));
-  });
+/**
+ * The one way to standard output. It resolves once the system has taken all of the data, so a slow
+ * reader slows the writer and a full disk is a failure.
+ */
+export async function print(data: string | Buffer): Promise<void> {
+  const stdout: NodeJS.WritableStream & { fd?: number } = process.stdout;
+  const { fd } = stdout;
+  try {
+    // Pipes and terminals are sockets. For a file, Node's stream calls `write` once and ignores how
+    // much was written, whereas `writeFileSync` goes on until all is written or a call fails.
+    if (fd !== undefined && !(stdout instanceof Socket)) return writeFileSync(fd, data);
+    await new Promise<void>((resolve, reject) => {
+      stdout.write(data, (error) => (error ? reject(error) : resolve()));
+    });
+  } catch (error) {
+    throw isClosedPipe(error) ? error : new FileError('write', 'standard output', error);
+  }
 }
 
 export function printError(message: string): void {

@@ -2,7 +2,14 @@
 import { inspect } from 'node:util';
 import { InvalidArgumentError, Option } from 'commander';
 import { ExitCode, exitCodeOf, messageOf } from '../../engine/cli/errors.js';
-import { formatCount, formatNumber, printable, printError } from '../../engine/cli/output.js';
+import {
+  formatCount,
+  formatNumber,
+  isClosedPipe,
+  print,
+  printable,
+  printError,
+} from '../../engine/cli/output.js';
 import { standAloneCommand } from '../../engine/cli/stand-alone.js';
 import {
   type CrashMode,
@@ -115,6 +122,9 @@ process.on('uncaughtException', (error) => {
   process.exit(ExitCode.Failed);
 });
 
+// A failed write reaches `print`. Unheard, its event would count as a finding.
+process.stdout.on('error', () => {});
+
 // The run in progress ends first, so that nothing stays mounted.
 const interruption = new AbortController();
 for (const name of ['SIGINT', 'SIGTERM']) process.on(name, () => interruption.abort());
@@ -122,7 +132,10 @@ for (const name of ['SIGINT', 'SIGTERM']) process.on(name, () => interruption.ab
 try {
   const report = await crashTest({ ...flags, onProgress, signal: interruption.signal });
   if (stderr.isTTY) stderr.write(CLEAR_LINE);
-  console.log(summary(report, flags.mode, (performance.now() - startedAt) / 1000));
+  const seconds = (performance.now() - startedAt) / 1000;
+  await print(`${summary(report, flags.mode, seconds)}\n`).catch((error: unknown) => {
+    if (!isClosedPipe(error)) throw error;
+  });
 } catch (error) {
   const { aborted } = interruption.signal;
   printFailure(aborted ? `interrupted at seed ${runningSeed}` : messageOf(error));
