@@ -71,7 +71,27 @@ const sublevels = level(async (db) => {
     .put('a', Buffer.from([255]), { valueEncoding: 'buffer' });
 });
 
+const putAll = (values) => (db) => Promise.all(values.map((value, n) => db.put(`k${n}`, value)));
+const digitsAsJson = lmdb(putAll([5, 0, 3]), { encoding: 'json' });
+
 const accepted = [
+  {
+    name: 'digits are read in the encoding that is named',
+    from: 'lmdb',
+    make: digitsAsJson,
+    args: ['--value-encoding', 'json'],
+    stored: {
+      '_default._default/k0': 'json 5',
+      '_default._default/k1': 'json 0',
+      '_default._default/k2': 'json 3',
+    },
+  },
+  {
+    name: 'small MessagePack numbers are not taken for text',
+    from: 'lmdb',
+    make: lmdb(putAll([53, 3])),
+    stored: { '_default._default/k0': 'json 53', '_default._default/k1': 'json 3' },
+  },
   {
     name: 'sublevels become collections, each with its own encoding',
     from: 'level',
@@ -143,6 +163,30 @@ testEach(test, accepted, async (row) => {
 });
 
 const refused = [
+  {
+    name: 'digits that are JSON and MessagePack alike',
+    from: 'lmdb',
+    make: digitsAsJson,
+    error: /--value-encoding msgpack or json or string/,
+  },
+  {
+    name: 'letters that are text and MessagePack alike',
+    from: 'lmdb',
+    make: lmdb(putAll(['y', 'n']), { encoding: 'string' }),
+    error: /--value-encoding msgpack or string/,
+  },
+  {
+    name: 'strings that are all JSON numbers',
+    from: 'level',
+    make: level(putAll(['12', '90210'])),
+    error: /--value-encoding json or string/,
+  },
+  {
+    name: 'bytes that happen to be UTF-8',
+    from: 'level',
+    make: level((db) => db.put('k', Buffer.from([0, 0, 0, 7]), { valueEncoding: 'buffer' })),
+    error: /--value-encoding string or binary/,
+  },
   {
     name: 'a binary key after good ones',
     from: 'level',

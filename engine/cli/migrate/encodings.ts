@@ -13,6 +13,11 @@ export interface Encoding<Result> {
   read(pair: Pair, onChange: OnChange): Result;
 }
 
+export interface ValueEncoding extends Encoding<RawValue> {
+  /** Whether a value that fits is unlikely to have been written in one of the later encodings. */
+  isTypical(value: Buffer): boolean;
+}
+
 type Readers<Result> = Record<string, Encoding<Result>['read']>;
 
 function demand(condition: boolean, reason: string): asserts condition {
@@ -66,6 +71,19 @@ const VALUE_READERS = {
   },
 } satisfies Readers<RawValue>;
 
+/** The byte of "5" is 53 in MessagePack, a number in JSON, and a string as text. */
+const IS_TYPICAL: Record<keyof typeof VALUE_READERS, ValueEncoding['isTypical']> = {
+  msgpack: (value) => !isPlainText(value),
+  json: (value) => /^\s*["[{]/.test(value.toString()),
+  string: isPlainText,
+  text: isPlainText,
+  binary: (value) => !isPlainText(value),
+};
+
+function isPlainText(value: Buffer): boolean {
+  return isUtf8(value) && !/[^\P{Cc}\t\r\n]/u.test(value.toString());
+}
+
 function unpack(decode: (bytes: Buffer) => unknown, value: Buffer): unknown {
   demand(value.length > 0, 'it is empty');
   try {
@@ -82,11 +100,11 @@ export function keyEncodings({ from, keyEncoding }: MigrationOptions): Encoding<
 }
 
 /** Binary LMDB values must be asked for, as they may as well be compressed, versioned or damaged. */
-export function valueEncodings({ from, valueEncoding }: MigrationOptions): Encoding<RawValue>[] {
+export function valueEncodings({ from, valueEncoding }: MigrationOptions): ValueEncoding[] {
   const usual =
     from === 'level'
       ? (['json', 'string', 'binary'] as const)
       : (['msgpack', 'json', 'text'] as const);
   const names = valueEncoding ? [valueEncoding] : usual;
-  return names.map((name) => ({ name, read: VALUE_READERS[name] }));
+  return names.map((name) => ({ name, read: VALUE_READERS[name], isTypical: IS_TYPICAL[name] }));
 }

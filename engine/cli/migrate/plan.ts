@@ -1,6 +1,7 @@
 /**
  * Where each database goes and how it is read. Neither store records its encodings, so a database
  * gets the likeliest one that fits all of its pairs: "12" is a number only where all else is JSON.
+ * Where several fit and no value is typical of the likeliest, the user has to choose.
  */
 import { isUtf8 } from 'node:buffer';
 import { checkBodySize, NO_XATTRS } from '../../../format/value.js';
@@ -14,8 +15,7 @@ import {
 import { BadInputError, messageOf } from '../errors.js';
 import type { ExportEntry, RawDocument } from '../export-line.js';
 import { formatCount, quoted } from '../output.js';
-import type { RawValue } from '../raw-value.js';
-import { keyEncodings, valueEncodings, type Encoding } from './encodings.js';
+import { keyEncodings, valueEncodings, type Encoding, type ValueEncoding } from './encodings.js';
 import type { Database, Pair } from './foreign-store.js';
 import type { MigrationOptions } from './migration.js';
 
@@ -32,7 +32,9 @@ interface Route {
   readonly keyPrefix: string;
   /** Those that fit every pair so far. */
   keys: Encoding<string>[];
-  values: Encoding<RawValue>[];
+  values: ValueEncoding[];
+  /** The value encodings of which some value so far is typical. */
+  readonly evidenced: Set<ValueEncoding>;
   count: number;
   readonly changes: Set<string>;
 }
@@ -51,6 +53,10 @@ export class Plan {
     const route = this.#routes.get(pair.database.name) ?? this.#addRoute(pair.database);
     route.keys = this.#fitting('key', route.keys, pair, route);
     route.values = this.#fitting('value', route.values, pair, route);
+    for (const encoding of route.values) {
+      if (!route.evidenced.has(encoding) && encoding.isTypical(pair.value))
+        route.evidenced.add(encoding);
+    }
     const { key, body } = documentOf(pair, route);
     try {
       checkKey(key);
@@ -65,6 +71,18 @@ export class Plan {
   checkComplete(): void {
     const missing = this.#options.database?.find((name) => !this.#routes.has(name));
     if (missing !== undefined) throw new BadInputError(`${labelOf(missing)} is missing or empty`);
+    for (const [name, { values, evidenced }] of this.#routes) {
+      if (values.length === 1 || evidenced.has(values[0]!)) continue;
+      const choices = values.map((encoding) =>
+        encoding.name === 'text' ? 'string' : encoding.name,
+      );
+      const apart =
+        this.#routes.size > 1 ? `, and import it alone with --database ${quoted(name)}` : '';
+      throw new BadInputError(
+        `the values of ${labelOf(name)} fit several encodings, which give different documents; ` +
+          `choose with --value-encoding ${choices.join(' or ')}${apart}`,
+      );
+    }
   }
 
   notes(): string[] {
@@ -102,6 +120,7 @@ export class Plan {
       keyPrefix: isShared ? keyPrefix : '',
       keys: keyEncodings(options),
       values: valueEncodings(options),
+      evidenced: new Set(),
       count: 0,
       changes: new Set(),
     };
@@ -109,12 +128,12 @@ export class Plan {
     return route;
   }
 
-  #fitting<Result>(
+  #fitting<Kind extends Encoding<unknown>>(
     part: 'key' | 'value',
-    encodings: Encoding<Result>[],
+    encodings: Kind[],
     pair: Pair,
     { changes }: Route,
-  ): Encoding<Result>[] {
+  ): Kind[] {
     let reason: string | undefined;
     const fitting = encodings.filter(({ read }) => {
       try {
