@@ -79,8 +79,10 @@ test('--collection picks what is exported and where it is imported', async () =>
   const lines = await succeeds(['export', dir, '-c', 'orders']);
   assert.is(
     lines,
-    '{"collection":"_default.orders"}\n' +
-      '{"collection":"_default.orders","key":"a","flags":33554432,"json":{"qty":1}}\n',
+    '{"settledbExport":2,"settings":{"vbuckets":4,"durabilityLevel":0,"maxExpiry":0,"purgeInterval":259200}}\n' +
+      '{"collection":"_default.orders"}\n' +
+      '{"collection":"_default.orders","key":"a","flags":33554432,"json":{"qty":1}}\n' +
+      '{"end":true,"documents":1}\n',
   );
   await succeeds(['import', join(folder, 'copy'), '-c', 'old.orders'], lines);
   assert.equal(Object.keys(await documentsIn(join(folder, 'copy'))), ['old.orders/a']);

@@ -1,9 +1,11 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync } from 'node:fs';
+import { appendFileSync, existsSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
+import { runImport } from '../dist/engine/cli/import/importer.js';
+import { Input } from '../dist/engine/cli/import/input.js';
 import {
   assertFailure,
   BIN,
@@ -102,19 +104,16 @@ const noted = [
     notes: [/taken as the header.*"People/],
   })),
   {
-    name: 'tells of doubtful numbers once a column, and of totals',
-    input: 'id;a;b;c\nx;1,5;01;1.234\ny;2,5;2;2.345\nTotal;4;3;\n',
+    name: 'tells of doubtful numbers once a column',
+    input: 'id;a;b;c\nx;1,5;01;1.234\ny;2,5;2;2.5\n',
     args: ['--infer-types'],
     stored: {
       x: '{"id":"x","a":"1,5","b":"01","c":1.234}',
-      y: '{"id":"y","a":"2,5","b":2,"c":2.345}',
-      Total: '{"id":"Total","a":4,"b":3,"c":""}',
+      y: '{"id":"y","a":"2,5","b":2,"c":2.5}',
     },
     notes: [
       /line 2: "1,5" in the column "a" stays a string/,
-      /line 2: "1.234" in the column "c" is read with a decimal point/,
       /line 2: "01" in the column "b" stays a string/,
-      /line 4: .*totals/,
     ],
   },
 ];
@@ -149,12 +148,12 @@ test('draws a progress bar when standard error is a terminal', async () => {
   const { dir, file } = workspace();
   const asTerminal = ['--import', 'data:text/javascript,process.stderr.isTTY=true'];
   const result = await spawned(['import', dir, file('a.jsonl', ADA), '-k', '%id%'], '', asTerminal);
-  assert.match(result.stderr, /\[-+\] 0% +0 documents, 0 B of \d+ B/);
+  assert.match(result.stderr, /\[-+\] 0% +0 documents, checking 0 B of \d+ B/);
   assert.not.match(result.stderr, '\x1b8', 'restoring the cursor would erase notes');
   assert.is(result.stdout, 'Imported 1 document; 0 keys overwritten.\n');
 });
 
-test('Ctrl-C keeps what was read, says how much, and ends by that signal', async () => {
+test('Ctrl-C before the input has ended stores nothing, says so, and ends by that signal', async () => {
   const { dir } = workspace();
   await createSmallStore(dir);
   const child = spawn(process.execPath, [BIN, 'import', dir, '-k', '#MONO_INCR#']);
@@ -163,9 +162,41 @@ test('Ctrl-C keeps what was read, says how much, and ends by that signal', async
   await new Promise((resolve) => child.stdin.write(records, resolve));
   child.kill('SIGINT');
   const [stderr, [, signal]] = await Promise.all([text(child.stderr), once(child, 'close')]);
-  const count = Object.keys(await documentsIn(dir)).length.toLocaleString('en-US');
-  assert.is(stderr, `settledb: standard input: interrupted (${count} documents imported)\n`);
+  assert.equal(await documentsIn(dir), {});
+  assert.is(stderr, 'settledb: standard input: interrupted (nothing imported)\n');
   assert.is(signal, 'SIGINT');
+});
+
+test('an import that is interrupted while it writes says how much it has kept', async () => {
+  const { dir } = workspace();
+  const interruption = new AbortController();
+  async function* entries() {
+    for (let key = 0; ; key++) {
+      if (key === 3) interruption.abort(new Error('interrupted'));
+      const document = {
+        key: `${key}`,
+        body: Buffer.from('1'),
+        flags: 0,
+        expiry: 0,
+        xattrs: new Map(),
+      };
+      yield { collection: { scope: '_default', name: '_default' }, document };
+    }
+  }
+  await createSmallStore(dir);
+  const source = { name: 'input', entries: entries(), cancel() {} };
+  const error = await runImport(dir, {}, source, interruption.signal).catch((reason) => reason);
+  assert.is(error.message, 'input: interrupted (3 documents imported)');
+  assert.equal(Object.keys(await textsIn(dir)).sort(), ['0', '1', '2']);
+});
+
+test('a file that changes between the check and the writes is refused', async () => {
+  const path = workspace().file('a.jsonl', ADA);
+  const input = await Input.open(path);
+  assert.is(await text(input.chunks()), ADA);
+  appendFileSync(path, BOB);
+  assert.match((await text(input.chunks()).catch((error) => error)).message, 'changed');
+  input.close();
 });
 
 const many = Array.from({ length: 5000 }, (_, n) => ({ id: `${n % 1500}`, n: `é\\"\n€${n}` }));
@@ -190,7 +221,6 @@ testEach(
 const ONE = '{"id":1}\n';
 const EXPORTED = '{"collection":"c","key":"1","flags":0,"json":1}\n';
 
-// `kept` inputs have one good record, with the key 1, before the bad one.
 const refused = [
   { name: 'bad JSON', input: `${ONE}\n{"id":2,}\n{"id":3}`, error: /line 3: .*not valid JSON/ },
   { name: 'an unclosed record', input: `${ONE}{"id":2\n{"id":3}`, error: /line 2: .*never closed/ },
@@ -202,36 +232,32 @@ const refused = [
   { name: 'an empty key', input: 'id,a\n1,x\n,y\n', error: /line 3: every key field is empty/ },
   { name: 'a short row', input: 'id,a\r\n1,"x\r\ny"\r\n\r\n2\r\n', error: /line 5: .*1 cell,/ },
   { name: 'an unclosed quote', input: 'id,a\n1,x\n2,"y\n3,z\n', error: /line 3: .*never closed/ },
-  { name: 'a stray quote', input: 'id,a\n1,x\n2,5" nail\n3,z\n', error: /line 3: .*be quoted/ },
+  { name: 'text after a quote', input: 'id,a\n1,x\n2,"5" nail\n', error: /line 3: text follows/ },
   {
     name: 'what may be a title or the header of one column',
     input: 'Report\nMay\nid;a\n1;x\n',
     args: ['-k', '#UUID#'],
     error: /line 1: "Report" could be a title/,
-    kept: false,
   },
   {
     name: "a value that spells the key field's name",
     input: 'n,kind\n1,id\n2,x\n',
     error: /line 2: .*starts with "n" looks like the header/,
-    kept: false,
   },
-  { name: 'a repeated column', input: 'id,id\n1,2\n', error: /two columns/, kept: false },
+  { name: 'a repeated column', input: 'id,id\n1,2\n', error: /two columns/ },
   {
     name: 'rival delimiters',
     input: 'id,a;b\n1,2;3\n',
     args: ['-k', '#UUID#'],
     error: /--delimiter/,
-    kept: false,
   },
   {
     name: 'Latin-1',
     input: Buffer.from('id\né\n', 'latin1'),
     error: /line 2: .*not UTF-8/,
-    kept: false,
   },
-  { name: 'an empty export', input: '', args: [], error: /is empty/, kept: false },
-  { name: 'records with no --key', input: ONE, args: [], error: /--key/, kept: false },
+  { name: 'an empty export', input: '', args: [], error: /is empty/ },
+  { name: 'records with no --key', input: ONE, args: [], error: /--key/ },
   {
     name: 'an export with an unknown member',
     input: EXPORTED + EXPORTED.replace('{', '{"extra":1,'),
@@ -260,15 +286,13 @@ const refused = [
 
 testEach(
   test,
-  refused.map((row) => ({ ...row, name: `stops at ${row.name}` })),
-  async ({ input, args = ['-k', '%id%'], error, kept = true }) => {
+  refused.map((row) => ({ ...row, name: `refuses ${row.name}, and creates nothing` })),
+  async ({ input, args = ['-k', '%id%'], error }) => {
     const { dir } = workspace();
-    if (kept) await createSmallStore(dir);
     const result = await settledb(['import', dir, ...args], input);
     assertFailure(result, 1, error);
-    assert.match(result.stderr, kept ? '(1 document imported)' : '(nothing imported)');
-    if (kept) assert.equal(Object.keys(await textsIn(dir)), ['1']);
-    else assert.not(existsSync(dir));
+    assert.match(result.stderr, '(nothing imported)');
+    assert.not(existsSync(dir));
   },
 );
 

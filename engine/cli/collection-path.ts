@@ -25,6 +25,10 @@ export function parseCollectionPath(text: string): CollectionPath {
   if (name === undefined) {
     throw new InvalidArgumentError(`${quoted(text)} is not "collection" or "scope.collection"`);
   }
+  return checkedPath(scope, name);
+}
+
+export function checkedPath(scope: string, name: string): CollectionPath {
   if (scope !== DEFAULT_NAME) checkName('scope', scope);
   if (name !== DEFAULT_NAME || scope !== DEFAULT_NAME) checkName('collection', name);
   return { scope, name };
@@ -39,6 +43,12 @@ export function collectionAt(
   path: CollectionPath = DEFAULT_COLLECTION,
 ): Collection {
   return bucket.scope(path.scope).collection(path.name);
+}
+
+export async function ensureScopes(bucket: Bucket, names: Iterable<string>): Promise<void> {
+  const manager = bucket.collections();
+  const present = new Set((await manager.getAllScopes()).map(({ name }) => name));
+  for (const name of names) if (!present.has(name)) await manager.createScope(name);
 }
 
 export async function ensureCollection(bucket: Bucket, path: CollectionPath): Promise<Collection> {

@@ -1,5 +1,5 @@
 /**
- * The lines of an export. Each is a JSON object that declares a collection or holds a document:
+ * The entries of an export. Each is a JSON object that declares a collection or holds a document:
  *
  *   {"collection":"shop.orders","maxExpiry":3600}
  *   {"collection":"shop.orders","key":"a","flags":33554432,"expiry":1900000000,"json":{"qty":1}}
@@ -18,6 +18,7 @@ import {
   type CollectionPath,
 } from './collection-path.js';
 import { BadInputError } from './errors.js';
+import { refuseUnknownMembers } from './export-frame.js';
 import { JSON_RECORD_DEPTH_MAX, type SourceRecord } from './import/source-record.js';
 import { isJson, memberText, ValueScanner } from './json-text.js';
 import { quoted } from './output.js';
@@ -103,13 +104,7 @@ export function parseExportLine(record: SourceRecord): ExportEntry {
     return { collection: path, maxExpiry };
   }
 
-  const unknown = members.find((name) => !DOCUMENT_MEMBERS.includes(name));
-  if (unknown !== undefined) {
-    throw new BadInputError(
-      `${quoted(unknown)} is unknown; the export may need a newer settledb`,
-      line,
-    );
-  }
+  refuseUnknownMembers(fields, DOCUMENT_MEMBERS);
   if (typeof key !== 'string') throw new BadInputError('"key" must be a string', line);
   const flags = checkInteger('"flags"', fields.flags as number, 0, FLAGS_MAX);
   const expiry = checkInteger('"expiry"', (fields.expiry ?? 0) as number, 0, EXPIRY_MAX);

@@ -1,10 +1,13 @@
 import { Option, type Command } from 'commander';
 import { InvalidArgumentError } from '../../index.js';
 import { collectionOption } from '../collection-path.js';
+import { CSV_FLAGS, csvOptions } from '../import/csv-options.js';
 import type { ImportSource } from '../import/import-source.js';
-import { runImport } from '../import/importer.js';
-import { parseKeyTemplate } from '../import/key-template.js';
+import { runImport, type TargetOptions } from '../import/importer.js';
+import { parseEncoding } from '../import/input-text.js';
 import { FORMATS } from '../import/records.js';
+import { SETTINGS_CHOICES } from '../import/restored-settings.js';
+import { parseCollectionTemplate, parseKeyTemplate } from '../import/templates.js';
 import { openTextSource, type TextOptions } from '../import/text-source.js';
 import { interruptible } from '../interruption.js';
 import {
@@ -24,13 +27,21 @@ Key templates:
 
 Examples:
   settledb import ./data cities.json -c geo.cities -k 'city:%country%:%name%'
+  settledb import ./data all.jsonl -c '%scope%.%collection%' -k '%key%'
   gunzip -c users.csv.gz | settledb import ./data -k 'user:#MONO_INCR#'
   settledb export ./data | settledb import ./copy
   settledb import ./data --from level ./old-store`;
 
-type ImportOptions = TextOptions & Partial<MigrationOptions>;
+type ImportOptions = TextOptions & Partial<Omit<MigrationOptions, 'collection'>>;
 
-const TEXT_OPTIONS: string[] = ['key', 'format', 'delimiter', 'inferTypes'];
+const TEXT_OPTIONS: string[] = [
+  'key',
+  'format',
+  'encoding',
+  'partial',
+  'settings',
+  ...Object.keys(CSV_FLAGS),
+];
 const MIGRATION_OPTIONS = [
   'database',
   'keyEncoding',
@@ -40,23 +51,36 @@ const MIGRATION_OPTIONS = [
 ] as const;
 
 export function registerImport(program: Command): void {
-  program
+  const command = program
     .command('import')
     .summary('load JSON, CSV, an export, or a Level or LMDB store')
     .description(
       'Load a JSON array, JSON Lines or CSV, one document for each record, or restore an export. ' +
-        'It stops at the first bad record and keeps those before it. With --from, it copies a Level or LMDB store and leaves that as it was.',
+        'It checks all of the input first, and stores nothing if a record is bad. With --from, it copies a Level or LMDB store and leaves that as it was.',
     )
     .argument('<dir>', "the store's folder, created if missing")
-    .argument(
-      '[file]',
-      'UTF-8 text; standard input if omitted or -. With --from, the store to read',
-    )
+    .argument('[file]', 'standard input if omitted or -. With --from, the store to read')
     .option('-k, --key <template>', 'how to make each key; omit it for an export', parseKeyTemplate)
-    .addOption(collectionOption('the collection, created if missing'))
+    .addOption(
+      collectionOption(
+        'the collection, created if missing; with --key, it may hold %fields%',
+      ).argParser(parseCollectionTemplate),
+    )
     .addOption(new Option('--format <format>', 'if the name and content mislead').choices(FORMATS))
-    .option('--delimiter <char>', 'CSV: what separates cells, if not , ; | or tab', parseDelimiter)
-    .option('--infer-types', 'CSV: store numbers and booleans as such, not as strings')
+    .option('--encoding <name>', 'if not UTF-8: windows-1252, utf-16le and so on', parseEncoding)
+    .optionsGroup('CSV:');
+  for (const option of csvOptions()) command.addOption(option);
+  command
+    .optionsGroup('From an export:')
+    .addOption(new Option('--partial', 'accept one that was cut short or edited').conflicts('key'))
+    .addOption(
+      new Option(
+        '--settings <whose>',
+        "whose settings hold where the export's and the store's differ",
+      )
+        .choices(SETTINGS_CHOICES)
+        .conflicts('key'),
+    )
     .optionsGroup('From another store:')
     .addOption(
       new Option('--from <kind>', 'the kind of store to read')
@@ -76,16 +100,18 @@ export function registerImport(program: Command): void {
     .action(importAndReport);
 }
 
-function parseDelimiter(text: string): string {
-  if (text === '\\t' || text === 'tab') return '\t';
-  if (/^[^"\r\n]$/u.test(text)) return text;
-  throw new InvalidArgumentError('--delimiter takes "tab" or one character other than a quote');
+/** A template is no one collection, and needs the fields of records. */
+function targetOf({ collection, key, settings }: ImportOptions): TargetOptions {
+  if (collection === undefined || !('make' in collection)) return { collection, settings };
+  if (key !== undefined) return { settings };
+  throw new InvalidArgumentError('%fields% in --collection are for JSON and CSV, and need --key');
 }
 
 async function openSource(
   dir: string,
   file: string | undefined,
   options: ImportOptions,
+  { collection }: TargetOptions,
 ): Promise<ImportSource> {
   const { from, keyEncoding, valueEncoding, compressed, versioned } = options;
   if (from === undefined) {
@@ -106,7 +132,7 @@ async function openSource(
     );
   }
   const { openMigrationSource } = await import('../migrate/migration-source.js');
-  return openMigrationSource(file, dir, { ...options, from });
+  return openMigrationSource(file, dir, { ...options, from, collection });
 }
 
 async function importAndReport(
@@ -114,9 +140,10 @@ async function importAndReport(
   file: string | undefined,
   options: ImportOptions,
 ): Promise<void> {
-  const source = await openSource(dir, file, options);
+  const target = targetOf(options);
+  const source = await openSource(dir, file, options, target);
   const { documents, overwritten } = await interruptible((signal) =>
-    runImport(dir, options.collection, source, signal),
+    runImport(dir, target, source, signal),
   );
   await print(
     `Imported ${formatCount(documents, 'document')}; ${formatCount(overwritten, 'key')} overwritten.\n`,

@@ -4,7 +4,7 @@
  */
 import { restoreDocument } from '../../api/bulk.js';
 import type { Bucket, Collection } from '../../index.js';
-import { ensureCollection, formatCollectionPath, type CollectionPath } from '../collection-path.js';
+import { ensureCollection, formatCollectionPath } from '../collection-path.js';
 import type { ExportEntry, RawDocument } from '../export-line.js';
 
 const IN_FLIGHT_MAX: number = 1024;
@@ -21,7 +21,6 @@ export class BulkWriter {
   readonly #bucket: Bucket;
   readonly #tally: Tally;
   readonly #collections: Map<string, Collection> = new Map();
-  readonly #expiryLimits: (CollectionPath & { maxExpiry: number })[] = [];
   #inFlight: Promise<void>[] = [];
   #inFlightBytes: number = 0;
   #failure: unknown;
@@ -32,14 +31,13 @@ export class BulkWriter {
   }
 
   /** Resolves when there is room for the next entry, which may be before this one is written. */
-  async write({ collection: path, document, maxExpiry }: ExportEntry): Promise<void> {
+  async write({ collection: path, document }: ExportEntry): Promise<void> {
     const name = formatCollectionPath(path);
     let collection = this.#collections.get(name);
     if (collection === undefined) {
       collection = await ensureCollection(this.#bucket, path);
       this.#collections.set(name, collection);
     }
-    if (maxExpiry) this.#expiryLimits.push({ ...path, maxExpiry });
     if (document === undefined) return;
 
     this.#inFlight.push(this.#upsert(collection, document));
@@ -56,13 +54,6 @@ export class BulkWriter {
     this.#inFlight = [];
     this.#inFlightBytes = 0;
     if (this.#failure !== undefined) throw this.#failure;
-  }
-
-  /** Call it last: a limit that was set earlier would cut short the expiries being restored. */
-  async restoreExpiryLimits(): Promise<void> {
-    for (const { scope, name, maxExpiry } of this.#expiryLimits) {
-      await this.#bucket.collections().updateCollection(name, scope, { maxExpiry });
-    }
   }
 
   async #upsert(collection: Collection, document: RawDocument): Promise<void> {

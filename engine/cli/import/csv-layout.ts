@@ -2,16 +2,24 @@
 import { parse, type Info } from 'csv-parse/sync';
 import { BadInputError } from '../errors.js';
 import { quoted } from '../output.js';
-import { isBlank, lineBreaksIn, ROW_ENDS, type CsvDialect } from './csv-rows.js';
+import { isBlank, lineBreaksIn, ROW_ENDS, type CsvDialect } from './csv-cells.js';
+import { headerSigns } from './csv-header-signs.js';
+import type { CsvOptions } from './csv-options.js';
 
 const DELIMITERS: readonly string[] = [',', ';', '\t', '|'];
 const SAMPLE_ROWS: number = 50;
+/** More rows than this above the header, comments aside, are not taken for a title. */
+const TITLE_ROWS_MAX: number = 5;
 
 export interface CsvLayout extends CsvDialect {
-  /** Where in the text the header starts. */
-  readonly headerAt: number;
+  /** Where in the text the table starts, with its header if it has one. */
+  readonly tableAt: number;
+  /** The line on which the table starts. */
+  readonly firstLine: number;
   /** The first cell above the header, if rows there are to be skipped. */
   readonly title: string | undefined;
+  /** Whether the first column has values but no name, like the index of a data frame. */
+  readonly hasIndexColumn: boolean;
 }
 
 /** A row that is not empty. */
@@ -31,58 +39,108 @@ interface Reading {
   readonly hasKeyFields: boolean;
 }
 
-export function csvLayout(
-  head: string,
-  chosenDelimiter: string | undefined,
-  keyFields: readonly string[],
-): CsvLayout {
+export function csvLayout(head: string, options: CsvOptions): CsvLayout {
+  const { quote, fields, key } = options;
   // Excel's way to name the delimiter.
   const [declaration = '', declared] = /^"?sep=(.)"?(?:\r\n?|\n)/i.exec(head) ?? [];
-  const given = chosenDelimiter ?? declared;
+  const start =
+    options.header === undefined ? declaration.length : startOfLine(head, options.header);
+  const isStartGiven = options.header !== undefined || fields !== undefined;
+  const given = options.delimiter ?? declared;
   const readings = (given === undefined ? DELIMITERS : [given]).map((delimiter): Reading => {
-    const rows = sampleRows(head, declaration.length, delimiter);
-    const keyed = rows.findIndex((row) => namesAll(row, keyFields));
-    const headerIndex = keyed === -1 ? headerByShape(rows) : keyed;
+    const rows = sampleRows(head, start, delimiter, quote !== 'none');
+    const candidates = isStartGiven ? rows.slice(0, fields === undefined ? 1 : 0) : rows;
+    const keyed = candidates.findIndex((row) => namesAll(row, key?.fields ?? []));
+    const headerIndex = isStartGiven ? 0 : keyed === -1 ? headerByShape(rows) : keyed;
     return { delimiter, rows, headerIndex, hasKeyFields: keyed !== -1 };
   });
 
-  const reading = likeliest(readings);
+  const fitting = readings.filter((each) => widthOf(each) === fields?.length);
+  const reading = likeliest(fitting.length > 0 ? fitting : readings);
   const { delimiter, rows, headerIndex } = reading;
-  const [first, header] = [rows[0], rows[headerIndex]];
-  const headerAt = header?.at ?? declaration.length;
-  const firstLine = 1 + lineBreaksIn(head.slice(0, headerAt));
-  if (mayStartWithTitle(reading)) {
-    throw new BadInputError(
-      `${quoted(header!.cells[0]!)} could be a title or the header of one column; remove the rows ` +
-        'above the header, name its fields in --key, or choose another --delimiter',
-      firstLine,
-    );
-  }
-  const title = header === first ? undefined : first?.cells.find((cell) => !isBlank(cell));
-  // In a table that is full from its first row on, a value may merely spell a key field's name.
-  if (title !== undefined && !header!.followsGap && first!.filled >= header!.filled) {
-    throw new BadInputError(
-      `this row names the key's fields, but the one that starts with ${quoted(title)} looks ` +
-        'like the header; correct --key, or remove the rows above the header',
-      firstLine,
-    );
-  }
+  const [header, next] = [rows[headerIndex], rows[headerIndex + 1]];
+  const tableAt = header?.at ?? start;
+  const firstLine = 1 + lineBreaksIn(head.slice(0, tableAt));
+  if (!isStartGiven && header !== undefined) checkHeader(reading, firstLine);
+  const title = headerIndex === 0 ? undefined : firstValueOf(rows[0]!);
 
   const afterDelimiters = (header?.text ?? '')
     .replace(/"[^"]*"/g, 'x')
     .split(delimiter)
     .slice(1);
   const padded = afterDelimiters.length > 0 && afterDelimiters.every((name) => name[0] === ' ');
-  return { delimiter, padded, firstLine, headerAt, title };
+  const hasIndexColumn =
+    next !== undefined &&
+    isBlank(header!.cells[0]!) &&
+    !isBlank(header!.cells[1] ?? '') &&
+    !isBlank(next.cells[0]!);
+  return { delimiter, quote, padded, firstLine, tableAt, title, hasIndexColumn };
+}
+
+function startOfLine(head: string, line: number): number {
+  if (line === 1) return 0;
+  const lineBreak = [...head.matchAll(/\r\n?|\n/g)][line - 2];
+  const start = lineBreak === undefined ? head.length : lineBreak.index + lineBreak[0].length;
+  if (start < head.length) return start;
+  throw new BadInputError(`--header ${line} is past the end of the input, or of its first 64 KiB`);
+}
+
+function firstValueOf({ cells }: SampleRow): string {
+  return cells.find((cell) => !isBlank(cell))!;
+}
+
+/** Refuses a choice of header by which a row of data could become names, or be skipped as a title. */
+function checkHeader(reading: Reading, line: number): void {
+  const { rows, headerIndex, hasKeyFields } = reading;
+  const [first, header] = [rows[0]!, rows[headerIndex]!];
+  if (mayStartWithTitle(reading)) {
+    throw new BadInputError(
+      `${quoted(header.cells[0]!)} could be a title or the header of one column; give the ` +
+        "header's line with --header, or choose another --delimiter",
+      line,
+    );
+  }
+  const below = rows.slice(headerIndex + 1).map(({ cells }) => cells);
+  const { namesAColumn, valueLike } = headerSigns(header.cells, below);
+  const looksLikeData = valueLike !== undefined && !namesAColumn;
+  if (header === first) {
+    if (hasKeyFields || !looksLikeData) return;
+    throw new BadInputError(
+      `this row looks like data, as ${quoted(valueLike)} does not look like a name; ` +
+        `name the columns with --fields a,b,c, or if it is the header, add --header ${line}`,
+      line,
+    );
+  }
+
+  // In a table that is full from its first row on, a value may merely spell a key field's name.
+  if (!header.followsGap && first.filled >= header.filled) {
+    throw new BadInputError(
+      `this row names the key's fields, but the one that starts with ${quoted(firstValueOf(first))} ` +
+        `looks like the header; correct --key, or add --header ${line}`,
+      line,
+    );
+  }
+  const above = rows.slice(0, headerIndex).filter(({ text }) => text[0] !== '#');
+  const wide = above.filter(({ filled }) => filled > 1).length;
+  const isTitle =
+    hasKeyFields || (above.length <= TITLE_ROWS_MAX && wide <= (namesAColumn ? 1 : 0));
+  if (isTitle && !looksLikeData) return;
+  throw new BadInputError(
+    `this row has ${header.filled} values and could be the header, but the rows above it, from ` +
+      `${quoted(firstValueOf(first))} on, could be data; give every row the same columns, or give ` +
+      "the header's line with --header",
+    line,
+  );
 }
 
 /** Lenient, since a title may hold any quotes and `head` may end in the middle of a cell. */
-function sampleRows(head: string, start: number, delimiter: string): SampleRow[] {
+function sampleRows(head: string, start: number, delimiter: string, quote: boolean): SampleRow[] {
   const bytes = Buffer.from(head.slice(start));
   const parsed = parse(bytes, {
     delimiter,
     record_delimiter: ROW_ENDS,
     relax_column_count: true,
+    quote,
     relax_quotes: true,
     skip_records_with_error: true,
     info: true,

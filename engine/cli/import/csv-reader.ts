@@ -2,20 +2,16 @@
 import { BadInputError } from '../errors.js';
 import type { JsonObject } from '../json-text.js';
 import { formatCount, quoted } from '../output.js';
-import { csvLayout } from './csv-layout.js';
-import { csvRows, isBlank, type CsvRow } from './csv-rows.js';
+import { isBlank, type CsvRow } from './csv-cells.js';
+import { csvLayout, type CsvLayout } from './csv-layout.js';
+import type { CsvOptions } from './csv-options.js';
+import { csvRows } from './csv-rows.js';
+import { TotalsFilter } from './csv-totals.js';
 import { ColumnTyper } from './csv-types.js';
-import type { InputText } from './input.js';
-import type { KeyTemplate } from './key-template.js';
+import type { InputText } from './input-text.js';
 import type { Notify, SourceRecord } from './source-record.js';
 
-const TOTALS_LABEL: RegExp = /^(?:grand )?(?:totals?|sum):?$/i;
-
-export interface CsvOptions {
-  readonly key?: KeyTemplate;
-  readonly delimiter?: string;
-  readonly inferTypes?: boolean;
-}
+const INDEX_FIELD: string = 'index';
 
 interface Column {
   readonly index: number;
@@ -30,47 +26,85 @@ export async function* readCsv(
   options: CsvOptions,
   notify: Notify,
 ): AsyncGenerator<SourceRecord> {
-  const layout = csvLayout(head, options.delimiter, options.key?.fields ?? []);
+  const layout = csvLayout(head, options);
   if (layout.title !== undefined) {
     const skipped = `the rows above it, from ${quoted(layout.title)} on, are skipped`;
     notify(`this is taken as the header; ${skipped}`, layout.firstLine);
   }
   const typerOf = (name: string): ColumnTyper | undefined =>
-    options.inferTypes ? new ColumnTyper(name, layout.delimiter, notify) : undefined;
+    options.inferTypes
+      ? new ColumnTyper(name, layout.delimiter, options.decimalMark, notify)
+      : undefined;
 
+  const totals =
+    options.totals === 'keep' ? undefined : new TotalsFilter(options.totals === 'skip');
+
+  const { fields } = options;
   let header: Header | undefined;
-  let last: CsvRow | undefined;
-  for await (const rows of csvRows(textFrom(layout.headerAt), layout)) {
+  if (fields !== undefined && options.header === undefined) {
+    header = new Header(fields, fields, '--fields', typerOf);
+  }
+  // Each row waits for the next, as the last row is the likeliest to hold totals.
+  let held: CsvRow | undefined;
+  for await (const rows of csvRows(textFrom(layout.tableAt), layout, layout.firstLine)) {
     for (const row of rows) {
       if (row.cells.every(isBlank) || header?.isRepeatedBy(row)) continue;
-      if (header === undefined) header = new Header(row, typerOf);
-      else yield header.record((last = row));
+      if (header === undefined) {
+        const origin = fields === undefined ? `the header on line ${row.line}` : '--fields';
+        header = new Header(fields ?? namesIn(row, layout, notify), row.cells, origin, typerOf);
+        continue;
+      }
+      if (held !== undefined && (totals?.admits(held, false) ?? true)) yield header.record(held);
+      held = row;
     }
   }
-  if (last !== undefined && TOTALS_LABEL.test(last.cells.find((cell) => !isBlank(cell))!.trim())) {
-    notify('this looks like a row of totals, and is imported like any other', last.line);
+  if (held !== undefined && (totals?.admits(held, true) ?? true)) yield header!.record(held);
+  totals?.finish(notify);
+  header?.finish();
+}
+
+function namesIn({ line, cells }: CsvRow, { hasIndexColumn }: CsvLayout, notify: Notify): string[] {
+  const names = cells.map((cell) => cell.trim());
+  const seen = new Set<string>();
+  for (const name of names) {
+    if (name !== '' && seen.has(name)) {
+      throw new BadInputError(
+        `the header has two columns named ${quoted(name)}; rename one, or name every column with --header ${line} --fields a,b,c`,
+        line,
+      );
+    }
+    seen.add(name);
   }
+  if (hasIndexColumn) {
+    let name = INDEX_FIELD;
+    while (seen.has(name)) name = `_${name}`;
+    names[0] = name;
+    notify(`the first column has no name, so it becomes the field ${quoted(name)}`, line);
+  }
+  return names;
 }
 
 /** Columns with no name are allowed while they stay empty: spreadsheets save unused ones. */
 class Header {
-  readonly #line: number;
   readonly #names: readonly string[];
+  readonly #spelling: readonly string[];
+  readonly #origin: string;
   readonly #columns: Column[] = [];
 
-  constructor({ line, cells }: CsvRow, typerOf: (name: string) => ColumnTyper | undefined) {
-    this.#line = line;
-    this.#names = cells.map((cell) => cell.trim());
-    const seen = new Set<string>();
-    for (const [index, name] of this.#names.entries()) {
+  /** `spelling` is the header as the input has it. `origin` says in messages where the names are from. */
+  constructor(
+    names: readonly string[],
+    spelling: readonly string[],
+    origin: string,
+    typerOf: (name: string) => ColumnTyper | undefined,
+  ) {
+    this.#names = names;
+    this.#spelling = spelling.map((cell) => cell.trim());
+    this.#origin = origin;
+    for (const [index, name] of names.entries()) {
       if (name === '') continue;
-      if (name.includes('\0')) throw new BadInputError('the header is not UTF-8 text', line);
-      if (seen.has(name)) {
-        throw new BadInputError(`the header has two columns named ${quoted(name)}`, line);
-      }
-      const jsonPrefix = `${seen.size === 0 ? '{' : ','}${JSON.stringify(name)}:`;
+      const jsonPrefix = `${this.#columns.length === 0 ? '{' : ','}${JSON.stringify(name)}:`;
       this.#columns.push({ index, name, jsonPrefix, typer: typerOf(name) });
-      seen.add(name);
     }
   }
 
@@ -78,16 +112,21 @@ class Header {
   isRepeatedBy({ cells }: CsvRow): boolean {
     return (
       this.#columns.length > 1 &&
-      this.#columns.every(({ index, name }) => cells[index]?.trim() === name)
+      this.#columns.every(({ index }) => cells[index]?.trim() === this.#spelling[index])
     );
+  }
+
+  /** Call it after the last row. */
+  finish(): void {
+    for (const { typer } of this.#columns) typer?.finish();
   }
 
   record({ line, cells }: CsvRow): SourceRecord {
     const stray = cells.findIndex((cell, index) => !this.#names[index] && !isBlank(cell));
     if (stray !== -1) {
       throw new BadInputError(
-        `column ${stray + 1} has a value but no name in the header on line ${this.#line}; ` +
-          'check for a title above the header, a missing quote or another --delimiter',
+        `column ${stray + 1} has a value but no name in ${this.#origin}; ` +
+          "quote a cell that holds the delimiter, give the header's line with --header, or name every column with --fields",
         line,
       );
     }
@@ -100,7 +139,7 @@ class Header {
       if (cell === undefined) {
         throw new BadInputError(
           `the row that starts with ${quoted(cells[0]!)} has ${formatCount(cells.length, 'cell')}, ` +
-            `but the header on line ${this.#line} has ${this.#names.length}`,
+            `but ${this.#origin} has ${this.#names.length}`,
           line,
         );
       }

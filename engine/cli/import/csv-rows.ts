@@ -3,34 +3,16 @@ import { CsvError, Parser } from 'csv-parse';
 import { BODY_BYTES_MAX } from '../../../format/limits.js';
 import { BadInputError } from '../errors.js';
 import { formatBytes } from '../output.js';
-
-export const ROW_ENDS: string[] = ['\r\n', '\n', '\r'];
+import { lineBreaksIn, ROW_ENDS, type CsvDialect, type CsvRow } from './csv-cells.js';
+import { checkQuotes, QUOTES_AS_TEXT } from './csv-quotes.js';
 
 const REASONS: Partial<Record<string, string>> = {
-  CSV_QUOTE_NOT_CLOSED: 'a quoted cell is never closed',
-  CSV_INVALID_CLOSING_QUOTE: 'text follows a closing quote; write a quote inside a cell as ""',
-  INVALID_OPENING_QUOTE: 'a cell that holds a quote must be quoted, with that quote written as ""',
+  CSV_QUOTE_NOT_CLOSED: `a quoted cell is never closed; ${QUOTES_AS_TEXT}`,
+  CSV_NON_TRIMABLE_CHAR_AFTER_CLOSING_QUOTE: `text follows a closing quote; ${QUOTES_AS_TEXT}`,
 };
 
-export interface CsvDialect {
-  readonly delimiter: string;
-  /** Whether the header pads its delimiters, as in `id, name`. Spaces are then only layout. */
-  readonly padded: boolean;
-  /** The line of the input on which the text to be parsed starts. */
-  readonly firstLine: number;
-}
-
-export interface CsvRow {
-  readonly line: number;
-  readonly cells: readonly string[];
-}
-
-export function isBlank(cell: string): boolean {
-  return cell.trim() === '';
-}
-
-export function lineBreaksIn(text: string): number {
-  return text.match(/\r\n?|\n/g)?.length ?? 0;
+interface RawRow extends CsvRow {
+  readonly raw: string;
 }
 
 /**
@@ -38,12 +20,13 @@ export function lineBreaksIn(text: string): number {
  * buffer when it meets a bad one; and its own line count takes a quoted CRLF for two lines.
  */
 class RowCollector extends Parser {
-  readonly rows: CsvRow[] = [];
+  readonly rows: RawRow[] = [];
   nextLine: number = 1;
 
-  override push(cells: string[] | null): boolean {
-    if (cells === null) return super.push(null);
-    this.rows.push({ line: this.nextLine++, cells });
+  override push(parsed: { record: string[]; raw: string } | null): boolean {
+    if (parsed === null) return super.push(null);
+    const { record: cells, raw } = parsed;
+    this.rows.push({ line: this.nextLine++, cells, raw });
     for (const cell of cells) this.nextLine += lineBreaksIn(cell);
     return true;
   }
@@ -57,15 +40,21 @@ class RowCollector extends Parser {
   }
 }
 
-/** Yields the rows that each piece completes. */
+/** Yields the rows that each piece completes. The text starts on `firstLine` of the input. */
 export async function* csvRows(
   pieces: AsyncIterable<string>,
-  { delimiter, padded, firstLine }: CsvDialect,
+  dialect: CsvDialect,
+  firstLine: number,
 ): AsyncGenerator<CsvRow[]> {
+  const { delimiter, quote, padded } = dialect;
   const parser = new RowCollector({
     delimiter,
     record_delimiter: ROW_ENDS,
     relax_column_count: true,
+    quote: quote !== 'none',
+    // `checkQuotes` refuses the part of what this allows that could be misread.
+    relax_quotes: true,
+    raw: true,
     trim: padded,
   });
   parser.nextLine = firstLine;
@@ -73,7 +62,9 @@ export async function* csvRows(
   parser.on('error', () => {});
 
   function* drain(error: Error | null | undefined): Generator<CsvRow[]> {
-    yield parser.rows.splice(0);
+    const rows = parser.rows.splice(0);
+    if (quote !== 'none') for (const row of rows) checkQuotes(row, row.raw, dialect);
+    yield rows;
     if (!error) return;
     const reason = error instanceof CsvError ? REASONS[error.code] : undefined;
     throw new BadInputError(reason ?? error.message, parser.nextLine);
@@ -87,7 +78,7 @@ export async function* csvRows(
     yield* drain(error);
     if (openRowLength > BODY_BYTES_MAX) {
       throw new BadInputError(
-        `the row is longer than ${formatBytes(BODY_BYTES_MAX)}, or a quoted cell is never closed`,
+        `the row is longer than ${formatBytes(BODY_BYTES_MAX)}, or a quoted cell is never closed; ${QUOTES_AS_TEXT}`,
         parser.nextLine,
       );
     }

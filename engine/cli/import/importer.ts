@@ -1,16 +1,17 @@
 /**
- * Runs an import. It stops at the first bad record: all before that one are in the store, and none
- * after it. The store is opened only once the first record has proved good.
+ * Runs an import. A source checks all of its input before it gives the first entry, and only then is
+ * the store opened, so input that is refused leaves the store as it was.
  */
 import { checkpoint } from '../../api/bulk.js';
-import { CouchbaseError, type Bucket } from '../../index.js';
-import type { CollectionPath } from '../collection-path.js';
+import { CouchbaseError, type Bucket, type OpenOptions } from '../../index.js';
+import { ensureScopes, type CollectionPath } from '../collection-path.js';
 import { BadInputError, messageOf, placeOf } from '../errors.js';
 import { formatCount } from '../output.js';
-import { withStore } from '../store-access.js';
+import { withExistingStore, withStore } from '../store-access.js';
 import { BulkWriter, type Tally } from './bulk-writer.js';
 import type { ImportSource } from './import-source.js';
 import { showProgress } from './progress.js';
+import { settingsToRestore, type SettingsChoice } from './restored-settings.js';
 
 /** A smaller import stays in the log, so that a small store remains a few files. */
 const CHECKPOINT_BYTES_MIN: number = 16 * 1024 * 1024;
@@ -26,9 +27,15 @@ class ImportStoppedError extends CouchbaseError {
   }
 }
 
+export interface TargetOptions {
+  /** Created even if there is no document for it. */
+  readonly collection?: CollectionPath;
+  readonly settings?: SettingsChoice;
+}
+
 export async function runImport(
   dir: string,
-  collection: CollectionPath | undefined,
+  { collection, settings: choice }: TargetOptions,
   source: ImportSource,
   signal: AbortSignal,
 ): Promise<Tally> {
@@ -38,7 +45,10 @@ export async function runImport(
   try {
     signal.throwIfAborted();
     let next = await source.entries.next();
-    const load = async (bucket: Bucket): Promise<void> => {
+    const { outline } = source;
+    const load = async (bucket: Bucket): Promise<OpenOptions> => {
+      const restored = await settingsToRestore(bucket, outline, choice);
+      await ensureScopes(bucket, outline?.emptyScopes ?? []);
       const writer = new BulkWriter(bucket, tally);
       try {
         for (; !next.done && !signal.aborted; next = await source.entries.next()) {
@@ -48,10 +58,23 @@ export async function runImport(
         await writer.drain();
       }
       signal.throwIfAborted();
-      await writer.restoreExpiryLimits();
+      // Limits come last, as they would cut short the expiries being restored.
+      for (const { scope, name, maxExpiry } of restored.collections) {
+        await bucket.collections().updateCollection(name, scope, { maxExpiry });
+      }
       if (tally.bytes > CHECKPOINT_BYTES_MIN) await checkpoint(bucket);
+      return restored.store;
     };
-    await withStore(dir, collection, load);
+    // A new store gets all of the export's settings at once, but for the limit on expiry.
+    const initial = choice === 'store' ? undefined : outline?.settings;
+    const settings = await withStore(
+      dir,
+      collection,
+      load,
+      initial && { ...initial, maxExpiry: 0 },
+    );
+    // Only `open` changes a store's settings.
+    if (Object.keys(settings).length > 0) await withExistingStore(dir, () => {}, settings);
     return tally;
   } catch (error) {
     if (tally.documents === 0 && !signal.aborted && !(error instanceof BadInputError)) throw error;

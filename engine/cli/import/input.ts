@@ -1,31 +1,37 @@
-/** The file or standard input of an import, as UTF-8 text that arrives in pieces. */
-import { isUtf8 } from 'node:buffer';
-import { fstatSync, type Stats } from 'node:fs';
-import { open } from 'node:fs/promises';
+/**
+ * The bytes of an import's file or standard input, which are read twice: to check them, and then to
+ * store them. A pipe can be read only once, so the first reading copies it to a temporary file.
+ */
+import { randomUUID } from 'node:crypto';
+import { fstatSync } from 'node:fs';
+import { open, unlink, type FileHandle } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import type { Readable } from 'node:stream';
-import { InvalidArgumentError } from '../../index.js';
+import { CouchbaseError, InvalidArgumentError } from '../../index.js';
 import { BadInputError, FileError } from '../errors.js';
 
-const HEAD_LENGTH: number = 64 * 1024;
-
-export interface InputText {
-  /** The first pieces, enough to tell the format however a pipe cuts them up. */
-  readonly head: string;
-  /** The text from an index of the head to the end of the input. It can be read once. */
-  readonly textFrom: (start: number) => AsyncIterable<string>;
-}
+const CHUNK_BYTES: number = 64 * 1024;
 
 export class Input {
   readonly name: string;
-  /** Unknown for a pipe. */
-  readonly totalBytes: number | undefined;
+  /** Unknown for a pipe until it has ended. */
+  totalBytes: number | undefined;
+  /** In the reading that is under way. */
   bytesRead: number = 0;
-  readonly #stream: Readable;
+  /** The input itself, or the copy of `#pipe`. */
+  readonly #file: FileHandle;
+  /** Set until the first reading has copied all of it. */
+  #pipe: Readable | undefined;
+  /** The file's size and time of change when it was first read. */
+  #stamp: string | undefined;
+  #isClosed: boolean = false;
 
-  private constructor(name: string, stream: Readable, stats: Stats) {
+  private constructor(name: string, file: FileHandle, pipe?: Readable) {
     this.name = name;
-    this.totalBytes = stats.isFile() ? stats.size : undefined;
-    this.#stream = stream;
+    this.#file = file;
+    this.#pipe = pipe;
+    if (pipe === undefined) this.totalBytes = fstatSync(file.fd).size;
   }
 
   static async open(file: string | undefined): Promise<Input> {
@@ -33,74 +39,74 @@ export class Input {
       throw new InvalidArgumentError('name a file to import, or pipe one in');
     }
     if (file === undefined || file === '-') {
-      return new Input('standard input', process.stdin, fstatSync(process.stdin.fd));
+      return new Input('standard input', await namelessFile(), process.stdin);
     }
-    try {
-      const handle = await open(file);
-      return new Input(file, handle.createReadStream(), await handle.stat());
-    } catch (error) {
+    const handle = await open(file).catch((error: unknown) => {
       throw new FileError('read', file, error);
-    }
+    });
+    if ((await handle.stat()).isFile()) return new Input(file, handle);
+    return new Input(file, await namelessFile(), handle.createReadStream());
   }
 
-  async text(): Promise<InputText> {
-    const rest = this.#decode();
-    let head = '';
-    while (head.length < HEAD_LENGTH) {
-      const next = await rest.next();
-      if (next.done) break;
-      head += next.value;
-    }
-    async function* textFrom(start: number): AsyncGenerator<string> {
-      yield head.slice(start);
-      yield* rest;
-    }
-    return { head, textFrom };
-  }
-
-  close(): void {
-    this.#stream.destroy();
-  }
-
-  async *#decode(): AsyncGenerator<string> {
-    const decoder = new TextDecoder('utf-8', { fatal: true });
-    let line = 1;
-    let undecoded: Buffer | undefined;
+  /** From the start. A reading must have run to its end before the next begins. */
+  async *chunks(): AsyncGenerator<Buffer> {
+    this.bytesRead = 0;
     try {
-      for await (undecoded of this.#stream as AsyncIterable<Buffer>) {
-        this.bytesRead += undecoded.length;
-        const piece = decoder.decode(undecoded, { stream: true });
-        line += lineFeedsIn(piece);
-        yield piece;
+      for await (const chunk of this.#pipe ? this.#copy(this.#pipe) : this.#readFile()) {
+        this.bytesRead += chunk.length;
+        yield chunk;
       }
-      undecoded = undefined;
-      yield decoder.decode();
     } catch (error) {
-      if ((error as NodeJS.ErrnoException).code !== 'ERR_ENCODING_INVALID_ENCODED_DATA') {
-        throw new FileError('read', this.name, error);
-      }
-      throw new BadInputError(
-        'this is not UTF-8 text; unpack it or save it as UTF-8 first',
-        line + (undecoded === undefined ? 0 : linesBeforeBadByte(undecoded)),
-      );
+      throw error instanceof CouchbaseError ? error : new FileError('read', this.name, error);
     }
+    this.totalBytes = this.bytesRead;
+  }
+
+  /** Makes a reading that is under way fail. */
+  close(): void {
+    if (this.#isClosed) return;
+    this.#isClosed = true;
+    this.#pipe?.destroy();
+    // Nothing that was written to the file is needed again, so a failure to close it loses nothing.
+    this.#file.close().catch(() => {});
+  }
+
+  async *#copy(pipe: Readable): AsyncGenerator<Buffer> {
+    for await (const chunk of pipe as AsyncIterable<Buffer>) {
+      await this.#file.appendFile(chunk).catch(cannotCopy);
+      yield chunk;
+    }
+    this.#pipe = undefined;
+  }
+
+  async *#readFile(): AsyncGenerator<Buffer> {
+    for (let position = 0; ;) {
+      const chunk = Buffer.allocUnsafe(CHUNK_BYTES);
+      const { bytesRead } = await this.#file.read(chunk, 0, CHUNK_BYTES, position);
+      this.#checkUnchanged();
+      if (bytesRead === 0) return;
+      position += bytesRead;
+      yield chunk.subarray(0, bytesRead);
+    }
+  }
+
+  /** What is stored must be what was checked. */
+  #checkUnchanged(): void {
+    const { size, mtimeMs } = fstatSync(this.#file.fd);
+    const stamp = `${size} ${mtimeMs}`;
+    if (stamp === (this.#stamp ??= stamp)) return;
+    throw new BadInputError('the file changed while it was read; import it once it is complete');
   }
 }
 
-function lineFeedsIn(text: string): number {
-  let count = 0;
-  for (let at = text.indexOf('\n'); at !== -1; at = text.indexOf('\n', at + 1)) count++;
-  return count;
+/** A private file whose name is removed at once, so that even a killed import leaves no copy. */
+async function namelessFile(): Promise<FileHandle> {
+  const path = join(tmpdir(), `settledb-import-${randomUUID()}`);
+  const handle = await open(path, 'wx+', 0o600).catch(cannotCopy);
+  await unlink(path).catch(cannotCopy);
+  return handle;
 }
 
-/** A chunk may start inside a character, which is no fault of its first line. */
-function linesBeforeBadByte(chunk: Buffer): number {
-  const lines = chunk
-    .toString('latin1')
-    .replace(/^[\x80-\xbf]{1,3}/, '')
-    .split('\n');
-  return Math.max(
-    0,
-    lines.findIndex((line) => !isUtf8(Buffer.from(line, 'latin1'))),
-  );
+function cannotCopy(error: unknown): never {
+  throw new FileError('copy', `the piped input to ${tmpdir()} (TMPDIR)`, error);
 }

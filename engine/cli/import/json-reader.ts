@@ -52,7 +52,9 @@ class RecordSplitter {
 
   end(): void {
     if (this.#open !== undefined) {
-      throw this.#error('the record is never closed: a brace or a quote is missing');
+      throw this.#error(
+        'the record is never closed: the input is cut short, or a brace or a quote is missing',
+      );
     }
     if (this.#place !== 'top') throw this.#error('the input ends before the array is closed');
   }
