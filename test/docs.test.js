@@ -15,6 +15,7 @@ const PAGES = [
   'docs/api.md',
   'docs/changes.md',
   'docs/couchbase.md',
+  'docs/folder.md',
   'docs/recipes.md',
   'docs/replication.md',
   'docs/scans.md',
