@@ -23,7 +23,7 @@ export type {
   UpdateCollectionOptions,
   UpdateCollectionSettings,
 } from './api/collection-manager.js';
-export { open, type OpenOptions, promote } from './api/open.js';
+export { open, type OpenOptions, promote, type PromoteOptions } from './api/open.js';
 export type {
   AppendOptions,
   CallOptions,

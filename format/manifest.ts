@@ -43,10 +43,11 @@ export interface Membership {
   activeBranch: number;
   activeCommit: number;
   activeEpoch: number;
+  fencedEpoch: number;
 }
 
 export function ownMembership(epoch: number, copies: number): Membership {
-  return { epoch, copies, activeBranch: 0, activeCommit: 0, activeEpoch: 0 };
+  return { epoch, copies, activeBranch: 0, activeCommit: 0, activeEpoch: 0, fencedEpoch: 0 };
 }
 
 export interface Branch {

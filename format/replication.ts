@@ -83,6 +83,7 @@ export interface Ack {
   messages: number;
   receivedCommit: number;
   persistedCommit: number;
+  setAside: string[];
 }
 
 export function malformed(what: string): ReplicationError {

@@ -66,15 +66,30 @@ export class NotActiveError extends ReplicationError {
   override readonly code: string = 'NOT_ACTIVE';
 }
 
-/** Another copy has been promoted in this one's place, so this one takes no more writes. */
+/** Another copy has been promoted in this one's place, so this one serves no more reads or writes. */
 export class FencedError extends NotActiveError {
   override readonly code: string = 'FENCED';
   /** Of the promotion. */
   readonly epoch: number;
 
   constructor(epoch: number) {
-    super('another copy of this store has been promoted: this one can only rejoin as a replica');
+    super(
+      'another copy of this store has been promoted, so this one is out of date and can only rejoin as a replica. ' +
+        'To read it out first, use "settledb export" or "settledb backup" with --read-fenced, "settledb salvage", or open with readFenced: true',
+    );
     this.epoch = epoch;
+  }
+}
+
+/** A copy had writes that the active copy lacks, and has set them aside. No call throws it: `onError` and health have it. */
+export class RollbackError extends CouchbaseError {
+  override readonly code: string = 'ROLLBACK';
+  /** The files that hold the writes, on the machine of the copy that was rolled back. */
+  readonly files: readonly string[];
+
+  constructor(message: string, files: readonly string[]) {
+    super(message);
+    this.files = files;
   }
 }
 

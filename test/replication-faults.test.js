@@ -82,7 +82,7 @@ test('a replica counts a collection in full after a failover has undone its drop
     assert.ok(dropped.areNoted);
 
     await old.stop();
-    await group.promote(heir, { replicas: [] });
+    await group.promote(heir, { replicas: [], force: true });
     await heir.stop();
     await group.open(heir);
     await group.settle();

@@ -1,4 +1,4 @@
-import { cpSync, existsSync, rmSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
@@ -23,7 +23,7 @@ import { inspectFile } from '../dist/engine/repair/inspect.js';
 import { nodeDisk } from '../dist/wal/node-disk.js';
 import { flipByte, layoutOf, salvage, verify } from './support/damage.js';
 import { assertHolds, fill, keyOf, removeAll } from './support/filled.js';
-import { inGroup } from './support/replica-group.js';
+import { crashImage, inGroup, restore } from './support/replica-group.js';
 import { eventually, isPending } from './support/stall.js';
 import { folderContents, inStore, range, rejects, storePath } from './support/store.js';
 
@@ -38,23 +38,10 @@ async function staysPending(promise) {
   return isPending(promise);
 }
 
-/** What a kill would leave of a copy now. */
-function crashImage({ dir }) {
-  const image = storePath();
-  cpSync(dir, image, { recursive: true });
-  return image;
-}
-
 async function assertSound(dir, documents) {
   const { damage, totals } = await verify(dir);
   assert.equal(damage, []);
   assert.equal(totals, { damage: 0, documents, doubtful: 0, lost: 0, isComplete: true });
-}
-
-async function restore(copy, image) {
-  await copy.stop();
-  rmSync(copy.dir, { recursive: true });
-  cpSync(image, copy.dir, { recursive: true });
 }
 
 test('a store that is opened without its replicas acknowledges no durable write alone', async () => {
@@ -302,9 +289,7 @@ for (const isCompacted of [false, true]) {
       const versionOf = (index) => (index < 10 ? 2 : index < 20 ? 1 : undefined);
       await assertHolds(group.docs, 30, versionOf);
 
-      await group.open(old);
-      await rejects(group.docs.upsert('key', 1, DURABLE), FencedError, 'FENCED', 'promoted');
-      await old.stop();
+      await rejects(group.open(old), FencedError, 'FENCED', 'promoted');
       old.serve();
       group.bucket = bucket;
       await bucket.defaultCollection().upsert('after', 1, DURABLE);
@@ -313,7 +298,7 @@ for (const isCompacted of [false, true]) {
       await ahead.stop();
       await old.stop();
       for (const { dir } of group.copies.slice(0, 2)) await assertSound(dir, 21);
-      await group.promote(old, { replicas: [] });
+      await group.promote(old, { replicas: [], force: true });
       await assertHolds(group.docs, 30, versionOf);
       assert.is(group.bucket.stats().documents, 21);
     }));
@@ -332,18 +317,6 @@ test('a copy restored from a backup does not roll its replicas back, and promoti
     assert.match(error.message, 'restore from a backup');
     await group.promote(active);
     assert.equal(await contentsOf(group.docs, 'after'), [2, 2]);
-  }));
-
-test('a promotion that names too few copies goes ahead, with a warning', () =>
-  inGroup(3, {}, async (group, _, heir, other) => {
-    await group.docs.upsert('key', 1, { durabilityPersistTo: 3 });
-    const warnings = () => group.errors.filter(({ message }) => message.includes('may lack'));
-    await group.promote(heir, { replicas: [] });
-    assert.match(warnings()[0].message, "1 of the store's 3 copies");
-    await heir.stop();
-    await group.copies[0].stop();
-    await group.promote(other, { replicas: [heir.dir] });
-    assert.is(warnings().length, 1);
   }));
 
 test("another store's folder is refused as a replica, and left as it is", async () => {

@@ -88,7 +88,7 @@ export class Bucket {
         await store.state.runtime.pacer.pause();
         return store.state.catalog.current;
       },
-      change: (edit) => store.changeCatalog(edit),
+      change: (edit, timeout) => store.changeCatalog(edit, this.#context.controls({ timeout })),
     });
   }
 

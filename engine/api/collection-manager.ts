@@ -48,12 +48,12 @@ const checkSettings: OptionsCheck = optionsCheck('a collection', {
 export interface CatalogKeeper {
   read(): Promise<Catalog>;
   /** `edit` changes a copy, and may be called more than once. */
-  change(edit: (draft: Catalog) => void): Promise<void>;
+  change(edit: (draft: Catalog) => void, timeout?: number): Promise<void>;
 }
 
 /**
- * Creates and drops scopes and collections. Each change is on disk when its promise resolves. The
- * options are accepted for the SDK's sake, and ignored.
+ * Creates and drops scopes and collections. Each change is on disk when its promise resolves, and
+ * has met the store's durability level. `timeout` limits the wait for replicas.
  */
 export class CollectionManager {
   readonly #keeper: CatalogKeeper;
@@ -76,14 +76,14 @@ export class CollectionManager {
   }
 
   async createScope(name: string, options?: CallOptions): Promise<void> {
-    checkCallOptions(options);
-    await this.#keeper.change((draft) => edits.createScope(draft, name));
+    const { timeout } = checkCallOptions(options);
+    await this.#keeper.change((draft) => edits.createScope(draft, name), timeout);
   }
 
   /** Drops the scope with all its collections and their documents. */
   async dropScope(name: string, options?: CallOptions): Promise<void> {
-    checkCallOptions(options);
-    await this.#keeper.change((draft) => edits.dropScope(draft, name));
+    const { timeout } = checkCallOptions(options);
+    await this.#keeper.change((draft) => edits.dropScope(draft, name), timeout);
   }
 
   createCollection(spec: CollectionSpec, options?: CallOptions): Promise<void>;
@@ -96,17 +96,20 @@ export class CollectionManager {
   async createCollection(
     first: string | CollectionSpec,
     second?: string | CallOptions,
-    settings?: CollectionSettings,
+    settings?: CollectionSettings & CallOptions,
     options?: CallOptions,
   ): Promise<void> {
     const isSpec = typeof first === 'object' && first !== null;
-    checkCallOptions(isSpec ? (second as CallOptions) : options);
+    const { timeout = settings?.timeout } = checkCallOptions(
+      isSpec ? (second as CallOptions) : options,
+    );
     const spec = isSpec
       ? ({ ...checkSettings(first) } as CollectionSpec)
       : { maxExpiry: checkSettings(settings).maxExpiry, name: first, scopeName: second as string };
     const maxExpiry = checkMaxExpiry(spec.maxExpiry ?? 0);
-    await this.#keeper.change((draft) =>
-      edits.createCollection(draft, spec.scopeName, spec.name, maxExpiry),
+    await this.#keeper.change(
+      (draft) => edits.createCollection(draft, spec.scopeName, spec.name, maxExpiry),
+      timeout,
     );
   }
 
@@ -117,19 +120,19 @@ export class CollectionManager {
     settings: CollectionSettings,
     options?: CallOptions,
   ): Promise<void> {
-    checkCallOptions(options);
+    const { timeout } = checkCallOptions(options);
     const { maxExpiry } = checkSettings(settings);
     if (maxExpiry !== undefined) checkMaxExpiry(maxExpiry);
     await this.#keeper.change((draft) => {
       const collection = findCollection(draft, scopeName, name);
       collection.maxExpiry = maxExpiry ?? collection.maxExpiry;
-    });
+    }, timeout);
   }
 
   /** Its documents are gone at once. A new collection of the same name starts empty. */
   async dropCollection(name: string, scopeName: string, options?: CallOptions): Promise<void> {
-    checkCallOptions(options);
-    await this.#keeper.change((draft) => edits.dropCollection(draft, scopeName, name));
+    const { timeout } = checkCallOptions(options);
+    await this.#keeper.change((draft) => edits.dropCollection(draft, scopeName, name), timeout);
   }
 }
 

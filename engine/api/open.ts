@@ -5,6 +5,7 @@ import { FencedError } from '../../format/storage-errors.js';
 import { typedError } from '../../wal/disk.js';
 import { Peer } from '../replication/peer.js';
 import { promoteStore } from '../replication/promotion.js';
+import { reclaimLostWrites } from '../replication/reclaim.js';
 import { ReplicaSet } from '../replication/replica-set.js';
 import type { Network } from '../replication/wire.js';
 import { initialCatalog } from '../store/catalog.js';
@@ -13,6 +14,7 @@ import type { CompactionLimits } from '../store/compactor.js';
 import { nodeRuntime } from '../store/node-runtime.js';
 import { openStore, type StoreOptions } from '../store/open-store.js';
 import type { Runtime } from '../store/runtime.js';
+import type { Store } from '../store/store.js';
 import type { DurabilityLevel } from '../store/durability-level.js';
 import {
   checkBoolean,
@@ -58,8 +60,15 @@ export interface OpenOptions extends ReplicaOptions {
   lockTimeout?: number;
   /** The permissions of the files that it creates. Default those of the store, or 0o600 for a new one. */
   mode?: number;
+  /** Opens a copy that a promotion has replaced, for reading what it had. Default false. */
+  readFenced?: boolean;
   /** Hears of failures in the background and of damage found at open. */
   onError?: (error: Error) => void;
+}
+
+export interface PromoteOptions extends OpenOptions {
+  /** Goes ahead with too few copies to be sure of every acknowledged write. Default false. */
+  force?: boolean;
 }
 
 const OPTION_NAMES: Record<keyof OpenOptions, true> = {
@@ -79,6 +88,7 @@ const OPTION_NAMES: Record<keyof OpenOptions, true> = {
   replicas: true,
   replicaSecret: true,
   replicaTls: true,
+  readFenced: true,
   onError: true,
 };
 const checkOpenOptions: OptionsCheck = optionsCheck('open', OPTION_NAMES);
@@ -99,8 +109,9 @@ export function open(folder: string | URL, options?: OpenOptions): Promise<Bucke
 /**
  * Makes the replica in `folder` the active copy, and opens it. Give the other copies as `replicas`:
  * it fences them against the old active copy, and first takes any newer writes that they have.
+ * It must hear from half of the copies, counting its own, unless it is given `force`.
  */
-export function promote(folder: string | URL, options?: OpenOptions): Promise<Bucket> {
+export function promote(folder: string | URL, options?: PromoteOptions): Promise<Bucket> {
   return promoteOn(nodeRuntime(), folder, options);
 }
 
@@ -112,38 +123,53 @@ export async function openOn(
   network?: Network,
 ): Promise<Bucket> {
   const plan = await planOpen(runtime, folder, options, network);
-  const store = await openStore(runtime, plan.path, plan.storeOptions);
-  const replicaSet = new ReplicaSet(
-    store,
-    options?.replicas === undefined ? undefined : plan.peers,
-  );
+  const { peers } = plan;
+  const awaitsReclaim = peers.length > 0;
+  const store = await openStore(runtime, plan.path, { ...plan.storeOptions, awaitsReclaim });
+  const replicaSet = new ReplicaSet(store, options?.replicas === undefined ? undefined : peers);
   try {
-    await replicaSet.start();
-    // A folder that holds something else is a mistake in the call, which no retry will mend.
-    const misplaced = replicaSet.links.find(
-      ({ peer, state, error }) =>
-        peer.isFolder && state === 'refused' && !(error instanceof FencedError),
-    );
-    if (misplaced !== undefined) throw misplaced.error;
-    await replicaSet.remember();
-    await store.changeCatalog(plan.ensureCollections);
+    // A fenced copy that is opened to be read stays as it is, and talks to no other.
+    if (store.state.manifest.state.membership.fencedEpoch === 0) {
+      if (awaitsReclaim) await reclaimLostWrites(store, peers);
+      await startAsActive(store, replicaSet, plan);
+    }
   } catch (error) {
     // The first error is the one that explains why the open failed.
     await store.close().catch(() => undefined);
+    await Promise.allSettled(peers.map((peer) => peer.close()));
+    // The fence has only just been found and stored.
+    if (error instanceof FencedError && plan.storeOptions.readsFenced)
+      return openOn(runtime, folder, { ...options, replicas: undefined }, network);
     throw typedError(error);
   }
   return new Bucket(new BucketContext(store, replicaSet, plan.waitIfBusy));
+}
+
+async function startAsActive(store: Store, replicaSet: ReplicaSet, plan: OpenPlan): Promise<void> {
+  await replicaSet.start();
+  // It throws if a replica has answered with a fence.
+  store.checkOpen();
+  // A folder that holds something else is a mistake in the call, which no retry will mend.
+  const misplaced = replicaSet.links.find(
+    ({ peer, state }) => peer.isFolder && state === 'refused',
+  );
+  if (misplaced !== undefined) throw misplaced.error;
+  await replicaSet.remember();
+  // It waits for no replica: a durable write to a new collection takes the collection with it.
+  await store.changeCatalog(plan.ensureCollections);
 }
 
 /** @internal */
 export async function promoteOn(
   runtime: Runtime,
   folder: string | URL,
-  options?: OpenOptions,
+  given?: PromoteOptions,
   network?: Network,
 ): Promise<Bucket> {
+  const { force, ...options } = checkOptions(given);
+  const terms = { force: checkBoolean('force', force, false) };
   const { path, storeOptions, peers } = await planOpen(runtime, folder, options, network);
-  await promoteStore(runtime, path, storeOptions, peers);
+  await promoteStore(runtime, path, storeOptions, peers, terms);
   return openOn(runtime, path, options, network);
 }
 
@@ -189,6 +215,7 @@ export function checkStoreOptions(given: OpenOptions): StoreOptions {
     create: checkBoolean('create', given.create, true),
     lockTimeoutMs: checkMilliseconds('lockTimeout', given.lockTimeout ?? 0),
     mode: checkMode(given.mode),
+    readsFenced: checkBoolean('readFenced', given.readFenced, false),
     cacheBytes: checkInteger(
       'cacheBytes',
       cacheBytes,

@@ -1,4 +1,5 @@
 /** Opening a store for the length of one command. Closing it puts every write on disk. */
+import { Option } from 'commander';
 import {
   BucketNotFoundError,
   CorruptionError,
@@ -13,6 +14,13 @@ type Work<Result> = (bucket: Bucket) => Result | Promise<Result>;
 
 /** No command reads a value twice, so a cache would only take memory. */
 const OPTIONS = { cacheBytes: 0, onError: warnOfDamage } as const;
+
+export function readFencedOption(): Option {
+  return new Option(
+    '--read-fenced',
+    'read a copy that a promotion has replaced, though it is out of date',
+  );
+}
 
 export async function withExistingStore<Result>(
   dir: string,

@@ -89,17 +89,17 @@ export class Channel {
     this.#wake?.();
   }
 
-  get #isTrusted(): boolean {
+  get isTrusted(): boolean {
     return this.#messageBytesMax === MESSAGE_BYTES_MAX;
   }
 
   #take(bytes: Buffer): void {
     if (this.failure !== undefined) return;
-    if (this.#isTrusted) this.#silentBeats = 0;
+    if (this.isTrusted) this.#silentBeats = 0;
     this.#chunks.push(bytes);
     this.#bufferedBytes += bytes.length;
     // Flow control keeps an honest peer far below this. One that has just proved itself may be ahead.
-    const limit = this.#isTrusted ? 2 * MESSAGE_BYTES_MAX : 16 * STRANGER_MESSAGE_BYTES_MAX;
+    const limit = this.isTrusted ? 2 * MESSAGE_BYTES_MAX : 16 * STRANGER_MESSAGE_BYTES_MAX;
     if (this.#bufferedBytes > limit) this.close(malformed('more than it was asked for'));
     else if (this.#bufferedBytes >= this.#neededBytes) this.#wake?.();
   }
@@ -132,7 +132,7 @@ export class Channel {
         new ReplicationError(`the peer has not answered for ${SILENT_BEATS_MAX} s`),
       );
     }
-    if (this.#isTrusted) this.send({ ping: {} });
+    if (this.isTrusted) this.send({ ping: {} });
     this.#cancelBeat = this.#clock.after(BEAT_MS, this.#beat, { keepAlive: false });
   };
 }

@@ -28,6 +28,8 @@ export interface ReplicaStats {
   /** Records that the replica has not confirmed, and those that it has not confirmed as synced. */
   lagRecords: number;
   unpersistedRecords: number;
+  /** The files, on the replica's machine, in which it has set aside writes that this copy lacks. */
+  setAside?: string[];
   /** Why it is down or refused. */
   error?: Error;
 }
@@ -39,6 +41,8 @@ export class Link {
   /** Undefined while there is no connection. */
   source: Source | undefined;
   error: Error | undefined;
+  /** As of the replica's last answer. */
+  setAside: readonly string[] = [];
   readonly #store: Store;
   readonly #copies: number;
   readonly #onChange: () => void;
@@ -91,6 +95,7 @@ export class Link {
       state: this.state,
       lagRecords: lastCommit - received,
       unpersistedRecords: lastCommit - persisted,
+      ...(this.setAside.length > 0 && { setAside: [...this.setAside] }),
     };
     return this.source === undefined && this.error !== undefined
       ? { ...stats, error: this.error }
@@ -148,9 +153,10 @@ export class Link {
       this.#channel?.close(error);
       const { source } = this;
       this.source = undefined;
+      const fencing = error instanceof FencedError && this.#storeFence(error);
       this.#noteFailure(error);
       await source?.stop();
-      if (error instanceof FencedError) return;
+      if (await fencing) return;
       if (clock.monotonic() - startedAt > RETRY_MS_MAX) retryMs = RETRY_MS_MIN;
       await this.#errand.sleepUntil(clock.monotonic() + retryMs).catch(() => undefined);
     }
@@ -178,6 +184,7 @@ export class Link {
 
   #takeAck(source: Source, ack: Bodies['ack']): void {
     source.acknowledge(ack);
+    this.setAside = ack.setAside;
     if (source.receivedCommit >= 0) {
       this.error = undefined;
       this.#confirmed = {
@@ -197,15 +204,25 @@ export class Link {
     );
   }
 
+  /** If it fails, the next connection is refused in the same way, and so tries again. */
+  async #storeFence(error: FencedError): Promise<boolean> {
+    try {
+      await this.#store.fence(error);
+      return true;
+    } catch (cause) {
+      this.#store.state.health.troubled(this, typedError(cause));
+      return false;
+    }
+  }
+
   #noteFailure(error: Error): void {
-    const { state, path } = this.#store;
+    const { state } = this.#store;
     for (const settle of this.#reads.values())
       settle(new ReplicationError(`the replica ${this.peer.address} is down`, { cause: error }));
     if (this.#errand.isCancelled) return;
     const isNews = this.error?.name !== error.name;
     this.error = error;
-    if (error instanceof FencedError) path.fail(error);
-    else if (isNews)
+    if (isNews && !(error instanceof FencedError))
       state.health.notify(
         new ReplicationError(`replica ${this.peer.address}: ${error.message}`, { cause: error }),
       );

@@ -1,8 +1,9 @@
 /** Where a copy stands, what it may keep of that when it follows another, and which copy is ahead. */
+import { isDeepStrictEqual } from 'node:util';
 import { type Catalog, type FailoverLog, isWholeFailoverLog } from '../../format/manifest.js';
 import { malformed, type Position } from '../../format/replication.js';
 import { branchOf } from '../store/branches.js';
-import { commonSeqno, reachedIndex } from '../store/failover-log.js';
+import { commonSeqno, reachedIndex, type VBucketHistory } from '../store/failover-log.js';
 import type { StoreState } from '../store/store-state.js';
 
 /** The store must have no write under way. */
@@ -62,6 +63,39 @@ export function hasGoneBack({ manifest, commits }: StoreState, { membership }: P
   if (own.activeEpoch !== 0 || activeEpoch !== failoverLogs[0]!.epochs[0]) return false;
   const branch = branchOf(branches, activeCommit);
   return activeCommit > commits.lastCommit || (branch !== undefined && branch.id !== activeBranch);
+}
+
+/**
+ * Whether `longer` has all of the history of `shorter`, and more records of the same active copy.
+ * That is so when the active copy has lost the end of its log, and has written nothing since.
+ */
+export function continues(longer: Position, shorter: Position): boolean {
+  const historyOf = ({ logs, highSeqnos }: Position, id: number): VBucketHistory => ({
+    log: logs[id]!,
+    highSeqno: highSeqnos[id]!,
+  });
+  const [[epoch, , records], [shorterEpoch, , shorterRecords]] = [rankOf(longer), rankOf(shorter)];
+  // A catalog is sent before it is synced, so a replica can be one change ahead, and no more.
+  const hasCatalog =
+    longer.catalog.uid > shorter.catalog.uid ||
+    (longer.catalog.uid === shorter.catalog.uid &&
+      isDeepStrictEqual(longer.catalog.scopes, shorter.catalog.scopes));
+  return (
+    epoch === shorterEpoch &&
+    records > shorterRecords &&
+    hasCatalog &&
+    shorter.highSeqnos.every(
+      (seqno, id) => commonSeqno(historyOf(longer, id), historyOf(shorter, id)) === seqno,
+    )
+  );
+}
+
+/** The copy of the highest rank comes first. */
+export function byRank<Copy extends { position: Position }>(copies: readonly Copy[]): Copy[] {
+  return copies
+    .map((copy) => ({ copy, rank: rankOf(copy.position) }))
+    .sort((a, b) => compareRanks(b.rank, a.rank))
+    .map(({ copy }) => copy);
 }
 
 /**

@@ -6,7 +6,7 @@
  * the rest, and the copy of the highest rank among those has it.
  */
 import { BucketNotFoundError } from '../../format/errors.js';
-import { ownMembership } from '../../format/manifest.js';
+import { type Membership, ownMembership } from '../../format/manifest.js';
 import type { Position } from '../../format/replication.js';
 import { FencedError, ReplicationError } from '../../format/storage-errors.js';
 import { typedError } from '../../wal/disk.js';
@@ -16,23 +16,18 @@ import { branchHistory } from '../store/failover-log.js';
 import { openStore, type StoreOptions } from '../store/open-store.js';
 import type { Runtime } from '../store/runtime.js';
 import type { Store } from '../store/store.js';
+import { type Answer, ask, hangUp } from './answers.js';
 import type { Channel } from './channel.js';
 import { keepingAlive, type Peer } from './peer.js';
-import { compareRanks, hasGoneBack, positionOf, rankOf } from './position.js';
+import { byRank, continues, hasGoneBack, positionOf, rankOf } from './position.js';
 import { Sink } from './sink.js';
 
 /** The low part of an epoch is random, so that promotions that know nothing of each other differ. */
 const EPOCH_STEP: number = 0x1_0000;
 
-interface Answer {
-  peer: Peer;
-  channel: Channel;
-  position?: Position;
-  error?: Error;
-}
-
 interface Heard {
   channel: Channel | undefined;
+  position: Position;
 }
 
 /** What a cluster has settled before one of its copies is promoted. */
@@ -45,25 +40,33 @@ export interface Mandate {
   needed: number;
 }
 
+/** Outside a cluster, the copy's own count of the others says how many it must hear from. */
+export interface OwnTerms {
+  /** Goes ahead with fewer. */
+  force: boolean;
+}
+
 /** Leaves the store and the peers closed. */
 export async function promoteStore(
   runtime: Runtime,
   folder: string,
   options: StoreOptions,
   peers: readonly Peer[],
-  mandate?: Mandate,
+  terms: Mandate | OwnTerms,
 ): Promise<void> {
+  const mandate = 'epoch' in terms ? terms : undefined;
+  const force = 'force' in terms && terms.force;
   const { disk, clock } = runtime;
   let store: Store | undefined;
   try {
     if (mandate?.needed !== 0 && !holdsStore(disk, folder)) {
       throw new BucketNotFoundError(`there is no store at ${folder}`);
     }
-    const { storeId } = mandate ?? (await readManifest(disk, folder)).manifest;
+    const storeId = mandate?.storeId ?? (await checkNamed(runtime, folder, peers, force));
     store = await openStore(runtime, folder, { ...options, replicaOf: storeId });
     store.upkeep.compactor.isPaused = true;
     await store.path.begin();
-    const gathered = mandate ? gatherUnder(mandate, store, peers) : gather(store, peers);
+    const gathered = mandate ? gatherUnder(mandate, store, peers) : gather(store, peers, force);
     await becomeActive(
       store,
       await keepingAlive(clock, gathered),
@@ -78,6 +81,40 @@ export async function promoteStore(
   await store.close();
 }
 
+/** How many copies the store has, and how many of them a promotion must hear from, its own included. */
+function quorumOf(
+  { copies, fencedEpoch }: Membership,
+  peers: readonly Peer[],
+): { count: number; needed: number } {
+  // A copy that has hardly been a replica has no count of the others.
+  const count = Math.max(copies, 1 + peers.length);
+  // A fenced copy knows that another has gone on without it, perhaps alone.
+  return { count, needed: Math.max(Math.ceil(count / 2), fencedEpoch === 0 ? 1 : 2) };
+}
+
+function belowQuorum(finding: string, needed: number, remedy: string): ReplicationError {
+  return new ReplicationError(
+    `${finding}, and must hear from ${needed} to be sure of every acknowledged write. ${remedy}, or promote with force (--force) to go ahead without their writes`,
+  );
+}
+
+/** Refuses a promotion that cannot reach a quorum before it changes any copy. Gives the store's id. */
+async function checkNamed(
+  { disk }: Runtime,
+  folder: string,
+  peers: readonly Peer[],
+  force: boolean,
+): Promise<string> {
+  const { storeId, membership } = (await readManifest(disk, folder)).manifest;
+  const { count, needed } = quorumOf(membership, peers);
+  if (force || 1 + peers.length >= needed) return storeId;
+  throw belowQuorum(
+    `the promotion names ${1 + peers.length} of the store's ${count} copies, counting its own`,
+    needed,
+    'Name the others in replicas (--replica)',
+  );
+}
+
 async function gatherUnder(
   { epoch, copies, needed }: Mandate,
   store: Store,
@@ -85,7 +122,7 @@ async function gatherUnder(
 ): Promise<number> {
   const known = store.state.manifest.state.membership.epoch;
   if (known >= epoch) throw new FencedError(known);
-  const answers = await Promise.all(peers.map((peer) => fence(store, peer, epoch, copies)));
+  const answers = await Promise.all(peers.map((peer) => ask(store, peer, epoch, copies).answer));
   try {
     for (const { error } of answers) if (error instanceof FencedError) throw error;
     const heard = rankedCopies(store, answers);
@@ -102,43 +139,29 @@ async function gatherUnder(
 }
 
 /** Returns the epoch with which the survivors are fenced. */
-async function gather(store: Store, peers: readonly Peer[]): Promise<number> {
+async function gather(store: Store, peers: readonly Peer[], force: boolean): Promise<number> {
   const { runtime, manifest } = store.state;
-  let epoch = manifest.state.membership.epoch;
-  // A copy that was active, or has hardly been a replica, has no count of the others.
-  const count = Math.max(manifest.state.membership.copies, 1 + peers.length);
+  const { membership } = manifest.state;
+  const quorum = quorumOf(membership, peers);
+  let epoch = Math.max(membership.epoch, membership.fencedEpoch);
   for (;;) {
     epoch =
       (Math.floor(epoch / EPOCH_STEP) + 1) * EPOCH_STEP + runtime.randomBytes(2).readUInt16LE();
-    const answers = await Promise.all(peers.map((peer) => fence(store, peer, epoch, count)));
+    const answers = await Promise.all(
+      peers.map((peer) => ask(store, peer, epoch, quorum.count).answer),
+    );
     try {
       const higher = answers.flatMap(({ error }) =>
         error instanceof FencedError ? [error.epoch] : [],
       );
-      if (higher.length === 0)
-        return await takeNewest(store, answers, epoch, count).then(() => epoch);
+      if (higher.length === 0) {
+        await pull(store, newestOf(store, answers, quorum, force), epoch);
+        return epoch;
+      }
       epoch = Math.max(...higher);
     } finally {
       hangUp(answers);
     }
-  }
-}
-
-function hangUp(answers: readonly Answer[]): void {
-  for (const { channel } of answers)
-    channel.close(new ReplicationError('the promotion is done with it'));
-}
-
-async function fence({ state }: Store, peer: Peer, epoch: number, copies: number): Promise<Answer> {
-  const channel = peer.connect();
-  try {
-    return {
-      peer,
-      channel,
-      position: await peer.greet(channel, state, epoch, copies),
-    };
-  } catch (error) {
-    return { peer, channel, error: error as Error };
   }
 }
 
@@ -147,16 +170,22 @@ function rankedCopies({ state }: Store, answers: readonly Answer[]): Heard[] {
   const own = positionOf(state);
   // Opening a restored backup starts a new branch, which must not outrank the writes since.
   const isRestored = answers.some(({ position }) => position && hasGoneBack(state, position));
-  return (
+  const copies = byRank(
     [{ channel: undefined, position: own }, ...answers]
-      .flatMap(({ channel, position }) =>
-        position === undefined ? [] : [{ channel, position, rank: rankOf(position) }],
-      )
-      // A new folder has never been sent anything.
-      .filter(({ rank: [reached, , records] }) => reached > 0 || records > 0)
-      .filter(({ channel }) => channel !== undefined || !isRestored)
-      .sort((a, b) => compareRanks(b.rank, a.rank))
+      .flatMap(({ channel, position }) => (position === undefined ? [] : [{ channel, position }]))
+      .filter(
+        ({ channel, position }) => hasHistory(position) && (channel !== undefined || !isRestored),
+      ),
   );
+  // The same goes for an active copy that was reopened after a power cut, and has written nothing.
+  const longer = copies.find(({ position }) => continues(position, copies[0]!.position));
+  return longer === undefined ? copies : [longer, ...copies.filter((copy) => copy !== longer)];
+}
+
+/** A new folder has never been sent anything. */
+function hasHistory(position: Position): boolean {
+  const [reached, , records] = rankOf(position);
+  return reached > 0 || records > 0;
 }
 
 /** Empty if all have answered. */
@@ -166,43 +195,39 @@ function silencesOf(answers: readonly Answer[]): string {
     .join('; ');
 }
 
-async function takeNewest(
+function newestOf(
   store: Store,
   answers: readonly Answer[],
-  epoch: number,
-  count: number,
-): Promise<void> {
-  const { state } = store;
+  { count, needed }: ReturnType<typeof quorumOf>,
+  force: boolean,
+): Heard {
+  const { place, health } = store.state;
   const copies = rankedCopies(store, answers);
   const [newest] = copies;
-  const reasons = silencesOf(answers);
-  const needed = Math.ceil(count / 2);
-  if (copies.length < needed && reasons !== '') {
+  const silences = silencesOf(answers);
+  const finding = `the promotion has heard from ${copies.length} of the store's ${count} copies`;
+  if (newest === undefined && (force || silences === '')) {
     throw new ReplicationError(
-      `acknowledged writes could be on a copy that did not answer (${reasons}). Bring it back, or leave it out of replicas to promote without it`,
+      `${place.folder} has never caught up with an active copy, so there is nothing to promote`,
     );
   }
-  if (newest === undefined) {
-    throw new ReplicationError(
-      `${state.place.folder} has never caught up with an active copy, so there is nothing to promote`,
-    );
+  if (copies.length >= needed) return newest!;
+  if (!force) {
+    const remedy =
+      silences === ''
+        ? 'The others that it names are empty. Name those that have the data'
+        : `Bring back those that did not answer (${silences})`;
+    throw belowQuorum(finding, needed, remedy);
   }
-  if (copies.length < needed) {
-    state.health.notify(
-      new ReplicationError(
-        `the promotion has heard from ${copies.length} of the store's ${count} copies, so it may lack acknowledged writes`,
-      ),
-    );
-  }
-  await pull(store, newest, epoch);
+  health.notify(new ReplicationError(`${finding}, so it may lack acknowledged writes`));
+  return newest!;
 }
 
 async function pull(store: Store, { channel }: Heard, epoch: number): Promise<void> {
   if (channel === undefined) return;
-  channel.send({ pull: positionOf(store.state) });
   // The pull stores it, and so fences this copy too should the promotion stop there.
   store.state.manifest.state.membership.epoch = epoch;
-  await new Sink(store, channel).follow(await channel.expect('start'));
+  await new Sink(store, channel).pull();
 }
 
 async function becomeActive({ state, path }: Store, epoch: number, copies: number): Promise<void> {

@@ -1,9 +1,11 @@
 /** An active store's replicas, and how far enough of them have got. */
+import { RollbackError } from '../../format/storage-errors.js';
 import { typedError } from '../../wal/disk.js';
 import type { Quorum } from '../store/prepares.js';
 import type { Store } from '../store/store.js';
 import { Link } from './link.js';
 import type { Peer } from './peer.js';
+import { SetAsideWatch } from './set-aside.js';
 
 /** How long opening and closing wait for replicas that answer, and are not yet up to date. */
 const PATIENCE_MS: number = 3000;
@@ -13,6 +15,9 @@ export class ReplicaSet implements Quorum {
   links: readonly Link[] = [];
   readonly #store: Store;
   readonly #peers: readonly Peer[];
+  readonly #ownSetAside: SetAsideWatch;
+  /** The files last reported for each copy, as text. */
+  readonly #reported: Map<object, string> = new Map();
   #onChange: (() => void) | undefined;
 
   /**
@@ -27,6 +32,9 @@ export class ReplicaSet implements Quorum {
     this.replicas = replicas ?? store.state.manifest.state.membership.copies - 1;
     this.#store = store;
     this.#peers = peers ?? [];
+    const own = (this.#ownSetAside = new SetAsideWatch(store.state, () =>
+      this.#reportSetAside(own, 'this copy', own.files),
+    ));
   }
 
   get areUnnamed(): boolean {
@@ -63,6 +71,7 @@ export class ReplicaSet implements Quorum {
     await prepares.start(this);
     store.beforeClose = () => this.finish();
     this.links = this.#peers.map((peer) => this.linkTo(peer));
+    if (this.#peers.length > 0) this.#ownSetAside.look();
     await this.#until(() =>
       this.links.every(({ state }) => state !== 'connecting' && state !== 'catching-up'),
     );
@@ -84,13 +93,18 @@ export class ReplicaSet implements Quorum {
   protected linkTo(peer: Peer, checksValues: () => boolean = () => false): Link {
     const onChange = (): void => {
       this.#store.prepares.review();
+      // A cluster's links are not to `#peers`, and there each node reports its own rollbacks.
+      if (this.#peers.includes(peer))
+        this.#reportSetAside(peer, `the replica ${peer.address}`, link.setAside);
       this.#onChange?.();
     };
-    return new Link(this.#store, peer, 1 + this.replicas, onChange, checksValues);
+    const link = new Link(this.#store, peer, 1 + this.replicas, onChange, checksValues);
+    return link;
   }
 
   protected async finish(): Promise<void> {
     const { commits, health } = this.#store.state;
+    this.#ownSetAside.stop();
     await this.#until(() =>
       this.links.every(({ source }) => (source?.receivedCommit ?? Infinity) >= commits.lastCommit),
     );
@@ -99,6 +113,18 @@ export class ReplicaSet implements Quorum {
         link.close().catch((error: unknown) => health.notify(typedError(error))),
       ),
     );
+  }
+
+  /** The store is degraded for as long as a copy has such files, since nobody may be listening to `onError`. */
+  #reportSetAside(source: object, copy: string, files: readonly string[]): void {
+    const list = files.join(', ');
+    if (list === (this.#reported.get(source) ?? '')) return;
+    this.#reported.set(source, list);
+    const { health } = this.#store.state;
+    health.recovered(source);
+    if (files.length === 0) return;
+    const message = `${copy} was rolled back, and has set aside writes that the store lacks: ${list}. Import those that you want, and then move or remove the files`;
+    health.troubled(source, new RollbackError(message, files));
   }
 
   async #until(condition: () => boolean): Promise<void> {

@@ -15,7 +15,8 @@ import { NO_ENTRY } from '../store/key-table.js';
 import type { Store } from '../store/store.js';
 import type { Channel } from './channel.js';
 import { CopiedRecords } from './copied-records.js';
-import { areWholeLogs } from './position.js';
+import { areWholeLogs, positionOf } from './position.js';
+import { SetAsideWatch } from './set-aside.js';
 import { SnapshotInstaller } from './snapshot-installer.js';
 
 const NO_RECORD: Buffer = Buffer.alloc(0);
@@ -23,15 +24,31 @@ const NO_RECORD: Buffer = Buffer.alloc(0);
 export class Sink {
   readonly #store: Store;
   readonly #channel: Channel;
+  readonly #ownLogs: readonly FailoverLog[] | undefined;
+  readonly #setAside: SetAsideWatch;
   #messages: number = 0;
   #receivedCommit: number = 0;
   #persistedCommit: number = 0;
   /** This store's last commit number after each records message that is not synced, and the ack for it. */
   readonly #unsynced: { ownCommit: number; ack: number }[] = [];
 
-  constructor(store: Store, channel: Channel) {
+  /** With `ownLogs`, the store stays the active copy, and takes those in place of the source's. */
+  constructor(store: Store, channel: Channel, ownLogs?: readonly FailoverLog[]) {
     this.#store = store;
     this.#channel = channel;
+    this.#ownLogs = ownLogs;
+    this.#setAside = new SetAsideWatch(store.state, this.#acknowledge);
+  }
+
+  /** How many of the source's messages it has dealt with. */
+  get messages(): number {
+    return this.#messages;
+  }
+
+  /** Has a replica be the source, until this store has all that it has. */
+  async pull(): Promise<void> {
+    this.#channel.send({ pull: positionOf(this.#store.state) });
+    await this.follow(await this.#channel.expect('start'));
   }
 
   /** Ends with the channel, or when the source says that a pull is complete. */
@@ -39,6 +56,7 @@ export class Sink {
     const { syncListeners } = this.#store.path;
     syncListeners.add(this.#acknowledge);
     try {
+      this.#setAside.look();
       await this.#start(start);
       this.#store.upkeep.compactor.isPaused = false;
       for (;;) {
@@ -51,6 +69,7 @@ export class Sink {
         else throw malformed('a message that a replica has no use for');
       }
     } finally {
+      this.#setAside.stop();
       syncListeners.delete(this.#acknowledge);
     }
   }
@@ -83,7 +102,7 @@ export class Sink {
           else await installer.add(segmentData.pieces).then(this.#done);
         }
         const ids = catalog.scopes.flatMap(({ collections }) => collections.map(({ id }) => id));
-        await installer.install(ids, () => {
+        await installer.install(logs, ids, () => {
           this.#takeLogs(logs);
           state.catalog.replace(this.#withOwnDrops(catalog));
           state.claimDurable(path.flusher.durableCommit);
@@ -92,6 +111,7 @@ export class Sink {
         installer.abandon();
       }
     });
+    this.#setAside.look();
     this.#done();
   }
 
@@ -104,9 +124,11 @@ export class Sink {
   }: Records): Promise<void> {
     const { state, path } = this.#store;
     if (records.length > 0) await path.scheduler.submit(new CopiedRecords(this.#store, records));
-    const { membership } = state.manifest.state;
-    membership.activeBranch = durableBranch;
-    membership.activeCommit = durableCommit;
+    if (this.#ownLogs === undefined) {
+      const { membership } = state.manifest.state;
+      membership.activeBranch = durableBranch;
+      membership.activeCommit = durableCommit;
+    }
     this.#receivedCommit = throughCommit + 1;
     this.#unsynced.push({ ownCommit: state.commits.lastCommit, ack: this.#receivedCommit });
     // A failure comes through the sync listener.
@@ -135,11 +157,12 @@ export class Sink {
 
   #takeLogs(logs: readonly FailoverLog[]): void {
     const { manifest, vbuckets } = this.#store.state;
-    manifest.state.failoverLogs = logs.map((log) => ({ ...log, isReplica: true }));
+    const taken = this.#ownLogs ?? logs.map((log) => ({ ...log, isReplica: true }));
+    manifest.state.failoverLogs = taken.map((log) => ({ ...log }));
     const { epoch, copies, activeEpoch } = manifest.state.membership;
-    if (activeEpoch !== epoch)
+    if (activeEpoch !== epoch && this.#ownLogs === undefined)
       manifest.state.membership = { ...ownMembership(epoch, copies), activeEpoch: epoch };
-    for (const vbucket of vbuckets) vbucket.uuid = logs[vbucket.id]!.uuids[0]!;
+    for (const vbucket of vbuckets) vbucket.uuid = taken[vbucket.id]!.uuids[0]!;
   }
 
   async #answer({ id, collectionId, key }: Bodies['read']): Promise<void> {
@@ -179,6 +202,7 @@ export class Sink {
       messages: this.#messages,
       receivedCommit: this.#receivedCommit,
       persistedCommit: this.#persistedCommit,
+      setAside: this.#setAside.files,
     };
     this.#channel.send({ ack });
   };

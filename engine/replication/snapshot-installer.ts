@@ -7,7 +7,7 @@
  */
 import { join } from 'node:path';
 import { FILE_HEADER_BYTES } from '../../format/file-header.js';
-import type { Segment } from '../../format/manifest.js';
+import type { FailoverLog, Segment } from '../../format/manifest.js';
 import { malformed, type Snapshot } from '../../format/replication.js';
 import { type CollectionTally, emptySummary, Tallies } from '../../format/summary.js';
 import { syncDirectory } from '../../wal/disk.js';
@@ -15,8 +15,11 @@ import { stepsOf } from '../../wal/file-copy.js';
 import { makeSubfolder } from '../../wal/folder.js';
 import type { Piece } from '../../wal/segment-transfer.js';
 import { indexFile, segmentFile, SEGMENTS_NAME } from '../../wal/store-files.js';
+import { commonSeqno } from '../store/failover-log.js';
 import type { Store } from '../store/store.js';
 import type { VBucket } from '../store/vbucket.js';
+import type { Divergence } from './discarded-writes.js';
+import { setAside } from './set-aside.js';
 
 const STEP_BYTES: number = 16 * 1024 * 1024;
 const FILE_COST_BYTES: number = 128 * 1024;
@@ -120,8 +123,15 @@ export class SnapshotInstaller {
     this.#lastCommit = lastCommit;
   }
 
-  /** `alongside` changes the rest of the store in the same tick. `collectionIds` are those it will have. */
-  async install(collectionIds: readonly number[], alongside: () => void): Promise<void> {
+  /**
+   * `logs` and `collectionIds` are the source's. `alongside` changes the rest of the store in the
+   * same tick as the segments.
+   */
+  async install(
+    logs: readonly FailoverLog[],
+    collectionIds: readonly number[],
+    alongside: () => void,
+  ): Promise<void> {
     const { state, path, loader } = this.#store;
     const drafts = [...this.#drafts.values()];
     const unborn = drafts.filter(({ segment }) => segment.length === 0);
@@ -129,12 +139,17 @@ export class SnapshotInstaller {
     const needsCensus = drafts.map((draft) => this.#complete(draft)).includes(true);
     if (needsCensus) await this.#takeCensus(drafts, collectionIds);
     await syncDirectory(state.runtime.disk, join(state.place.folder, SEGMENTS_NAME));
+    const rollback = await setAside(
+      state,
+      drafts.flatMap((draft) => this.#divergenceOf(draft, logs)),
+    );
 
     await loader.turns.run(async () => {
       this.#drafts.clear();
       this.#swap(drafts);
       alongside();
     });
+    if (rollback !== undefined) state.health.notify(rollback);
     await path.maintenance.commit();
 
     const marks = drafts.map(({ owner, segment, indexedTo }) => ({
@@ -152,6 +167,16 @@ export class SnapshotInstaller {
       if (segment.id !== owner.segment.id)
         this.#store.state.pins.discard(this.#pathsOf(owner, segment));
     }
+  }
+
+  /** The kept seqno does not say: a vBucket is also replaced whole when it has only missed a purge. */
+  #divergenceOf({ owner, segment }: Draft, logs: readonly FailoverLog[]): Divergence[] {
+    const { id, summary } = owner;
+    const common = commonSeqno(
+      { log: this.#store.state.manifest.state.failoverLogs[id]!, highSeqno: summary.highSeqno },
+      { log: logs[id]!, highSeqno: segment.summary.highSeqno },
+    );
+    return common < summary.highSeqno ? [{ vbucket: id, commonSeqno: common, next: segment }] : [];
   }
 
   /** Returns true if the records did not simply go on from the last, so that their counts do not hold. */

@@ -1,11 +1,12 @@
 import { purgeHorizon } from '../../compaction/policy.js';
+import { DurabilityAmbiguousError } from '../../format/errors.js';
 import { COLLECTIONS_MAX } from '../../format/limits.js';
 import { type Catalog, encodeCatalog } from '../../format/manifest.js';
 import { NO_VBUCKET, RECORD_HEADER_BYTES, RecordKind } from '../../format/record.js';
 import type { StoreParts } from './store-parts.js';
 import type { StoreState } from './store-state.js';
 import { DurabilityLevel } from './durability-level.js';
-import { StagedRecord, Task } from './task.js';
+import { StagedRecord, Task, type WriteControls } from './task.js';
 
 /**
  * Replaces the catalog. It takes effect only once synced, so no document can outlive a power cut
@@ -37,6 +38,43 @@ export class CatalogWrite extends Task<void> {
   finish(): void {
     this.#parts.state.catalog.replace(this.#catalog);
   }
+}
+
+/**
+ * Resolves once enough replicas have the present catalog for the level of `controls`. A catalog is
+ * never prepared, so a change that times out stays in force here, and reaches replicas when it can.
+ */
+export async function awaitCatalogQuorum(
+  parts: StoreParts,
+  controls: WriteControls,
+): Promise<void> {
+  if (!parts.prepares.applyTo({ controls })) return;
+  try {
+    await parts.path.scheduler.submit(new CatalogQuorum(parts, controls));
+  } catch (cause) {
+    throw new DurabilityAmbiguousError(
+      `the change to collections is made on this copy, but a failover could undo it: ${(cause as Error).message}`,
+      { cause },
+    );
+  }
+}
+
+class CatalogQuorum extends Task<void> {
+  readonly #parts: StoreParts;
+  /** A catalog takes effect only once synced, so its record is no later than this. */
+  readonly #commit: number;
+
+  constructor(parts: StoreParts, controls: WriteControls) {
+    super(controls);
+    this.#parts = parts;
+    this.#commit = parts.path.flusher.durableCommit;
+  }
+
+  attempt(): void {
+    this.#parts.prepares.awaitQuorum(this, this.#commit);
+  }
+
+  finish(): void {}
 }
 
 /** Catalog records do not outlive the log, so the catalog itself lists what was dropped, and when. */

@@ -3,7 +3,12 @@ import { isDeepStrictEqual } from 'node:util';
 import { BucketNotFoundError, InvalidArgumentError } from '../../format/errors.js';
 import { VBUCKETS_MAX } from '../../format/limits.js';
 import { type Manifest, ownMembership, type Settings } from '../../format/manifest.js';
-import { DiskFullError, NotActiveError, ReplicationError } from '../../format/storage-errors.js';
+import {
+  DiskFullError,
+  FencedError,
+  NotActiveError,
+  ReplicationError,
+} from '../../format/storage-errors.js';
 import { emptySummary } from '../../format/summary.js';
 import { loadSnappy } from '../../format/value.js';
 import { FIRST_SEGMENT_ID } from '../../wal/checkpoint.js';
@@ -37,6 +42,13 @@ export interface StoreOptions extends StoreLimits {
   onError: ((error: Error) => void) | undefined;
   /** Opens the store as a replica, whatever it was before. A new one gets this id. */
   replicaOf?: string;
+  /** Whether a copy that has been fenced may still be read. */
+  readsFenced?: boolean;
+  /**
+   * An active copy's vBuckets behave as replicas until `reclaimLostWrites` has ended. Until then
+   * not even an expiry may take a seqno, which a replica may have a lost write under.
+   */
+  awaitsReclaim?: boolean;
 }
 
 const FIRST_EPOCH: number = 1;
@@ -65,6 +77,9 @@ export async function openStore(
       : await createManifest(runtime, folder, options);
     const { manifest } = copies;
     const hasNewRole = takeRole(folder, manifest, options.replicaOf);
+    const { fencedEpoch } = manifest.membership;
+    const isFenced = fencedEpoch !== 0 && options.replicaOf === undefined;
+    if (isFenced && !options.readsFenced) throw new FencedError(fencedEpoch);
     const settings = updatedSettings(folder, manifest.settings, options.settings);
     const hasNewSettings = !isDeepStrictEqual(settings, manifest.settings);
     manifest.settings = settings;
@@ -78,6 +93,7 @@ export async function openStore(
       health,
       options.cacheBytes,
     );
+    if (options.awaitsReclaim) for (const vbucket of state.vbuckets) vbucket.isReplica = true;
     const { end, tornBytes, damage } = await replayInto(state);
     const recovery = {
       closedCleanly: manifest.closed,
@@ -91,6 +107,7 @@ export async function openStore(
       !manifest.closed || !copies.inStep || strayFiles(disk, folder, manifest).length > 0;
     store = new Store(state, end, recovery, options);
     if (needsRepair || hasNewSettings || hasNewRole) await beginUnlessFull(store);
+    if (isFenced) store.path.fail(new FencedError(fencedEpoch));
     return store;
   } catch (error) {
     if (store === undefined) lock?.release();

@@ -30,6 +30,7 @@ export interface Quorum {
 
 /** One call's prepares. */
 interface Pending {
+  /** Empty for a call that only waits for a quorum. */
   prepares: Prepare[];
   /** Undefined for one that was found at open, which may have been acknowledged and never aborts. */
   task: Task | undefined;
@@ -101,11 +102,11 @@ export class Prepares implements Preparer {
     return new Promise((resolve) => (this.#onRecommitted = resolve));
   }
 
-  applyTo({ controls }: Task): boolean {
+  applyTo({ controls }: Pick<Task, 'controls'>): boolean {
     return controls.level !== DurabilityLevel.None && this.#quorum.replicas > 0;
   }
 
-  checkPossible(task: Task): void {
+  checkPossible(task: Pick<Task, 'controls'>): void {
     if (!this.applyTo(task)) return;
     const { replicas, connected, areUnnamed } = this.#quorum;
     const needed = Math.max(this.#receiversFor(task.controls), this.#persistersFor(task.controls));
@@ -127,6 +128,12 @@ export class Prepares implements Preparer {
     const bytes = Buffer.from(path.log.slab.subarray(at, at + record.length));
     record.handOver = () => this.#written({ record, bytes });
     if (this.#persistersFor(record.task.controls) > 0) this.syncWantedCommit = record.commit;
+  }
+
+  awaitQuorum(task: Task<void>, commit: number): void {
+    task.waitingSince ??= this.#parts.state.runtime.clock.monotonic();
+    this.#pending.push({ prepares: [], task, controls: task.controls, commit, commits: undefined });
+    this.review();
   }
 
   /** Ends the writes whose level is met or whose time is up. Call it when a replica has got further. */
@@ -208,6 +215,11 @@ export class Prepares implements Preparer {
   #end(pending: Pending): void {
     const { scheduler } = this.#parts.path;
     const { prepares, task, commits } = pending;
+    if (prepares.length === 0) {
+      if (commits) return scheduler.succeed(task!, undefined);
+      const message = `too few copies had it after ${durableMsOf(task!)} ms`;
+      return scheduler.fail(task!, new DurabilityAmbiguousError(message));
+    }
     const { record } = prepares.at(-1)!;
     const ended = (): void => {
       if (task === undefined) return this.#noteRecommit(record);
@@ -232,8 +244,8 @@ export class Prepares implements Preparer {
   /** The keys stay busy. What became of their writes shows when the store is reopened. */
   #giveUp(cause: Error): void {
     const { scheduler } = this.#parts.path;
-    for (const { task } of this.#pending.splice(0))
-      if (task) scheduler.fail(task, ambiguity(cause));
+    for (const { task, prepares } of this.#pending.splice(0))
+      if (task) scheduler.fail(task, prepares.length === 0 ? cause : ambiguity(cause));
     this.#onRecommitted?.();
     this.#watch();
   }

@@ -10,9 +10,11 @@ import type { WritePath } from './write-path.js';
 export interface Preparer {
   /** The ids of keys whose prepare was found open. They cannot be read until it is committed. */
   readonly recommitting: ReadonlySet<number>;
-  applyTo(task: Task): boolean;
+  applyTo(task: Pick<Task, 'controls'>): boolean;
   /** Throws if too few replicas are connected for the task's level. */
-  checkPossible(task: Task): void;
+  checkPossible(task: Pick<Task, 'controls'>): void;
+  /** Settles a task that logs nothing, once the log up to `commit` meets its level or its time is up. */
+  awaitQuorum(task: Task<void>, commit: number): void;
   /** Stages the record whose key and value are at this place of the log's slab, as a prepare. */
   stage(record: StagedRecord, at: number): void;
 }

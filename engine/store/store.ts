@@ -1,11 +1,11 @@
 /** An open store: the operations that the API is built on, and their orderly end. */
 import { isDeepStrictEqual } from 'node:util';
 import type { Catalog } from '../../format/manifest.js';
-import { BucketClosedError } from '../../format/storage-errors.js';
+import { BucketClosedError, type FencedError } from '../../format/storage-errors.js';
 import type { LogEnd } from '../../wal/recovery.js';
 import { SerialQueue } from '../../wal/serial-queue.js';
 import type { CollectionName } from './catalog.js';
-import { CatalogWrite } from './catalog-write.js';
+import { awaitCatalogQuorum, CatalogWrite } from './catalog-write.js';
 import type { CompactionLimits } from './compactor.js';
 import { Expirer } from './expirer.js';
 import { type Entry, EntryState } from './key-table.js';
@@ -16,7 +16,7 @@ import { type StoreStats, gatherStats, type RecoveryReport, type StatsOptions } 
 import type { StoreParts } from './store-parts.js';
 import type { StoreState } from './store-state.js';
 import { TableLoader } from './table-loader.js';
-import type { Task } from './task.js';
+import { PLAIN_WRITE, type Task, type WriteControls } from './task.js';
 import { Upkeep } from './upkeep.js';
 import type { VBucket } from './vbucket.js';
 import { WritePath } from './write-path.js';
@@ -45,6 +45,7 @@ export class Store implements StoreParts {
   #unfinishedCalls: number = 0;
   #onCallsFinished: (() => void) | undefined;
   #closing: Promise<void> | undefined;
+  #fence: FencedError | undefined;
 
   constructor(state: StoreState, end: LogEnd, recovery: RecoveryReport, limits: StoreLimits) {
     this.state = state;
@@ -63,6 +64,17 @@ export class Store implements StoreParts {
   checkOpen(): void {
     if (this.#closing !== undefined) throw this.#closedError();
     if (this.state.lock.loss !== undefined) throw this.state.lock.loss;
+    if (this.#fence !== undefined) throw this.#fence;
+  }
+
+  /** Ends reads and writes at once, and resolves when later opens will be refused too. */
+  async fence(error: FencedError): Promise<void> {
+    this.#fence = error;
+    this.path.fail(error);
+    // Change feeds that follow the log wait there.
+    for (const listener of this.path.syncListeners) listener();
+    this.state.manifest.state.membership.fencedEpoch = error.epoch;
+    await this.state.manifest.commit();
   }
 
   /** Looks a key up. It waits only for a key table to load, or to let the event loop turn. */
@@ -107,18 +119,25 @@ export class Store implements StoreParts {
     return this.path.scheduler.submit(task);
   }
 
-  /** Applies `edit` to a copy of the catalog and stores that, unless it changed nothing. */
-  changeCatalog(edit: (draft: Catalog) => void): Promise<void> {
+  /**
+   * Applies `edit` to a copy of the catalog and stores that, unless it changed nothing. It is always
+   * synced here, and waits for replicas as a write with `controls` would.
+   */
+  changeCatalog(
+    edit: (draft: Catalog) => void,
+    controls: WriteControls = PLAIN_WRITE,
+  ): Promise<void> {
     this.checkOpen();
     const change = this.#catalogChanges.run(async () => {
       const { current } = this.state.catalog;
       const draft = structuredClone(current);
       edit(draft);
+      this.prepares.checkPossible({ controls });
       if (isDeepStrictEqual(draft, current)) return;
       draft.uid++;
       await this.path.scheduler.submit(new CatalogWrite(this, draft));
     });
-    return this.finishBeforeClose(change);
+    return this.finishBeforeClose(change.then(() => awaitCatalogQuorum(this, controls)));
   }
 
   async finishBeforeClose<Result>(call: Promise<Result>): Promise<Result> {
@@ -132,7 +151,7 @@ export class Store implements StoreParts {
   }
 
   stats(options: StatsOptions): StoreStats {
-    // A store that has lost its folder still says so through its health.
+    // A store that has lost its folder, or has been fenced, still says so through its health.
     if (this.#closing !== undefined) throw this.#closedError();
     return gatherStats(this, this.upkeep.compactor, this.#recovery, options);
   }

@@ -33,8 +33,8 @@ export class VBucket {
   readonly id: number;
   /** Names the current branch of the vBucket's history. */
   uuid: number;
-  /** It takes no writes but its active copy's records. */
-  readonly isReplica: boolean;
+  /** It takes no writes but another copy's records. */
+  isReplica: boolean;
   readonly tail: LogTail = new LogTail();
   /** Counts every published record, whether checkpointed or not. */
   readonly summary: Summary;

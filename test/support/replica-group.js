@@ -1,4 +1,5 @@
 // An active store and its replicas in one process, on real files, joined by wires that can be held or cut.
+import { cpSync, rmSync } from 'node:fs';
 import { checkStoreOptions, openOn, promoteOn } from '../../dist/engine/api/open.js';
 import { ReplicaNode } from '../../dist/engine/replication/replica-node.js';
 import { wirePair } from '../../dist/engine/replication/wire.js';
@@ -122,6 +123,19 @@ export class Group {
     this.docs = this.bucket.defaultCollection();
     return this.bucket;
   }
+}
+
+/** What a kill would leave of a copy now. */
+export function crashImage({ dir }) {
+  const image = storePath();
+  cpSync(dir, image, { recursive: true });
+  return image;
+}
+
+export async function restore(copy, image) {
+  await copy.stop();
+  rmSync(copy.dir, { recursive: true });
+  cpSync(image, copy.dir, { recursive: true });
 }
 
 /** Runs `work(group, ...copies)` with the first copy active and the others its replicas. */

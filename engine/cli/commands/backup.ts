@@ -3,7 +3,7 @@ import { interruptible } from '../interruption.js';
 import { modeOption } from '../mode-option.js';
 import { formatBytes, print, printable } from '../output.js';
 import { withProgressBar } from '../progress-bar.js';
-import { withExistingStore } from '../store-access.js';
+import { readFencedOption, withExistingStore } from '../store-access.js';
 
 export function registerBackup(program: Command): void {
   program
@@ -16,6 +16,7 @@ export function registerBackup(program: Command): void {
     .argument('<dir>', "the store's folder")
     .argument('<target>', 'a new or empty folder')
     .addOption(modeOption())
+    .addOption(readFencedOption())
     .option('--json', 'print JSON, with sizes in bytes')
     .action(backup);
 }
@@ -23,13 +24,16 @@ export function registerBackup(program: Command): void {
 async function backup(
   dir: string,
   target: string,
-  options: { json?: boolean; mode?: number },
+  options: { json?: boolean; mode?: number; readFenced?: boolean },
 ): Promise<void> {
   const result = await interruptible((signal) =>
-    withExistingStore(dir, (bucket) =>
-      withProgressBar((onProgress) =>
-        bucket.backup(target, { signal, onProgress, mode: options.mode }),
-      ),
+    withExistingStore(
+      dir,
+      (bucket) =>
+        withProgressBar((onProgress) =>
+          bucket.backup(target, { signal, onProgress, mode: options.mode }),
+        ),
+      { readFenced: options.readFenced },
     ),
   );
   await print(

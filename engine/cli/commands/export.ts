@@ -5,7 +5,7 @@ import { collectionOption, type CollectionOptions } from '../collection-path.js'
 import { exportLines } from '../export-lines.js';
 import { writeExportFile } from '../export-target.js';
 import { print, quoted } from '../output.js';
-import { withExistingStore } from '../store-access.js';
+import { readFencedOption, withExistingStore } from '../store-access.js';
 
 const PIECE_LENGTH: number = 256 * 1024;
 /** Extensions that promise a table, another notation, a database or compression. */
@@ -14,6 +14,7 @@ const OTHER_FORMAT: RegExp =
 
 interface ExportOptions extends CollectionOptions {
   readonly mode?: number;
+  readonly readFenced?: boolean;
 }
 
 export function registerExport(program: Command): void {
@@ -28,6 +29,7 @@ export function registerExport(program: Command): void {
     .argument('[file]', 'replaced once the export is complete; standard output if omitted or -')
     .addOption(collectionOption('export only this collection'))
     .option('--mode <octal>', "the file's permissions (default: those it has, or 600)", parseMode)
+    .addOption(readFencedOption())
     .action(exportStore);
 }
 
@@ -41,7 +43,7 @@ function parseMode(text: string): number {
 async function exportStore(
   dir: string,
   file: string = '-',
-  { collection, mode }: ExportOptions,
+  { collection, mode, readFenced }: ExportOptions,
 ): Promise<void> {
   const extension = extname(file).toLowerCase();
   if (OTHER_FORMAT.test(extension)) {
@@ -52,12 +54,16 @@ async function exportStore(
   if (file === '-' && mode !== undefined) {
     throw new InvalidArgumentError('--mode needs a file to export to');
   }
-  await withExistingStore(dir, async (bucket) => {
-    const lines = exportLines(bucket, collection);
-    const text = inPieces(extension === '.json' ? asArray(lines) : lines);
-    if (file !== '-') await writeExportFile(file, dir, text, mode);
-    else for await (const piece of text) await print(piece);
-  });
+  await withExistingStore(
+    dir,
+    async (bucket) => {
+      const lines = exportLines(bucket, collection);
+      const text = inPieces(extension === '.json' ? asArray(lines) : lines);
+      if (file !== '-') await writeExportFile(file, dir, text, mode);
+      else for await (const piece of text) await print(piece);
+    },
+    { readFenced },
+  );
 }
 
 /** An export has at least its first and last lines, so the array is always opened. */

@@ -16,16 +16,18 @@ export function registerPromote(program: Command): void {
       '--replica <address...>',
       'another copy: a folder, settle://host:port or settles://host:port',
     )
+    .option('--force', 'go ahead with fewer than half of the copies, which may lose writes')
     .option('--tls-ca <file>', 'trust this certificate, in PEM form, for settles://')
     .action(promoteReplica);
 }
 
 async function promoteReplica(
   dir: string,
-  { replica, tlsCa }: { replica?: string[]; tlsCa?: string },
+  { replica, force, tlsCa }: { replica?: string[]; force?: boolean; tlsCa?: string },
 ): Promise<void> {
   const bucket = await promote(dir, {
     replicas: replica,
+    force,
     replicaTls: tlsCa === undefined ? undefined : { ca: readPem(tlsCa) },
     cacheBytes: 0,
     onError: (error) => printError(`warning: ${error.message}`),

@@ -1,0 +1,117 @@
+/**
+ * An active copy that has crashed may have lost the unsynced end of its log, and with it writes that
+ * were acknowledged because replicas had them. It takes those back before it serves anything.
+ *
+ * Invariant: it takes only a history that continues its own. Once it has written again, what a
+ * replica has beyond the crash is another branch, which that replica sets aside.
+ */
+import type { Position } from '../../format/replication.js';
+import { FencedError, ReplicationError, StorageError } from '../../format/storage-errors.js';
+import { typedError } from '../../wal/disk.js';
+import { branchHistory } from '../store/failover-log.js';
+import type { Store } from '../store/store.js';
+import { type Answer, ask, hangUp } from './answers.js';
+import { keepingAlive, type Peer } from './peer.js';
+import { byRank, continues, hasGoneBack, positionOf } from './position.js';
+import { Sink } from './sink.js';
+
+/** How long a replica has to show that it is there. */
+const SILENCE_MS_MAX: number = 3000;
+/** How long one that is there may take over a step. It may have a log of its own to replay. */
+const STALL_MS_MAX: number = 60_000;
+
+/** For a store that was opened with `awaitsReclaim`. A replica that is down does not hold it up. */
+export async function reclaimLostWrites(store: Store, peers: readonly Peer[]): Promise<void> {
+  const { runtime, vbuckets } = store.state;
+  if (mayLackWrites(store)) await keepingAlive(runtime.clock, takeFromFurthest(store, peers));
+  for (const vbucket of vbuckets) vbucket.isReplica = false;
+}
+
+/** It stays true through opens that write nothing, such as that of a command that only reads. */
+function mayLackWrites({ state: { manifest, vbuckets }, path }: Store): boolean {
+  const { closed, failoverLogs } = manifest.state;
+  // On a full disk, the branch that follows a crash has yet to start.
+  if (!closed && !path.hasBegun) return true;
+  return failoverLogs.every(
+    ({ restarts, seqnos }, id) => restarts[0]! > 0 && seqnos[0] === vbuckets[id]!.summary.highSeqno,
+  );
+}
+
+async function takeFromFurthest(store: Store, peers: readonly Peer[]): Promise<void> {
+  const { state } = store;
+  const answers = await Promise.all(peers.map((peer) => askInTime(store, peer, 1 + peers.length)));
+  try {
+    for (const { error } of answers) {
+      if (!(error instanceof FencedError)) continue;
+      await store.fence(error);
+      throw error;
+    }
+    const own = positionOf(state);
+    // Whether a restored backup takes the writes since is for its user to say.
+    const [furthest] = byRank(
+      answers.flatMap(({ position, ...rest }) =>
+        position && continues(position, own) && !hasGoneBack(state, position)
+          ? [{ ...rest, position }]
+          : [],
+      ),
+    );
+    if (furthest !== undefined) await pull(store, furthest);
+  } finally {
+    hangUp(answers);
+  }
+}
+
+async function askInTime(store: Store, peer: Peer, copies: number): Promise<Answer> {
+  const { runtime, manifest } = store.state;
+  const { channel, answer } = ask(store, peer, manifest.state.membership.epoch, copies);
+  const giveUp = (): void => channel.close(new ReplicationError('it did not answer in time'));
+  const cancels = [
+    runtime.clock.after(SILENCE_MS_MAX, () => channel.isTrusted || giveUp()),
+    runtime.clock.after(STALL_MS_MAX, giveUp),
+  ];
+  return answer.finally(() => cancels.forEach((cancel) => cancel()));
+}
+
+async function pull(
+  store: Store,
+  { peer, channel, position }: Answer & { position: Position },
+): Promise<void> {
+  const { runtime, manifest, vbuckets } = store.state;
+  const { epoch } = manifest.state.membership;
+  await store.path.begin();
+  // The new branch starts where the replica ends. It must outrank every branch that this copy has
+  // started before, since another replica may be on one of those.
+  const logs = position.logs.map((log) => ({ ...log, isReplica: false }));
+  branchHistory(runtime, logs, epoch, (id) => position.highSeqnos[id]!);
+  logs.forEach((log, id) => (log.restarts[0] = manifest.state.failoverLogs[id]!.restarts[0]! + 1));
+
+  const sink = new Sink(store, channel, logs);
+  let cancelTimer!: () => void;
+  const watch = (messages: number): void => {
+    cancelTimer = runtime.clock.after(STALL_MS_MAX, () =>
+      sink.messages > messages
+        ? watch(sink.messages)
+        : channel.close(new ReplicationError(`it has sent nothing for ${STALL_MS_MAX} ms`)),
+    );
+  };
+  watch(0);
+  try {
+    await sink.pull();
+  } catch (error) {
+    // An active copy must never be short of the start of its own branch.
+    branchHistory(
+      runtime,
+      manifest.state.failoverLogs,
+      epoch,
+      (id) => vbuckets[id]!.summary.highSeqno,
+    );
+    const cause = typedError(error);
+    if (cause instanceof StorageError) throw cause;
+    throw new ReplicationError(
+      `the replica ${peer.address} has writes that this copy lost in a crash, and they could not be taken (${cause.message}). Open the store again, or stop that replica to go on without them`,
+      { cause },
+    );
+  } finally {
+    cancelTimer();
+  }
+}
