@@ -1,6 +1,7 @@
 /** The invariants that are about a store's files rather than its answers. */
 import { join } from 'node:path';
 import { FILE_HEADER_BYTES } from '../../format/file-header.js';
+import { SET_ASIDE_NAME } from '../../engine/replication/set-aside.js';
 import type { Manifest } from '../../format/manifest.js';
 import type { RecordVisitor } from '../../format/seqno-index.js';
 import { type Disk, unless } from '../../wal/disk.js';
@@ -35,7 +36,9 @@ export async function checkFiles(disk: Disk, folder: string): Promise<void> {
   const place = { folder, storeId: manifest.storeId };
   const expected = new Set([
     ...vitalFiles(folder, manifest).keys(),
-    ...[LOCK_NAME, SEGMENTS_NAME, ...MANIFEST_NAMES].map((name) => join(folder, name)),
+    ...[LOCK_NAME, SEGMENTS_NAME, SET_ASIDE_NAME, ...MANIFEST_NAMES].map((name) =>
+      join(folder, name),
+    ),
   ]);
 
   for (const [vbucket, segment] of manifest.segments.entries()) {

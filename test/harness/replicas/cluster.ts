@@ -1,6 +1,11 @@
 /** Three hosts on one clock and one network, and the things that an operator or an accident does to one. */
 import type { Bucket } from '../../../engine/api/bucket.js';
-import { checkStoreOptions, openOn, type OpenOptions } from '../../../engine/api/open.js';
+import {
+  checkStoreOptions,
+  openOn,
+  type OpenOptions,
+  type PromoteOptions,
+} from '../../../engine/api/open.js';
 import { ReplicaNode } from '../../../engine/replication/replica-node.js';
 import type { Network } from '../../../engine/replication/wire.js';
 import { sleep } from '../../../wal/clock.js';
@@ -10,7 +15,7 @@ import { cutPower } from '../machine/power-cut.js';
 import type { CrashKind } from '../model/prefix.js';
 import type { Random } from '../random.js';
 import { countCrash, type CrashReport } from '../report.js';
-import { unexpected, Violation } from '../violation.js';
+import { codeOf, unexpected, Violation } from '../violation.js';
 import { emptyCounts, messageCounter, type ReplicaCounts } from './counts.js';
 import { Host } from './host.js';
 import { Ledger } from './ledger.js';
@@ -23,7 +28,7 @@ const PATIENCE_MS: number = 120_000;
 /** What a connection may end with when no disk has failed. */
 const CONNECTION_TROUBLE: RegExp =
   /closed the connection|has not answered|taken its place|another secret|promoted|is closed/;
-/** A promotion says so when the other copies are empty. The ledger judges what was really lost. */
+/** A forced promotion says so when the other copies are empty. The ledger judges what was really lost. */
 const PROMOTION_WARNING: RegExp = /may lack acknowledged writes/;
 
 export interface ReplicaTampering extends Tampering {
@@ -70,9 +75,16 @@ export class Cluster {
     return this.hosts.filter((host) => host !== this.leader);
   }
 
+  /** Whether each replica is running, and the leader can reach it. */
+  get doReplicasAnswer(): boolean {
+    return this.followers.every(
+      ({ id, node }) => node !== undefined && !this.network.isPartitioned(this.leader.id, id),
+    );
+  }
+
   /** Starts a process that has yet to be given a role. */
   boot(host: Host): Process {
-    this.ledger.copyLost(host.lostBelow);
+    this.ledger.copyLost(host.lostBelow, host.lostAsActive);
     host.lostBelow = 0;
     const random = this.#random.fork();
     return (host.process = new Process(this.clock, host.image, random, this.#tampering));
@@ -88,10 +100,14 @@ export class Cluster {
   }
 
   /** Opens or promotes the folder of a host that has booted. Undefined if it crashes meanwhile. */
-  async open(host: Host, opener: typeof openOn = openOn): Promise<Bucket | undefined> {
+  async open(
+    host: Host,
+    opener: typeof openOn = openOn,
+    overrides: PromoteOptions = {},
+  ): Promise<Bucket | undefined> {
     const process = host.process!;
     const replicas = this.hosts.filter((other) => other !== host).map(({ address }) => address);
-    const options = { ...this.options, replicas, replicaSecret: SECRET };
+    const options = { ...this.options, replicas, replicaSecret: SECRET, ...overrides };
     const opening = opener(process.runtime, STORE_FOLDER, options, this.#networkOf(host));
     const bucket = await this.inTime(`opening ${host}`, Promise.race([process.died, opening]));
     if (bucket === undefined) this.#report.crashesInRecovery++;
@@ -103,7 +119,10 @@ export class Cluster {
     if (host.process === undefined) return;
     this.story.push(`${host} ${kind === 'kill' ? 'is killed' : 'loses power'}`);
     countCrash(this.#report, kind);
-    if (kind === 'power') host.lostBelow = Ledger.syncedLevel(host === this.leader);
+    if (kind === 'power') {
+      host.lostAsActive = host === this.leader;
+      host.lostBelow = Ledger.syncedLevel(host.lostAsActive);
+    }
     this.#countUpkeep(host);
     this.network.abandon(host.id, kind === 'kill' || this.#random.chance(0.7));
     this.#end(host);
@@ -178,6 +197,7 @@ export class Cluster {
   }
 
   readonly #onError = (error: Error): void => {
+    if (codeOf(error) === 'ROLLBACK') return void this.counts.rollbackReports++;
     const isExpected = [CONNECTION_TROUBLE, PROMOTION_WARNING].some((text) =>
       text.test(error.message),
     );

@@ -8,11 +8,12 @@ import { sleep } from '../../../wal/clock.js';
 import { checkCounts, readUndamaged } from '../bucket-checks.js';
 import { checkFiles } from '../file-checks.js';
 import { STORE_FOLDER } from '../machine/machine.js';
-import { during, Violation } from '../violation.js';
+import { codeOf, during, Violation } from '../violation.js';
 import type { Cluster } from './cluster.js';
 import { EDITED_KEYS, LOCK_SECONDS, SHORT_EXPIRY_SECONDS_MAX } from './edits.js';
 import { bucketOver } from './host.js';
 import { SKEW_MS_MAX } from './process.js';
+import { SetAsideLines } from './set-aside-lines.js';
 import type { Traffic } from './traffic.js';
 
 /** Longer than it takes to give a silent connection up, and make another. */
@@ -23,14 +24,16 @@ export async function checkConvergence(cluster: Cluster, traffic: Traffic): Prom
   const active = leader.active!;
   const { bucket } = active;
   await traffic.finish();
-  await caughtUp(cluster, bucket);
+  const setAside = new SetAsideLines();
+  await caughtUp(cluster, bucket, setAside);
   // Copies go by their own clocks, so they agree only on what has expired by all of them.
   cluster.clock.jump(1000 * (SHORT_EXPIRY_SECONDS_MAX + 2) + 2 * SKEW_MS_MAX);
   const durable = { durabilityLevel: DurabilityLevel.PersistToMajority, timeout: CATCH_UP_MS_MAX };
   await bucket.defaultCollection().upsert('last', { id: 0 }, durable);
   await endLocksAndExpiries(cluster, bucket);
-  await caughtUp(cluster, bucket);
+  await caughtUp(cluster, bucket, setAside);
   await traffic.audit(active);
+  cluster.ledger.checkSetAside((key, write) => setAside.covers(key, write));
   const { vbuckets } = bucket.stats({ vbuckets: true });
   if (vbuckets!.some(({ purgeSeqno }) => purgeSeqno > 0)) cluster.counts.purges++;
 
@@ -64,8 +67,15 @@ export async function checkConvergence(cluster: Cluster, traffic: Traffic): Prom
   }
 }
 
-async function caughtUp({ clock }: Cluster, bucket: Bucket): Promise<void> {
+/** Set-aside files are collected only while the active copy's health names some, as a user would. */
+async function caughtUp(
+  { clock, hosts }: Cluster,
+  bucket: Bucket,
+  setAside: SetAsideLines,
+): Promise<void> {
   for (let waitedMs = 0, ms = 2; ; waitedMs += ms, ms = Math.min(1000, 2 * ms)) {
+    if (codeOf(bucket.stats().health.error) === 'ROLLBACK')
+      for (const { process } of hosts) await setAside.collect(process!.disk);
     const unrest = unrestOf(bucket);
     if (unrest === undefined && waitedMs > 0) return;
     if (unrest !== undefined && waitedMs > CATCH_UP_MS_MAX) throw unrest;

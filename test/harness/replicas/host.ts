@@ -25,6 +25,8 @@ export class Host {
   image: Image = BLANK_IMAGE;
   /** It went down in a way that may have lost its writes below this level. */
   lostBelow: number = 0;
+  /** It lost them as the active copy. */
+  lostAsActive: boolean = false;
 
   constructor(id: number) {
     this.id = id;

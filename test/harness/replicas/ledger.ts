@@ -40,6 +40,8 @@ export interface Write {
   isCertain: boolean;
   /** The copies that its level counted on still have it. */
   outlastsFailover: boolean;
+  /** The replicas among those copies still have it, whatever has become of the active one. */
+  isOnReplica: boolean;
   beganFenced: boolean;
   wasRead: boolean;
 }
@@ -49,6 +51,8 @@ const { None, MajorityAndPersistOnMaster, PersistToMajority } = DurabilityLevel;
 export class Ledger {
   readonly #writes: Write[] = [];
   readonly #reigns: Reign[] = [];
+  /** Acknowledged durable writes that an active copy was last seen to be without. */
+  readonly #missing: Map<Write, Slot> = new Map();
   #moment: number = 0;
 
   /** Orders events. A write's id is the moment at which it began. */
@@ -74,6 +78,7 @@ export class Ledger {
       outcome: 'unknown',
       isCertain: false,
       outlastsFailover: level !== None,
+      isOnReplica: level !== None,
       beganFenced: reign.isFenced,
       wasRead: false,
     };
@@ -96,8 +101,12 @@ export class Ledger {
   }
 
   /** A copy is back, without its writes below `level`. */
-  copyLost(level: number): void {
-    for (const write of this.#writes) if (write.level < level) write.outlastsFailover = false;
+  copyLost(level: number, wasActive: boolean): void {
+    for (const write of this.#writes) {
+      if (write.level >= level) continue;
+      write.outlastsFailover = false;
+      write.isOnReplica &&= wasActive;
+    }
   }
 
   /** Gives the least level that a copy in this role had to have on its disk. */
@@ -105,8 +114,26 @@ export class Ledger {
     return wasActive ? MajorityAndPersistOnMaster : PersistToMajority;
   }
 
-  activeLostPower(): void {
-    this.#keepOnly(({ level }) => level >= MajorityAndPersistOnMaster);
+  /** If every replica answers when it is reopened, it must take back what they have. */
+  activeLostPower(doReplicasAnswer: boolean): void {
+    this.#keepOnly(
+      ({ level, isOnReplica }) =>
+        level >= MajorityAndPersistOnMaster || (doReplicasAnswer && isOnReplica),
+    );
+  }
+
+  /** A write may be lost to the store where its level allows, but while a replica has it, never silently. */
+  checkSetAside(isSetAside: (key: string, write: Write) => boolean): void {
+    const owed = [...this.#missing].filter(([{ isOnReplica }]) => isOnReplica);
+    for (const [write, { keys }] of owed) {
+      if (!keys.every((key) => isSetAside(key, write)))
+        throw new Violation('durability', `${describe(write)} is neither kept nor set aside`);
+    }
+  }
+
+  /** The slot could not be read after an open, which may have taken its missing writes back. */
+  forgetMissing(slot: Slot): void {
+    for (const write of slot.writes) this.#missing.delete(write);
   }
 
   /** Call it when a promotion begins, and again when it has ended. */
@@ -139,12 +166,23 @@ export class Ledger {
       possible[0]!.wasRead = true;
     }
     if (since === undefined) return;
+    this.#noteMissing(slot, possible, since);
     const owed = slot.writes.filter(
       ({ outcome, isCertain, ended }) => outcome === 'acknowledged' && isCertain && ended < since,
     );
     if (owed.length === 0) return;
     if (possible.some((write) => !owed.some((later) => precedes(write, later)))) return;
     throw new Violation('durability', `${seen} was read after ${describe(owed.at(-1)!)}`);
+  }
+
+  #noteMissing(slot: Slot, possible: readonly Write[], since: number): void {
+    // A dropped collection's writes are not set aside.
+    if (slot.collection !== '_default') return;
+    for (const write of slot.writes) {
+      if (write.outcome !== 'acknowledged' || !write.isOnReplica || write.ended > since) continue;
+      if (possible.every((found) => precedes(found, write))) this.#missing.set(write, slot);
+      else if (possible.some(({ reign }) => reign === write.reign)) this.#missing.delete(write);
+    }
   }
 
   #keepOnly(outlasts: (write: Write) => boolean): void {

@@ -1,11 +1,11 @@
 /** What befalls a cluster under load. Each mishap ends with a rightful active copy open, and no other. */
-import { promoteOn } from '../../../engine/api/open.js';
+import { openOn, promoteOn } from '../../../engine/api/open.js';
 import { sleep } from '../../../wal/clock.js';
 import { describeFault, injectFault, randomFault } from '../machine/faults.js';
 import { BLANK_IMAGE } from '../machine/image.js';
 import type { CrashKind } from '../model/prefix.js';
 import type { Random } from '../random.js';
-import { codeOf } from '../violation.js';
+import { codeOf, Violation } from '../violation.js';
 import type { Cluster } from './cluster.js';
 import type { Host } from './host.js';
 import type { Traffic } from './traffic.js';
@@ -78,6 +78,7 @@ export class Mishaps implements Record<Mishap, () => unknown> {
     cluster.counts.erasures++;
     host.image = BLANK_IMAGE;
     host.lostBelow = Infinity;
+    host.lostAsActive = false;
     cluster.serve(host);
   }
 
@@ -111,7 +112,8 @@ export class Mishaps implements Record<Mishap, () => unknown> {
       this.#traffic.start(old.active, 8);
       this.#traffic.start(cluster.leader.active!, 8);
       await sleep(cluster.clock, random.pick([5, 50, 1500]));
-      await this.#bringDown(old);
+      if (codeOf(old.active.bucket.stats().health.error) === 'FENCED') await this.#checkFence(old);
+      else await this.#bringDown(old);
     }
     if (random.chance(0.7)) this.#serveAll([old]);
   }
@@ -148,7 +150,7 @@ export class Mishaps implements Record<Mishap, () => unknown> {
     const { leader, ledger } = cluster;
     while (leader.active === undefined) {
       cluster.story.push(`${leader} opens as the active copy`);
-      if (leader.lostBelow > 0) ledger.activeLostPower();
+      if (leader.lostBelow > 0) ledger.activeLostPower(cluster.doReplicasAnswer);
       cluster.boot(leader);
       if (this.#random.chance(0.2)) this.#doom(leader, 20);
       this.#crown(leader, await cluster.open(leader), cluster.term);
@@ -169,6 +171,7 @@ export class Mishaps implements Record<Mishap, () => unknown> {
     await this.#bringDown(heir, 'kill');
     const survivors = isRough ? cluster.followers : cluster.hosts;
     this.#serveAll(survivors.filter((host) => host !== heir));
+    if (isRough && random.chance(0.2)) await this.#promoteAlone(heir);
     cluster.story.push(`${heir} is promoted`);
     cluster.boot(heir);
     if (isRough && random.chance(0.25)) {
@@ -176,7 +179,8 @@ export class Mishaps implements Record<Mishap, () => unknown> {
       this.#doom(victim, 40, 'kill');
     }
     try {
-      const bucket = await cluster.open(heir, promoteOn);
+      // With every copy to hand, too few can only mean that the others are empty.
+      const bucket = await cluster.open(heir, promoteOn, { force: !isRough });
       if (bucket === undefined) return false;
       cluster.ledger.failOver(true);
       cluster.leader = heir;
@@ -203,8 +207,38 @@ export class Mishaps implements Record<Mishap, () => unknown> {
       this.#crown(old, await cluster.open(old), term);
     } catch (error) {
       if (!/^(NOT_ACTIVE|FENCED)$/.test(codeOf(error))) throw error;
-      await cluster.stop(old);
+      if (codeOf(error) === 'FENCED') await this.#checkFence(old);
+      else await cluster.stop(old);
     }
+  }
+
+  async #promoteAlone(heir: Host): Promise<void> {
+    const cluster = this.#cluster;
+    cluster.story.push(`${heir} is promoted, naming no other copy`);
+    cluster.boot(heir);
+    const promoting = cluster.open(heir, promoteOn, { replicas: undefined });
+    await refused(
+      promoting,
+      /^(REPLICATION|BUCKET_NOT_FOUND)$/,
+      new Violation('durability', 'one copy of three was promoted alone'),
+    );
+    cluster.counts.lonePromotions++;
+    await cluster.stop(heir);
+  }
+
+  /** For a copy that has found that it is fenced. It leaves the host down. */
+  async #checkFence(old: Host): Promise<void> {
+    const cluster = this.#cluster;
+    const reading = old.active?.bucket.defaultCollection().exists('any');
+    if (reading)
+      await refused(reading, /^FENCED$/, new Violation('fencing', 'a fenced copy served a read'));
+    await cluster.stop(old);
+    cluster.story.push(`${old} opens without its replicas`);
+    cluster.boot(old);
+    const opening = cluster.open(old, openOn, { replicas: undefined });
+    await refused(opening, /^FENCED$/, new Violation('fencing', 'a fenced copy was opened again'));
+    cluster.counts.fenceChecks++;
+    await cluster.stop(old);
   }
 
   #crown(host: Host, bucket: Awaited<ReturnType<Cluster['open']>>, term: number): void {
@@ -245,4 +279,14 @@ export class Mishaps implements Record<Mishap, () => unknown> {
   #anyKind(): CrashKind {
     return this.#random.pick<CrashKind>(['kill', 'power']);
   }
+}
+
+async function refused(call: Promise<unknown>, codes: RegExp, otherwise: Violation): Promise<void> {
+  try {
+    await call;
+  } catch (error) {
+    if (codes.test(codeOf(error))) return;
+    throw error;
+  }
+  throw otherwise;
 }

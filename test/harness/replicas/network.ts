@@ -56,6 +56,10 @@ export class SimulatedNetwork {
     this.#partitions.add(`${a}-${b}`).add(`${b}-${a}`);
   }
 
+  isPartitioned(a: number, b: number): boolean {
+    return this.#partitions.has(`${a}-${b}`);
+  }
+
   /** What was held up arrives after all, if its connection is still open. */
   heal(): void {
     this.#partitions.clear();
@@ -106,7 +110,7 @@ export class SimulatedNetwork {
     const ms = this.#random.fraction() * this.#delayMs * (this.#random.chance(0.03) ? 30 : 1);
     const arrive = (): void => {
       flow.isMoving = false;
-      if (this.#partitions.has(`${flow.from}-${flow.to}`)) return;
+      if (this.isPartitioned(flow.from, flow.to)) return;
       this.#deliver(flow);
       this.#move(flow);
     };

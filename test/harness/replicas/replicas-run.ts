@@ -35,6 +35,7 @@ export async function runReplicas(
     compactionThreshold: random.pick([0.05, 0.3, 1]),
     cacheBytes: KIB * random.pick([0, 4]),
     waitIfBusy: random.chance(0.5),
+    durabilityLevel: random.pick([None, None, None, None, Majority, PersistToMajority]),
   };
   const plan: TrafficPlan = {
     callers: random.pick([1, 3, 6]),

@@ -73,7 +73,12 @@ export class Traffic {
       const since = ledger.tick();
       const found = await readSlot(bucket, slot).catch(this.#unlessExpected);
       if (found !== undefined) ledger.checkRead(slot, found, since);
+      else ledger.forgetMissing(slot);
     }
+  }
+
+  get #storeLevel(): DurabilityLevel {
+    return this.#cluster.options.durabilityLevel!;
   }
 
   async #callInTurn(active: Active, calls: number): Promise<void> {
@@ -95,7 +100,7 @@ export class Traffic {
     const { bucket, reign } = active;
     const random = this.#random;
     const options = this.#anyOptions();
-    const level = options.durabilityLevel;
+    const level = Math.max(options.durabilityLevel, this.#storeLevel);
     const stores = slot.keys.map(() => random.chance(0.8));
     const write = this.#cluster.ledger.begin(reign, slot, level, stores);
     if (write.beganFenced && level !== DurabilityLevel.None) this.#cluster.counts.fencedWrites++;
@@ -127,9 +132,10 @@ export class Traffic {
   async #reshape(active: Active, slot: Slot): Promise<void> {
     const manager = active.bucket.collections();
     if (this.#random.chance(0.6))
-      return manager.createCollection(slot.collection, '_default').catch(this.#unlessExpected);
-    // A drop waits for no replica.
-    const write = this.#cluster.ledger.begin(active.reign, slot, DurabilityLevel.None, [false]);
+      return void (await manager
+        .createCollection(slot.collection, '_default')
+        .catch(this.#outcomeOf));
+    const write = this.#cluster.ledger.begin(active.reign, slot, this.#storeLevel, [false]);
     await this.#record(active, write, () => manager.dropCollection(slot.collection, '_default'));
   }
 
