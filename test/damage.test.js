@@ -82,8 +82,11 @@ for (const place of ['log', 'segment']) {
     const check = async (bucket, docs) => {
       await failsAt(docs.get('a'), join(dir, name), offset, 'bad value checksum');
       assert.is(await contentOf(docs, 'b'), 'value of b');
-      assert.equal(heard, bucket.stats().recovery.damage);
-      assert.is(heard.length, place === 'log' ? 1 : 0);
+      assert.equal(
+        heard.map((error) => error.offset),
+        [offset],
+      );
+      assert.equal(bucket.stats().recovery.damage, place === 'log' ? heard : []);
       await docs.upsert('a', 'new');
       assert.is(await contentOf(docs, 'a'), 'new');
     };

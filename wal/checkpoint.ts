@@ -16,14 +16,8 @@ import { addToSummary, type CollectionTally, Tallies } from '../format/summary.j
 import { type Disk, isOutOfSpace, syncDirectory, unless, withFile, writeFully } from './disk.js';
 import { makeSubfolder } from './folder.js';
 import { IndexWriter } from './index-writer.js';
-import {
-  forEachRecord,
-  type Frame,
-  identifyRecord,
-  type LogChain,
-  LogReader,
-  throwIfUnconfined,
-} from './log-reader.js';
+import { forEachRecord, type Frame, identifyRecord, type LogChain } from './log-reader.js';
+import { type DamagedPlace, openListingDamage } from './record-check.js';
 import { indexFile, segmentFile, SEGMENTS_NAME, type StorePlace } from './store-files.js';
 import { SyncPipeline } from './sync-pipeline.js';
 
@@ -44,10 +38,14 @@ export interface Checkpoint extends CheckpointState {
 type Share = number[];
 const SHARE_STRIDE: number = 3;
 
-/** Returns what the manifest should list, once all of that is durable. */
-export async function writeCheckpoint(disk: Disk, job: Checkpoint): Promise<CheckpointState> {
+/** Returns what the manifest should list, once all of that is durable, and the damage in the log. */
+export async function writeCheckpoint(
+  disk: Disk,
+  job: Checkpoint,
+): Promise<CheckpointState & { damage: DamagedPlace[] }> {
   const { place } = job.chain;
-  const frames = [...(await LogReader.open(disk, job.chain, throwIfUnconfined)).frames()];
+  const damage: DamagedPlace[] = [];
+  const frames = [...(await openListingDamage(disk, job.chain, damage)).frames()];
   const shares = job.segments.map((): Share => []);
   frames.forEach((frame, index) => {
     forEachRecord(frame, (at, vbucket, length) => {
@@ -78,7 +76,7 @@ export async function writeCheckpoint(disk: Disk, job: Checkpoint): Promise<Chec
     throw error;
   }
   if (createsFiles || appender.recreatedFiles) await syncDirectory(disk, directory);
-  return { segments, tallies: appender.tallies.list() };
+  return { segments, tallies: appender.tallies.list(), damage };
 }
 
 /** Frees whatever lies past the lengths that the manifest lists. */

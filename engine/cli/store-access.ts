@@ -12,9 +12,6 @@ import { printError } from './output.js';
 
 type Work<Result> = (bucket: Bucket) => Result | Promise<Result>;
 
-/** No command reads a value twice, so a cache would only take memory. */
-const OPTIONS = { cacheBytes: 0, onError: warnOfDamage } as const;
-
 export function readFencedOption(): Option {
   return new Option(
     '--read-fenced',
@@ -27,7 +24,7 @@ export async function withExistingStore<Result>(
   work: Work<Result>,
   options?: OpenOptions,
 ): Promise<Result> {
-  return closeAfter(await open(dir, { ...OPTIONS, ...options, create: false }), work);
+  return whileOpen((common) => open(dir, { ...common, ...options, create: false }), work);
 }
 
 /**
@@ -41,17 +38,39 @@ export async function withStore<Result>(
   initialSettings?: OpenOptions,
 ): Promise<Result> {
   const collections = collection === undefined ? [] : [formatCollectionPath(collection)];
-  const options = { ...OPTIONS, collections };
-  const bucket = await open(dir, { ...options, create: false }).catch((error: unknown) => {
-    if (error instanceof BucketNotFoundError) return open(dir, { ...options, ...initialSettings });
-    throw error;
-  });
-  return closeAfter(bucket, work);
+  return whileOpen((common) => {
+    const options = { ...common, collections };
+    return open(dir, { ...options, create: false }).catch((error: unknown) => {
+      if (error instanceof BucketNotFoundError)
+        return open(dir, { ...options, ...initialSettings });
+      throw error;
+    });
+  }, work);
 }
 
-/** Damage can leave a command working, whereas other troubles reach it as failures. */
-function warnOfDamage(error: Error): void {
-  if (error instanceof CorruptionError) printError(`warning: ${error.message}`);
+/**
+ * Damage can leave a command working, whereas other troubles reach it as failures. The warnings come
+ * last, so that a damaged place that ends the command is named only by its failure.
+ */
+async function whileOpen<Result>(
+  openWith: (options: OpenOptions) => Promise<Bucket>,
+  work: Work<Result>,
+): Promise<Result> {
+  let damage: CorruptionError[] = [];
+  const onError = (error: Error): void => {
+    if (error instanceof CorruptionError) damage.push(error);
+  };
+  try {
+    // No command reads a value twice, so a cache would only take memory.
+    return await closeAfter(await openWith({ cacheBytes: 0, onError }), work);
+  } catch (error) {
+    if (error instanceof CorruptionError) {
+      damage = damage.filter(({ file, offset }) => file !== error.file || offset !== error.offset);
+    }
+    throw error;
+  } finally {
+    for (const { message } of damage) printError(`warning: ${message}`);
+  }
 }
 
 async function closeAfter<Result>(bucket: Bucket, work: Work<Result>): Promise<Result> {

@@ -1,6 +1,7 @@
 /**
  * A hot backup is a copy of the files as they stood at one synced point of the log. Those files are
  * only ever appended to, so it is enough to note their lengths and keep them from being removed.
+ * Every record is checked in the copy before that can be opened.
  */
 import type { Manifest } from '../../format/manifest.js';
 import { DiskFullError, StorageError, SyncFailedError } from '../../format/storage-errors.js';
@@ -14,6 +15,7 @@ import {
   type StoreFile,
   type StorePlace,
 } from '../../wal/store-files.js';
+import { BackupCheck } from './backup-check.js';
 import type { Errand, ErrandOptions } from './errand.js';
 import { ownersRuntime, type Runtime } from './runtime.js';
 import type { StoreParts } from './store-parts.js';
@@ -49,7 +51,7 @@ export async function backUp(
     } catch (error) {
       // Only to give the room back: with its marker, the folder is refused either way.
       await runtime.runJob('clearBackupFolder', folder).catch(() => undefined);
-      throw error;
+      throw parts.state.health.noteIfDamage(error);
     } finally {
       lock.release();
     }
@@ -81,7 +83,9 @@ async function copyStore(
 ): Promise<BackupResult> {
   const { place, pins } = parts.state;
   const manifest = snapshot(parts);
-  const copies = copiesOf(manifest, place, { ...place, folder });
+  const target = { ...place, folder };
+  const copies = copiesOf(manifest, place, target);
+  const check = new BackupCheck(parts.state, manifest, target);
   const pinned = new Set(copies.map(({ source }) => source));
   for (const path of pinned) pins.pin(path);
   try {
@@ -91,12 +95,14 @@ async function copyStore(
     for (const pieces of stepsOf(copies, STEP_BYTES, FILE_COST_BYTES)) {
       errand.check();
       await runtime.runJob('copyPieces', pieces);
+      await check.copied(pieces);
       for (const { source, start, end, length } of pieces) {
         doneBytes += end - start;
         if (end === length && pinned.delete(source)) pins.unpin(source);
       }
       onProgress?.({ doneBytes, totalBytes });
     }
+    await check.finish(errand);
     errand.check();
     await runtime.runJob('finishBackupFolder', { folder, manifest });
     return { copiedBytes: totalBytes };

@@ -186,11 +186,14 @@ export class Checkpointer {
     await this.#parts.flusher.flush();
 
     const firstCommit = manifest.checkpointedCommit + 1;
-    const { segments, tallies } = await runtime.runJob('writeCheckpoint', {
+    const { segments, tallies, damage } = await runtime.runJob('writeCheckpoint', {
       chain: { place, logs, firstCommit, durableCommit: lastCommit },
       segments: manifest.segments,
       tallies: manifest.tallies,
     });
+    for (const { file, offset, reason } of damage) {
+      this.#state.health.notify(new CorruptionError(file, offset, reason));
+    }
 
     const writtenBytes = fileBytes(segments) - fileBytes(manifest.segments);
     await this.#parts.loadTurns.run(async () => {

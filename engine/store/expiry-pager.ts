@@ -91,7 +91,6 @@ export class ExpiryPager {
           await loader.load(vbucket);
         } catch (error) {
           if (!(error instanceof CorruptionError)) throw error;
-          if (!this.#damaged.has(vbucket)) state.health.notify(error);
           this.#damaged.add(vbucket);
           continue;
         }

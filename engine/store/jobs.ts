@@ -8,6 +8,7 @@ import { type Disk, removeFiles } from '../../wal/disk.js';
 import { copyPieces } from '../../wal/file-copy.js';
 import { type FolderStamp, stampedDisk } from '../../wal/guarded-disk.js';
 import { rebuildIndex } from '../../wal/index-writer.js';
+import { checkSpans, judgeLog, judgeSegment } from '../../wal/record-check.js';
 import { appendPieces, extendIndexes, readPieces, seekSeqnos } from '../../wal/segment-transfer.js';
 
 const jobs = {
@@ -16,6 +17,9 @@ const jobs = {
   seekCommit,
   planRewrites,
   copyPieces,
+  checkSpans,
+  judgeSegment,
+  judgeLog,
   removeFiles,
   finishBackupFolder,
   clearBackupFolder,

@@ -91,7 +91,7 @@ export class RecordReader {
     try {
       count = target.file.read(bytes, at, length, target.position);
     } catch (error) {
-      throw typedError(error);
+      throw this.#failure(error);
     }
     this.#meter.note(now, length);
     const record = this.#check(target, bytes, at, count);
@@ -110,7 +110,7 @@ export class RecordReader {
     const target = this.#locate(vbucket, entry);
     const bytes = await target.file
       .readAsync(Buffer.allocUnsafe(target.length), target.position)
-      .catch((error: unknown) => Promise.reject(typedError(error)));
+      .catch((error: unknown) => Promise.reject(this.#failure(error)));
     const record = this.#check(target, bytes, 0, bytes.length);
     const isStillCurrent =
       vbucket.table === table && table.hasRevision(entry) && table.seqno(entry) === target.seqno;
@@ -164,8 +164,12 @@ export class RecordReader {
     record.bytes = bytes;
     record.at = at;
     const fault = faultIn(record, target, count);
-    if (fault !== undefined) throw new CorruptionError(target.file.path, target.position, fault);
-    return record;
+    if (fault === undefined) return record;
+    throw this.#failure(new CorruptionError(target.file.path, target.position, fault));
+  }
+
+  #failure(error: unknown): Error {
+    return this.#state.health.noteIfDamage(typedError(error));
   }
 }
 

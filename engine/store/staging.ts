@@ -135,15 +135,14 @@ export function stageRecord(
   else path.stage(record);
 }
 
-function storedXattrs({ reader, state }: StoreParts, claim: Claim): Xattrs {
+function storedXattrs({ reader }: StoreParts, claim: Claim): Xattrs {
   const { vbucket, table, entry, exists } = claim;
   if (!exists || (table.datatype(entry) & Datatype.Xattr) === 0) return NO_XATTRS;
   try {
     return reader.read(vbucket, entry).xattrs;
   } catch (error) {
     if (!(error instanceof CorruptionError)) throw error;
-    // Overwriting or removing a damaged document is the only way to be rid of it.
-    state.health.notify(error);
+    // The reader has reported it. Overwriting or removing the document is the only way to be rid of it.
     return NO_XATTRS;
   }
 }

@@ -50,7 +50,7 @@ export class TableLoader {
       try {
         if (error === undefined) await this.#load(vbucket);
       } catch (cause) {
-        error = typedError(cause);
+        error = this.#state.health.noteIfDamage(typedError(cause));
         if (error instanceof CorruptionError) this.#damaged.set(vbucket, error);
       }
       this.#listeners.delete(vbucket);

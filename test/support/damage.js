@@ -16,8 +16,11 @@ import { inStore, storePath } from './store.js';
 
 const HANG_MS = 60_000;
 
-/** With the default cache, most of a short test's time goes to the garbage collector. */
-export const EXISTING = { create: false, cacheBytes: 64 * 1024 };
+/**
+ * With the default cache, most of a short test's time goes to the garbage collector. Damage is
+ * expected, so it is not printed as warnings.
+ */
+export const EXISTING = { create: false, cacheBytes: 64 * 1024, onError() {} };
 
 /** A copy of a store. If that is open and idle, the copy is what `kill -9` would leave. */
 export function copyOf(dir) {

@@ -49,7 +49,8 @@ export class Machine {
 
   /** Call it, and use the bucket, only inside `run`. */
   async open(options?: OpenOptions, folder: string = STORE_FOLDER): Promise<Bucket> {
-    const bucket = await openOn(this.runtime, folder, options);
+    // The troubles of a simulated disk are no cause for a warning from the real process.
+    const bucket = await openOn(this.runtime, folder, { onError() {}, ...options });
     this.#tampering.bucket?.(bucket);
     return bucket;
   }
