@@ -48,7 +48,7 @@ export class UnsupportedPlatformError extends CouchbaseError {
 /** A change feed cannot go on from its cursor without a gap. Start again, with no `since`. */
 export class StaleCursorError extends CouchbaseError {
   override readonly code: string = 'STALE_CURSOR';
-  readonly reason: 'purged' | 'other-history' | 'collection-dropped';
+  readonly reason: 'purged' | 'other-history' | 'other-collection' | 'collection-dropped';
 
   constructor(reason: StaleCursorError['reason'], explanation: string) {
     super(`${explanation}: discard what the feed gave so far, and start again with no cursor`);

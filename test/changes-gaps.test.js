@@ -4,6 +4,7 @@ import { runInNewContext } from 'node:vm';
 import { DiskFullError, StaleCursorError } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
+import { nodeDisk } from '../dist/wal/node-disk.js';
 import { settledb } from './support/cli-in-process.js';
 import { copyOf } from './support/damage.js';
 import { fill, keyOf, removeAll } from './support/filled.js';
@@ -122,8 +123,11 @@ test('a full disk takes its room back from a run, which says so and can be resum
     const feed = rig.bucket.changes();
     const changes = [(await feed.next()).value];
     await overwriteAndCompact(rig, 2);
-    rig.disk.freeBytes = () => (isLean(rig) ? 1 << 30 : 12 << 20);
-    await rejects(rig.docs.upsert('big', Buffer.alloc(9 << 20)), DiskFullError, 'DISK_FULL', 'full');
+    rig.disk.write = (...call) => {
+      if (!isLean(rig)) throw systemError('ENOSPC', 'write');
+      return nodeDisk.write(...call);
+    };
+    await rejects(rig.docs.upsert('more', 1), DiskFullError, 'DISK_FULL', 'ENOSPC');
     await eventually(() => isLean(rig), 'the old files are gone');
     await rejects(drain(feed, changes), DiskFullError, 'DISK_FULL', 'from its cursor');
     await drain(rig.bucket.changes({ since: feed.cursor }), changes);
@@ -135,13 +139,13 @@ test('a run does not end short of the writes that a full disk keeps from being r
     await rig.docs.upsert('unsynced', 1);
     const crashed = copyOf(rig.dir);
     await rig.bucket.close();
-    rig.disk.write = () => {
+    rig.disk.write = rig.disk.writeAsync = () => {
       throw systemError('ENOSPC', 'write');
     };
     const { bucket, docs } = await rig.open(OPTIONS, crashed);
     assert.is((await docs.get('unsynced')).content, 1);
     await rejects(drain(bucket.changes()), DiskFullError, 'DISK_FULL', 'ENOSPC');
-    delete rig.disk.write;
+    rig.disk = {};
     assert.equal(keysOf(await drain(bucket.changes())), ['unsynced']);
   }));
 

@@ -266,6 +266,7 @@ test('dropped collections are left out, told of on request, and end their own fe
     const collection = 'shop.a';
     await rig.bucket.scope('shop').collection('a').upsert('old', 1);
     const [{ cursor: since }] = await take(rig.bucket.changes({ collection }));
+    const { cursor: ofAll } = rig.bucket.changes({ since: 'now' });
     await rig.bucket.scope('shop').collection('b').upsert('unseen', 1);
     const follower = rig.bucket.changes({ collection, since, follow: true });
     const ended = rejects(
@@ -281,8 +282,8 @@ test('dropped collections are left out, told of on request, and end their own fe
     await rig.bucket.compact();
 
     const { bucket } = rig;
-    assert.equal(keysOf(await take(bucket.changes({ since }))), ['new']);
-    const [drop, ...rest] = await take(bucket.changes({ since, includeDrops: true }));
+    const [drop, ...rest] = await take(bucket.changes({ since: ofAll, includeDrops: true }));
+    assert.equal(keysOf(rest), ['new']);
     assert.equal(drop.collections, [
       { scope: 'shop', name: 'a' },
       { scope: 'shop', name: 'b' },
@@ -293,7 +294,11 @@ test('dropped collections are left out, told of on request, and end their own fe
 
     rig.aheadSeconds = 4 * 86_400;
     await bucket.collections().dropScope('shop');
-    await isStale(bucket.changes({ since, includeDrops: true }), 'purged');
+    await isStale(bucket.changes({ since: ofAll, includeDrops: true }), 'purged');
+    await isStale(bucket.changes({ since: ofAll }), 'purged');
+    await bucket.collections().createScope('shop');
+    await bucket.collections().createCollection('b', 'shop');
+    await isStale(bucket.changes({ since: ofAll, collection: 'shop.b' }), 'purged');
   }));
 
 test('a feed of one collection never passes over its drop', () =>

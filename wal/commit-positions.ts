@@ -32,6 +32,14 @@ export class CommitPositions {
     return this.#items[commit - this.#firstCommit]!;
   }
 
+  /** `positionOf` for the records that are here now, which no later checkpoint takes away. */
+  snapshot(): (commit: number) => number {
+    // `push` only appends, and `#makeRoom` leaves the old array as it is.
+    const items = this.#items;
+    const firstCommit = this.#firstCommit;
+    return (commit) => items[commit - firstCommit]!;
+  }
+
   #makeRoom(): void {
     const firstCommit = this.#checkpointedCommit() + 1;
     const kept = this.#items.subarray(firstCommit - this.#firstCommit);

@@ -33,7 +33,7 @@ export interface ChangesOptions<Content = AnyContent> {
   follow?: boolean;
   /** Only this one's changes: a collection, `'scope.collection'`, or a name in the default scope. */
   collection?: Collection<Content> | string;
-  /** Also yield a `drop` when collections are dropped. */
+  /** Yield a `drop` when collections are dropped. Without it, a feed of all of them throws there. */
   includeDrops?: boolean;
   /** Makes the feed throw the signal's reason. */
   signal?: AbortSignal;
@@ -90,7 +90,9 @@ export class ChangeFeed<Item = Change> implements AsyncIterableIterator<Item> {
       this.#reader = new FeedReader(store, {
         from,
         collection,
-        includeDrops: includeDrops && collection === undefined,
+        includeDrops,
+        follows: this.#follows,
+        signal: this.#signal,
       });
       this.#cursors = new CursorWriter(store.state, collection?.id);
       this.#passed = from.commit;
@@ -129,7 +131,7 @@ export class ChangeFeed<Item = Change> implements AsyncIterableIterator<Item> {
       const isEnd = this.#isDone || (this.#follows && error instanceof BucketClosedError);
       await this.return();
       if (isEnd) return DONE;
-      throw error;
+      throw this.#store.state.health.noteIfDamage(error);
     }
   }
 
@@ -137,6 +139,7 @@ export class ChangeFeed<Item = Change> implements AsyncIterableIterator<Item> {
   async return(): Promise<IteratorReturnResult<undefined>> {
     this.#isDone = true;
     this.#items = [];
+    if (this.#badStart === undefined) this.#reader.release();
     this.#wake?.();
     return DONE;
   }
@@ -145,6 +148,8 @@ export class ChangeFeed<Item = Change> implements AsyncIterableIterator<Item> {
     if (this.#badStart !== undefined) throw this.#badStart.error;
     this.#signal?.throwIfAborted();
     this.#store.checkOpen();
+    // Work that was under way at `return()` stops here, and `next` then ends quietly.
+    if (this.#isDone) throw new Error('the feed has ended');
   };
 
   #take(): Item | undefined {
@@ -177,10 +182,11 @@ export class ChangeFeed<Item = Change> implements AsyncIterableIterator<Item> {
       if (reader.commit < through) {
         const items = await store.finishBeforeClose(reader.read(through, this.#check));
         if (!this.#isDone) this.#items = items;
+        if (!this.#follows && reader.commit >= through) reader.release();
       } else if (this.#follows) {
         await this.#nextSync();
       } else {
-        this.#isDone = true;
+        await this.return();
       }
     } catch (error) {
       this.#check();
@@ -232,6 +238,6 @@ function placeOf(
   const cursor = typeof since === 'string' ? parseCursor(since) : undefined;
   if (cursor === undefined) throw invalid('since', "a cursor from a change feed, or 'now'", since);
   checkHistory(state, cursor);
-  if (collection !== undefined) checkCollection(state, cursor, collection);
+  checkCollection(state, cursor, collection);
   return cursor.commit === 0 ? beginning : cursor;
 }

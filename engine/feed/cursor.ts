@@ -53,21 +53,38 @@ export function checkHistory({ place, manifest, commits }: StoreState, cursor: C
   }
 }
 
-/** Throws if a feed of this collection would go on from the documents of one that is gone. */
+/**
+ * Throws unless a feed of `collection`, or of all if that is undefined, can go on from the cursor.
+ * A cursor of all collections suits any feed. One of a single collection has passed over the rest.
+ */
 export function checkCollection(
   { catalog }: StoreState,
   cursor: Cursor,
-  { scope, name }: KnownCollection,
+  collection: KnownCollection | undefined,
 ): void {
+  if (cursor.commit === 0) return;
+  const dropped = (): StaleCursorError =>
+    new StaleCursorError('collection-dropped', "the cursor's collection has been dropped");
+  if (cursor.filter > 0) {
+    const own = catalog.byId(cursor.filter - 1);
+    if (own === undefined) throw dropped();
+    if (own.id === collection?.id) return;
+    throw new StaleCursorError(
+      'other-collection',
+      `the cursor is from a feed of "${own.scope}.${own.name}" alone, which has passed over the changes of other collections`,
+    );
+  }
+  if (collection === undefined) return;
   const after = Math.max(cursor.commit, cursor.backfillCommit);
+  const { drops, forgottenDropCommit } = catalog.current;
   const isNamesakeDrop = ({ commit, collections }: Drop): boolean =>
-    cursor.commit > 0 && commit > after && collections.includes(`${scope}.${name}`);
-  const isDropped =
-    cursor.filter > 0
-      ? catalog.byId(cursor.filter - 1) === undefined
-      : catalog.current.drops.some(isNamesakeDrop);
-  if (isDropped) {
-    throw new StaleCursorError('collection-dropped', "the cursor's collection has been dropped");
+    commit > after && collections.includes(`${collection.scope}.${collection.name}`);
+  if (drops.some(isNamesakeDrop)) throw dropped();
+  if (forgottenDropCommit > after) {
+    throw new StaleCursorError(
+      'purged',
+      'drops of collections after the cursor have been forgotten',
+    );
   }
 }
 

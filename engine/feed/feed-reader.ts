@@ -1,6 +1,6 @@
 /**
- * Reads a store's history for one consumer, a stretch at a time. Between calls it holds no file and
- * the store does not know of it, so a consumer that stops costs only its buffers.
+ * Reads a store's history for one consumer, a stretch at a time. A follower holds no file between
+ * calls. A feed that has an end reads the files as they were at its start, until `release`.
  */
 import type { Drop } from '../../format/manifest.js';
 import {
@@ -12,9 +12,12 @@ import {
 import { StaleCursorError } from '../../format/storage-errors.js';
 import { typedError } from '../../wal/disk.js';
 import type { KnownCollection } from '../store/catalog.js';
-import type { StoreParts } from '../store/store-parts.js';
+import { checkNoRecommitIn } from '../store/recommits.js';
+import type { Store } from '../store/store.js';
 import type { Place } from './cursor.js';
 import { History } from './history.js';
+import { currentFiles } from './history-files.js';
+import { PinnedFiles } from './pinned-files.js';
 import type { FoundRecord } from './record-window.js';
 import { Stretch } from './stretch.js';
 
@@ -22,41 +25,63 @@ export interface FeedRequest {
   from: Place;
   collection: KnownCollection | undefined;
   includeDrops: boolean;
+  follows: boolean;
+  signal: AbortSignal | undefined;
 }
 
 export type FeedItem = FoundRecord | Drop;
 
+/** A consumer may drop a feed without ending it. */
+const abandoned: FinalizationRegistry<PinnedFiles> = new FinalizationRegistry((files) =>
+  files.release(),
+);
+
 export class FeedReader implements Place {
   commit: number;
   backfillCommit: number;
-  readonly #parts: StoreParts;
+  readonly #store: Store;
   readonly #request: FeedRequest;
-  readonly #history: History;
-  /** Each vBucket's persisted seqno at the start. Undefined unless there is a backfill. */
+  #history!: History;
+  /** Undefined for a follower, and if there is nothing to read. */
+  #pinned: PinnedFiles | undefined;
+  /** Each vBucket's persisted seqno at the start. Undefined if nothing was there to read then. */
   #startSeqnos: number[] | undefined;
   /** The stretch may be given out only once everything written so far is synced. */
   #needsSync: boolean = false;
   /** Met after the last stretch's records, and thrown once they have been given out. */
   #failure: Error | undefined;
 
-  constructor(parts: StoreParts, request: FeedRequest) {
-    this.#parts = parts;
+  constructor(store: Store, request: FeedRequest) {
+    this.#store = store;
     this.#request = request;
-    this.#history = new History(parts.state);
     this.commit = request.from.commit;
     this.backfillCommit = request.from.backfillCommit;
   }
 
   /** Syncs what has been acknowledged, and returns the last commit number that is then on disk. */
   async start(check: () => void): Promise<number> {
-    const { state, loader, path } = this.#parts;
+    const store = this.#store;
+    const { state, loader, path } = store;
+    const { follows, signal } = this.#request;
+    // Such a write is committed after the feed's end, where only a follower would get it.
+    if (!follows) checkNoRecommitIn(store, ({ id }) => this.#isInScope(id));
     if (path.hasBegun) await path.flusher.flush();
+    else if (!follows && path.flusher.durableCommit < state.commits.lastCommit)
+      await path.persisted();
+    check();
     const { durableCommit, durablePosition } = path.flusher;
     // A consumer that has nothing yet has no need of what has been purged.
     if (this.commit === 0) this.backfillCommit = Math.max(this.backfillCommit, this.#purgeCommit());
     this.#checkPlace();
-    if (this.commit < this.backfillCommit) {
+    if (this.commit < Math.max(durableCommit, this.backfillCommit)) {
       this.#startSeqnos = state.vbuckets.map((vbucket) => vbucket.seqnoBefore(durablePosition));
+      if (!follows) {
+        this.#pinned = new PinnedFiles(store, this.commit, signal);
+        abandoned.register(this, this.#pinned, this);
+      }
+    }
+    this.#history = new History(state, this.#pinned ?? currentFiles(state));
+    if (this.commit < this.backfillCommit) {
       for (const vbucket of state.vbuckets) {
         check();
         await loader.load(vbucket);
@@ -65,19 +90,31 @@ export class FeedReader implements Place {
     return durableCommit;
   }
 
+  /** Lets go of the files. Nothing more can be read. */
+  release(): void {
+    this.#pinned?.release();
+    abandoned.unregister(this);
+  }
+
   /** Moves `commit` towards `through`, which must be synced, and returns what lay between. */
   async read(through: number, check: () => void): Promise<FeedItem[]> {
     if (this.#failure !== undefined) throw this.#failure;
-    const { state, path } = this.#parts;
+    const { state, path } = this.#store;
+    const { collection, includeDrops } = this.#request;
     const after = this.commit;
     await state.runtime.pacer.pause();
     for (let step; (check(), (step = this.#history.prepare(after))) !== undefined;) await step;
     this.#checkPlace();
 
+    const from = Math.max(after, this.backfillCommit);
+    const drops = collection === undefined ? state.catalog.current.drops : [];
+    const ahead = drops.filter(({ commit }) => commit > from && commit <= through);
+    const untold = includeDrops ? undefined : ahead[0];
+    if (untold?.commit === after + 1) throw untoldDrop(untold);
+
     const stretch = new Stretch(after, this.#wants);
-    const { drops } = state.catalog.current;
     try {
-      this.#history.fill(stretch, through);
+      this.#history.fill(stretch, untold === undefined ? through : untold.commit - 1);
     } catch (error) {
       this.#failure = typedError(error);
     }
@@ -87,16 +124,14 @@ export class FeedReader implements Place {
     this.#needsSync = false;
     this.commit = stretch.through;
 
-    if (!this.#request.includeDrops) return items;
-    const from = Math.max(after, this.backfillCommit);
-    items.push(...drops.filter(({ commit }) => commit > from && commit <= stretch.through));
-    return items.sort((a, b) => a.commit - b.commit);
+    const passed = ahead.filter(({ commit }) => commit <= stretch.through);
+    return passed.length === 0 ? items : [...items, ...passed].sort((a, b) => a.commit - b.commit);
   }
 
   /** Throws if going on from here could leave the consumer with a document that is gone. */
   #checkPlace(): void {
     const { collection } = this.#request;
-    if (collection !== undefined) this.#parts.state.catalog.stillThere(collection);
+    if (collection !== undefined) this.#store.state.catalog.stillThere(collection);
     if (this.#purgeCommit() > Math.max(this.commit, this.backfillCommit)) {
       throw new StaleCursorError('purged', 'deletions after the cursor have been purged');
     }
@@ -104,21 +139,26 @@ export class FeedReader implements Place {
 
   /** Of the newest deletion that can no longer be given out, if that is after the present place. */
   #purgeCommit(): number {
-    const { manifest, catalog } = this.#parts.state;
+    const { manifest, catalog } = this.#store.state;
     const { segments, checkpointedCommit } = manifest.state;
-    const forgotten = this.#request.includeDrops ? catalog.current.forgottenDropCommit : 0;
-    if (this.commit >= checkpointedCommit) return forgotten;
+    const isOfAll = this.#request.collection === undefined;
+    const forgotten = isOfAll ? catalog.current.forgottenDropCommit : 0;
+    // Pinned files still have the tombstones that were purged after the start.
+    if (this.#pinned !== undefined || this.commit >= checkpointedCommit) return forgotten;
     return segments.reduce((newest, { purgeCommit }) => Math.max(newest, purgeCommit), forgotten);
   }
 
-  readonly #wants = (record: FoundRecord): boolean => {
+  #isInScope(collectionId: number): boolean {
     const { collection } = this.#request;
+    return collection === undefined
+      ? this.#store.state.catalog.byId(collectionId) !== undefined
+      : collectionId === collection.id;
+  }
+
+  readonly #wants = (record: FoundRecord): boolean => {
     const { collectionId, kind, commit } = record;
-    const isInScope =
-      collection === undefined
-        ? this.#parts.state.catalog.byId(collectionId) !== undefined
-        : collectionId === collection.id;
-    if (kind === RecordKind.Catalog || isProvisional(kind) || !isInScope) return false;
+    if (kind === RecordKind.Catalog || isProvisional(kind) || !this.#isInScope(collectionId))
+      return false;
     if (commit > this.backfillCommit) return true;
 
     const current = this.#currentSeqno(record);
@@ -133,7 +173,7 @@ export class FeedReader implements Place {
 
   /** Undefined if the key's tombstone has left the key table, which must be loaded. */
   #currentSeqno({ vbucket, collectionId, bytes, at, keyLength }: FoundRecord): number | undefined {
-    const { probe, vbuckets } = this.#parts.state;
+    const { probe, vbuckets } = this.#store.state;
     const table = vbuckets[vbucket]!.table!;
     probe.setBytes(collectionId, bytes, at + RECORD_HEADER_BYTES, keyLength);
     const entry = table.find(probe);
@@ -142,7 +182,7 @@ export class FeedReader implements Place {
 
   /** A damaged value ends the feed, unless its key has been written since. That is the way past it. */
   async #withoutDamage(stretch: Stretch): Promise<FoundRecord[]> {
-    const { state, loader } = this.#parts;
+    const { state, loader } = this.#store;
     const intact: FoundRecord[] = [];
     for (const record of stretch.records) {
       if (hasIntactValue(record.bytes, record.at, record)) {
@@ -150,11 +190,11 @@ export class FeedReader implements Place {
         continue;
       }
       await loader.load(state.vbuckets[record.vbucket]!);
+      const damage = record.damage(record.isWhole ? 'bad value checksum' : 'the file is cut short');
+      state.health.noteIfDamage(damage);
       const isHeadThere = record.at + record.valueOffset <= record.bytes.length;
-      if (!isHeadThere || this.#currentSeqno(record) === record.seqno) {
-        this.#failure = record.damage(
-          record.isWhole ? 'bad value checksum' : 'the file is cut short',
-        );
+      if (!isHeadThere || !this.#hasSuccessorToCome(record)) {
+        this.#failure = damage;
         stretch.through = record.commit - 1;
         break;
       }
@@ -162,4 +202,20 @@ export class FeedReader implements Place {
     }
     return intact;
   }
+
+  /** Whether this feed will give a later revision of the record's key, or the key is gone. */
+  #hasSuccessorToCome(record: FoundRecord): boolean {
+    const current = this.#currentSeqno(record);
+    if (current === undefined) return true;
+    const isBeforeEnd = this.#request.follows || current <= this.#startSeqnos![record.vbucket]!;
+    return current !== record.seqno && isBeforeEnd;
+  }
+}
+
+function untoldDrop({ collections }: Drop): StaleCursorError {
+  const others = collections.length > 1 ? ` and ${collections.length - 1} more` : '';
+  return new StaleCursorError(
+    'collection-dropped',
+    `the collection "${collections[0]}"${others} was dropped, which only a feed with includeDrops can pass`,
+  );
 }

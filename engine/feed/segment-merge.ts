@@ -1,6 +1,6 @@
 /**
- * Reads all segments side by side, in commit order. It pins no file: when compaction has replaced a
- * segment, the merge finds its place in the new one.
+ * Reads all segments side by side, in commit order. When its files have a new segment in the place
+ * of one that it was reading, the merge finds its place in the new one.
  */
 import { FILE_HEADER_BYTES } from '../../format/file-header.js';
 import type { Segment } from '../../format/manifest.js';
@@ -9,6 +9,7 @@ import type { SeekResult } from '../../wal/commit-seek.js';
 import { follows } from '../../wal/segment-reader.js';
 import type { StoreState } from '../store/store-state.js';
 import type { VBucket } from '../store/vbucket.js';
+import type { HistoryFiles } from './history-files.js';
 import { type FoundRecord, RecordWindow } from './record-window.js';
 import type { Stretch } from './stretch.js';
 
@@ -29,15 +30,17 @@ export class SegmentMerge {
   /** Every segment has its vBucket's history up to this commit number. */
   readonly through: number;
   readonly #state: StoreState;
+  readonly #files: HistoryFiles;
   /** A binary heap, with the lowest commit number first. */
   readonly #lanes: Lane[] = [];
   /** No record can be given out until these have a lane, or are known to need none. */
   #unplaced: VBucket[];
 
-  constructor(state: StoreState) {
+  constructor(state: StoreState, files: HistoryFiles) {
     this.#state = state;
-    this.through = state.manifest.state.checkpointedCommit;
-    this.#unplaced = state.vbuckets.filter(({ segment }) => segment.id !== 0);
+    this.#files = files;
+    this.through = files.checkpointedCommit;
+    this.#unplaced = state.vbuckets.filter((vbucket) => files.segmentOf(vbucket).id !== 0);
   }
 
   get needsPlacing(): boolean {
@@ -47,7 +50,10 @@ export class SegmentMerge {
   async place(afterCommit: number): Promise<void> {
     const { runtime, place } = this.#state;
     const vbuckets = this.#unplaced;
-    const sources = vbuckets.map(({ id, segment }) => ({ vbucket: id, segment }));
+    const sources = vbuckets.map((vbucket) => ({
+      vbucket: vbucket.id,
+      segment: this.#files.segmentOf(vbucket),
+    }));
     const results: SeekResult[] =
       afterCommit === 0
         ? sources.map(() => FILE_HEADER_BYTES)
@@ -57,8 +63,8 @@ export class SegmentMerge {
       const pause = runtime.pacer.pause();
       if (pause !== undefined) await pause;
       const { segment } = sources[index]!;
-      if (vbucket.segment.id === segment.id) this.#addLane(vbucket, segment, results[index]!);
-      else this.#unplaced.push(vbucket);
+      if (this.#isReplaced({ vbucket, segment })) this.#unplaced.push(vbucket);
+      else this.#addLane(vbucket, segment, results[index]!);
     }
     // A sorted array is a heap.
     this.#lanes.sort((a, b) => a.commit - b.commit);
@@ -70,9 +76,9 @@ export class SegmentMerge {
     while (!stretch.isFull) {
       const lane = lanes[0];
       if (lane === undefined || lane.commit > end) return void (stretch.through = end);
-      if (isReplaced(lane)) return this.#dropReplacedLanes();
+      if (this.#isReplaced(lane)) return this.#dropReplacedLanes();
       const { record, vbucket, segment } = lane;
-      stretch.offer(record, this.#state.segmentReaderOf(vbucket));
+      stretch.offer(record, this.#files.segmentReaderOf(vbucket));
       const offset = record.offset + record.length;
       if (offset < segment.length) {
         lane.record = this.#read(lane, offset, record.seqno);
@@ -100,15 +106,15 @@ export class SegmentMerge {
     offset: number,
     previousSeqno: number,
   ): FoundRecord {
-    const record = window.recordAt(this.#state.segmentReaderOf(vbucket), offset, segment.length);
+    const record = window.recordAt(this.#files.segmentReaderOf(vbucket), offset, segment.length);
     if (follows(record, previousSeqno, vbucket.id, segment, offset)) return record;
     throw record.damage('another record is in its place');
   }
 
   #dropReplacedLanes(): void {
     const lanes = this.#lanes.splice(0);
-    this.#unplaced = lanes.filter(isReplaced).map(({ vbucket }) => vbucket);
-    this.#lanes.push(...lanes.filter((lane) => !isReplaced(lane)));
+    this.#unplaced = lanes.filter((lane) => this.#isReplaced(lane)).map(({ vbucket }) => vbucket);
+    this.#lanes.push(...lanes.filter((lane) => !this.#isReplaced(lane)));
   }
 
   /** Puts `lane` in the place of the heap's first. */
@@ -123,8 +129,8 @@ export class SegmentMerge {
     }
     lanes[at] = lane;
   }
-}
 
-function isReplaced({ vbucket, segment }: Lane): boolean {
-  return vbucket.segment.id !== segment.id;
+  #isReplaced({ vbucket, segment }: Pick<Lane, 'vbucket' | 'segment'>): boolean {
+    return this.#files.segmentOf(vbucket).id !== segment.id;
+  }
 }

@@ -157,6 +157,8 @@ export class Compactor {
   #isDue(): boolean {
     const { state, path } = this.#parts;
     if (path.reserve.isShort) path.reserve.measure();
+    if (path.reserve.isShort || state.health.report().state === 'disk-full')
+      state.pins.recallLoans();
     const hasCandidates = this.#candidates().length > 0;
     const { segmentGarbage, segmentBytes } = measureSpace(state);
     this.isBehind =

@@ -1,7 +1,8 @@
-/** Keeps files that the store is done with for as long as a backup still has to read them. */
+/** Keeps files that the store is done with for as long as a backup or a feed still has to read them. */
 export class FilePins {
   readonly #counts: Map<string, number> = new Map();
   readonly #discarded: Set<string> = new Set();
+  readonly #loans: Map<readonly string[], () => void> = new Map();
 
   /** Whether `removable` would give anything. */
   get hasRemovable(): boolean {
@@ -16,6 +17,25 @@ export class FilePins {
     const count = this.#counts.get(path)! - 1;
     if (count === 0) this.#counts.delete(path);
     else this.#counts.set(path, count);
+  }
+
+  /**
+   * Pins files for a reader that may take any length of time, and returns how to unpin them. The
+   * reader must do that at once when `recall` is called.
+   */
+  lend(paths: readonly string[], recall: () => void): () => void {
+    for (const path of paths) this.pin(path);
+    this.#loans.set(paths, recall);
+    return () => {
+      if (this.#loans.delete(paths)) for (const path of paths) this.unpin(path);
+    };
+  }
+
+  /** Ends each loan that keeps a file from being removed. */
+  recallLoans(): void {
+    for (const [paths, recall] of this.#loans) {
+      if (paths.some((path) => this.#discarded.has(path))) recall();
+    }
   }
 
   /** No manifest on disk lists these files. */

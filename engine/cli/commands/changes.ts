@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { Change, DropChange, Transcoder } from '../../index.js';
+import { type Change, type DropChange, StaleCursorError, type Transcoder } from '../../index.js';
 import {
   collectionOption,
   formatCollectionPath,
@@ -27,7 +27,10 @@ export function registerChanges(program: Command): void {
     )
     .argument('<dir>', "the store's folder")
     .option('--since <cursor>', 'start after this change, instead of at the beginning')
-    .option('--include-drops', 'also print a line when collections were dropped')
+    .option(
+      '--include-drops',
+      'print a line when collections were dropped, instead of failing there',
+    )
     .addOption(collectionOption('print only the changes of this collection'))
     .action(changes);
 }
@@ -43,7 +46,12 @@ async function changes(
       collection: collection && formatCollectionPath(collection),
       transcoder: AS_MEMBER,
     });
-    await printEach(feed, lineOf);
+    await printEach(feed, lineOf).catch((error: unknown) => {
+      if (error instanceof StaleCursorError) {
+        error.message = error.message.replace('includeDrops', '--include-drops');
+      }
+      throw error;
+    });
   });
 }
 
