@@ -1,6 +1,7 @@
 /** Whole-store operations that the package's own commands need. They are not public. */
 import { DocumentWrite } from '../store/document-write.js';
 import { NO_ENTRY } from '../store/key-table.js';
+import { checkNoRecommitIn, type CollectionFilter } from '../store/recommits.js';
 import type { Xattrs } from '../../format/value.js';
 import { isJson } from '../subdoc/json-validator.js';
 import { type Bucket, storeOf } from './bucket.js';
@@ -19,9 +20,14 @@ export interface StoredDocument {
 }
 
 /** Every document, vBucket by vBucket. One that is written meanwhile may or may not appear. */
-export async function* storedDocuments(bucket: Bucket): AsyncGenerator<StoredDocument> {
+export async function* storedDocuments(
+  bucket: Bucket,
+  isWanted: CollectionFilter = () => true,
+): AsyncGenerator<StoredDocument> {
   const store = storeOf(bucket);
   const { state, loader, reader } = store;
+  store.checkOpen();
+  checkNoRecommitIn(store, isWanted);
   for (const vbucket of state.vbuckets) {
     store.checkOpen();
     await loader.load(vbucket);
@@ -31,7 +37,8 @@ export async function* storedDocuments(bucket: Bucket): AsyncGenerator<StoredDoc
       if (pause !== undefined) await pause;
       store.checkOpen();
       const collection = state.catalog.byId(table.collectionId(entry));
-      if (collection === undefined || !table.isVisible(entry, state.nowSeconds)) continue;
+      if (collection === undefined || !isWanted(collection)) continue;
+      if (!table.isVisible(entry, state.nowSeconds)) continue;
       const { body, xattrs, flags, expiry } = reader.read(vbucket, entry);
       yield {
         scope: collection.scope,

@@ -28,9 +28,8 @@ export async function* exportLines(bucket: Bucket, only?: CollectionPath): Async
   }
   yield* declarations.map(formatExportLine);
   let documents = 0;
-  for await (const document of storedDocuments(bucket)) {
+  for await (const document of storedDocuments(bucket, isWanted)) {
     const collection = { scope: document.scope, name: document.collection };
-    if (!isWanted(collection)) continue;
     documents++;
     yield formatExportLine({ collection, document });
   }

@@ -12,6 +12,7 @@ import { KeyCursor, type KeyRange } from './key-cursor.js';
 import type { KeyIndex } from './key-index.js';
 import { indexesOf } from './key-indexes.js';
 import type { PageSource } from './key-page.js';
+import { RecommitBarrier } from './recommit-barrier.js';
 import { drawSample } from './sample.js';
 
 /** Reading the clock for each key would be a tenth of the work of giving only its id. */
@@ -37,6 +38,7 @@ export class DocumentWalk {
   readonly #collection: KnownCollection;
   readonly #selection: Selection;
   readonly #cursor: KeyCursor;
+  readonly #barrier: RecommitBarrier;
   readonly #trustsIndex: boolean;
   #catalog: Catalog | undefined;
   #index: KeyIndex | undefined;
@@ -55,6 +57,12 @@ export class DocumentWalk {
     this.#collection = collection;
     this.#selection = selection;
     this.#cursor = new KeyCursor(selection.range, reverse);
+    this.#barrier = new RecommitBarrier(store, collection.id, selection.range, reverse);
+  }
+
+  /** Throws now if the walk would fail at a key whose write waits to be committed again. */
+  checkNoRecommit(): void {
+    this.#barrier.checkAll();
   }
 
   get key(): string {
@@ -77,8 +85,13 @@ export class DocumentWalk {
       }
       if (!this.#isProposed) {
         const step = this.#propose();
+        if (typeof step !== 'string') return step;
+        if (step === 'end') {
+          this.#barrier.checkAll();
+          return false;
+        }
+        this.#barrier.checkUpTo(cursor.bytes, cursor.at);
         if (step === 'removed') continue;
-        if (step !== 'present') return step === 'end' ? false : step;
         if (this.#trustsIndex && !this.#index!.mayHoldExpired) return true;
         this.#isProposed = true;
       }
@@ -114,6 +127,7 @@ export class DocumentWalk {
   }
 
   async #draw({ size, seed }: { size: number; seed: number }): Promise<void> {
+    this.#barrier.checkAll();
     this.#sample = [await drawSample(this.#store, this.#collection.id, size, seed)];
   }
 }

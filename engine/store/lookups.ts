@@ -1,10 +1,10 @@
 /** What a reader sees under a key. The value cache answers where it can, and else the key table. */
-import { DurableWriteReCommitInProgressError } from '../../format/errors.js';
 import { RecordKind } from '../../format/record.js';
 import type { CollectionName } from './catalog.js';
 import { type DocumentView, viewOf } from './document-view.js';
 import { type Entry, NO_ENTRY } from './key-table.js';
 import { decoyCas } from './locks.js';
+import { recommitInProgress } from './recommits.js';
 import type { StoreParts } from './store-parts.js';
 import type { StoredRecord } from './stored-record.js';
 import { findBareTombstone, viewAsDeleted } from './tombstone-lookup.js';
@@ -81,9 +81,7 @@ export class Lookups {
     const entry = table.find(state.probe);
     const { recommitting } = this.#parts.prepares;
     if (recommitting.size > 0 && recommitting.has(vbucket.keyId(entry))) {
-      throw new DurableWriteReCommitInProgressError(
-        `a durable write to ${JSON.stringify(key)} was found unfinished, and waits for replicas`,
-      );
+      throw recommitInProgress(key);
     }
     return inspect(vbucket, this.#parts.shows(vbucket, entry) ? entry : NO_ENTRY);
   }
@@ -102,7 +100,9 @@ export class Lookups {
     if (vbucket.hasRecord(entry)) {
       return inspect(viewAsDeleted(reader.read(vbucket, entry), vbucket));
     }
-    const tombstone = await loader.turns.run(() => findBareTombstone(state, vbucket, id, key));
+    const tombstone = await loader.turns
+      .run(() => findBareTombstone(state, vbucket, id, key))
+      .catch((error: unknown) => Promise.reject(state.health.noteIfDamage(error)));
     // The key may have been written since, and the search would then have passed its tombstone by.
     state.aim(id, key);
     const newer = table.find(state.probe);

@@ -2,6 +2,7 @@
 import { CollectionNotFoundError, DocumentNotFoundError } from '../../../format/errors.js';
 import { EntryState, NO_ENTRY } from '../../store/key-table.js';
 import { unlockKey } from '../../store/locks.js';
+import { checkNoRecommitIn } from '../../store/recommits.js';
 import type { Copy } from '../copy.js';
 
 const REMOVALS_IN_FLIGHT: number = 1024;
@@ -23,6 +24,7 @@ export async function flush(copy: Copy): Promise<void> {
     if (failure !== undefined) throw failure;
   };
 
+  checkNoRecommitIn(store, () => true);
   for (const vbucket of state.vbuckets) {
     store.checkOpen();
     await loader.load(vbucket);

@@ -37,9 +37,12 @@ export function createScan(request: Request, session: Session): Buffer {
 
   copy.scanGate.enter();
   const known = store.state.catalog.resolve(collection);
+  const walk = new DocumentWalk(store, known, { selection, idsOnly, reverse: false });
+  // Before the first item, since the SDK can mistake a later failure for the scan's end.
+  walk.checkNoRecommit();
   const id = session.scans.add({
     copy,
-    walk: new DocumentWalk(store, known, { selection, idsOnly, reverse: false }),
+    walk,
     idsOnly,
     sampledKeys: Math.min(selection.sample?.size ?? 0, store.state.tallies.of(known.id).documents),
     itemsSent: 0,
