@@ -86,13 +86,20 @@ test(
 test(
   'a counter is decimal digits, with spaces and a plus sign allowed',
   onTimedStore(async ({ docs }) => {
-    for (const text of ['7', ' \t\r\n7', '+7', '007', `${'0'.repeat(30)}7`, '7\n', '7 apples']) {
+    for (const text of ['7', ' \t\r\n7', '+7', '007', `${'0'.repeat(30)}7`, '7\n']) {
       await docs.upsert('a', text);
       assert.is((await docs.binary().increment('a', 1)).value, 8, text);
       assert.is(await contentOf(docs, 'a'), '8');
     }
     const others = ['', ' ', '+', '+ 7', '-7', '-0', '7.0', '7e1', '0x7', '7a', '"7"', '[7]', '٧'];
-    for (const text of [...others, `${MAX + 1n}`, '9'.repeat(5000), `${' '.repeat(1023)}77x`]) {
+    const withMore = ['12 Main Street', '7 8', '7\n8', `7${' '.repeat(2000)}x`];
+    for (const text of [
+      ...others,
+      ...withMore,
+      `${MAX + 1n}`,
+      '9'.repeat(5000),
+      `${' '.repeat(1023)}77x`,
+    ]) {
       const { cas } = await docs.upsert('a', text);
       await refused(docs.binary().increment('a', 1, { initial: 1 }), DeltaInvalidError, '"a"');
       await refused(docs.binary().decrement('a', 1), DeltaInvalidError, '"a"');

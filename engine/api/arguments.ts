@@ -1,7 +1,7 @@
 /** Checks on what callers pass. Each names the argument, what it must be, and what it was. */
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { inspect } from 'node:util';
+import { inspect, types } from 'node:util';
 import { InvalidArgumentError, InvalidDurabilityLevel } from '../../format/errors.js';
 import { EXPIRY_MAX } from '../../format/limits.js';
 import { DEFAULT_NAME } from '../store/catalog.js';
@@ -138,7 +138,7 @@ export function checkCas(cas: CasInput | undefined): Cas | undefined {
 /** Turns seconds from now, or a Date, into Unix seconds. 0 means never. */
 export function checkExpiry(expiry: number | Date | undefined, nowSeconds: () => number): number {
   if (expiry === undefined || expiry === 0) return 0;
-  if (expiry instanceof Date) {
+  if (typeof expiry !== 'number' && types.isDate(expiry)) {
     const seconds = Math.floor(expiry.getTime() / 1000);
     if (seconds === EXPIRY_DATE_SECONDS_MIN) return 0;
     if (seconds > EXPIRY_DATE_SECONDS_MIN && seconds <= EXPIRY_MAX) return seconds;

@@ -1,10 +1,9 @@
-import { DeltaInvalidError, InvalidArgumentError } from '../../format/errors.js';
+import { InvalidArgumentError } from '../../format/errors.js';
 import { checkBodySize } from '../../format/value.js';
 import type { DocumentView } from '../store/document-view.js';
-import { notFound } from '../store/key-claim.js';
 import { isJson } from '../subdoc/json-validator.js';
 import { invalid } from './arguments.js';
-import { withCount } from './counts.js';
+import { changeCounter, type Counting, STRICT_COUNTER } from './counters.js';
 import type { DocumentAccess } from './document-access.js';
 import { checkDocumentOptions } from './document-options.js';
 import type {
@@ -14,12 +13,7 @@ import type {
   PrependOptions,
 } from './options.js';
 import type { CounterResult, MutationResult } from './results.js';
-import { checkText, formatOf } from './transcoders.js';
-
-const COUNTER_RANGE: bigint = 2n ** 64n;
-/** As C's `strtoull` reads it, but with no minus sign, and nothing else straight after the digits. */
-const COUNTER: RegExp = /^[\t-\r ]*\+?0*(\d{1,20})(?:[\t-\r ]|$)/;
-const COUNTER_TEXT_BYTES_MAX: number = 1024;
+import { bytesOf, checkText, formatOf } from './transcoders.js';
 
 /** Counters, and values that grow at either end. Each call is one atomic step. */
 export class BinaryCollection {
@@ -36,7 +30,7 @@ export class BinaryCollection {
     delta: number | bigint,
     options?: IncrementOptions,
   ): Promise<CounterResult> {
-    return this.#count(key, delta, options, (count, step) => (count + step) % COUNTER_RANGE);
+    return this.#count(key, delta, options, 'increment');
   }
 
   /** Takes `delta` from a counter, which stops at zero. */
@@ -45,12 +39,12 @@ export class BinaryCollection {
     delta: number | bigint,
     options?: DecrementOptions,
   ): Promise<CounterResult> {
-    return this.#count(key, delta, options, (count, step) => (count > step ? count - step : 0n));
+    return this.#count(key, delta, options, 'decrement');
   }
 
   append(
     key: string,
-    value: string | Uint8Array,
+    value: string | Uint8Array | ArrayBuffer,
     options?: AppendOptions,
   ): Promise<MutationResult> {
     return this.#join(key, value, options, (body, added) => [body, added]);
@@ -58,7 +52,7 @@ export class BinaryCollection {
 
   prepend(
     key: string,
-    value: string | Uint8Array,
+    value: string | Uint8Array | ArrayBuffer,
     options?: PrependOptions,
   ): Promise<MutationResult> {
     return this.#join(key, value, options, (body, added) => [added, body]);
@@ -68,34 +62,22 @@ export class BinaryCollection {
     key: string,
     delta: number | bigint,
     options: IncrementOptions | undefined,
-    next: (count: bigint, step: bigint) => bigint,
+    direction: Counting['direction'],
   ): Promise<CounterResult> {
-    const given = checkDocumentOptions(options);
-    const step = checkCount('delta', delta);
-    const initial = given.initial === undefined ? undefined : checkCount('initial', given.initial);
-    const expiry = this.#access.expiryOf(given.expiry);
-    let count = 0n;
-    const result = await this.#access.edit(key, 'either', given, (current) => {
-      if (current !== undefined) count = next(counterIn(key, current.body), step);
-      else if (initial !== undefined) count = initial;
-      else throw notFound(key);
-      const value = { body: `${count}`, flags: current?.flags ?? 0, isJson: true };
-      return { value, expiry, preserveExpiry: true };
-    });
-    return withCount(result, count);
+    const counting = { direction, delta, syntax: STRICT_COUNTER };
+    return changeCounter(this.#access, key, counting, checkDocumentOptions(options));
   }
 
   async #join(
     key: string,
-    value: string | Uint8Array,
+    value: string | Uint8Array | ArrayBuffer,
     options: AppendOptions | undefined,
     order: (body: Buffer, added: Buffer) => Buffer[],
   ): Promise<MutationResult> {
-    if (typeof value !== 'string' && !(value instanceof Uint8Array)) {
-      throw invalid('the value to add', 'a string or a Buffer', value);
-    }
-    checkBodySize(value);
-    const added = typeof value === 'string' ? Buffer.from(checkText(value)) : Buffer.from(value);
+    const given = typeof value === 'string' ? value : bytesOf(value);
+    if (given === undefined) throw invalid('the value to add', 'a string or a Buffer', value);
+    checkBodySize(given);
+    const added = typeof given === 'string' ? Buffer.from(checkText(given)) : Buffer.from(given);
     return this.#access.edit(key, 'present', checkDocumentOptions(options), (current) => {
       if (isJsonContainer(current!)) {
         throw new InvalidArgumentError(
@@ -107,21 +89,6 @@ export class BinaryCollection {
       return { value: joined, expiry: 0, preserveExpiry: true };
     });
   }
-}
-
-function checkCount(name: string, value: number | bigint): bigint {
-  const count = Number.isSafeInteger(value) ? BigInt(value) : value;
-  if (typeof count === 'bigint' && count >= 0n && count < COUNTER_RANGE) return count;
-  throw invalid(name, 'a whole number from 0 to 2^53 - 1, or a bigint below 2^64', value);
-}
-
-function counterIn(key: string, body: Buffer): bigint {
-  const text = body.toString('latin1', 0, COUNTER_TEXT_BYTES_MAX);
-  const match = COUNTER.exec(body.length > text.length ? `${text}…` : text);
-  if (match !== null && BigInt(match[1]!) < COUNTER_RANGE) return BigInt(match[1]!);
-  throw new DeltaInvalidError(
-    `document ${JSON.stringify(key)} is not a counter: it must hold a whole number from 0 to 2^64 - 1`,
-  );
 }
 
 /** A string or bytes that only happen to look like JSON just now may go on growing. */

@@ -6,6 +6,7 @@ import { DurabilityLevel } from '../store/durability-level.js';
 import { notFound, type Target } from '../store/key-claim.js';
 import { NO_ENTRY } from '../store/key-table.js';
 import { decoyCas } from '../store/locks.js';
+import { ReadResult } from './aliased-results.js';
 import { type CasInput, checkBoolean } from './arguments.js';
 import { BinaryCollection } from './binary-collection.js';
 import type { BucketContext } from './bucket-context.js';
@@ -108,14 +109,8 @@ export class Collection<Content = AnyContent> {
         return undefined;
       }
       const { bytes, bodyStart, end, flags } = record;
-      const result: GetResult = {
-        content: undefined,
-        cas: decoy ?? formatCas(record.casSeconds, record.casNanos),
-        rev: record.rev,
-        seqno: record.seqno,
-        flags,
-        datatype: record.datatype,
-      };
+      const cas = decoy ?? formatCas(record.casSeconds, record.casNanos);
+      const result = new ReadResult(undefined, cas, record);
       if (withExpiry) result.expiryTime = record.expiry;
       // Last, since a transcoder may read another document into the same record.
       result.content = decodeBody(bytes, bodyStart, end, flags, transcoder);

@@ -3,6 +3,7 @@ import { updateDocument } from '../store/document-update.js';
 import { type DocumentView, keep } from '../store/document-view.js';
 import { notFound } from '../store/key-claim.js';
 import { lockTask, unlockTask } from '../store/locks.js';
+import { ReadResult } from './aliased-results.js';
 import { type CasInput, checkBoolean, invalid } from './arguments.js';
 import type { DocumentAccess } from './document-access.js';
 import type {
@@ -14,7 +15,7 @@ import type {
 } from './options.js';
 import type { GetResult, MutationResult, UpdateResult } from './results.js';
 import type { Transcoder } from './transcoders.js';
-import { checkTranscoder, decodeBody, encodeValue } from './values.js';
+import { checkTranscoder, decodeBody, encodeEdited, encodeValue } from './values.js';
 
 export async function touch(
   access: DocumentAccess,
@@ -112,16 +113,13 @@ export async function update<Content>(
     updateDocument(store, target, controls, async (current) => {
       const { body, flags } = current ?? initial!;
       content = await change(decodeBody(body, 0, body.length, flags, transcoder) as Content);
-      return { value: encodeValue(content, transcoder), expiry, preserveExpiry };
+      return { value: encodeEdited(content, transcoder, current), expiry, preserveExpiry };
     }),
   );
   return { ...context.mutationResult(revision), content };
 }
 
-export function resultOf(
-  { body, cas, rev, seqno, flags, datatype }: DocumentView,
-  transcoder: Transcoder | undefined,
-): GetResult {
-  const content = decodeBody(body, 0, body.length, flags, transcoder);
-  return { content, cas, rev, seqno, flags, datatype };
+export function resultOf(document: DocumentView, transcoder: Transcoder | undefined): GetResult {
+  const { body, flags, cas } = document;
+  return new ReadResult(decodeBody(body, 0, body.length, flags, transcoder), cas, document);
 }

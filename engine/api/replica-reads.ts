@@ -39,7 +39,7 @@ export interface LookupInReplicaResult extends LookupInResult {
 type FromCopy<Result> = Result & { isReplica: boolean };
 
 /** The active copy is in this process, so the replicas are asked only if it has no answer. */
-export async function fromAnyCopy<Result>(
+export async function fromAnyCopy<Result extends object>(
   access: DocumentAccess,
   key: string,
   { timeout }: LookupInAnyReplicaOptions,
@@ -56,11 +56,11 @@ export async function fromAnyCopy<Result>(
         cause,
       });
     });
-  return { ...use(found), isReplica: found.isReplica };
+  return Object.assign(use(found), { isReplica: found.isReplica });
 }
 
 /** The active copy's result comes first. A copy that has no such document is left out. */
-export async function fromAllCopies<Result>(
+export async function fromAllCopies<Result extends object>(
   access: DocumentAccess,
   key: string,
   options: LookupInAllReplicasOptions,
@@ -85,7 +85,7 @@ export async function fromAllCopies<Result>(
   }
   if (found.length === 0)
     throw errors.find((error) => error instanceof DocumentNotFoundError) ?? cause;
-  return found.map((document) => ({ ...use(document), isReplica: document.isReplica }));
+  return found.map((document) => Object.assign(use(document), { isReplica: document.isReplica }));
 }
 
 /** Throws at once for what no copy could answer: a closed bucket, a bad key, an unknown collection. */

@@ -21,6 +21,10 @@ export interface GetResult<Content = AnyContent> extends RevisionInfo {
   datatype: number;
   /** Unix seconds, or 0 for never. Present if `withExpiry` was set. */
   expiryTime?: number;
+  /** @deprecated The SDK's older name for `content`. */
+  value: Content;
+  /** @deprecated The SDK's older name for `expiryTime`. */
+  readonly expiry?: number;
 }
 
 export interface ExistsResult {

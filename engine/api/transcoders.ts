@@ -1,10 +1,8 @@
 /** How values become bytes and flags, and back. The flags are those of every Couchbase SDK. */
-import {
-  DecodingFailureError,
-  EncodingFailureError,
-  InvalidArgumentError,
-} from '../../format/errors.js';
+import { types } from 'node:util';
+import { DecodingFailureError, EncodingFailureError } from '../../format/errors.js';
 import { show } from './arguments.js';
+import { toJson } from './json-encoding.js';
 
 export const JSON_FLAGS: number = 0x0200_0000;
 export const BYTES_FLAGS: number = 0x0300_0002;
@@ -31,7 +29,8 @@ export function formatOf(flags: number): Format {
 
 /** Bytes stay bytes, a string is its UTF-8, and anything else is JSON text. */
 export function encodeByDefault(value: unknown): { body: string | Buffer; flags: number } {
-  if (value instanceof Uint8Array) return { body: asBuffer(value), flags: BYTES_FLAGS };
+  const bytes = bytesOf(value);
+  if (bytes !== undefined) return { body: bytes, flags: BYTES_FLAGS };
   if (typeof value === 'string') return { body: checkText(value), flags: STRING_FLAGS };
   return { body: toJson(value), flags: JSON_FLAGS };
 }
@@ -49,23 +48,20 @@ export function decodeByDefault(bytes: Buffer, start: number, end: number, flags
   return Buffer.from(bytes.subarray(start, end));
 }
 
-export function toJson(value: unknown): string {
-  let text: string | undefined;
+/** A Buffer over the bytes of a Uint8Array or an ArrayBuffer of any realm, and else undefined. */
+export function bytesOf(value: unknown): Buffer | undefined {
+  // Plain objects are the usual case, and this is far cheaper than the tests below.
+  if (typeof value !== 'object' || value === null || !('byteLength' in value)) return undefined;
+  if (Buffer.isBuffer(value)) return value;
   try {
-    text = JSON.stringify(value);
+    if (types.isAnyArrayBuffer(value)) return Buffer.from(value, 0, value.byteLength);
+    if (types.isUint8Array(value)) return Buffer.from(value.buffer, value.byteOffset, value.length);
   } catch (cause) {
-    throw new EncodingFailureError(
-      `the value cannot be written as JSON: ${(cause as Error)?.message}`,
-      { cause },
-    );
+    throw new EncodingFailureError('the ArrayBuffer has been transferred, and has no bytes left', {
+      cause,
+    });
   }
-  if (text === undefined)
-    throw new InvalidArgumentError(`${show(value)} cannot be stored: JSON has no form for it`);
-  return text;
-}
-
-export function asBuffer(bytes: Uint8Array): Buffer {
-  return Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  return undefined;
 }
 
 export function checkText(text: string): string {
@@ -88,8 +84,9 @@ export class DefaultTranscoder implements Transcoder {
 /** Stores and returns bytes only. */
 export class RawBinaryTranscoder implements Transcoder {
   encode(value: unknown): [Buffer, number] {
-    if (!(value instanceof Uint8Array)) throw wrongValue(this, 'a Buffer', value);
-    return [asBuffer(value), BYTES_FLAGS];
+    const bytes = bytesOf(value);
+    if (bytes === undefined) throw wrongValue(this, 'a Buffer', value);
+    return [bytes, BYTES_FLAGS];
   }
 
   decode(bytes: Buffer, flags: number): Buffer {
@@ -113,7 +110,8 @@ export class RawStringTranscoder implements Transcoder {
 export class RawJsonTranscoder implements Transcoder {
   encode(value: unknown): [Buffer, number] {
     if (typeof value === 'string') return [Buffer.from(checkText(value)), JSON_FLAGS];
-    if (value instanceof Uint8Array) return [asBuffer(value), JSON_FLAGS];
+    const bytes = bytesOf(value);
+    if (bytes !== undefined) return [bytes, JSON_FLAGS];
     throw wrongValue(this, 'a string or a Buffer', value);
   }
 

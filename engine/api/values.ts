@@ -1,13 +1,17 @@
 /** Values on their way into and out of the store, through a transcoder or the default's fast path. */
 import { CouchbaseError, DecodingFailureError, EncodingFailureError } from '../../format/errors.js';
 import { checkBodySize } from '../../format/value.js';
+import type { DocumentView } from '../store/document-view.js';
 import type { EncodedValue } from '../store/staging.js';
 import { isJson } from '../subdoc/json-validator.js';
 import { invalid, show } from './arguments.js';
+import { keepDigits } from './stored-numbers.js';
 import {
-  asBuffer,
+  bytesOf,
   decodeByDefault,
+  DefaultTranscoder,
   encodeByDefault,
+  formatOf,
   JSON_FLAGS,
   type Transcoder,
 } from './transcoders.js';
@@ -28,6 +32,25 @@ export function encodeValue(value: unknown, transcoder: Transcoder | undefined):
   checkBodySize(body);
   const isKnownJson = transcoder === undefined && flags === JSON_FLAGS;
   return { body, flags, isJson: isKnownJson || holdsJson(body) };
+}
+
+/** Encodes what a caller has made of the content of `stored`, with the digits that it did not touch. */
+export function encodeEdited(
+  value: unknown,
+  transcoder: Transcoder | undefined,
+  stored: DocumentView | undefined,
+): EncodedValue {
+  const encoded = encodeValue(value, transcoder);
+  // Any other transcoder answers for its own numbers, and may well have read them exactly.
+  const isDefault = !transcoder || transcoder.decode === DefaultTranscoder.prototype.decode;
+  if (!isDefault || stored === undefined || !isJsonFormat(stored) || !isJsonFormat(encoded)) {
+    return encoded;
+  }
+  return { ...encoded, body: keepDigits(`${stored.body}`, `${encoded.body}`) };
+}
+
+function isJsonFormat(value: EncodedValue): boolean {
+  return value.isJson && formatOf(value.flags) === 'json';
 }
 
 export function decodeBody(
@@ -60,10 +83,11 @@ function encodeWith(transcoder: Transcoder, value: unknown): { body: Buffer; fla
       cause,
     });
   }
-  const [body, flags] = Array.isArray(encoded) ? encoded : [];
+  const [bytes, flags] = Array.isArray(encoded) ? encoded : [];
+  const body = bytesOf(bytes);
   // Bit operators give a negative number when the top flag is set.
-  if (body instanceof Uint8Array && (flags === flags! >>> 0 || flags === (flags! | 0))) {
-    return { body: asBuffer(body), flags: flags >>> 0 };
+  if (body !== undefined && (flags === flags! >>> 0 || flags === (flags! | 0))) {
+    return { body, flags: flags >>> 0 };
   }
   throw new EncodingFailureError(
     `a transcoder must return [Buffer, 32-bit flags], not ${show(encoded)}`,

@@ -48,6 +48,16 @@ export function showPath(text: string): string {
   return `path ${JSON.stringify(shown)}`;
 }
 
+/** For messages: the path that has these steps, as a caller would write it. */
+export function showSteps(steps: readonly Step[]): string {
+  const parts = steps.map((step, index) => {
+    if (typeof step === 'number') return `[${step}]`;
+    const name = step.replaceAll('`', '``');
+    return `${index === 0 ? '' : '.'}${/[.[\]]/.test(name) ? `\`${name}\`` : name}`;
+  });
+  return showPath(parts.join(''));
+}
+
 export function malformed(text: string, reason: string): PathInvalidError {
   return new PathInvalidError(`${showPath(text)} is invalid: ${reason}`);
 }

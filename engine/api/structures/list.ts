@@ -6,6 +6,7 @@ import type { AnyContent } from '../results.js';
 import {
   checkVisitor,
   encode,
+  indexIn,
   StructureDocument,
   type StructureOptions,
 } from './structure-document.js';
@@ -43,7 +44,7 @@ export class CouchbaseList<Item = AnyContent> {
 
   /** The index of the first item that is `===` to `value`, or -1. */
   async indexOf(value: Item): Promise<number> {
-    return (await this.getAll()).indexOf(value);
+    return this.#document.read((text) => indexIn(text, value));
   }
 
   size(): Promise<number> {

@@ -6,7 +6,8 @@ import { removeItem } from '../../subdoc/splice.js';
 import { checkBoolean, checkOptions } from '../arguments.js';
 import type { DocumentAccess } from '../document-access.js';
 import type { AnyContent } from '../results.js';
-import { decode, encode, StructureDocument, type StructureOptions } from './structure-document.js';
+import { parseExactly } from '../stored-numbers.js';
+import { encode, StructureDocument, type StructureOptions } from './structure-document.js';
 
 export interface PopOptions extends StructureOptions {
   /** With false, an empty queue gives undefined instead of a PathNotFoundError. */
@@ -38,7 +39,8 @@ export class CouchbaseQueue<Item = AnyContent> {
       await this.#document.change(given, (text) => {
         const oldest = locate(text, pathTo(LAST));
         if (!oldest.isFound) throw new PathNotFoundError(`${this.#document.title} is empty`);
-        item = decode(valueAt(text, oldest));
+        const title = `the oldest item of ${this.#document.title}`;
+        item = parseExactly(valueAt(text, oldest).toString(), title) as Item;
         return removeItem(text, oldest);
       });
     } catch (error) {

@@ -4,7 +4,13 @@ import { pathTo, ROOT } from '../../subdoc/path.js';
 import { show } from '../arguments.js';
 import type { DocumentAccess } from '../document-access.js';
 import type { AnyContent } from '../results.js';
-import { decode, encode, StructureDocument, type StructureOptions } from './structure-document.js';
+import {
+  decode,
+  encode,
+  indexIn,
+  StructureDocument,
+  type StructureOptions,
+} from './structure-document.js';
 
 /** A JSON array of distinct primitives in one document. Items are compared with `===`. */
 export class CouchbaseSet<Item = AnyContent> {
@@ -47,8 +53,4 @@ export class CouchbaseSet<Item = AnyContent> {
   size(): Promise<number> {
     return this.#document.size();
   }
-}
-
-function indexIn(text: Buffer, item: unknown): number {
-  return (decode(text) as unknown[]).indexOf(item);
 }

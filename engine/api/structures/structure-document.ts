@@ -7,9 +7,10 @@ import { pathTo, ROOT, type Step } from '../../subdoc/path.js';
 import { invalid } from '../arguments.js';
 import type { DocumentAccess } from '../document-access.js';
 import { checkStructureOptions } from '../document-options.js';
+import { toJson } from '../json-encoding.js';
 import type { ConditionalOptions } from '../options.js';
 import type { AnyContent } from '../results.js';
-import { toJson } from '../transcoders.js';
+import { parseForComparing } from '../stored-numbers.js';
 
 /** Here `waitIfBusy` defaults to true. */
 export type StructureOptions = ConditionalOptions;
@@ -87,6 +88,11 @@ export function encode(value: unknown): Buffer {
 
 export function decode(text: Buffer): AnyContent {
   return JSON.parse(text.toString());
+}
+
+/** The index of the first element of the array `text` that is `===` to `item`, or -1. */
+export function indexIn(text: Buffer, item: unknown): number {
+  return (parseForComparing(text.toString()) as unknown[]).indexOf(item);
 }
 
 export function checkVisitor(visit: unknown): void {

@@ -2,6 +2,7 @@ import { CouchbaseError } from '../../../format/errors.js';
 import type { DocumentView } from '../../store/document-view.js';
 import { notFound } from '../../store/key-claim.js';
 import { type Lookup, lookUp, planLookups } from '../../subdoc/lookup.js';
+import { withResults } from '../aliased-results.js';
 import { type Cas, checkBoolean } from '../arguments.js';
 import type { DocumentAccess } from '../document-access.js';
 import type { CallOptions } from '../options.js';
@@ -23,6 +24,8 @@ export interface LookupInResult {
   /** One entry for each spec, in their order. */
   content: LookupInResultEntry[];
   cas: Cas;
+  /** @deprecated The SDK's older name for `content`. */
+  results: LookupInResultEntry[];
 }
 
 export function lookupIn(
@@ -47,7 +50,8 @@ export function lookingUp(
   const lookups = planLookups(plainSpecs(specs, LookupInSpec));
   return (document) => {
     const now = access.context.store.state.nowSeconds();
-    return { content: lookups.map((lookup) => entryOf(document, lookup, now)), cas: document.cas };
+    const content = lookups.map((lookup) => entryOf(document, lookup, now));
+    return withResults({ content, cas: document.cas });
   };
 }
 

@@ -6,6 +6,7 @@ import { SPECS_MAX } from '../../subdoc/limits.js';
 import { locate, valueAt } from '../../subdoc/locate.js';
 import { LAST, type Path, type Step } from '../../subdoc/path.js';
 import { addressOf, outcomeOf } from '../../subdoc/spec.js';
+import { ReadResult } from '../aliased-results.js';
 import { invalid } from '../arguments.js';
 import type { DocumentAccess } from '../document-access.js';
 import type { AnyContent, GetResult } from '../results.js';
@@ -42,9 +43,9 @@ export function getProjected(
       if (throwIfMissing) throw notFound(key);
       return undefined;
     }
-    const { cas, rev, seqno, flags, datatype, expiry } = document;
-    const result = { content: projectionOf(document, paths), cas, rev, seqno, flags, datatype };
-    return withExpiry ? { ...result, expiryTime: expiry } : result;
+    const result = new ReadResult(projectionOf(document, paths), document.cas, document);
+    if (withExpiry) result.expiryTime = document.expiry;
+    return result;
   });
 }
 

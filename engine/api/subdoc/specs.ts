@@ -3,8 +3,8 @@ import type { LookupSpec } from '../../subdoc/lookup.js';
 import type { MutationOp, MutationSpec } from '../../subdoc/mutation-plan.js';
 import { checkSpecCount } from '../../subdoc/spec.js';
 import { checkBoolean, invalid } from '../arguments.js';
+import { toJson } from '../json-encoding.js';
 import { type NamesOf, type OptionsCheck, optionsCheck } from '../option-names.js';
-import { toJson } from '../transcoders.js';
 import { LookupInMacro, MutateInMacro } from './macros.js';
 
 interface PathOptions {
