@@ -38,7 +38,7 @@ export async function* storedDocuments(
       store.checkOpen();
       const collection = state.catalog.byId(table.collectionId(entry));
       if (collection === undefined || !isWanted(collection)) continue;
-      if (!table.isVisible(entry, state.nowSeconds)) continue;
+      if (!store.shows(vbucket, entry)) continue;
       const { body, xattrs, flags, expiry } = reader.read(vbucket, entry);
       yield {
         scope: collection.scope,

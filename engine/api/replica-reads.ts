@@ -2,6 +2,7 @@
 import { DocumentNotFoundError, DocumentUnretrievableError } from '../../format/errors.js';
 import { type DocumentView, viewOf } from '../store/document-view.js';
 import { notFound } from '../store/key-claim.js';
+import { NO_ENTRY } from '../store/key-table.js';
 import { StoredRecord } from '../store/stored-record.js';
 import { checkBoolean, checkMilliseconds } from './arguments.js';
 import type { DocumentAccess } from './document-access.js';
@@ -110,7 +111,28 @@ function readersOf(
     ...replicaSet.links.map((link) => async (): Promise<FromCopy<DocumentView>> => {
       const bytes = await store.finishBeforeClose(link.read(id, key, timeoutMs));
       if (bytes.length === 0) throw notFound(key);
-      return { ...viewOf(new StoredRecord().load(bytes, 0), vbucket), isReplica: true };
+      const document = viewOf(new StoredRecord().load(bytes, 0), vbucket);
+      if (await hasExpiredHere(access, key, document)) throw notFound(key);
+      return { ...document, isReplica: true };
     }),
   ];
+}
+
+/** A replica may not have the tombstone yet, and its clock may be behind or have been set back. */
+async function hasExpiredHere(
+  { context: { store }, collection }: DocumentAccess,
+  key: string,
+  { expiry, cas }: DocumentView,
+): Promise<boolean> {
+  if (!store.state.mayHaveExpired(expiry)) return false;
+  try {
+    return await store.read(
+      collection,
+      key,
+      (vbucket, entry) => entry === NO_ENTRY || vbucket.table!.cas(entry) !== cas,
+    );
+  } catch {
+    // The active copy cannot tell, which is when a replica's answer is of most use.
+    return expiry < store.state.nowSeconds();
+  }
 }

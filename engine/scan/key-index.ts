@@ -75,7 +75,7 @@ export class KeyIndex {
 
   /** If not, every key here is that of a document that readers see. */
   get mayHoldExpired(): boolean {
-    return this.#earliestExpiry !== 0 && this.#earliestExpiry < this.#store.state.nowSeconds();
+    return this.#store.state.mayHaveExpired(this.#earliestExpiry);
   }
 
   published({ owner, entry, kind, replacedLength, expiry }: StagedRecord): void {

@@ -41,6 +41,9 @@ const KEY_LENGTH_MASK: number = 0xff;
 const BUSY_MASK: number = 3 << BUSY_SHIFT;
 const WORD_RANGE: number = 2 ** 32;
 
+/** Takes the place of the expiry of a document that a call has found expired. No clock is earlier. */
+export const FOUND_EXPIRED: number = 1;
+
 const FIRST_ENTRY: Entry = 1;
 const WORDS_MIN: number = 128;
 const SLOTS_MIN: number = 16;
@@ -192,6 +195,11 @@ export class KeyTable {
   /** Whether a document is here that readers no longer see. */
   hasExpired(entry: Entry, nowSeconds: () => number): boolean {
     return this.state(entry) === EntryState.Live && !this.isVisible(entry, nowSeconds);
+  }
+
+  /** Keeps the entry's revision expired whatever the clock does. The next `set` ends that. */
+  markExpired(entry: Entry): void {
+    this.#words[entry + EXPIRY] = FOUND_EXPIRED;
   }
 
   datatype(entry: Entry): number {

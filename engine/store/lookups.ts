@@ -51,7 +51,7 @@ export class Lookups {
     const { state, prepares } = this.#parts;
     return (
       kind === RecordKind.Mutation &&
-      (expiry === 0 || expiry >= state.nowSeconds()) &&
+      !state.mayHaveExpired(expiry) &&
       prepares.recommitting.size === 0 &&
       state.vbuckets[vbucket]!.trustsCache
     );

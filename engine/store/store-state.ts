@@ -34,6 +34,8 @@ export class StoreState {
   readonly cache: ValueCache;
   readonly pins: FilePins = new FilePins();
   readonly observers: StoreObserver[] = [];
+  /** The latest expiry of any document that a call has found expired. The clock may be behind it. */
+  latestExpiryFound: number = 0;
 
   constructor(
     runtime: Runtime,
@@ -66,6 +68,11 @@ export class StoreState {
   }
 
   readonly nowSeconds = (): number => Math.floor(this.runtime.clock.now() / 1000);
+
+  /** If false, no document with this expiry is gone. If true, its key table has the answer. */
+  mayHaveExpired(expiry: number): boolean {
+    return expiry !== 0 && (expiry <= this.latestExpiryFound || expiry < this.nowSeconds());
+  }
 
   /** Puts the key in `probe` and returns its vBucket. */
   aim(collectionId: number, key: string): VBucket {

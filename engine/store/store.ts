@@ -172,6 +172,7 @@ export class Store implements StoreParts {
       await new Promise<void>((resolve) => (this.#onCallsFinished = resolve));
     try {
       await this.path.scheduler.idle();
+      await this.#expirer.finish();
       this.prepares.stop();
       await this.beforeClose?.();
       await this.path.close();
