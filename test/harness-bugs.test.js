@@ -1,6 +1,7 @@
 // The harness can fail: each bug is planted around the engine, which is left as it ships.
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
+import { storeOf } from '../dist/engine/api/bucket.js';
 import { Violation } from '../dist/test/harness/violation.js';
 import { emptyReport, inDisk, runBuiltIn, skipSyncOf } from './support/simulated.js';
 
@@ -58,7 +59,48 @@ const inFeeds = (change) => ({
   },
 });
 
+/** `change(results, options)` gives what a scan really yields. */
+const inScans = (change) =>
+  inCollections((real) => ({
+    scan: async (type, options) => change(await real.scan(type, options), options),
+  }));
+
 const BUGS = [
+  {
+    name: 'a scan that leaves out its last key',
+    tampering: inScans((results) => results.slice(0, -1)),
+    breaks: ['scan'],
+    message: /and the scan gave nothing/,
+  },
+  {
+    name: 'a scan of ids that leaves out a key',
+    tampering: inScans((results, { idsOnly }) => results.slice(idsOnly ? 1 : 0)),
+    breaks: ['scan'],
+    message: /and one of ids/,
+  },
+  {
+    name: 'a scan that is out of order',
+    tampering: inScans((results) => results.reverse()),
+    breaks: ['scan'],
+    message: /twice or out of order/,
+  },
+  {
+    name: 'an export that cuts a value short',
+    tampering: {
+      // Among upserts, only an export uses the reader that never waits.
+      bucket(bucket) {
+        const { reader } = storeOf(bucket);
+        const read = reader.read.bind(reader);
+        reader.read = (...place) => {
+          const { body, xattrs, flags, expiry } = read(...place);
+          return { body: body.subarray(1), xattrs, flags, expiry };
+        };
+      },
+    },
+    plan: { operations: ['upsert'] },
+    breaks: ['export'],
+    message: /and the export gave \{/,
+  },
   {
     name: 'a feed that resumes with a gap',
     tampering: inFeeds(({ since }) => ({ since: since && 'now' })),

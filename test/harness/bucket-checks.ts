@@ -4,6 +4,7 @@ import type { OpenOptions } from '../../engine/api/open.js';
 import { DurabilityLevel } from '../../engine/store/durability-level.js';
 import { type Contents, locate, readContents, readRevision } from './model/contents.js';
 import { collectionOf } from './model/documents.js';
+import { checkListing, LISTERS } from './model/listings.js';
 import type { Mirror } from './model/mirror.js';
 import { Violation } from './violation.js';
 import { consume } from './workload/consumer.js';
@@ -25,6 +26,15 @@ export function checkCounts(bucket: Bucket, { revisions }: Contents): void {
     if (documents === found || (prefix === SESSIONS && documents > found)) continue;
     throw new Violation('index', `${prefix} has ${found} documents, and stats() says ${documents}`);
   }
+}
+
+/** A full scan and an export must each give the contents, which the caller compares with its model. */
+export async function checkListings(
+  bucket: Bucket,
+  { revisions }: Contents,
+  nowMs: () => number,
+): Promise<void> {
+  for (const list of LISTERS) checkListing(await list(bucket), revisions, nowMs());
 }
 
 /** Checks that a recovered bucket takes a new durable write, and returns its contents with that. */

@@ -10,6 +10,8 @@ export type Invariant =
   | 'corruption'
   | 'liveness'
   | 'feed'
+  | 'scan'
+  | 'export'
   | 'fencing';
 
 export class Violation extends Error {

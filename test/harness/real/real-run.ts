@@ -8,7 +8,7 @@ import { fileURLToPath } from 'node:url';
 import { open } from '../../../engine/api/open.js';
 import { nodeDisk } from '../../../wal/node-disk.js';
 import { checkLastBackup } from '../backup-check.js';
-import { checkCounts, checkFeed, probe, readUndamaged } from '../bucket-checks.js';
+import { checkCounts, checkFeed, checkListings, probe, readUndamaged } from '../bucket-checks.js';
 import { checkFiles } from '../file-checks.js';
 import { buildHistory, type History } from '../model/history.js';
 import { Mirror } from '../model/mirror.js';
@@ -123,6 +123,7 @@ async function checkStore(
     const contents = await readUndamaged(bucket);
     verdict = checkPrefix(history, crash, contents, Date.now());
     checkCounts(bucket, contents);
+    await checkListings(bucket, contents, Date.now);
     await checkFeed(bucket, options, mirror, contents, Date.now());
     await probe(bucket, contents, verdict.baseline.casMax);
   } finally {

@@ -5,9 +5,10 @@ import { sleep } from '../../../wal/clock.js';
 import type { Random } from '../random.js';
 import { codeOf } from '../violation.js';
 import type { Cluster } from './cluster.js';
-import { editAtRandom } from './edits.js';
+import { editAtRandom, EDITED_KEYS } from './edits.js';
 import { type Active, bucketOver } from './host.js';
 import type { Held, Slot, Write } from './ledger.js';
+import { auditListings } from './listing-audit.js';
 
 /** Collections that come and go. */
 const PASSING: readonly string[] = ['spring', 'autumn'];
@@ -66,9 +67,17 @@ export class Traffic {
     await this.#cluster.inTime('a call', Promise.all(this.#callers.splice(0)));
   }
 
-  /** Checks every slot of an active copy on which no call is under way. */
-  async audit({ bucket }: Active): Promise<void> {
+  /** Checks every slot, a scan and an export of an active copy on which no call is under way. */
+  async audit({ bucket, process }: Active): Promise<void> {
     const { ledger } = this.#cluster;
+    const written = [
+      ...this.slots.flatMap(({ collection, keys }) =>
+        keys.map((key) => `_default.${collection}/${key}`),
+      ),
+      ...EDITED_KEYS.map((key) => `_default._default/${key}`),
+    ];
+    const nowMs = (): number => process.runtime.clock.now();
+    await auditListings(bucket, written, nowMs).catch(this.#unlessExpected);
     for (const slot of this.slots) {
       const since = ledger.tick();
       const found = await readSlot(bucket, slot).catch(this.#unlessExpected);

@@ -2,7 +2,7 @@
 import type { Bucket } from '../../../engine/api/bucket.js';
 import type { OpenOptions } from '../../../engine/api/open.js';
 import { StorageError } from '../../../format/storage-errors.js';
-import { probe, readUndamaged } from '../bucket-checks.js';
+import { checkListings, probe, readUndamaged } from '../bucket-checks.js';
 import { checkFiles } from '../file-checks.js';
 import { describeFault, injectFault, randomFault } from '../machine/faults.js';
 import { type Image, without } from '../machine/image.js';
@@ -93,6 +93,7 @@ async function recover(
     const bucket = await machine.open(trial.options);
     const opened = machine.image();
     const contents = await readUndamaged(bucket);
+    await checkListings(bucket, contents, () => machine.clock.now());
     const casMax = await trial.judge(bucket, contents, crash, machine);
     const points = stopRecording();
     const probed = await probe(
