@@ -80,6 +80,11 @@ const cases = [
     readings: { '': [{ id: '1', at: '1 High St\nLeeds,UK' }] },
   },
   {
+    name: 'JSON of several lines in a cell',
+    input: 'id,j\n1,"[\n1,\n2,\n3,\n4\n]"\n',
+    readings: { '': [{ id: '1', j: '[\n1,\n2,\n3,\n4\n]' }] },
+  },
+  {
     name: 'no header',
     input: '7,Al,5\n8,Bo,6\n',
     key: COUNTER,
@@ -192,6 +197,35 @@ const cases = [
     'with empty cells': 'id,a,n\na,x,2\nb,y,9\nTotal,,40\n',
     'that do not add up': 'id,n\na,2\nb,9\nGrand Total,40\n',
   }).map(([what, input]) => ({ name: `totals ${what}`, input, key: COUNTER, error: /--totals/ })),
+  {
+    name: 'a row of units',
+    input: 'part,mass\n,kg\na,2\nb,9\n',
+    key: COUNTER,
+    error: /line 2: .*--units keep or --units skip/,
+    note: /^$|line 2: this row of units is skipped/,
+    readings: {
+      '--units skip': [
+        { part: 'a', mass: '2' },
+        { part: 'b', mass: '9' },
+      ],
+      '--units keep': [
+        { part: '', mass: 'kg' },
+        { part: 'a', mass: '2' },
+        { part: 'b', mass: '9' },
+      ],
+    },
+  },
+  {
+    name: 'a word in place of the first number',
+    input: 'id,n\na,TBD\nb,2\nc,9\n',
+    readings: {
+      '': [
+        { id: 'a', n: 'TBD' },
+        { id: 'b', n: '2' },
+        { id: 'c', n: '9' },
+      ],
+    },
+  },
   {
     name: 'a product called Total',
     input: 'id,brand,n\n1,Total,4\n2,Esso,9\n3,Total,6\n',

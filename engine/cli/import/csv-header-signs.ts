@@ -23,9 +23,7 @@ export function headerSigns(
   let valueLike: string | undefined;
   for (const [index, name] of names.entries()) {
     if (name === '' || NO_VALUE.test(name)) continue;
-    const values = data
-      .map((cells) => (cells[index] ?? '').trim())
-      .filter((value) => !isBlank(value) && !NO_VALUE.test(value));
+    const values = valuesAt(index, data);
     const shape = shapeOf(name);
     if (shape === undefined) {
       if (values.includes(name)) valueLike ??= name;
@@ -39,6 +37,31 @@ export function headerSigns(
     }
   }
   return { namesAColumn, valueLike };
+}
+
+/**
+ * Whether the row under a header goes on describing the columns, with units or a second line of names.
+ * It has words above the columns of numbers. One such word beside other text may be a mere "TBD".
+ */
+export function describesColumns(
+  row: readonly string[],
+  below: readonly (readonly string[])[],
+): boolean {
+  let [words, others] = [0, 0];
+  for (const [index, cell] of row.map((each) => each.trim()).entries()) {
+    if (cell === '' || NO_VALUE.test(cell)) continue;
+    if (isMeasure(cell)) return false;
+    const values = valuesAt(index, below);
+    if (values.length > 1 && values.every(isMeasure)) words++;
+    else others++;
+  }
+  return words > 1 || (words === 1 && others === 0);
+}
+
+function valuesAt(index: number, rows: readonly (readonly string[])[]): string[] {
+  return rows
+    .map((cells) => (cells[index] ?? '').trim())
+    .filter((value) => !isBlank(value) && !NO_VALUE.test(value));
 }
 
 /** What values of one kind have in common. Plain words have no shape. */

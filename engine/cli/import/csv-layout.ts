@@ -3,7 +3,7 @@ import { parse, type Info } from 'csv-parse/sync';
 import { BadInputError } from '../errors.js';
 import { quoted } from '../output.js';
 import { isBlank, lineBreaksIn, ROW_ENDS, type CsvDialect } from './csv-cells.js';
-import { headerSigns } from './csv-header-signs.js';
+import { describesColumns, headerSigns } from './csv-header-signs.js';
 import type { CsvOptions } from './csv-options.js';
 
 const DELIMITERS: readonly string[] = [',', ';', '\t', '|'];
@@ -20,6 +20,8 @@ export interface CsvLayout extends CsvDialect {
   readonly title: string | undefined;
   /** Whether the first column has values but no name, like the index of a data frame. */
   readonly hasIndexColumn: boolean;
+  /** Whether the row under the header looks like units, or like a second line of names. */
+  readonly hasUnitsRow: boolean;
 }
 
 /** A row that is not empty. */
@@ -74,7 +76,10 @@ export function csvLayout(head: string, options: CsvOptions): CsvLayout {
     isBlank(header!.cells[0]!) &&
     !isBlank(header!.cells[1] ?? '') &&
     !isBlank(next.cells[0]!);
-  return { delimiter, quote, padded, firstLine, tableAt, title, hasIndexColumn };
+  const hasHeader = fields === undefined || options.header !== undefined;
+  const data = rows.slice(headerIndex + 2).map(({ cells }) => cells);
+  const hasUnitsRow = hasHeader && next !== undefined && describesColumns(next.cells, data);
+  return { delimiter, quote, padded, firstLine, tableAt, title, hasIndexColumn, hasUnitsRow };
 }
 
 function startOfLine(head: string, line: number): number {

@@ -4,7 +4,7 @@ import { InvalidArgumentError } from '../../index.js';
 import { quoted } from '../output.js';
 
 const QUOTES = ['double', 'none'] as const;
-const TOTALS = ['skip', 'keep'] as const;
+const ROW_ACTIONS = ['skip', 'keep'] as const;
 const DECIMAL_MARKS = ['point', 'comma'] as const;
 
 export interface CsvOptions {
@@ -15,7 +15,8 @@ export interface CsvOptions {
   /** The header's line, counted from 1. */
   readonly header?: number;
   readonly fields?: readonly string[];
-  readonly totals?: (typeof TOTALS)[number];
+  readonly totals?: (typeof ROW_ACTIONS)[number];
+  readonly units?: (typeof ROW_ACTIONS)[number];
   readonly inferTypes?: boolean;
   readonly decimalMark?: (typeof DECIMAL_MARKS)[number];
 }
@@ -26,6 +27,7 @@ export const CSV_FLAGS: Record<Exclude<keyof CsvOptions, 'key'>, string> = {
   header: '--header',
   fields: '--fields',
   totals: '--totals',
+  units: '--units',
   inferTypes: '--infer-types',
   decimalMark: '--decimal-mark',
 };
@@ -41,7 +43,10 @@ export function csvOptions(): Option[] {
       '--fields <a,b,c>',
       "the columns' names, if there is no header; with --header, in its place",
     ).argParser(parseFields),
-    new Option('--totals <action>', 'what to do with a row of totals').choices(TOTALS),
+    new Option('--totals <action>', 'what to do with a row of totals').choices(ROW_ACTIONS),
+    new Option('--units <action>', 'what to do with a row of units under the header').choices(
+      ROW_ACTIONS,
+    ),
     new Option('--infer-types', 'store numbers and booleans as such, not as strings'),
     new Option('--decimal-mark <mark>', 'infer types, and read numbers with this mark')
       .choices(DECIMAL_MARKS)

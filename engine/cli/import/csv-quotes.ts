@@ -3,6 +3,7 @@
  * `5" nail`. One at the start of a cell may be text too, and would then swallow what follows it.
  */
 import { BadInputError } from '../errors.js';
+import { isJson } from '../json-text.js';
 import { quoted } from '../output.js';
 import { isBlank, isNumeric, type CsvDialect, type CsvRow } from './csv-cells.js';
 
@@ -61,6 +62,8 @@ function holdsRows(
   index: number,
   { delimiter, padded }: CsvDialect,
 ): boolean {
+  // The lines of laid-out JSON end in commas, as rows with an empty last cell do.
+  if (/^\s*[[{]/.test(cells[index]!) && isJson(cells[index]!)) return false;
   const lines = cells[index]!.split(/\r\n?|\n/);
   // In an address or a sentence, a space follows the comma.
   const isProse = (text: string): boolean =>
@@ -69,14 +72,14 @@ function holdsRows(
   for (const [at, text] of lines.entries()) {
     const [isFirst, isLast] = [at === 0, at === lines.length - 1];
     if (!isFirst && !isLast && isBlank(text)) continue;
-    const before = isFirst ? cells.slice(0, index) : [];
-    const after = isLast ? cells.slice(index + 1) : [];
-    const candidate = before.concat(text.split(delimiter), after);
+    const start = isFirst ? index : 0;
+    const parts = text.split(delimiter);
+    const width = start + parts.length + (isLast ? cells.length - index - 1 : 0);
     const isRow =
-      candidate.length === cells.length &&
+      width === cells.length &&
       !isProse(text) &&
-      candidate.every(
-        (cell, column) => !isNumeric(cells[column]!) || isBlank(cell) || /\d/.test(cell),
+      parts.every(
+        (part, offset) => !isNumeric(cells[start + offset]!) || isBlank(part) || /\d/.test(part),
       );
     if (isRow) rows++;
     else others++;

@@ -44,14 +44,22 @@ export async function* readCsv(
   if (fields !== undefined && options.header === undefined) {
     header = new Header(fields, fields, '--fields', typerOf);
   }
+  let expectsUnits = layout.hasUnitsRow && options.units !== 'keep';
   // Each row waits for the next, as the last row is the likeliest to hold totals.
   let held: CsvRow | undefined;
   for await (const rows of csvRows(textFrom(layout.tableAt), layout, layout.firstLine)) {
     for (const row of rows) {
-      if (row.cells.every(isBlank) || header?.isRepeatedBy(row)) continue;
+      if (row.cells.every(isBlank)) continue;
       if (header === undefined) {
         const origin = fields === undefined ? `the header on line ${row.line}` : '--fields';
         header = new Header(fields ?? namesIn(row, layout, notify), row.cells, origin, typerOf);
+        continue;
+      }
+      const isUnits = expectsUnits;
+      expectsUnits = false;
+      if (header.isRepeatedBy(row)) continue;
+      if (isUnits) {
+        skipUnits(row, options, notify);
         continue;
       }
       if (held !== undefined && (totals?.admits(held, false) ?? true)) yield header.record(held);
@@ -63,10 +71,20 @@ export async function* readCsv(
   header?.finish();
 }
 
+function skipUnits({ line }: CsvRow, { units }: CsvOptions, notify: Notify): void {
+  if (units === 'skip') return notify('this row of units is skipped', line);
+  throw new BadInputError(
+    'this row has words above columns of numbers, so it could be a record or a row of units; ' +
+      'choose with --units keep or --units skip',
+    line,
+  );
+}
+
 function namesIn({ line, cells }: CsvRow, { hasIndexColumn }: CsvLayout, notify: Notify): string[] {
   const names = cells.map((cell) => cell.trim());
   const seen = new Set<string>();
   for (const name of names) {
+    if (name.includes('\0')) throw new BadInputError('the header is not text', line);
     if (name !== '' && seen.has(name)) {
       throw new BadInputError(
         `the header has two columns named ${quoted(name)}; rename one, or name every column with --header ${line} --fields a,b,c`,
