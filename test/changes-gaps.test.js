@@ -4,6 +4,7 @@ import { runInNewContext } from 'node:vm';
 import { DiskFullError, StaleCursorError } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
+import { storeOf } from '../dist/engine/api/bucket.js';
 import { nodeDisk } from '../dist/wal/node-disk.js';
 import { settledb } from './support/cli-in-process.js';
 import { copyOf } from './support/damage.js';
@@ -147,6 +148,24 @@ test('a run does not end short of the writes that a full disk keeps from being r
     await rejects(drain(bucket.changes()), DiskFullError, 'DISK_FULL', 'ENOSPC');
     rig.disk = {};
     assert.equal(keysOf(await drain(bucket.changes())), ['unsynced']);
+  }));
+
+test('a cursor of a lost history is refused even when the store has forgotten where it forked', () =>
+  inRig(OPTIONS, async (rig) => {
+    await rig.docs.upsert('shared', 1);
+    const backup = storePath();
+    await rig.bucket.backup(backup);
+    await rig.docs.upsert('lost', 1);
+    const since = (await drain(rig.bucket.changes())).at(-1).cursor;
+    for (const key of ['skipped', 'later']) {
+      await rig.bucket.close();
+      await (await rig.open(OPTIONS, backup)).docs.upsert(key, 1);
+    }
+    // As thousands of further opens would.
+    storeOf(rig.bucket).state.manifest.state.branches.splice(0, 2);
+    await isStale(drain(rig.bucket.changes({ since })), 'other-history', 'reopened too often');
+    const { cursor } = (await drain(rig.bucket.changes()))[0];
+    assert.equal(keysOf(await drain(rig.bucket.changes({ since: cursor }))), ['skipped', 'later']);
   }));
 
 const SHOP = { ...OPTIONS, collections: ['shop.a', 'shop.b'] };

@@ -45,7 +45,14 @@ export function checkHistory({ place, manifest, commits }: StoreState, cursor: C
   }
   const commit = Math.max(cursor.commit, cursor.backfillCommit);
   const branch = branchOf(manifest.state.branches, commit);
-  if (commit > commits.lastCommit || (branch !== undefined && branch.id !== cursor.branch)) {
+  if (commit === 0) return;
+  if (branch === undefined) {
+    throw new StaleCursorError(
+      'other-history',
+      'the store has been reopened too often since the cursor to tell whether it was restored from a backup meanwhile',
+    );
+  }
+  if (commit > commits.lastCommit || branch.id !== cursor.branch) {
     throw new StaleCursorError(
       'other-history',
       'the cursor is past writes that this store does not have, as after a restore from a backup',

@@ -2,7 +2,8 @@
 import type { Branch } from '../../format/manifest.js';
 import type { Runtime } from './runtime.js';
 
-const BRANCHES_MAX: number = 256;
+/** A cursor from before the oldest is refused. Each takes about 15 bytes of the manifest. */
+const BRANCHES_MAX: number = 4096;
 const ID_BYTES: number = 6;
 
 /** A folder may have been copied while it was closed, so every opening starts one. */
