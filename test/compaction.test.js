@@ -283,7 +283,7 @@ test('a segment that is cut short is left as it is, and the others are compacted
     truncateSync(join(dir, damaged), 1000);
     await rejects(bucket.compact(), CorruptionError, 'CORRUPTION', damaged);
     assert.is(bucket.stats().compaction.segmentsRewritten, 7);
-    assert.is(bucket.stats().health.state, 'ok');
+    assert.is(bucket.stats().health.state, 'degraded');
     assert.is(segmentsIn(dir).length, 8);
   }));
 

@@ -40,7 +40,9 @@ export class SalvageTarget {
     mode: number | undefined,
   ): Promise<SalvageTarget> {
     const vbuckets = original.settings?.vbuckets;
-    const options = { vbuckets, mode, cacheBytes: 0, maxLogBytes: LOG_BYTES_MAX };
+    // A trouble that matters fails the salvage, so a warning of it would only repeat that.
+    const onError = (): void => undefined;
+    const options = { vbuckets, mode, cacheBytes: 0, maxLogBytes: LOG_BYTES_MAX, onError };
     const target = new SalvageTarget(
       runtime,
       folder,
