@@ -2,6 +2,8 @@
 import { DurabilityLevel } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
+import { storeOf } from '../dist/engine/api/bucket.js';
+import { dropCollection } from '../dist/engine/store/catalog-edits.js';
 import {
   Mark,
   readRecordHeader,
@@ -65,6 +67,29 @@ const BUGS = {
     mishaps: ['partition', 'failOver'],
     plant: () =>
       inMessages({ position: ({ highSeqnos }) => ({ highSeqnos: highSeqnos.map(() => 0) }) }),
+  },
+  'an active copy that takes nothing back after a power cut': {
+    finding: /^durability: .*was read after .*\(Majority, acknowledged/,
+    mishaps: ['cutActivePower'],
+    plant: () =>
+      inMessages({ position: ({ highSeqnos }) => ({ highSeqnos: highSeqnos.map(() => 0) }) }),
+  },
+  'a rollback that the active copy does not hear of': {
+    finding: /^durability: .*neither kept nor set aside/,
+    mishaps: ['cutActivePower'],
+    plant: () => inMessages({ ack: () => ({ setAside: [] }) }),
+  },
+  'a drop that waits for no replica': {
+    finding: /^durability: (spring|autumn)/,
+    mishaps: ['dropAndFailOver'],
+    plant: () => ({
+      bucket(bucket) {
+        const manager = bucket.collections();
+        manager.dropCollection = (name, scope) =>
+          storeOf(bucket).changeCatalog((draft) => dropCollection(draft, scope, name));
+        bucket.collections = () => manager;
+      },
+    }),
   },
   'a replica that reports a sync that it has not made': {
     finding: /^durability: .*\(PersistToMajority, acknowledged/,

@@ -151,6 +151,36 @@ test('a rollback keeps the bytes of a damaged write, and is not held up by it', 
     assert.ok(Buffer.from(record, 'base64').includes(' value'));
   }));
 
+for (const call of ['sync', 'syncDirectory']) {
+  test(`no rollback happens until the ${call} of what it sets aside has succeeded`, () =>
+    inGroup(2, {}, async (group, old, heir) => {
+      await writeWithout(group, heir, (docs) => docs.upsert('key', 1));
+      const { disk } = old.runtime;
+      const healthy = { ...disk };
+      const paths = new Map();
+      disk.open = (path, ...rest) => {
+        const fd = healthy.open(path, ...rest);
+        paths.set(fd, path);
+        return fd;
+      };
+      disk[call] = (target) =>
+        (paths.get(target) ?? target).includes('set-aside')
+          ? Promise.reject(Object.assign(new Error('EIO'), { code: 'EIO', syscall: 'fsync' }))
+          : healthy[call](target);
+      await group.promote(heir, { replicas: [] });
+      await heir.stop();
+      old.serve();
+      const bucket = await group.open(heir);
+      await eventually(() => /EIO/.test(bucket.stats().replicas[0].error), 'it has failed');
+      assert.is(old.node.store.stats({}).documents, 2);
+
+      Object.assign(disk, healthy);
+      await group.settle();
+      assert.is(old.node.store.stats({}).documents, 1);
+      assert.is(setAsideIn(old, 'documents').length, 1);
+    }));
+}
+
 test('a fenced copy refuses every read and write, and every later open', () =>
   inGroup(3, {}, async (group, old, heir) => {
     const { bucket, docs } = group;

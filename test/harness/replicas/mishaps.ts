@@ -22,10 +22,13 @@ export const MISHAPS = [
   'eraseReplica',
   'restartActive',
   'restartActive',
+  'cutActivePower',
+  'cutActivePower',
   'blackout',
   'failOver',
   'failOver',
   'failOver',
+  'dropAndFailOver',
   'failDisk',
 ] as const;
 
@@ -85,6 +88,24 @@ export class Mishaps implements Record<Mishap, () => unknown> {
   async restartActive(): Promise<void> {
     await this.#bringDown(this.#cluster.leader);
     await this.openLeader();
+  }
+
+  /** It strikes while a write is on a replica, and not yet on the active copy's disk. */
+  async cutActivePower(): Promise<void> {
+    const cluster = this.#cluster;
+    const { leader, followers } = cluster;
+    this.mend();
+    await this.#traffic.writeAtMajority(leader.active!);
+    cluster.crash(leader, 'power');
+    if (this.#random.chance(0.3)) this.#cutOff(leader, followers);
+    await this.openLeader();
+  }
+
+  /** The replicas cannot hear of the drop. */
+  async dropAndFailOver(): Promise<void> {
+    const { leader, followers } = this.#cluster;
+    await this.#traffic.dropAfter(leader.active!, () => this.#cutOff(leader, followers));
+    await this.failOver();
   }
 
   async blackout(): Promise<void> {

@@ -36,6 +36,11 @@ export interface TrafficPlan {
   editShare: number;
 }
 
+interface Controls {
+  durabilityLevel: DurabilityLevel;
+  timeout: number;
+}
+
 export class Traffic {
   readonly slots: Slot[];
   readonly #cluster: Cluster;
@@ -65,6 +70,21 @@ export class Traffic {
 
   async finish(): Promise<void> {
     await this.#cluster.inTime('a call', Promise.all(this.#callers.splice(0)));
+  }
+
+  writeAtMajority(active: Active): Promise<void> {
+    const options = { durabilityLevel: DurabilityLevel.Majority, timeout: 2000 };
+    return this.#write(active, this.#random.pick(this.slots), options);
+  }
+
+  /** Writes to a collection that comes and goes, if the run has one, and drops it after `meanwhile`. */
+  async dropAfter(active: Active, meanwhile: () => void): Promise<void> {
+    const slot = this.slots.find(({ collection }) => PASSING.includes(collection));
+    if (slot === undefined) return;
+    await this.#create(active, slot);
+    await this.#write(active, slot);
+    meanwhile();
+    await this.#drop(active, slot);
   }
 
   /** Checks every slot, a scan and an export of an active copy on which no call is under way. */
@@ -105,10 +125,9 @@ export class Traffic {
     }
   }
 
-  #write(active: Active, slot: Slot): Promise<void> {
+  #write(active: Active, slot: Slot, options: Controls = this.#anyOptions()): Promise<void> {
     const { bucket, reign } = active;
     const random = this.#random;
-    const options = this.#anyOptions();
     const level = Math.max(options.durabilityLevel, this.#storeLevel);
     const stores = slot.keys.map(() => random.chance(0.8));
     const write = this.#cluster.ledger.begin(reign, slot, level, stores);
@@ -133,19 +152,23 @@ export class Traffic {
     await editing.then(() => this.#cluster.counts.edits++, this.#outcomeOf);
   }
 
-  #anyOptions(): { durabilityLevel: DurabilityLevel; timeout: number } {
+  #anyOptions(): Controls {
     const durabilityLevel = this.#random.pick(this.#plan.levels);
     return { durabilityLevel, timeout: this.#random.pick([1, 1, 2000, 5000]) };
   }
 
-  async #reshape(active: Active, slot: Slot): Promise<void> {
+  #reshape(active: Active, slot: Slot): Promise<void> {
+    return this.#random.chance(0.6) ? this.#create(active, slot) : this.#drop(active, slot);
+  }
+
+  async #create({ bucket }: Active, { collection }: Slot): Promise<void> {
+    await bucket.collections().createCollection(collection, '_default').catch(this.#outcomeOf);
+  }
+
+  #drop(active: Active, slot: Slot): Promise<void> {
     const manager = active.bucket.collections();
-    if (this.#random.chance(0.6))
-      return void (await manager
-        .createCollection(slot.collection, '_default')
-        .catch(this.#outcomeOf));
     const write = this.#cluster.ledger.begin(active.reign, slot, this.#storeLevel, [false]);
-    await this.#record(active, write, () => manager.dropCollection(slot.collection, '_default'));
+    return this.#record(active, write, () => manager.dropCollection(slot.collection, '_default'));
   }
 
   async #record({ process }: Active, write: Write, call: () => Promise<unknown>): Promise<void> {
