@@ -46,6 +46,15 @@ async function writeWithout(group, behind, work) {
   for (const copy of group.copies) await copy.stop();
 }
 
+/** Promotes `heir` without asking `old`, which then comes back as its replica. */
+async function rejoin(group, old, heir) {
+  await group.promote(heir, { replicas: [] });
+  await heir.stop();
+  old.serve();
+  await group.open(heir);
+  await group.settle();
+}
+
 /** Leaves every copy stopped, and the active one as a power cut would: without the writes of `work`. */
 async function losePower(group, work) {
   const [active, ...replicas] = group.copies;
@@ -104,18 +113,14 @@ for (const isCompacted of [false, true]) {
         if (isCompacted) await group.bucket.compact();
       });
       const [exported] = (await succeeds(['export', old.dir])).match(/^.*"key":"order".*$/m);
-      old.serve();
-      await group.promote(heir, { replicas: [] });
-      await heir.stop();
-      const bucket = await group.open(heir);
-      await group.settle();
+      await rejoin(group, old, heir);
 
       const keys = setAsideIn(old, 'documents').map(({ key }) => key);
       assert.equal(keys.sort(), ['bytes', 'long', 'order', 'text']);
       assert.equal(setAsideIn(old, 'removals'), [
         { collection: '_default._default', key: 'removed' },
       ]);
-      const { health, replicas } = bucket.stats();
+      const { health, replicas } = group.bucket.stats();
       const files = replicas[0].setAside;
       assert.equal([health.state, health.error.files], ['degraded', files]);
       assert.equal(rollbacksIn(group), [health.error]);
@@ -136,16 +141,25 @@ for (const isCompacted of [false, true]) {
     }));
 }
 
+test('a rollback sets a removal aside even when its tombstone has been purged', () =>
+  inGroup(2, { purgeInterval: 0 }, async (group, old, heir) => {
+    await writeWithout(group, heir, async (docs) => {
+      await docs.remove('shared');
+      // The last record of a vBucket is never purged.
+      await Promise.all(range(20).map((index) => docs.upsert(`key${index}`, 1)));
+      await group.bucket.compact();
+      assert.is(group.bucket.stats().tombstones, 0);
+    });
+    await rejoin(group, old, heir);
+    assert.equal(setAsideIn(old, 'removals'), [{ collection: '_default._default', key: 'shared' }]);
+  }));
+
 test('a rollback keeps the bytes of a damaged write, and is not held up by it', () =>
   inGroup(2, {}, async (group, old, heir) => {
     await writeWithout(group, heir, (docs) => docs.upsert('key', 'a value'));
     const { name, valueAt } = layoutOf(old.dir).lastOf('key');
     flipByte(join(old.dir, name), valueAt);
-    await group.promote(heir, { replicas: [] });
-    await heir.stop();
-    old.serve();
-    await group.open(heir);
-    await group.settle();
+    await rejoin(group, old, heir);
     const [{ key, record }] = setAsideIn(old, 'damaged');
     assert.is(key, 'key');
     assert.ok(Buffer.from(record, 'base64').includes(' value'));
@@ -217,9 +231,7 @@ test('a fence that is met at open is stored, and the copy can be read out on pur
     await succeeds(['backup', old.dir, backup, '--read-fenced']);
     await succeeds(['salvage', old.dir, salvaged]);
     for (const dir of [backup, salvaged])
-      await inStore(dir, async (_, docs) => assert.is(await contentOf(docs, 'own'), 1), {
-        readFenced: true,
-      });
+      await inStore(dir, async (_, docs) => assert.is(await contentOf(docs, 'own'), 1));
     const readOnly = async (_, docs) => {
       assert.is(await contentOf(docs, 'own'), 1);
       await isFenced(docs.upsert('own', 2));

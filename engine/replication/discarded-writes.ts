@@ -1,6 +1,6 @@
 /** Which of a vBucket's writes a rollback would lose. */
 import type { Segment } from '../../format/manifest.js';
-import { isPrepare, type RecordHeader, RecordKind } from '../../format/record.js';
+import { isPrepare, isProvisional, type RecordHeader, RecordKind } from '../../format/record.js';
 import type { RecordVisitor } from '../../format/seqno-index.js';
 import { listSegment } from '../../wal/segment-reader.js';
 import type { StoreState } from '../store/store-state.js';
@@ -16,11 +16,10 @@ export interface Divergence {
 export interface DiscardedWrite {
   collectionId: number;
   key: string;
-  kind: number;
-  cas: string;
-  /** Of its record in the present segment. */
-  offset: number;
-  length: number;
+  /** Where the present segment has the document. Undefined for a removal. */
+  document: { offset: number; length: number } | undefined;
+  /** Undefined for a removal whose tombstone has been purged. */
+  cas?: string;
 }
 
 interface KeyWrites {
@@ -31,7 +30,7 @@ interface KeyWrites {
 
 /** Gives each key's last committed write past the divergence, followed by its open prepare. */
 export async function findDiscardedWrites(
-  { runtime: { disk, pacer }, place, vbuckets, catalog }: StoreState,
+  { runtime: { disk, pacer }, place, vbuckets, catalog, nowSeconds }: StoreState,
   { vbucket, commonSeqno, next }: Divergence,
 ): Promise<DiscardedWrite[]> {
   const list = (segment: Segment, visit: RecordVisitor): Promise<boolean> =>
@@ -39,19 +38,24 @@ export async function findDiscardedWrites(
   const keys = new Map<string, KeyWrites>();
   // Both histories have these prepares, and an active copy commits every prepare that it finds open.
   const sharedPrepares = new Set<string>();
+  const { segment } = vbuckets[vbucket]!;
+  // After a purge, the only sign of a removal is a shared key of which this copy has no revision.
+  const knownKeys = segment.purgeSeqno > commonSeqno ? new Set<string>() : undefined;
 
-  await list(vbuckets[vbucket]!.segment, (record, bytes, keyAt, offset) => {
+  await list(segment, (record, bytes, keyAt, offset) => {
     const { kind, collectionId, length } = record;
     const cas = casOf(record);
+    const key = bytes.toString('utf8', keyAt, keyAt + record.keyLength);
+    const id = `${collectionId}/${key}`;
+    if (!isProvisional(kind)) knownKeys?.add(id);
     if (record.seqno <= commonSeqno) {
       if (isPrepare(kind)) sharedPrepares.add(cas);
       else sharedPrepares.delete(cas);
       return;
     }
     if (catalog.byId(collectionId) === undefined) return;
-    const key = bytes.toString('utf8', keyAt, keyAt + record.keyLength);
-    const id = `${collectionId}/${key}`;
-    const write = { collectionId, key, kind, cas, offset, length };
+    const stores = kind === RecordKind.Mutation || kind === RecordKind.PreparedMutation;
+    const write = { collectionId, key, cas, document: stores ? { offset, length } : undefined };
     const committed = keys.get(id)?.committed;
     if (isPrepare(kind)) keys.set(id, { committed, prepared: write });
     else if (kind === RecordKind.Abort) keys.set(id, { committed });
@@ -61,9 +65,17 @@ export async function findDiscardedWrites(
 
   // Compaction may have dropped a shared prepare, and failover logs forget their oldest branches.
   // A write that the other history has is known there by its CAS all the same.
-  if (keys.size > 0) {
+  if (keys.size > 0 || knownKeys !== undefined) {
     await list(next, (record, bytes, keyAt) => {
-      const id = `${record.collectionId}/${bytes.toString('utf8', keyAt, keyAt + record.keyLength)}`;
+      const { kind, collectionId, seqno, expiry } = record;
+      const key = bytes.toString('utf8', keyAt, keyAt + record.keyLength);
+      const id = `${collectionId}/${key}`;
+      const isPurged = seqno <= commonSeqno && knownKeys?.has(id) === false && !isProvisional(kind);
+      if (isPurged && catalog.byId(collectionId) !== undefined) {
+        const isLive = kind === RecordKind.Mutation && (expiry === 0 || expiry >= nowSeconds());
+        const removal = isLive ? { collectionId, key, document: undefined } : undefined;
+        keys.set(id, { ...keys.get(id), committed: removal });
+      }
       const writes = keys.get(id);
       if (writes?.committed?.cas === casOf(record)) writes.committed = undefined;
       if (writes?.prepared?.cas === casOf(record)) writes.prepared = undefined;

@@ -6,7 +6,7 @@
  */
 import { isUtf8 } from 'node:buffer';
 import { basename, join } from 'node:path';
-import { decodeRecordHeader, hasIntactValue, RecordKind } from '../../format/record.js';
+import { decodeRecordHeader, hasIntactValue } from '../../format/record.js';
 import { RollbackError } from '../../format/storage-errors.js';
 import { type Disk, syncDirectory, unless, withFile, writeFullyAsync } from '../../wal/disk.js';
 import { makeSubfolder } from '../../wal/folder.js';
@@ -102,11 +102,12 @@ export class SetAsideWatch {
 function lineOf(state: StoreState, vbucket: number, write: DiscardedWrite): [LineKind, object] {
   const { scope, name } = state.catalog.byId(write.collectionId)!;
   const place = { collection: `${scope}.${name}`, key: write.key };
-  if (write.kind === RecordKind.Deletion || write.kind === RecordKind.PreparedDeletion)
-    return ['removals', place];
+  if (write.document === undefined) return ['removals', place];
 
-  const bytes = Buffer.alloc(write.length);
-  state.segmentReaderOf(state.vbuckets[vbucket]!).read(bytes, 0, bytes.length, write.offset);
+  const bytes = Buffer.alloc(write.document.length);
+  state
+    .segmentReaderOf(state.vbuckets[vbucket]!)
+    .read(bytes, 0, bytes.length, write.document.offset);
   const record = new StoredRecord();
   const isIntact =
     decodeRecordHeader(bytes, 0, record) &&

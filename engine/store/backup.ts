@@ -120,7 +120,7 @@ function snapshot({ state, path }: StoreParts): Manifest {
     ...stored,
     // So each store that is restored from it starts a branch of history of its own.
     closed: false,
-    membership: { ...stored.membership, copies: 1 },
+    membership: { ...stored.membership, copies: 1, fencedEpoch: 0 },
     catalog: state.catalog.current,
     durableCommit: path.hasBegun
       ? path.flusher.durableCommit
