@@ -3,13 +3,14 @@ import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
 import { nextMembers } from '../dist/engine/cluster/next-members.js';
 import { plan } from '../dist/engine/cluster/planner.js';
+import { stateOf } from '../dist/engine/cluster/view.js';
 import { seeded } from './support/seeded.js';
 
 const test = suite('cluster plan');
 
 function viewOf(replicas, ids, shards) {
   const nodes = new Map(
-    [...ids].map((id) => [id, { id, session: 1, holds: [], isLeaving: false }]),
+    [...ids].map((id) => [id, { id, run: id, session: 1, holds: [], isLeaving: false }]),
   );
   return { settings: { replicas }, nodes, shards };
 }
@@ -91,10 +92,35 @@ for (const [replicas, members, alive, successors] of [
       session: 1,
       members: [...members],
       wanted: [alive.at(-1)],
+      mark: { epoch: 1, records: 0, runs: [...members], isFinal: false },
     };
     const [next = shard] = plan(viewOf(replicas, alive, [shard]));
     assert.ok(successors.includes(next.active), next.active);
     assert.equal(next.members, shard.members);
+  });
+}
+
+// "a" was active, and the mark is at 5 records of epoch 2. Each node that runs has restarted, with
+// a copy that is at that epoch and those records, or unusable.
+for (const [name, members, reached, isFinal, successors] of [
+  ['a lone copy after a crash waits', 'ab', { b: [2, 9] }, false, ''],
+  ['a lone copy at a final mark opens', 'abc', { b: [2, 5] }, true, 'b'],
+  ['a copy that lacks records waits', 'ab', { b: [2, 4] }, true, ''],
+  ['a copy of an earlier epoch waits', 'ab', { b: [1, 9] }, true, ''],
+  ['an active copy that is behind gives way', 'ab', { a: [2, 4], b: [2, 5] }, false, 'b'],
+  ['an unusable copy gives way', 'ab', { a: null, b: [2, 5] }, false, 'b'],
+  ['two of three copies open after a crash', 'abc', { b: [2, 5], c: [2, 6] }, false, 'bc'],
+  ['a copy that is behind makes no quorum', 'abc', { b: [2, 5], c: [2, 4] }, false, ''],
+]) {
+  test(`after a restart, ${name}`, () => {
+    const mark = { epoch: 2, records: 5, runs: ['earlier'], isFinal };
+    const shard = { number: 0, active: 'a', session: 0, members: [...members], wanted: [], mark };
+    const view = viewOf(members.length - 1, Object.keys(reached), [shard]);
+    for (const [id, at] of Object.entries(reached))
+      view.nodes.get(id).reached = [at && { epoch: at[0], records: at[1] }];
+    const [next] = plan(view);
+    assert.is(stateOf(view, next), successors === '' ? 'unavailable' : 'opening');
+    assert.ok((successors || 'a').includes(next.active), next.active);
   });
 }
 

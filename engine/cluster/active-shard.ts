@@ -13,18 +13,25 @@ import { Copy } from '../server/copy.js';
 import { nodeRuntime } from '../store/node-runtime.js';
 import { openStore, type StoreOptions } from '../store/open-store.js';
 import type { Store } from '../store/store.js';
+import { recordsIn } from './copy-survey.js';
 import { nextMembers, type Standing } from './next-members.js';
 import type { ActiveReport } from './peers.js';
 import { ShardReplicas } from './shard-replicas.js';
 import { replaceShard, type Stay } from './stay.js';
 import {
   canPromote,
+  isConfirmed,
   liveMembers,
+  type Mark,
+  NO_PROGRESS,
   type Node,
   promotionQuorum,
   type Shard,
   storeIdOf,
 } from './view.js';
+
+/** Each mark is a write to etcd, which keeps every revision unless it is told to compact. */
+const MARK_EVERY_MS: number = 10 * 60_000;
 
 export class ActiveShard {
   readonly copy: Copy;
@@ -35,6 +42,7 @@ export class ActiveShard {
   readonly #replicas: ShardReplicas;
   /** Damage may lie in superseded revisions alone, so it counts only once they have been dropped. */
   #compaction: 'none' | 'running' | 'ended' | 'relinked' = 'none';
+  #markedAt: number = performance.now();
 
   /**
    * Always by promotion, even where it was active last: a power cut may have cost this copy writes
@@ -85,6 +93,7 @@ export class ActiveShard {
     this.#replicas.countOnly(members);
     this.copy = new Copy(new Bucket(new BucketContext(store, this.#replicas, false)), {
       hidesReplicas: false,
+      failsOver: true,
     });
   }
 
@@ -148,7 +157,10 @@ export class ActiveShard {
     });
   }
 
-  /** The record as it should be next, if it should change. Its active node may be another. */
+  /**
+   * The record as it should be next, if it should change. Its active node may be another. Its mark
+   * is true only once `syncTo` has succeeded.
+   */
   nextRecord(): Shard | undefined {
     const { self, registry } = this.#stay;
     const { nodes, settings } = registry.view;
@@ -165,8 +177,12 @@ export class ActiveShard {
       isLeaving: nodes.get(self.id)?.isLeaving ?? false,
       canReopen: canPromote(registry.view, record),
     };
-    const members = nextMembers(record, circumstances, standingOf);
-    return members && { ...record, members, active: members[0]! };
+    const isMarkDue = this.#isMarkDue && record.members.every((id) => standingOf(id) === 'ready');
+    const members =
+      nextMembers(record, circumstances, standingOf) ?? (isMarkDue ? record.members : undefined);
+    if (members === undefined) return undefined;
+    const active = members === record.members ? record.active : members[0]!;
+    return { ...record, members, active, mark: this.#markFor(members, false) };
   }
 
   /** Whether those members keep up, so that writes would not wait long for them. */
@@ -179,7 +195,8 @@ export class ActiveShard {
     const replicas = this.#replicas;
     replicas.countOnly(this.#record.members, next.members);
     // After a failure both lists go on counting, until the store is closed.
-    if (await this.syncTo(next)) await replaceShard(this.#stay, next);
+    if ((await this.syncTo(next)) && (await replaceShard(this.#stay, next)))
+      this.#markedAt = performance.now();
     if (this.isCurrent) replicas.countOnly(this.#record.members);
   }
 
@@ -197,7 +214,12 @@ export class ActiveShard {
   async handOver(next: Shard): Promise<void> {
     this.#replicas.heirs = this.#others(next.members);
     await this.#store.close();
-    if (this.#replicas.haveHeirsAll) await replaceShard(this.#stay, { ...next, session: 0 });
+    if (!this.#replicas.haveHeirsAll) return;
+    await replaceShard(this.#stay, {
+      ...next,
+      session: 0,
+      mark: this.#markFor(next.members, true),
+    });
   }
 
   /** False if it was closed meanwhile, or the replicas lack the removals. */
@@ -232,6 +254,38 @@ export class ActiveShard {
     await store.close();
   }
 
+  /** For a node that stops with the shard open. A copy at the final mark can reopen it alone. */
+  async closeAndMark(): Promise<void> {
+    await this.close();
+    const { self, lease } = this.#stay;
+    const { heirs, haveHeirsAll } = this.#replicas;
+    const mark = this.#markFor([self.id, ...(haveHeirsAll ? heirs : [])], true);
+    // A copy that has missed only an epoch without writes still has every write.
+    const previous = this.#record.mark;
+    if (previous?.records === mark.records) mark.epoch = previous.epoch;
+    while (this.isCurrent && lease.isHeld && !this.hasFailed && this.#record.session !== 0)
+      await replaceShard(this.#stay, { ...this.#record, session: 0, mark });
+  }
+
+  get #isMarkDue(): boolean {
+    const record = this.#record;
+    const { members, mark = NO_PROGRESS } = record;
+    if (mark.epoch !== this.#epoch) return true;
+    if (!members.every((id) => isConfirmed(this.#stay.registry.view, record, id))) return true;
+    const isOld = performance.now() - this.#markedAt >= MARK_EVERY_MS;
+    return isOld && mark.records < recordsIn(this.#store.state);
+  }
+
+  /** At all that has been written so far, which the copies of `holders` must sync before it is stored. */
+  #markFor(holders: readonly string[], isFinal: boolean): Mark {
+    const { self } = this.#stay;
+    const runs = [
+      ...(holders.includes(self.id) ? [self.run] : []),
+      ...this.#replicas.runsOf(holders),
+    ];
+    return { epoch: this.#epoch, records: recordsIn(this.#store.state), runs, isFinal };
+  }
+
   get #record(): Shard {
     return this.#stay.registry.view.shards[this.#number]!;
   }
@@ -245,14 +299,19 @@ export class ActiveShard {
     return ids.filter((id) => id !== this.#stay.self.id);
   }
 
-  /** A new shard takes no write before etcd lists its first member, or it could be created twice. */
+  /**
+   * It must come before any write: a mark that was final would pass for all of the shard, and a new
+   * shard whose first member etcd did not list could be created twice.
+   */
   async #announce(): Promise<boolean> {
     const { self, lease } = this.#stay;
     while (this.isCurrent && !lease.hasEnded) {
       const record = this.#record;
       if (record.session === self.session) return true;
       const members = record.members.length === 0 ? [self.id] : record.members;
-      await replaceShard(this.#stay, { ...record, members, session: self.session });
+      const runs = [...new Set([self.run, ...(record.mark?.runs ?? [])])];
+      const mark = { ...NO_PROGRESS, ...record.mark, runs, isFinal: false };
+      await replaceShard(this.#stay, { ...record, members, session: self.session, mark });
     }
     return false;
   }

@@ -1,6 +1,7 @@
 import type { ClusterMap } from '../server/topology.js';
 import {
   canPromote,
+  hasActiveNode,
   isOpen,
   liveMembers,
   type Shard,
@@ -17,7 +18,7 @@ const NOWHERE: number = -1;
  */
 export function awaitsSuccessors(view: View): boolean {
   const isOrphan = (shard: Shard): boolean =>
-    !view.nodes.has(shard.active) && canPromote(view, shard);
+    !hasActiveNode(view, shard) && canPromote(view, shard);
   return stayingNodes(view).length > 0 && view.shards.some(isOrphan);
 }
 
@@ -30,7 +31,7 @@ export function clientMapOf(view: View, self: string): ClusterMap {
   const ids = [...view.nodes.keys()];
   const rows = view.shards.map((shard) => {
     const hasActive =
-      view.nodes.has(shard.active) && (isOpen(view, shard) || canPromote(view, shard));
+      hasActiveNode(view, shard) && (isOpen(view, shard) || canPromote(view, shard));
     const replicas = liveMembers(view, shard).filter((id) => !hasActive || id !== shard.active);
     return [
       hasActive ? ids.indexOf(shard.active) : NOWHERE,
@@ -40,7 +41,7 @@ export function clientMapOf(view: View, self: string): ClusterMap {
     ];
   });
   return {
-    epoch: settings.createdAt,
+    epoch: view.mapEpoch,
     revision: view.revision,
     nodes: [...view.nodes.values()].map(({ host, port, adminPort }) => ({ host, port, adminPort })),
     self: ids.indexOf(self),

@@ -56,6 +56,9 @@ export class ClusterBackend implements Backend, PeerHost {
 
   /** Call it when the view has changed. */
   review(): void {
+    // A client asks only the nodes in its map for the next one. Leases can all end together, and
+    // a map that lacked even the node that sent it could leave the client with nobody to ask.
+    if (!this.#view.nodes.has(this.id)) return;
     if (this.map.self !== -1 && awaitsSuccessors(this.#view)) return;
     const map = clientMapOf(this.#view, this.id);
     if (isDeepStrictEqual({ ...map, revision: this.map.revision }, this.map)) return;
@@ -202,6 +205,9 @@ export class ClusterBackend implements Backend, PeerHost {
     const { registry } = this.#parts;
     try {
       await registry.refresh();
+      // Only a node with a copy can tell that etcd is from a backup, and would give an id out again.
+      if (this.#shardStates().every((state) => state === 'unavailable'))
+        throw new Refusal(Status.TemporaryFailure, 'every shard is unavailable');
       for (;;) {
         const { catalog, catalogRevision } = registry.view;
         const draft = structuredClone(catalog);

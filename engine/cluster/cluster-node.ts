@@ -3,6 +3,7 @@ import { setTimeout } from 'node:timers/promises';
 import { hostAndPort } from '../server/topology.js';
 import { ClusterError, EtcdError } from './errors.js';
 import { ETCD_RETRY_MS } from './etcd.js';
+import { checkRepairIsOver } from './etcd-history.js';
 import { Lease, LEASE_MS } from './lease.js';
 import { plan } from './planner.js';
 import { ShardKeeper } from './shard-keeper.js';
@@ -30,7 +31,8 @@ const OPENING_MS_MAX: number = 5000;
 const PARTING_MS: number = 250;
 
 export type NodeParts = Omit<Stay, 'self' | 'lease'>;
-type Addresses = Omit<NodeRecord, 'holds' | 'isLeaving'>;
+/** What a node says of itself each time it joins. */
+type Introduction = Omit<NodeRecord, 'holds' | 'isLeaving'>;
 
 export class ClusterNode {
   /** Empty between stays. */
@@ -55,15 +57,15 @@ export class ClusterNode {
    * Resolves once it has joined. From then on it outlasts any outage. If `vet` rejects, it leaves
    * again before it has opened any shard.
    */
-  async start(addresses: Addresses, vet: (self: Node) => Promise<void>): Promise<void> {
+  async start(own: Introduction, vet: (self: Node) => Promise<void>): Promise<void> {
     const { registry } = this.#parts;
     void registry.etcd.watch(registry.hearOf);
-    const stay = await this.#join(addresses);
+    const stay = await this.#join(own);
     await vet(stay.self).catch(async (error: unknown) => {
       await stay.lease.giveUp();
       throw error;
     });
-    this.#running = this.#run(stay, addresses);
+    this.#running = this.#run(stay, own);
   }
 
   /** Call it when the view has changed. */
@@ -136,12 +138,12 @@ export class ClusterNode {
       .map(({ number }) => number);
   }
 
-  async #run(first: Stay, addresses: Addresses): Promise<void> {
+  async #run(first: Stay, own: Introduction): Promise<void> {
     const { report } = this.#parts;
     await this.#keep(first);
     while (!this.#isClosing) {
       try {
-        const stay = await this.#join(addresses);
+        const stay = await this.#join(own);
         report('the lease had ended, and this node has joined again');
         await this.#keep(stay);
       } catch (error) {
@@ -151,10 +153,10 @@ export class ClusterNode {
     }
   }
 
-  async #join(addresses: Addresses): Promise<Stay> {
+  async #join(own: Introduction): Promise<Stay> {
     const { registry, folder, report } = this.#parts;
     const lease = await Lease.take(registry.etcd, {
-      renewed: registry.hearOf,
+      renewed: registry.hearOfRenewal,
       failed: ({ message }) => report(message),
     });
     const holds = registry.view.shards
@@ -167,13 +169,13 @@ export class ClusterNode {
         const self = nodes.find((node) => node.lease === lease.id);
         if (self !== undefined) return { ...this.#parts, self, lease };
         if (this.#isClosing) throw new EtcdError('the node has stopped before it could join');
+        checkRepairIsOver(registry.view);
         // As a rule it is an earlier run, whose lease is about to end.
         const rival = nodes.find(
-          ({ id, host, port }) =>
-            id === folder.id || (host === addresses.host && port === addresses.port),
+          ({ id, host, port }) => id === folder.id || (host === own.host && port === own.port),
         );
         if (rival === undefined)
-          await registry.join(folder.id, { ...addresses, holds, isLeaving: false }, lease.id);
+          await registry.join(folder.id, { ...own, holds, isLeaving: false }, lease.id);
         else if (performance.now() < deadline) await setTimeout(ETCD_RETRY_MS);
         else throw rivalry(rival, folder.id);
       }

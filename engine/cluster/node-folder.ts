@@ -10,7 +10,7 @@ import { holdsStore, makeFolder } from '../../wal/folder.js';
 import { type FolderLock, lockFolder } from '../../wal/folder-lock.js';
 import { nodeDisk } from '../../wal/node-disk.js';
 import { MANIFEST_NAMES, TEMPORARY_SUFFIX } from '../../wal/store-files.js';
-import { ClusterError } from './errors.js';
+import { SET_ASIDE_NAME, setAsideFiles } from '../replication/set-aside.js';
 import { checkFormat } from './registry.js';
 import { CLUSTER_FORMAT, type View } from './view.js';
 
@@ -76,15 +76,7 @@ export class NodeFolder {
       const { node } =
         checkNodeFolder(path, name, view) ?? (await createIdentity(lock.disk, path, name, view));
       const folder = new NodeFolder(path, node, lock);
-      for (const { number, members } of view.shards) {
-        await folder.#clearDropped(number);
-        // The others count on this copy, and must not take an empty one for it.
-        if (members.includes(node) && !folder.holds(number)) {
-          throw new ClusterError(
-            `${folder.pathOf(number)} is missing: put it back, or start on another folder to join as a new node`,
-          );
-        }
-      }
+      for (const { number } of view.shards) await folder.#clearDropped(number);
       return folder;
     } catch (error) {
       lock.release();
@@ -96,6 +88,11 @@ export class NodeFolder {
     this.id = id;
     this.#lock = lock;
     this.#path = path;
+  }
+
+  /** Throws a FolderLostError if the folder has been moved, deleted or replaced. */
+  check(): void {
+    this.#lock.check();
   }
 
   pathOf(shard: number): string {
@@ -110,6 +107,17 @@ export class NodeFolder {
   async drop(shard: number): Promise<void> {
     await this.#rename(shard, DROPPED_SUFFIX);
     await this.#clearDropped(shard);
+  }
+
+  /** Moves the writes that rollbacks have set aside out of a closed copy. Gives their folder, if any. */
+  async keepRolledBackWrites(shard: number): Promise<string | undefined> {
+    const { disk } = this.#lock;
+    const copy = this.pathOf(shard);
+    if (setAsideFiles(disk, copy).length === 0) return undefined;
+    const path = `${copy}.${SET_ASIDE_NAME}-${Date.now()}`;
+    await disk.rename(join(copy, SET_ASIDE_NAME), path);
+    await syncDirectory(disk, this.#path);
+    return path;
   }
 
   /** Gives the copy's new path, which nothing uses or removes. */

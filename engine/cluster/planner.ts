@@ -3,7 +3,15 @@
  * pure function of the view, so any node may run it, and a plan that is balanced is left as it is.
  */
 import { isDeepStrictEqual } from 'node:util';
-import { canPromote, liveMembers, type Node, type Shard, stayingNodes, type View } from './view.js';
+import {
+  canPromote,
+  hasActiveNode,
+  liveMembers,
+  type Node,
+  type Shard,
+  stayingNodes,
+  type View,
+} from './view.js';
 
 /** For each shard, the nodes that are to have it. */
 type Placement = Node[][];
@@ -24,7 +32,7 @@ export function plan(view: View): Shard[] {
 
 /** Any member will do, since promotion takes the history of the one that is furthest on. */
 function withSuccessor(view: View, shard: Shard): Shard {
-  if (view.nodes.has(shard.active) || !canPromote(view, shard)) return shard;
+  if (hasActiveNode(view, shard) || !canPromote(view, shard)) return shard;
   const eligible = shard.members.length === 0 ? shard.wanted : liveMembers(view, shard);
   const active = shard.wanted.find((id) => eligible.includes(id)) ?? eligible[0]!;
   return { ...shard, active, session: 0 };

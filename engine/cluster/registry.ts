@@ -6,6 +6,7 @@ import { invalid } from '../api/arguments.js';
 import { hostAndPort } from '../server/topology.js';
 import { initialCatalog } from '../store/catalog.js';
 import { ClusterError } from './errors.js';
+import { isViewBehind } from './etcd-history.js';
 import { type Condition, Etcd, type Listing, type Put } from './etcd.js';
 import {
   CLUSTER_FORMAT,
@@ -22,6 +23,8 @@ const SHARDS: number = 16;
 const VBUCKETS: number = 1024;
 /** etcd allows a transaction 128 operations. */
 const FORGOTTEN_MAX: number = 32;
+const MAP_KEY: string = 'map';
+const REPAIR_KEY: string = 'repair';
 const CLUSTER_NAME: RegExp = /^[\w.-]{1,100}$/;
 
 export type ChosenSettings = Pick<ClusterSettings, 'bucket' | 'replicas' | 'tls'>;
@@ -53,6 +56,17 @@ export async function createCluster(etcd: Etcd, chosen: ChosenSettings): Promise
   return viewOf(await etcd.transact(conditions, puts))!;
 }
 
+/** For a command, which unlike a node tries each member of etcd once. */
+export async function findCluster(urls: string, name: string): Promise<Registry> {
+  const etcd = etcdOf(urls, name);
+  // A failure moves on to the next member.
+  const list = (tries: number): Promise<Listing> =>
+    tries === 1 ? etcd.list() : etcd.list().catch(() => list(tries - 1));
+  const view = viewOf(await list(urls.split(',').length));
+  if (view === undefined) throw new ClusterError(`etcd has no cluster "${name}"`);
+  return new Registry(etcd, view);
+}
+
 /** Undefined if there is no such cluster. */
 export function viewOf({ revision, entries }: Listing): View | undefined {
   if (entries.size === 0) return undefined;
@@ -71,7 +85,8 @@ export function viewOf({ revision, entries }: Listing): View | undefined {
       .map((key) => key.slice(folder.length));
   const nodes = idsUnder('nodes/').map((id): Node => {
     const { created, lease } = entries.get(nodeKey(id))!;
-    return { ...read<NodeRecord>(nodeKey(id)), id, lease: lease!, session: created };
+    const record = read<NodeRecord>(nodeKey(id));
+    return { ...record, run: record.run ?? lease, id, lease: lease!, session: created };
   });
   return {
     revision,
@@ -87,6 +102,10 @@ export function viewOf({ revision, entries }: Listing): View | undefined {
     addresses: new Map(
       idsUnder('addresses/').map((id) => [id, entries.get(addressKey(id))!.value]),
     ),
+    mapEpoch: entries.has(MAP_KEY) ? read<{ epoch: number }>(MAP_KEY).epoch : settings.createdAt,
+    mapEpochRevision: entries.get(MAP_KEY)?.revision ?? 0,
+    unrepaired: entries.has(REPAIR_KEY) ? read<{ awaited: string[] }>(REPAIR_KEY).awaited : [],
+    repairRevision: entries.get(REPAIR_KEY)?.revision ?? 0,
   };
 }
 
@@ -102,7 +121,7 @@ export class Registry {
   readonly etcd: Etcd;
   view: View;
   onChange: (before: View) => void = () => undefined;
-  /** The cluster's keys are gone or cannot be read. */
+  /** The cluster's keys are gone, cannot be read, or have gone back to an earlier state. */
   onLoss: (error: Error) => void = () => undefined;
   #heardRevision: number = 0;
   #isFollowing: boolean = false;
@@ -113,8 +132,15 @@ export class Registry {
   }
 
   async refresh(): Promise<void> {
-    this.#adopt(await this.etcd.list());
+    const known = this.view;
+    this.#adopt(await this.etcd.list(), known);
   }
+
+  /** As `hearOf`. A revision below the view's comes from a member that lags, or from a restored etcd. */
+  readonly hearOfRenewal = (revision: number): void => {
+    if (revision < this.view.revision) this.refresh().catch(() => undefined);
+    else void this.hearOf(revision);
+  };
 
   /** Catches up in the background. If that fails, the next call tries again. */
   readonly hearOf = async (revision: number): Promise<void> => {
@@ -131,14 +157,19 @@ export class Registry {
 
   /** Does nothing if the node is there already. It forgets the addresses of nodes that are gone for good. */
   async join(id: string, record: NodeRecord, lease: string): Promise<void> {
-    const { addresses, nodes, shards } = this.view;
+    const { addresses, nodes, shards, mapEpoch, mapEpochRevision } = this.view;
     const known = new Set([id, ...nodes.keys(), ...shards.flatMap(({ members }) => members)]);
     const gone = [...addresses.keys()].filter((each) => !known.has(each)).slice(0, FORGOTTEN_MAX);
     await this.#transact(
-      [id, ...gone].map((each) => ({ key: nodeKey(each), created: 0 })),
+      [
+        ...[id, ...gone].map((each) => ({ key: nodeKey(each), created: 0 })),
+        { key: MAP_KEY, revision: mapEpochRevision },
+        { key: REPAIR_KEY, revision: 0 },
+      ],
       [
         nodePut(id, record, lease),
         { key: addressKey(id), value: hostAndPort(record.host, record.port) },
+        { key: MAP_KEY, value: JSON.stringify({ epoch: Math.max(mapEpoch + 1, Date.now()) }) },
       ],
       gone.map(addressKey),
     );
@@ -153,8 +184,26 @@ export class Registry {
 
   /** Each shard has the revision of the record that it replaces. */
   replaceShards(by: Node, shards: readonly Shard[]): Promise<boolean> {
-    const unchanged = shards.map(({ number, revision }) => ({ key: shardKey(number), revision }));
-    return this.#transact([stillThere(by), ...unchanged], shards.map(shardPut));
+    return this.#transact([stillThere(by), ...shards.map(unchanged)], shards.map(shardPut));
+  }
+
+  /** For an operator's command. It fails if a node has joined since the view was read. */
+  overrule(
+    shards: readonly Shard[],
+    { catalog, unrepaired }: Pick<View, 'catalog' | 'unrepaired'> = this.view,
+  ): Promise<boolean> {
+    const { catalogRevision, mapEpochRevision, repairRevision } = this.view;
+    const repair = { key: REPAIR_KEY, value: JSON.stringify({ awaited: unrepaired }) };
+    return this.#transact(
+      [
+        ...shards.map(unchanged),
+        { key: 'catalog', revision: catalogRevision },
+        { key: MAP_KEY, revision: mapEpochRevision },
+        { key: REPAIR_KEY, revision: repairRevision },
+      ],
+      [...shards.map(shardPut), catalogPut(catalog), ...(unrepaired.length > 0 ? [repair] : [])],
+      unrepaired.length > 0 ? [] : [REPAIR_KEY],
+    );
   }
 
   replaceCatalog(catalog: Catalog, revision: number): Promise<boolean> {
@@ -162,17 +211,24 @@ export class Registry {
   }
 
   async #transact(...changes: Parameters<Etcd['transact']>): Promise<boolean> {
+    const known = this.view;
     const outcome = await this.etcd.transact(...changes);
-    this.#adopt(outcome);
+    this.#adopt(outcome, known);
     return outcome.isDone;
   }
 
-  #adopt(listing: Listing): void {
+  /** `known` was the view before etcd was asked, and etcd's reads are linearizable. */
+  #adopt(listing: Listing, known: View): void {
     let view: View | undefined;
     try {
       view = viewOf(listing);
       if (view?.settings.id !== this.view.settings.id)
         throw new ClusterError('etcd no longer has this cluster');
+      if (isViewBehind(view, known)) {
+        throw new ClusterError(
+          'etcd has gone back to an earlier state, as after a restore: start this node again, and it will say whether etcd needs repair',
+        );
+      }
     } catch (error) {
       this.onLoss(error as Error);
       throw error;
@@ -200,11 +256,15 @@ function stillThere({ id, session }: Node): Condition {
   return { key: nodeKey(id), created: session };
 }
 
+function unchanged({ number, revision }: Shard): Condition {
+  return { key: shardKey(number), revision };
+}
+
 function nodePut(id: string, record: NodeRecord, lease: string): Put {
-  const { host, port, adminPort, peerPort, holds, isLeaving } = record;
+  const { host, port, adminPort, peerPort, holds, isLeaving, run, reached } = record;
   return {
     key: nodeKey(id),
-    value: JSON.stringify({ host, port, adminPort, peerPort, holds, isLeaving }),
+    value: JSON.stringify({ host, port, adminPort, peerPort, holds, isLeaving, run, reached }),
     lease,
   };
 }
@@ -216,10 +276,11 @@ function shardPut({
   session,
   members,
   wanted,
+  mark,
 }: Omit<Shard, 'revision'>): Put {
   return {
     key: shardKey(number),
-    value: JSON.stringify({ epoch, active, session, members, wanted }),
+    value: JSON.stringify({ epoch, active, session, members, wanted, mark }),
   };
 }
 

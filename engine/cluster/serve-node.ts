@@ -1,22 +1,24 @@
 /** Starts a node: checks it against its cluster, opens its ports, and joins. */
+import { randomBytes } from 'node:crypto';
 import { setTimeout } from 'node:timers/promises';
 import { InvalidArgumentError } from '../../format/errors.js';
 import { ReplicaRefusedError } from '../../format/storage-errors.js';
 import { typedError } from '../../wal/disk.js';
 import { checkFolder } from '../api/arguments.js';
-import { checkStoreOptions } from '../api/open.js';
 import type { Settings } from '../server/options.js';
 import { type Server, startServer } from '../server/serve.js';
 import { hostAndPort } from '../server/topology.js';
-import type { StoreOptions } from '../store/open-store.js';
 import { ClusterBackend } from './cluster-backend.js';
 import { ClusterNode, type NodeParts } from './cluster-node.js';
+import { progressByShard, reportWaitingShards, surveyCopies } from './copy-survey.js';
 import { ClusterError } from './errors.js';
 import { type Etcd, ETCD_RETRY_MS } from './etcd.js';
+import { checkEtcdHasKeptUp } from './etcd-history.js';
 import { checkNodeFolder, NodeFolder } from './node-folder.js';
 import { Peers } from './peers.js';
 import { type ChosenSettings, createCluster, etcdOf, Registry, viewOf } from './registry.js';
-import { type ClusterSettings, type Node, vbucketsPerShard, type View } from './view.js';
+import { shardOptions } from './shard-options.js';
+import { type Node, shardNames, type View } from './view.js';
 
 const DEFAULT_REPLICAS: number = 1;
 /** etcd may be starting too. */
@@ -66,17 +68,25 @@ export async function serveNode(
     const folder = await NodeFolder.claim(path, options.cluster, view);
     undo.push(folder.unlock);
     const registry = new Registry(etcd, view);
+    const copies = await surveyCopies(folder, view.settings, options.report);
+    // An earlier run may have had the folder until after the view was read.
+    await registry.refresh();
+    checkEtcdHasKeptUp(registry.view, copies, path);
+    const reached = progressByShard(registry.view, folder, copies);
     const peers = new Peers(view.settings, settings.credentials, options.trusted);
+    let stop!: (reason: Error) => void;
+    const lost = new Promise<Error>((resolve) => (stop = resolve));
     const parts: NodeParts = {
       registry,
       folder,
       peers,
       storeOptions: shardOptions(view.settings),
       report: withoutRepeats(options.report),
+      stop,
     };
     const node = new ClusterNode(parts);
     const backend = new ClusterBackend(parts, node);
-    const lost = new Promise<Error>((resolve) => (registry.onLoss = resolve));
+    registry.onLoss = stop;
     void lost.then(() => node.abandon());
     registry.onChange = (before) => {
       reportComingsAndGoings(before, parts);
@@ -100,16 +110,16 @@ export async function serveNode(
         ),
       );
     const server = await startServer(settings, async (ports) => {
-      await node.start({ ...own, ...ports }, checkLatecomers);
+      const run = randomBytes(6).toString('hex');
+      await node.start({ ...own, ...ports, run, reached }, checkLatecomers);
+      reportWaitingShards(registry.view, folder.id, options.report);
       return backend;
     });
     undo.push(server.close);
     const leave = async (): Promise<void> => {
       const stranded = await node.leave().finally(close);
       if (stranded.length === 0) return;
-      throw new ClusterError(
-        `no other node could take over ${stranded.map((number) => `shard ${number}`).join(', ')}: keep ${path}`,
-      );
+      throw new ClusterError(`no other node could take over ${shardNames(stranded)}: keep ${path}`);
     };
     return { ...server, id: folder.id, lost, close: leave };
   } catch (error) {
@@ -183,16 +193,6 @@ async function checkLogin(peers: Peers, nodes: readonly Node[]): Promise<void> {
   throw new ClusterError(
     "the cluster's other nodes have another SETTLEDB_USERNAME or SETTLEDB_PASSWORD",
   );
-}
-
-/** A node that has every shard uses as much memory and log as one store does. */
-function shardOptions(settings: ClusterSettings): StoreOptions {
-  const whole = checkStoreOptions({ vbuckets: vbucketsPerShard(settings) });
-  return {
-    ...whole,
-    cacheBytes: whole.cacheBytes / settings.shards,
-    logBytesMax: whole.logBytesMax / settings.shards,
-  };
 }
 
 function reportComingsAndGoings(

@@ -3,7 +3,7 @@
  * no memory of a move or a promotion, so a node that dies in the middle of one leaves nothing to undo.
  */
 import type { Hello } from '../../format/replication.js';
-import { FencedError, ReplicationError } from '../../format/storage-errors.js';
+import { FencedError, FolderLostError, ReplicationError } from '../../format/storage-errors.js';
 import { Bucket } from '../api/bucket.js';
 import { BucketContext } from '../api/bucket-context.js';
 import type { Channel } from '../replication/channel.js';
@@ -18,7 +18,7 @@ import { ActiveShard } from './active-shard.js';
 import { plan } from './planner.js';
 import { replaceShard, type Stay } from './stay.js';
 import { until } from './until.js';
-import { canPromote, isComplete, liveMembers, type Shard } from './view.js';
+import { canPromote, hasActiveNode, isComplete, liveMembers, type Shard } from './view.js';
 
 /** How long requests and other nodes wait for the copy to change its role. */
 const CHANGE_MS_MAX: number = 2000;
@@ -98,7 +98,9 @@ export class ShardKeeper {
   async close(): Promise<void> {
     this.#isClosed = true;
     await this.#steps;
-    await Promise.all([this.#closeActive(), this.#closeReplica()]);
+    const { active } = this;
+    this.active = undefined;
+    await Promise.all([active?.closeAndMark(), this.#closeReplica()]);
   }
 
   get #record(): Shard {
@@ -117,7 +119,8 @@ export class ShardKeeper {
     if (this.active !== undefined) return this.#lead(this.active);
     const record = this.#record;
     const mayOpen = lease.isHeld && performance.now() >= this.#reopensAt;
-    if (record.active === self.id && mayOpen && canPromote(registry.view, record))
+    const isNamed = record.active === self.id && hasActiveNode(registry.view, record);
+    if (isNamed && mayOpen && canPromote(registry.view, record))
       return this.#holdingRequests(this.#open());
     // A handover has failed after closing the store, and etcd still has the shard as open.
     if (record.active === self.id && record.session === self.session && lease.isHeld)
@@ -131,6 +134,7 @@ export class ShardKeeper {
     this.#mayHaveCopy = true;
     try {
       await this.#closeReplica();
+      this.#stay.folder.check();
       const record = this.#record;
       if (record.active === this.#stay.self.id)
         this.active = await ActiveShard.open(this.#stay, record, this.#options);
@@ -195,6 +199,7 @@ export class ShardKeeper {
 
   async #follow(): Promise<void> {
     if (this.#replica !== undefined) return;
+    this.#stay.folder.check();
     this.#mayHaveCopy = true;
     const replica = new ReplicaNode(nodeRuntime(), this.#stay.folder.pathOf(this.#number), {
       secret: '',
@@ -213,7 +218,11 @@ export class ShardKeeper {
     if (!this.#mayHaveCopy || !isSpare || view.nodes.get(self.id)?.isLeaving !== false) return;
     if (plan(view).length > 0) return;
     this.#mayHaveCopy = false;
-    if (folder.holds(this.#number)) await folder.drop(this.#number);
+    if (!folder.holds(this.#number)) return;
+    const kept = await folder.keepRolledBackWrites(this.#number);
+    if (kept !== undefined)
+      this.#stay.report(`shard ${this.#number}: the writes that were set aside are now in ${kept}`);
+    await folder.drop(this.#number);
   }
 
   async #holdingRequests(work: Promise<void>): Promise<void> {
@@ -240,6 +249,11 @@ export class ShardKeeper {
     await replica?.close();
   }
 
-  readonly #report = ({ message }: Error): void =>
-    this.#stay.report(`shard ${this.#number}: ${message}`);
+  /** What has taken a lost folder's place may be older, and only a node that starts checks for that. */
+  readonly #report = (error: Error): void => {
+    if (!(error instanceof FolderLostError))
+      return this.#stay.report(`shard ${this.#number}: ${error.message}`);
+    this.#isClosed = true;
+    this.#stay.stop(error);
+  };
 }

@@ -22,6 +22,7 @@ const OUT_OF_REACH_MS: number = LEASE_MS + 1000;
 interface Replica {
   link: Link;
   session: number;
+  run: string;
   /** When it last had a connection that the replica had answered on. */
   reachedAt: number;
 }
@@ -70,10 +71,11 @@ export class ShardReplicas extends ReplicaSet {
       this.#closings.add(closing);
     }
     for (const node of nodes) {
-      const { id, session } = node;
+      const { id, session, run } = node;
       const replica = replicas.get(id) ?? {
         link: this.linkTo(peerAt(node), () => this.#hasMemberBesides(id) && this.#mayGiveWay()),
         session,
+        run,
         reachedAt: performance.now(),
       };
       if (replica.link.error === undefined) replica.reachedAt = performance.now();
@@ -93,6 +95,11 @@ export class ShardReplicas extends ReplicaSet {
   settleOpeningPrepares(): void {
     this.#settledCommit = this.#openedAtCommit;
     this.#store.prepares.review();
+  }
+
+  /** The runs of the nodes that the links lead to, which may have restarted since. */
+  runsOf(ids: readonly string[]): string[] {
+    return ids.flatMap((id) => this.#replicas.get(id)?.run ?? []);
   }
 
   standingOf(id: string): Standing {

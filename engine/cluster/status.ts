@@ -1,13 +1,13 @@
 /** The nodes, their shares and their lag. The shares come from etcd, and the lag from the nodes. */
 import { ReplicaRefusedError } from '../../format/storage-errors.js';
 import type { Credentials } from '../server/credentials.js';
-import { ClusterError } from './errors.js';
 import { type ActiveReport, Peers } from './peers.js';
 import { plan } from './planner.js';
-import { etcdOf, viewOf } from './registry.js';
+import { findCluster } from './registry.js';
 import {
   isOpen,
   liveMembers,
+  membersBehind,
   promotionQuorum,
   type Shard,
   SHARD_STATES,
@@ -48,6 +48,8 @@ export interface ShardStatus {
   replicas: string[];
   /** Nodes that are being sent a copy. */
   filling: string[];
+  /** Members whose copies do not count, since they are older than the shard is known to be, or unusable. */
+  behind?: string[];
   /** Of an unavailable shard: the nodes that are down, and how many of them it needs. */
   waitsFor?: { count: number; nodes: string[] };
 }
@@ -63,12 +65,7 @@ export interface StatusOptions {
 
 export async function clusterStatus(options: StatusOptions): Promise<ClusterStatus> {
   const { cluster } = options;
-  const etcd = etcdOf(options.etcd, cluster);
-  // A failure moves on to the next member.
-  const list = (tries: number): ReturnType<typeof etcd.list> =>
-    tries === 1 ? etcd.list() : etcd.list().catch(() => list(tries - 1));
-  const view = viewOf(await list(options.etcd.split(',').length));
-  if (view === undefined) throw new ClusterError(`etcd has no cluster "${cluster}"`);
+  const { view } = await findCluster(options.etcd, cluster);
   const reports = await activeReports(view, options);
   const replanned = plan(view);
   const shards = view.shards.map((shard) =>
@@ -148,6 +145,7 @@ function shardStatus(view: View, shard: Shard, isReplanned: boolean): ShardStatu
   const state = stateOf(view, shard);
   const missing = promotionQuorum(view, shard) - liveMembers(view, shard).length;
   const down = members.filter((id) => !view.nodes.has(id));
+  const behind = membersBehind(view, shard);
   return {
     shard: number,
     vbuckets: { first: number * size, last: (number + 1) * size - 1 },
@@ -155,6 +153,7 @@ function shardStatus(view: View, shard: Shard, isReplanned: boolean): ShardStatu
     active,
     replicas: members.filter((id) => id !== active),
     filling: isOpen(view, shard) ? wanted.filter((id) => !members.includes(id)) : [],
+    behind: behind.length > 0 ? behind : undefined,
     waitsFor: state === 'unavailable' ? { count: missing, nodes: down } : undefined,
   };
 }

@@ -17,6 +17,8 @@ export interface Stay {
   /** With one shard's share of the budgets. */
   readonly storeOptions: StoreOptions;
   report(message: string): void;
+  /** Ends the node, with this as the reason. */
+  stop(reason: Error): void;
 }
 
 /**

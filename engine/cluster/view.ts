@@ -20,6 +20,27 @@ export interface ClusterSettings {
   vbuckets: number;
 }
 
+/** How far a copy has got in its shard's history. */
+export interface Progress {
+  /** The last epoch whose start the copy has reached. */
+  epoch: number;
+  /** The sum of its vBuckets' seqnos. */
+  records: number;
+}
+
+export const NO_PROGRESS: Progress = { epoch: 0, records: 0 };
+
+/**
+ * What a shard is known to have held. A node's folder may be replaced by an older one while the node
+ * is stopped, so a copy counts after a restart only if it has reached the mark.
+ */
+export interface Mark extends Progress {
+  /** The runs of the nodes whose copies had synced that much. */
+  runs: readonly string[];
+  /** The shard was closed at the mark, so a copy that has reached it has every write. */
+  isFinal: boolean;
+}
+
 /**
  * A shard is a store of its own, with one active copy and replicas on other nodes.
  *
@@ -38,6 +59,8 @@ export interface ShardRecord {
   members: readonly string[];
   /** Where the planner wants the copies, the active one first. */
   wanted: readonly string[];
+  /** Undefined until an active copy has set one. */
+  mark?: Mark;
 }
 
 export interface Shard extends ShardRecord {
@@ -51,6 +74,13 @@ export interface NodeRecord extends NodeAddress {
   /** The shards of which it had a copy, however old, when it joined. */
   holds: readonly number[];
   isLeaving: boolean;
+  /** Random, and the same for as long as the node's process lasts. */
+  run: string;
+  /**
+   * For each shard, how far the node's copy was when the run began. Null for a copy that could not
+   * be opened, or that was missing although the node was a member.
+   */
+  reached?: readonly (Progress | null)[];
 }
 
 export interface Node extends NodeRecord {
@@ -71,10 +101,20 @@ export interface View {
   nodes: ReadonlyMap<string, Node>;
   /** Where each node was when it last joined. */
   addresses: ReadonlyMap<string, string>;
+  /** The epoch of the clients' map. Each join raises it, since a restore takes etcd's revision back. */
+  mapEpoch: number;
+  mapEpochRevision: number;
+  /** While etcd is being repaired, the nodes whose folders are still to be read. */
+  unrepaired: readonly string[];
+  repairRevision: number;
 }
 
 export function storeIdOf({ id }: ClusterSettings, shard: number): string {
   return id + shard.toString(16).padStart(2, '0');
+}
+
+export function shardNames(numbers: readonly number[]): string {
+  return numbers.map((number) => `shard ${number}`).join(', ');
 }
 
 export function vbucketsPerShard({ vbuckets, shards }: ClusterSettings): number {
@@ -86,17 +126,50 @@ function writeQuorum({ replicas }: ClusterSettings): number {
   return Math.floor((replicas + 1) / 2) + 1;
 }
 
-/** So many members that any write quorum has one of them. */
-export function promotionQuorum({ settings }: View, { members }: ShardRecord): number {
-  return members.length === 0 ? 0 : Math.max(1, members.length - writeQuorum(settings) + 1);
+export function isBefore(a: Progress, b: Progress): boolean {
+  return (a.epoch - b.epoch || a.records - b.records) < 0;
 }
 
-export function liveMembers({ nodes }: View, { members }: ShardRecord): string[] {
-  return members.filter((id) => nodes.has(id));
+/** Whether the member has been running since its copy was seen to have reached the mark. */
+export function isConfirmed({ nodes }: View, { mark }: ShardRecord, id: string): boolean {
+  const node = nodes.get(id);
+  return node !== undefined && mark !== undefined && mark.runs.includes(node.run);
 }
 
-export function canPromote(view: View, shard: ShardRecord): boolean {
+/** The members that are running, but began with a copy that is short of the mark or unusable. */
+export function membersBehind(view: View, shard: Shard): string[] {
+  return shard.members.filter((id) => {
+    const reached = view.nodes.get(id)?.reached?.[shard.number];
+    if (reached === undefined || isConfirmed(view, shard, id)) return false;
+    return reached === null || isBefore(reached, shard.mark ?? NO_PROGRESS);
+  });
+}
+
+/** The members that are running, and whose copies count. */
+export function liveMembers(view: View, shard: Shard): string[] {
+  const behind = membersBehind(view, shard);
+  return shard.members.filter((id) => view.nodes.has(id) && !behind.includes(id));
+}
+
+/** How many of `liveMembers` a promotion must hear from, to be sure of every durable write. */
+export function promotionQuorum(view: View, shard: Shard): number {
+  const { members, mark } = shard;
+  if (members.length === 0) return 0;
+  if (mark?.isFinal) return 1;
+  // So many members that any write quorum has one of them.
+  const overlap = Math.max(1, members.length - writeQuorum(view.settings) + 1);
+  if (members.some((id) => isConfirmed(view, shard, id))) return overlap;
+  // A restarted copy may be a backup from after the mark, which only a second copy would show.
+  return Math.max(overlap, Math.min(2, members.length - membersBehind(view, shard).length));
+}
+
+export function canPromote(view: View, shard: Shard): boolean {
   return liveMembers(view, shard).length >= promotionQuorum(view, shard);
+}
+
+/** Whether the node that is named as active is running, with a copy that counts. */
+export function hasActiveNode(view: View, shard: Shard): boolean {
+  return view.nodes.has(shard.active) && !membersBehind(view, shard).includes(shard.active);
 }
 
 export function isOpen({ nodes }: View, { active, session }: ShardRecord): boolean {
@@ -122,8 +195,11 @@ export const SHARD_STATES: readonly ShardState[] = [
   'unavailable',
 ];
 
-export function stateOf(view: View, shard: ShardRecord): ShardState {
+export function stateOf(view: View, shard: Shard): ShardState {
   if (!isOpen(view, shard)) return canPromote(view, shard) ? 'opening' : 'unavailable';
-  if (liveMembers(view, shard).length <= view.settings.replicas) return 'degraded';
+  const ready = liveMembers(view, shard).filter(
+    (id) => shard.mark === undefined || isConfirmed(view, shard, id),
+  );
+  if (ready.length <= view.settings.replicas) return 'degraded';
   return isComplete(view, shard) && shard.wanted[0] === shard.active ? 'ok' : 'moving';
 }

@@ -14,11 +14,17 @@ export class Copy {
   readonly store: Store;
   /** Clients cannot reach its replicas, so it answers for them too. */
   readonly standsForReplicas: boolean;
+  /** A replica may take its place without an operator, even after every copy has lost power. */
+  readonly failsOver: boolean;
   readonly scanGate: ScanGate = new ScanGate();
   readonly #collections: Map<number, Collection> = new Map();
   #collectionsOf: Catalog | undefined;
 
-  constructor(bucket: Bucket, { hidesReplicas }: { hidesReplicas: boolean }) {
+  constructor(
+    bucket: Bucket,
+    { hidesReplicas, failsOver = false }: { hidesReplicas: boolean; failsOver?: boolean },
+  ) {
+    this.failsOver = failsOver;
     this.bucket = bucket;
     this.context = accessOf(bucket.defaultCollection())!.context;
     this.store = this.context.store;

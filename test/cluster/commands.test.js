@@ -1,27 +1,16 @@
 // What `settledb serve --etcd` refuses, `settledb cluster status`, and TLS.
-import { execFile } from 'node:child_process';
-import { cpSync, existsSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import couchbase from 'couchbase';
 import * as assert from 'uvu/assert';
 import { certificateFiles } from '../support/certificate.js';
-import { BIN } from '../support/cli.js';
-import { clusterSuite, keyIn, plant } from '../support/cluster.js';
+import { clusterSuite, keyIn, plant, settledb } from '../support/cluster.js';
 import { eventually, freePort } from '../support/etcd.js';
 import { LOGIN, LOGIN_ENV } from '../support/served.js';
 import { folderContents, inStore, storePath, tempFolder } from '../support/store.js';
 import { DURABLY, writeAll } from './keys.js';
 
 const { test, etcd, onCluster } = await clusterSuite('cluster commands');
-
-function settledb(args, env = LOGIN_ENV) {
-  return new Promise((resolve) => {
-    const options = { env, timeout: 60_000, killSignal: 'SIGKILL' };
-    const child = execFile(process.execPath, [BIN, ...args], options, (_, stdout, stderr) =>
-      resolve({ code: child.exitCode, stdout, stderr }),
-    );
-  });
-}
 
 async function assertRefused(dir, flags, code, message, env) {
   const outcome = await settledb(['serve', dir, '--port', '0', '--admin-port', '0', ...flags], env);
@@ -82,8 +71,6 @@ onCluster(
       assert.equal(folderContents(dir), before);
     }
     assert.match((await statusOf({ name: 'other' })).stderr, 'etcd has no cluster "other"');
-    renameSync(join(node.dir, 'shard-03'), join(foreign, 'shard-03'));
-    await assertRefused(node.dir, flags, 1, 'shard-03 is missing');
     await etcd.call('kv/put', { key: `/settledb/${cluster.name}/settings`, value: '{"format":2}' });
     await assertRefused(unused, flags, 1, 'the cluster in etcd has format 2');
   },

@@ -148,7 +148,7 @@ onCluster(
     breakManifests(copyAt(earlier, 0));
     const node = await cluster.start(earlier);
     await cluster.reaches('the others are open', ({ shards }) =>
-      shards.every(({ shard, state }) => state === (shard === 0 ? 'opening' : 'ok')),
+      shards.every(({ shard, state }) => state === (shard === 0 ? 'unavailable' : 'ok')),
     );
     assert.equal(await (await cluster.http(node, '/health')).json(), { status: 'degraded' });
     rot(copyAt(node, 1), KEYS[1]);

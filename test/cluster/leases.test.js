@@ -1,6 +1,8 @@
 // Nodes that cannot renew their leases: paused ones, and those whose etcd is down.
+import { setTimeout as sleep } from 'node:timers/promises';
 import couchbase from 'couchbase';
 import * as assert from 'uvu/assert';
+import { LEASE_MS } from '../../dist/engine/cluster/lease.js';
 import { clusterSuite, collectMaps, inCluster, plant, vbucketOf } from '../support/cluster.js';
 import { eventually, startEtcdMembers } from '../support/etcd.js';
 import { range } from '../support/store.js';
@@ -91,6 +93,38 @@ onCluster('without etcd the nodes stop serving, and with it they go on', {}, asy
   await cluster.settled();
   await writeAll(docs, 'after', DURABLY);
 });
+
+for (const paused of ['etcd', 'every node']) {
+  onCluster(
+    `a client goes on after ${paused} was paused until the leases ran out`,
+    {},
+    async (cluster) => {
+      const nodes = await cluster.grow(2);
+      const { docs } = await cluster.connect();
+      await writeAll(docs, 'before', DURABLY);
+      const listeners = await Promise.all(
+        nodes.map(({ ports }) => new WireClient(ports[0]).ready(hex('000c 000d'))),
+      );
+      const pushed = listeners.map(collectMaps);
+      const owners = paused === 'etcd' ? [etcd] : nodes;
+      for (const { child } of owners) child.kill('SIGSTOP');
+      await sleep(LEASE_MS + 1000);
+      for (const { child } of owners) child.kill('SIGCONT');
+      await eventually('each has pushed a map with both', () =>
+        pushed.every((maps) => maps().at(-1)?.nodesExt.length === 2),
+      );
+      for (const { socket } of listeners) socket.destroy();
+      for (const { nodesExt } of pushed.flatMap((maps) => maps()))
+        assert.ok(
+          nodesExt.some(({ thisNode }) => thisNode),
+          JSON.stringify(nodesExt),
+        );
+      await cluster.settled();
+      await assertAll(docs, 'before');
+      await writeAll(docs, 'after', DURABLY);
+    },
+  );
+}
 
 test('a node goes on with another member of etcd when the leader dies', async () => {
   const members = await startEtcdMembers(3);

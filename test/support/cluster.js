@@ -1,11 +1,13 @@
 // A cluster of `settledb serve` processes on a real etcd.
+import { execFile } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { crc32 } from 'node:zlib';
 import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
 import { clusterStatus } from '../../dist/engine/cluster/status.js';
+import { BIN } from './cli.js';
 import { endWithThis, eventually, freePort, startEtcd } from './etcd.js';
-import { connectSdk, LOGIN, startServerWith, withStack } from './served.js';
+import { connectSdk, LOGIN, LOGIN_ENV, startServerWith, withStack } from './served.js';
 import { range, storePath } from './store.js';
 
 export const SHARDS = range(16);
@@ -17,6 +19,16 @@ export function keyIn(shard, prefix) {
   for (let count = 0; ; count++) {
     if (vbucketOf(`${prefix}:${count}`) >> 6 === shard) return `${prefix}:${count}`;
   }
+}
+
+/** Runs the command in a process of its own, with the nodes' login unless `env` is given. */
+export function settledb(args, env = LOGIN_ENV) {
+  return new Promise((resolve) => {
+    const options = { env, timeout: 60_000, killSignal: 'SIGKILL' };
+    const child = execFile(process.execPath, [BIN, ...args], options, (_, stdout, stderr) =>
+      resolve({ code: child.exitCode, stdout, stderr }),
+    );
+  });
 }
 
 /** The URL of a module in programs/, to load into a node. */
@@ -83,6 +95,18 @@ export class Cluster {
     const nodes = await Promise.all(range(count).map(() => this.start()));
     await this.settled(state);
     return nodes;
+  }
+
+  /** Ends the nodes' processes, and then their leases, which saves waiting for those to run out. */
+  async kill(nodes = this.nodes) {
+    await Promise.all(nodes.map((node) => node.stop('SIGKILL')));
+    for (const { id } of nodes)
+      await this.etcd.call('kv/deleterange', { key: `/settledb/${this.name}/nodes/${id}` });
+  }
+
+  /** Runs a subcommand of `settledb cluster` on this one. */
+  command(name, ...args) {
+    return settledb(['cluster', name, '--etcd', this.etcd.url, '--cluster', this.name, ...args]);
   }
 
   status() {

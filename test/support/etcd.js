@@ -2,6 +2,7 @@
 import { spawn } from 'node:child_process';
 import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
+import { cpSync, rmSync } from 'node:fs';
 import net from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { range, tempFolder } from './store.js';
@@ -37,6 +38,21 @@ export async function eventually(what, check, ms = 60_000) {
   throw new Error(`gave up waiting until ${what}`);
 }
 
+/** Runs `work` while each owner's `child` is stopped by a signal. */
+export function whilePaused(owners, work) {
+  for (const { child } of owners) child.kill('SIGSTOP');
+  try {
+    return work();
+  } finally {
+    for (const { child } of owners) child.kill('SIGCONT');
+  }
+}
+
+export function restoreFolder(backup, folder) {
+  rmSync(folder, { recursive: true });
+  cpSync(backup, folder, { recursive: true });
+}
+
 const freeUrl = async () => `http://127.0.0.1:${await freePort()}`;
 
 /** `member` and each of `all` has a `name`, a `url` and a `peerUrl`. */
@@ -70,6 +86,16 @@ async function startMember({ name, url, peerUrl }, all) {
     },
     async stop() {
       if (etcd.child.kill('SIGKILL')) await once(etcd.child, 'close');
+    },
+    /** Copies its data, and gives a function that restarts it on that copy. */
+    backUp() {
+      const backup = tempFolder();
+      whilePaused([etcd], () => cpSync(flags['data-dir'], backup, { recursive: true }));
+      return async () => {
+        await etcd.stop();
+        restoreFolder(backup, flags['data-dir']);
+        await etcd.start();
+      };
     },
     /** Calls the gateway, with `key`, `range_end` and `value` as text. */
     async call(path, fields = {}) {

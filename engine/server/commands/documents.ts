@@ -63,9 +63,9 @@ export function exists(request: Request, session: Session): Answer {
 /** The extras are flags u32 and expiry u32. */
 export function storing(method: 'upsert' | 'insert' | 'replace'): Handler {
   return (request, session) => {
-    const { collection, key } = session.addressee(request);
+    const { copy, collection, key } = session.addressee(request);
     const { bytes, extrasAt } = request;
-    const options = writeOptionsOf(request, bytes.readUInt32BE(extrasAt + 4));
+    const options = writeOptionsOf(request, copy, bytes.readUInt32BE(extrasAt + 4));
     options.transcoder = AS_SENT;
     const written = collection[method](key, [request.value, bytes.readUInt32BE(extrasAt)], options);
     return written.then((result) => session.mutated(request, result));
@@ -73,20 +73,20 @@ export function storing(method: 'upsert' | 'insert' | 'replace'): Handler {
 }
 
 export async function remove(request: Request, session: Session): Promise<Buffer> {
-  const { collection, key } = session.addressee(request);
-  return session.mutated(request, await collection.remove(key, writeOptionsOf(request)));
+  const { copy, collection, key } = session.addressee(request);
+  return session.mutated(request, await collection.remove(key, writeOptionsOf(request, copy)));
 }
 
 /** The extras are delta u64, initial u64 and expiry u32. */
 export function counting(method: 'increment' | 'decrement'): Handler {
   return async (request, session) => {
-    const { collection, key } = session.addressee(request);
+    const { copy, collection, key } = session.addressee(request);
     const { extras } = request;
     const expiry = extras.readUInt32BE(16);
     const options =
       expiry === NO_INITIAL
-        ? writeOptionsOf(request)
-        : { ...writeOptionsOf(request, expiry), initial: extras.readBigUInt64BE(8) };
+        ? writeOptionsOf(request, copy)
+        : { ...writeOptionsOf(request, copy, expiry), initial: extras.readBigUInt64BE(8) };
     const result = await collection.binary()[method](key, extras.readBigUInt64BE(0), options);
     const value = Buffer.allocUnsafe(8);
     value.writeBigUInt64BE(result.exactValue);
@@ -96,35 +96,37 @@ export function counting(method: 'increment' | 'decrement'): Handler {
 
 export function joining(method: 'append' | 'prepend'): Handler {
   return async (request, session) => {
-    const { collection, key } = session.addressee(request);
-    const result = await collection.binary()[method](key, request.value, writeOptionsOf(request));
+    const { copy, collection, key } = session.addressee(request);
+    const result = await collection
+      .binary()
+      [method](key, request.value, writeOptionsOf(request, copy));
     return session.mutated(request, result);
   };
 }
 
 export async function touch(request: Request, session: Session): Promise<Buffer> {
-  const { collection, key } = session.addressee(request);
+  const { copy, collection, key } = session.addressee(request);
   const expiry = expiryOf(request.extras.readUInt32BE());
-  const { cas } = await collection.touch(key, expiry, writeOptionsOf(request));
+  const { cas } = await collection.touch(key, expiry, writeOptionsOf(request, copy));
   return session.reply(request, { cas });
 }
 
 export async function getAndTouch(request: Request, session: Session): Promise<Buffer> {
-  const { collection, key } = session.addressee(request);
+  const { copy, collection, key } = session.addressee(request);
   const expiry = expiryOf(request.extras.readUInt32BE());
-  const options = { ...writeOptionsOf(request), transcoder: AS_SENT };
+  const options = { ...writeOptionsOf(request, copy), transcoder: AS_SENT };
   return session.reply(request, resultReply(await collection.getAndTouch(key, expiry, options)));
 }
 
 export async function getAndLock(request: Request, session: Session): Promise<Buffer> {
-  const { collection, key } = session.addressee(request);
+  const { copy, collection, key } = session.addressee(request);
   const seconds = request.extras.readUInt32BE();
-  const options = { ...writeOptionsOf(request), transcoder: AS_SENT };
+  const options = { ...writeOptionsOf(request, copy), transcoder: AS_SENT };
   return session.reply(request, resultReply(await collection.getAndLock(key, seconds, options)));
 }
 
 export async function unlock(request: Request, session: Session): Promise<Buffer> {
-  const { collection, key } = session.addressee(request);
-  await collection.unlock(key, request.cas ?? '0', writeOptionsOf(request));
+  const { copy, collection, key } = session.addressee(request);
+  await collection.unlock(key, request.cas ?? '0', writeOptionsOf(request, copy));
   return session.reply(request);
 }

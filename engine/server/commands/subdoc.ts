@@ -70,9 +70,9 @@ function encodeResult(status: Status, value: Buffer): Buffer[] {
  * and the result of each counter, or the index and status u16 of the spec that failed.
  */
 export async function mutateIn(request: Request, session: Session): Promise<Buffer> {
-  const { access, key } = session.addressee(request);
+  const { copy, access, key } = session.addressee(request);
   const { extras } = request;
-  const options = writeOptionsOf(request, extras.length >= 4 ? extras.readUInt32BE() : 0);
+  const options = writeOptionsOf(request, copy, extras.length >= 4 ? extras.readUInt32BE() : 0);
   const flags = extras.length % 4 === 1 ? extras.at(-1)! : 0;
   const requires = REQUIREMENTS[flags];
   if (requires === undefined) throw unsupported(flags);

@@ -1,5 +1,6 @@
 /** What a request says of how to write, as the options of the embedded API. */
 import type { UpsertOptions } from '../../api/options.js';
+import { DurabilityLevel } from '../../store/durability-level.js';
 import { DURABLE_SHARE } from '../../store/scheduler.js';
 import { HEADER_BYTES, type Request } from './frame.js';
 import { Refusal, Status } from './status.js';
@@ -11,7 +12,11 @@ const DURABILITY: number = 0x11;
 const DURABILITY_WITH_TIMEOUT: number = 0x13;
 const PRESERVE_EXPIRY: number = 0x50;
 
-export function writeOptionsOf(request: Request, expiry: number = 0): UpsertOptions {
+export function writeOptionsOf(
+  request: Request,
+  copy: { failsOver: boolean },
+  expiry: number = 0,
+): UpsertOptions {
   const options: UpsertOptions = {
     cas: request.cas,
     expiry: expiryOf(expiry),
@@ -25,7 +30,7 @@ export function writeOptionsOf(request: Request, expiry: number = 0): UpsertOpti
     if (next > end) throw new Refusal(Status.Invalid, 'a frame extra is cut short');
     if (kind === PRESERVE_EXPIRY) options.preserveExpiry = true;
     else if (kind === DURABILITY || kind === DURABILITY_WITH_TIMEOUT) {
-      options.durabilityLevel = bytes[at + 1]!;
+      options.durabilityLevel = levelOf(bytes[at + 1]!, copy.failsOver);
       // The SDK has already taken the share of its timeout that the store is about to take.
       if (kind !== DURABILITY) options.timeout = bytes.readUInt16BE(at + 2) / DURABLE_SHARE;
     } else {
@@ -34,6 +39,13 @@ export function writeOptionsOf(request: Request, expiry: number = 0): UpsertOpti
     at = next;
   }
   return options;
+}
+
+/** After a power cut a replica may be promoted before the active copy is back, so it must sync too. */
+function levelOf(asked: DurabilityLevel, failsOver: boolean): DurabilityLevel {
+  return failsOver && asked === DurabilityLevel.MajorityAndPersistOnMaster
+    ? DurabilityLevel.PersistToMajority
+    : asked;
 }
 
 /** Up to 30 days is a duration, and more is a Unix time. */

@@ -1,0 +1,89 @@
+/** What a node's copies hold before it joins. Either they or etcd may have been restored from a backup. */
+import type { Catalog } from '../../format/manifest.js';
+import { positionOf, rankOf } from '../replication/position.js';
+import { nodeRuntime } from '../store/node-runtime.js';
+import { openStore } from '../store/open-store.js';
+import type { StoreState } from '../store/store-state.js';
+import type { NodeFolder } from './node-folder.js';
+import { shardOptions } from './shard-options.js';
+import {
+  type ClusterSettings,
+  membersBehind,
+  NO_PROGRESS,
+  type Progress,
+  type Shard,
+  shardNames,
+  stateOf,
+  storeIdOf,
+  type View,
+} from './view.js';
+
+export interface SurveyedCopy {
+  shard: number;
+  progress: Progress;
+  /** The highest epoch that the copy has heard of. etcd gave it out before that. */
+  knownEpoch: number;
+  catalog: Catalog;
+}
+
+/** Counts the records that have reached the log, so it may be called while writes are under way. */
+export function recordsIn({ vbuckets }: StoreState): number {
+  return vbuckets.reduce((sum, vbucket) => sum + vbucket.seqnoBefore(Infinity), 0);
+}
+
+/** Opens each copy, since the manifest lags behind the log. One that fails is reported and left out. */
+export async function surveyCopies(
+  folder: NodeFolder,
+  settings: ClusterSettings,
+  report: (message: string) => void,
+): Promise<SurveyedCopy[]> {
+  const surveys = Array.from({ length: settings.shards }, async (_, shard) => {
+    if (!folder.holds(shard)) return [];
+    const onError = ({ message }: Error): void => report(`shard ${shard}: ${message}`);
+    const options = { ...shardOptions(settings), onError, replicaOf: storeIdOf(settings, shard) };
+    const store = await openStore(nodeRuntime(), folder.pathOf(shard), options).catch(onError);
+    if (!store) return [];
+    const position = positionOf(store.state);
+    const progress = { epoch: rankOf(position)[0], records: recordsIn(store.state) };
+    await store.close().catch(onError);
+    return [{ shard, progress, knownEpoch: position.membership.epoch, catalog: position.catalog }];
+  });
+  return (await Promise.all(surveys)).flat();
+}
+
+/** The `reached` of the node's record. */
+export function progressByShard(
+  { shards }: View,
+  folder: NodeFolder,
+  copies: readonly SurveyedCopy[],
+): (Progress | null)[] {
+  return shards.map(({ number, members }) => {
+    const copy = copies.find(({ shard }) => shard === number);
+    if (copy !== undefined) return copy.progress;
+    return members.includes(folder.id) || folder.holds(number) ? null : NO_PROGRESS;
+  });
+}
+
+/** Tells the operator of a node that has just joined why some of its copies are not served. */
+export function reportWaitingShards(
+  view: View,
+  id: string,
+  report: (message: string) => void,
+): void {
+  const numbersOf = (test: (shard: Shard) => boolean): number[] =>
+    view.shards
+      .filter((shard) => shard.members.includes(id) && test(shard))
+      .map(({ number }) => number);
+  const behind = numbersOf((shard) => membersBehind(view, shard).includes(id));
+  if (behind.length > 0) {
+    report(
+      `${shardNames(behind)}: this node's copy is missing, cannot be opened, or lacks writes that the cluster is known to have had, as after a restore from a backup or a stop while it lagged. It counts again once it has caught up with another copy`,
+    );
+  }
+  const waiting = numbersOf((shard) => stateOf(view, shard) === 'unavailable');
+  if (waiting.length > 0) {
+    report(
+      `${shardNames(waiting)}: the copies that are running may lack acknowledged writes, so they wait for the nodes that settledb cluster status names. If no newer copy is left, settledb cluster force-open goes on without it`,
+    );
+  }
+}
