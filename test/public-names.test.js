@@ -38,7 +38,7 @@ async function commandsUnder(path) {
     ...flags.filter((flag) => !flag.endsWith('--help')).map((flag) => `${prefix} ${flag}`),
   ];
   const [, commands = ''] = /^Commands:\n((?:.+\n?)+)/m.exec(help) ?? [];
-  for (const [, name] of commands.matchAll(/^ {2}(?!help)(\w+)/gm)) {
+  for (const [, name] of commands.matchAll(/^ {2}(?!help)([\w-]+)/gm)) {
     names.push(...(await commandsUnder([...path, name])));
   }
   return names;
