@@ -1,5 +1,5 @@
 // Each check of the runs with replicas can fail. The bugs are planted in messages, disks and calls.
-import { DurabilityLevel } from 'settledb';
+import { DurabilityLevel, DurableWriteReCommitInProgressError } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { storeOf } from '../dist/engine/api/bucket.js';
@@ -53,7 +53,33 @@ const inUpserts = (replace) => ({
   },
 });
 
+/** `get` asks whether its own key waits to be committed again. Scans and exports list such keys. */
+function hideRecommits(bucket) {
+  storeOf(bucket).prepares.recommitting[Symbol.iterator] = () => [].values();
+}
+
+/** Scans are refused, so that the export is the first to go wrong. */
+function refuseScans(bucket) {
+  const scopeOf = bucket.scope.bind(bucket);
+  const scan = () => Promise.reject(new DurableWriteReCommitInProgressError('planted'));
+  bucket.scope = (scope) => ({
+    collection: (name) => Object.assign(scopeOf(scope).collection(name), { scan }),
+  });
+}
+
 const BUGS = {
+  'a scan that passes over a write that waits for replicas': {
+    finding: /^scan: .*waits for replicas/,
+    mishaps: ['partition', 'blackout'],
+    plant: () => ({ bucket: hideRecommits }),
+  },
+  'an export that passes over a write that waits for replicas': {
+    finding: /^export: .*waits for replicas/,
+    mishaps: ['partition', 'blackout'],
+    plant: () => ({
+      bucket: (bucket) => [hideRecommits, refuseScans].forEach((bug) => bug(bucket)),
+    }),
+  },
   'a Majority write that waits for no replica': {
     finding: /^durability: .*\(Majority, acknowledged/,
     mishaps: ['partition', 'failOver'],
