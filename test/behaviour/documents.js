@@ -186,6 +186,21 @@ export default function (test, { sdk, docs, differs, refuses, contentOf, expiryO
     await refuses(binary.append(key, 'x'), 'InvalidArgument');
   });
 
+  test('text after a number is dropped only over the wire, as in Couchbase', async (key) => {
+    await docs.upsert(key, '12 Main Street');
+    const outcome = await binary.increment(key, 1).then(
+      ({ value }) => value,
+      (error) => error.constructor.name,
+    );
+    assert.equal(
+      [outcome, await contentOf(key)],
+      differs('`increment` of `12 Main Street`', {
+        embedded: ['DeltaInvalidError', '12 Main Street'],
+        served: [13, '13'],
+      }),
+    );
+  });
+
   test('concurrent increments give no value twice', async (key) => {
     const results = await Promise.all(
       range(300).map(() => binary.increment(key, 1, { initial: 0 })),

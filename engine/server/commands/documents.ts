@@ -1,6 +1,7 @@
 /** The calls on whole documents. Each is the embedded call, on bytes that the client has encoded. */
 import { formatCas } from '../../../format/cas.js';
 import { Datatype } from '../../../format/record.js';
+import { changeCounter, COUCHBASE_COUNTER } from '../../api/counters.js';
 import type { GetResult } from '../../api/results.js';
 import type { Transcoder } from '../../api/transcoders.js';
 import { NO_ENTRY } from '../../store/key-table.js';
@@ -78,16 +79,17 @@ export async function remove(request: Request, session: Session): Promise<Buffer
 }
 
 /** The extras are delta u64, initial u64 and expiry u32. */
-export function counting(method: 'increment' | 'decrement'): Handler {
+export function counting(direction: 'increment' | 'decrement'): Handler {
   return async (request, session) => {
-    const { copy, collection, key } = session.addressee(request);
+    const { copy, access, key } = session.addressee(request);
     const { extras } = request;
     const expiry = extras.readUInt32BE(16);
     const options =
       expiry === NO_INITIAL
         ? writeOptionsOf(request, copy)
         : { ...writeOptionsOf(request, copy, expiry), initial: extras.readBigUInt64BE(8) };
-    const result = await collection.binary()[method](key, extras.readBigUInt64BE(0), options);
+    const change = { direction, delta: extras.readBigUInt64BE(0), syntax: COUCHBASE_COUNTER };
+    const result = await changeCounter(access, key, change, options);
     const value = Buffer.allocUnsafe(8);
     value.writeBigUInt64BE(result.exactValue);
     return session.mutated(request, result, value);
