@@ -65,6 +65,17 @@ test('a store whose modes were changed by hand keeps them', async () => {
   assert.equal(modesIn(dir), { files: [0o660], folders: [0o770] });
 });
 
+test('a store that is made private while it is open stays private', async () => {
+  const dir = storePath();
+  await useFully(dir, { mode: 0o644 });
+  await inStore(dir, async (bucket, docs) => {
+    for (const path of pathsIn(dir)) chmodSync(path, statSync(path).mode & 0o700);
+    await fill(docs, range(20), 3);
+    await bucket.compact();
+  });
+  assert.equal(modesIn(dir), PRIVATE);
+});
+
 test('a folder that was there keeps its mode', async () => {
   const dir = storePath();
   mkdirSync(dir, 0o755);

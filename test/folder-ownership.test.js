@@ -41,6 +41,8 @@ const restores = {
     cpSync(backup, dir, { recursive: true, filter: (path) => !path.endsWith('.lock') });
   },
   'copying over the files': (dir, backup) => cpSync(backup, dir, { recursive: true }),
+  'copying over all but the lock file': (dir, backup) =>
+    cpSync(backup, dir, { recursive: true, filter: (path) => !path.endsWith('.lock') }),
 };
 
 const nextSteps = {
@@ -82,6 +84,51 @@ for (const [how, restore] of Object.entries(restores)) {
     });
   }
 }
+
+test('a restore that has copied the lock file first is noticed at the manifest', async () => {
+  const [dir, backup] = [storePath(), storePath()];
+  const { bucket, docs } = await storeWithBackup(dir, backup);
+  cpSync(join(backup, 'settledb.lock'), join(dir, 'settledb.lock'));
+  await docs.upsert('early', 1, PERSISTED);
+  restores['copying over all but the lock file'](dir, backup);
+  const restored = folderContents(dir);
+  await rejectsAsLost(bucket.close());
+  assert.equal(folderContents(dir), restored);
+});
+
+/** Runs `action` once the first manifest has been renamed, before the store hears of that. */
+function duringManifestRename(rig, action) {
+  rig.disk.rename = async (from, to) => {
+    await nodeDisk.rename(from, to);
+    if (!to.endsWith('manifest-a')) return;
+    rig.disk = {};
+    await action();
+  };
+}
+
+test('a restore just as the manifest is renamed is left alone', async () => {
+  const [dir, backup] = [storePath(), storePath()];
+  const rig = await storeWithBackup(dir, backup);
+  let restored;
+  duringManifestRename(rig, () => {
+    restores['emptying the folder and copying'](dir, backup);
+    restored = folderContents(dir);
+  });
+  await rejectsAsLost(rig.bucket.close());
+  assert.equal(folderContents(dir), restored);
+});
+
+test('deleting the lock file just as the manifest is renamed does not stop the owner', async () => {
+  const rig = await new Rig().open(OPTIONS);
+  await rig.docs.upsert('a', 1, PERSISTED);
+  duringManifestRename(rig, () => {
+    rmSync(join(rig.dir, 'settledb.lock'));
+    return rig.docs.upsert('a', 2, PERSISTED);
+  });
+  await rig.bucket.compact();
+  assert.is((await rig.docs.get('a')).content, 2);
+  await rig.bucket.close();
+});
 
 test('a folder that was moved away opens at its new path with every write', async () => {
   const [dir, backup] = [storePath(), storePath()];
@@ -222,12 +269,14 @@ test('deleting the lock file lets nobody else in, and the owner goes on', async 
   await inStore(dir, (_, docs) => assertHolds(docs, COUNT, () => 2));
 });
 
-test('touching the lock file or changing modes does not stop the owner', async () => {
+test('touching the lock file or the manifest, or changing modes, does not stop the owner', async () => {
   const dir = storePath();
   await inStore(dir, async (_, docs) => {
     await docs.upsert('a', 1, PERSISTED);
     utimesSync(join(dir, 'settledb.lock'), 1, 1);
     for (const name of readdirSync(dir)) chmodSync(join(dir, name), 0o750);
+    await docs.upsert('a', 3, PERSISTED);
+    utimesSync(join(dir, 'manifest-a'), 1, 1);
     await docs.upsert('a', 2, PERSISTED);
   });
   assert.is((await inStore(dir, (_, docs) => docs.get('a'))).content, 2);

@@ -7,7 +7,8 @@
  *
  * A lock does not stop anyone from moving, deleting or refilling the folder, and files are reached
  * by their paths. So the owner notes which lock file it holds, and looks for that very file at its
- * path before it uses any other. Invariant: once that check has failed, it fails for good.
+ * path before it uses any other. A restore may leave the lock file out, so the owner looks at the
+ * main file too. Invariant: once that check has failed, it fails for good.
  */
 import { join } from 'node:path';
 import { FolderInUseError, FolderLostError } from '../format/storage-errors.js';
@@ -24,6 +25,7 @@ import {
 } from './disk.js';
 import { accessFor } from './file-access.js';
 import { type FolderStamp, guardedDisk } from './guarded-disk.js';
+import { MainFile } from './main-file.js';
 import { LOCK_NAME, MANIFEST_NAMES } from './store-files.js';
 
 const POLL_MS: number = 20;
@@ -49,15 +51,18 @@ export async function lockFolder(
   const mainPath = join(folder, mainName);
   const deadline = clock.monotonic() + timeoutMs;
   for (;;) {
-    const access = accessFor(mode, disk.status(mainPath));
     const releaseDirectory = disk.tryLockDirectory(folder, 'exclusive');
     if (releaseDirectory !== undefined) {
+      let lockFile: LockFile | undefined;
       try {
-        const lockFile = takeLockFile(disk, folder, access);
+        const access = accessFor(mode, disk.status(mainPath));
+        lockFile = takeLockFile(disk, folder, access);
         if (lockFile !== undefined) {
-          return new FolderLock(disk, { folder, mainPath, access, lockFile, releaseDirectory });
+          const main = new MainFile(disk, mainPath);
+          return new FolderLock(disk, { folder, main, mode, access, lockFile, releaseDirectory });
         }
       } catch (error) {
+        if (lockFile !== undefined) disk.close(lockFile.fd);
         releaseDirectory();
         throw error;
       }
@@ -78,7 +83,8 @@ interface LockFile {
 
 interface Holdings {
   folder: string;
-  mainPath: string;
+  main: MainFile;
+  mode: number | undefined;
   access: FileAccess;
   lockFile: LockFile;
   releaseDirectory(): void;
@@ -95,20 +101,24 @@ export class FolderLock {
   readonly #held: Holdings;
   readonly #lockPath: string;
   #lockFile: LockFile | undefined;
-  #mainStatus: FileStatus | undefined;
+  #access: FileAccess;
 
   constructor(disk: Disk, held: Holdings) {
     this.#disk = disk;
     this.#held = held;
     this.#lockFile = held.lockFile;
     this.#lockPath = join(held.folder, LOCK_NAME);
-    this.#mainStatus = disk.status(held.mainPath);
-    const guarded = guardedDisk(disk, held.folder, held.access, () => this.check());
+    this.#access = held.access;
+    const guarded = guardedDisk(disk, held.folder, () => {
+      this.check();
+      return this.#access;
+    });
     this.disk = {
       ...guarded,
       rename: async (from, to) => {
-        await guarded.rename(from, to);
-        if (to === held.mainPath) this.#mainStatus = disk.status(to);
+        if (to !== held.main.path) return guarded.rename(from, to);
+        this.check();
+        await held.main.replaceWith(from);
       },
     };
   }
@@ -116,8 +126,16 @@ export class FolderLock {
   /** Throws unless the folder's path still leads to the folder that was locked, with its files. */
   check(): void {
     if (this.loss !== undefined) throw this.loss;
-    if (isUnchanged(this.#disk.status(this.#lockPath), this.#lockFile?.status)) return;
-    if (!this.#retakeLockFile()) throw this.#lose('was moved, deleted or replaced');
+    const { main, mode } = this.#held;
+    const mainStatus = this.#disk.status(main.path);
+    const hasLockFile =
+      isUnchanged(this.#disk.status(this.#lockPath), this.#lockFile?.status) ||
+      (main.isUntouched(mainStatus) && this.#retakeLockFile());
+    if (!hasLockFile || (mainStatus !== undefined && main.isForeign(mainStatus))) {
+      throw this.#lose('was moved, deleted or replaced');
+    }
+    // An operator may change the modes or the owner of an open store's files.
+    if (mainStatus !== undefined) this.#access = accessFor(mode, mainStatus);
   }
 
   /** Gives a check that `path`, which is in the folder, still names the file that it names now. */
@@ -133,8 +151,7 @@ export class FolderLock {
   /** What another thread needs to make the same check. */
   stamp(): FolderStamp {
     this.check();
-    const { folder, access } = this.#held;
-    return { folder, access, lockFile: this.#lockFile!.status };
+    return { folder: this.#held.folder, access: this.#access, lockFile: this.#lockFile!.status };
   }
 
   release(): void {
@@ -155,12 +172,11 @@ export class FolderLock {
   /** Operators and cleaners of old files delete lock files, and that alone costs the owner nothing. */
   #retakeLockFile(): boolean {
     const disk = this.#disk;
-    const { folder, mainPath, access, lockFile } = this.#held;
+    const { folder, lockFile } = this.#held;
     if (!isSameFile(disk.status(folder), lockFile.folderStatus)) return false;
-    if (!isUnchanged(disk.status(mainPath), this.#mainStatus)) return false;
     if (this.#lockFile !== undefined) disk.close(this.#lockFile.fd);
     this.#lockFile = undefined;
-    this.#lockFile = takeLockFile(disk, folder, access);
+    this.#lockFile = takeLockFile(disk, folder, this.#access);
     return this.#lockFile !== undefined;
   }
 

@@ -14,21 +14,16 @@ export interface FolderStamp {
 /**
  * `disk`, which calls `check` before it uses a path in `folder`. A descriptor keeps to the file that
  * it was opened on, so reads and writes go unchecked. Other paths pass through as they are.
+ * `check` throws if the folder is lost, and otherwise gives the access for new files.
  */
-export function guardedDisk(
-  disk: Disk,
-  folder: string,
-  access: FileAccess,
-  check: () => void,
-): Disk {
+export function guardedDisk(disk: Disk, folder: string, check: () => FileAccess): Disk {
   const prefix = join(folder, sep);
-  const enter = (path: string): boolean => {
-    const isInside = path === folder || path.startsWith(prefix);
-    if (isInside) check();
-    return isInside;
+  const enter = (path: string): FileAccess | undefined =>
+    path === folder || path.startsWith(prefix) ? check() : undefined;
+  const accessAt = (path: string, given?: FileAccess): FileAccess | undefined => {
+    const access = enter(path);
+    return given ?? access;
   };
-  const accessAt = (path: string, given?: FileAccess): FileAccess | undefined =>
-    enter(path) ? (given ?? access) : given;
   return {
     open: (path, mode, given) => disk.open(path, mode, accessAt(path, given)),
     close: (fd) => disk.close(fd),
@@ -54,7 +49,7 @@ export function guardedDisk(
       return disk.list(path);
     },
     async rename(from, to) {
-      if (!enter(from)) enter(to);
+      if (enter(from) === undefined) enter(to);
       await disk.rename(from, to);
     },
     async remove(path) {
@@ -72,8 +67,8 @@ export function guardedDisk(
 export function stampedDisk(disk: Disk, stamps: readonly FolderStamp[]): Disk {
   return stamps.reduce((inner, { folder, access, lockFile }) => {
     const lockPath = join(folder, LOCK_NAME);
-    return guardedDisk(inner, folder, access, () => {
-      if (isUnchanged(disk.status(lockPath), lockFile)) return;
+    return guardedDisk(inner, folder, () => {
+      if (isUnchanged(disk.status(lockPath), lockFile)) return access;
       throw new StorageError(`${lockPath} was changed or deleted while the folder was in use`);
     });
   }, disk);
