@@ -33,7 +33,9 @@ export async function checkConvergence(cluster: Cluster, traffic: Traffic): Prom
   await endLocksAndExpiries(cluster, bucket);
   await caughtUp(cluster, bucket, setAside);
   await traffic.audit(active);
-  cluster.ledger.checkSetAside((key, write) => setAside.covers(key, write));
+  cluster.ledger.checkSetAside(cluster.options.purgeInterval === 0, (key, write) =>
+    setAside.covers(key, write),
+  );
   const { vbuckets } = bucket.stats({ vbuckets: true });
   if (vbuckets!.some(({ purgeSeqno }) => purgeSeqno > 0)) cluster.counts.purges++;
 

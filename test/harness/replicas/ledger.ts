@@ -123,10 +123,13 @@ export class Ledger {
   }
 
   /** A write may be lost to the store where its level allows, but while a replica has it, never silently. */
-  checkSetAside(isSetAside: (key: string, write: Write) => boolean): void {
+  checkSetAside(hasPurged: boolean, isSetAside: (key: string, write: Write) => boolean): void {
     const owed = [...this.#missing].filter(([{ isOnReplica }]) => isOnReplica);
-    for (const [write, { keys }] of owed) {
-      if (!keys.every((key) => isSetAside(key, write)))
+    for (const [write, { keys, writes }] of owed) {
+      // A removal leaves no trace once its tombstone is purged and the other history replaces the key.
+      const isMoot = (at: number): boolean =>
+        hasPurged && write.leaves[at] === undefined && writes.at(-1)!.reign !== write.reign;
+      if (!keys.every((key, at) => isSetAside(key, write) || isMoot(at)))
         throw new Violation('durability', `${describe(write)} is neither kept nor set aside`);
     }
   }
