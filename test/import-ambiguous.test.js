@@ -192,6 +192,7 @@ const cases = [
     'after many rows': `id,a,n\n${manyRows}Total,x,3000\n`,
     'with decimal commas': 'id;n\na;1.000,50 €\nb;2,25 €\nSumme;1.002,75 €\n',
     'of one group': 'id,n\na,2\nb,9\nEast total,11\nc,1\n',
+    'before their label': 'n,id\n2,a\n9,b\n11,Total\n',
     'above the rows': 'id,n\nTotal,11\na,2\nb,9\n',
     'with no label': 'id,n\na,2\nb,9\n,11\n',
     'with empty cells': 'id,a,n\na,x,2\nb,y,9\nTotal,,40\n',
@@ -234,6 +235,17 @@ const cases = [
         { id: '1', brand: 'Total', n: '4' },
         { id: '2', brand: 'Esso', n: '9' },
         { id: '3', brand: 'Total', n: '6' },
+      ],
+    },
+  },
+  {
+    name: 'a product called Total whose id is the sum of the ids above it',
+    input: 'id,brand\n1,Esso\n2,Shell\n3,Total\n',
+    readings: {
+      '': [
+        { id: '1', brand: 'Esso' },
+        { id: '2', brand: 'Shell' },
+        { id: '3', brand: 'Total' },
       ],
     },
   },

@@ -32,11 +32,15 @@ class Sums {
     });
   }
 
-  /** Only cells after the label count: the ids 1, 2 and 3 before it add up by chance. */
+  /** A number before the label may be an id, so it counts only if none follows the label. */
   areGivenBy({ cells }: CsvRow, labelAt: number): boolean {
+    const endsWithText = !cells.slice(labelAt + 1).some(isNumeric);
     const matches = cells.flatMap((cell, column) => {
-      const amount = column > labelAt ? amountOf(cell) : undefined;
+      const amount = amountOf(cell);
       if (amount === undefined) return [];
+      // An id is near the one above it, and the ids 1 and 2 add up to the next.
+      const mayBeId = this.rows === 1 || amount.withPoint === 3;
+      if (column < labelAt && (mayBeId || !endsWithText)) return [];
       return (
         isNear(amount.withPoint, this.#withPoint[column]) ||
         isNear(amount.withComma, this.#withComma[column])
