@@ -39,6 +39,8 @@ const BUILT_INS = [
   ['[1].values()', 'Array Iterator'],
   ['(function* () {})()', 'Generator'],
   ['new (class Money { #cents = 5; get cents() { return this.#cents } })', 'Money'],
+  ['new (class Id { #text = "a"; toString() { return this.#text } })', 'Id'],
+  ['new (class Heir extends class { #n = 1; n() { return this.#n } } {})', 'Heir'],
   ['new (class Bag { #items = [1]; *[Symbol.iterator]() { yield* this.#items } })', 'Bag'],
 ];
 const inBothRealms = (source) => [new Function(`return ${source}`)(), runInNewContext(source)];

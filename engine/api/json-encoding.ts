@@ -124,10 +124,14 @@ function lossInInstance(instance: Members): Loss | undefined {
   return undefined;
 }
 
-/** An instance that has no fields, and yet has getters or can be iterated, is not really empty. */
+/**
+ * An instance with no public field is not really empty if it has getters, can be iterated, or uses
+ * private fields. Only the source text of its class shows the last.
+ */
 function showsPrivateState(instance: object): boolean {
   if (Symbol.iterator in instance || Symbol.asyncIterator in instance) return true;
   for (let level = Object.getPrototypeOf(instance); level; level = Object.getPrototypeOf(level)) {
+    if (`${level.constructor}`.includes('this.#')) return true;
     const properties = Object.entries(Object.getOwnPropertyDescriptors(level));
     if (properties.some(([name, { get }]) => get !== undefined && name !== '__proto__'))
       return true;
