@@ -191,6 +191,20 @@ for (const checkpointAfter of ['never', 'first', 'second']) {
   });
 }
 
+test('a backup reports and passes the damaged header of a tombstone that the index names', async () => {
+  const { dir, lastOf } = await smallStore(async (bucket, docs) => {
+    await docs.upsert('key', 'removed');
+    await docs.remove('key');
+    await docs.upsert('other', 'intact');
+    await checkpoint(bucket);
+  });
+  flip(dir, lastOf('key'), 'offset');
+  const target = storePath();
+  const backUp = (bucket) => bucket.backup(target).then(() => bucket.stats().health.state);
+  assert.is(await inStore(dir, backUp, QUIET), 'degraded');
+  assert.equal([...(await documentsOf(target)).keys()], ['_default._default/other']);
+});
+
 const BEYOND_NAMING = {
   'a header in the log': ['never', (dir, record) => flip(dir, record, 'offset')],
   'a header with no index': [

@@ -7,11 +7,13 @@ import type { Segment } from '../format/manifest.js';
 import {
   decodeRecordHeader,
   hasIntactValue,
+  isPrepare,
   isProvisional,
   NO_VBUCKET,
   RECORD_HEAD_BYTES_MAX,
   RECORD_HEADER_BYTES,
   RecordHeader,
+  RecordKind,
 } from '../format/record.js';
 import { CorruptionError } from '../format/storage-errors.js';
 import { type Disk, readFully, withFile } from './disk.js';
@@ -172,7 +174,7 @@ export function openListingDamage(
 
 function judgeRecord(
   { losses }: Verdict,
-  { kind, collectionId, keyLength }: RecordHeader,
+  { kind, collectionId, keyLength, valueLength }: RecordHeader,
   bytes: Buffer,
   keyAt: number,
   damage: DamagedPlace | undefined,
@@ -182,7 +184,9 @@ function judgeRecord(
   // Any record of a key ends its prepare, but only a revision supersedes a revision.
   losses.delete(recordId(true, collectionId, key));
   const id = recordId(isProvisional(kind), collectionId, key);
-  if (damage === undefined) losses.delete(id);
+  // The index says all that a read needs of an abort, or of a tombstone without xattrs.
+  const isRead = kind === RecordKind.Mutation || isPrepare(kind) || valueLength > 0;
+  if (damage === undefined || !isRead) losses.delete(id);
   else losses.set(id, { ...damage, collectionId, key });
 }
 
