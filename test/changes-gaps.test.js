@@ -80,6 +80,31 @@ test('a run gets the deletions that are purged while it reads', () =>
     assert.is((await drain(feed, [value])).length, INDEXES.length);
   }));
 
+test("a feed from 'now' on an empty store does not pass over a purged deletion", () =>
+  inRig({ ...OPTIONS, vbuckets: 1, purgeInterval: 0 }, async (rig) => {
+    const { bucket, docs } = rig;
+    const feed = bucket.changes({ since: 'now' });
+    const [since, beginning] = [feed.cursor, bucket.changes().cursor];
+    await docs.upsert('cached', 1);
+    await docs.remove('cached');
+    await docs.upsert('last', 1);
+    rig.aheadSeconds = 5;
+    await bucket.compact();
+    await isStale(drain(feed), 'purged');
+    await isStale(drain(bucket.changes({ since })), 'purged');
+    assert.equal(keysOf(await drain(bucket.changes({ since: beginning }))), ['last']);
+  }));
+
+test("a cursor from 'now' on an empty store does not pass over a drop", () =>
+  inRig(OPTIONS, async ({ bucket }) => {
+    const first = bucket.changes({ since: bucket.changes({ since: 'now' }).cursor });
+    assert.equal(await drain(first), []);
+    await bucket.collections().createCollection('brief', '_default');
+    await bucket.collection('brief').upsert('cached', 1);
+    await bucket.collections().dropCollection('brief', '_default');
+    await isStale(drain(bucket.changes({ since: first.cursor })), 'collection-dropped');
+  }));
+
 setFlagsFromString('--expose-gc');
 const collectGarbage = runInNewContext('gc');
 

@@ -94,7 +94,7 @@ export class ChangeFeed<Item = Change> implements AsyncIterableIterator<Item> {
         follows: this.#follows,
         signal: this.#signal,
       });
-      this.#cursors = new CursorWriter(store.state, collection?.id);
+      this.#cursors = new CursorWriter(store.state, collection?.id, from);
       this.#passed = from.commit;
     } catch (error) {
       this.#badStart = { error };
@@ -234,10 +234,10 @@ function placeOf(
 ): Place {
   const beginning = { commit: 0, backfillCommit: state.commits.lastCommit };
   if (since === undefined) return beginning;
-  if (since === 'now') return { commit: path.shownCommit, backfillCommit: 0 };
+  if (since === 'now') return { commit: path.shownCommit, backfillCommit: 0, isFromNow: true };
   const cursor = typeof since === 'string' ? parseCursor(since) : undefined;
   if (cursor === undefined) throw invalid('since', "a cursor from a change feed, or 'now'", since);
   checkHistory(state, cursor);
   checkCollection(state, cursor, collection);
-  return cursor.commit === 0 ? beginning : cursor;
+  return cursor.commit === 0 && !cursor.isFromNow ? beginning : cursor;
 }

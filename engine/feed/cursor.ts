@@ -16,6 +16,8 @@ export interface Place {
    * what had been superseded, so it has no need of the tombstones up to there either.
    */
   backfillCommit: number;
+  /** It comes from `since: 'now'`, so even at commit 0 its consumer may have read documents. */
+  isFromNow?: boolean;
 }
 
 export interface Cursor extends Place {
@@ -27,6 +29,8 @@ export interface Cursor extends Place {
 }
 
 const RADIX: number = 36;
+/** Commit 0 is on no branch. There this stands in the branch's field for `isFromNow`. */
+const FROM_NOW: number = 1;
 const CURSOR: RegExp = /^1((?:\.[0-9a-z]{1,10}){4})\.([0-9a-f]{16})$/;
 
 export function parseCursor(text: string): Cursor | undefined {
@@ -35,7 +39,8 @@ export function parseCursor(text: string): Cursor | undefined {
   const [, commit, backfillCommit, branch, filter] = fields
     .split('.')
     .map((field) => Number.parseInt(field, RADIX)) as [number, number, number, number, number];
-  return { commit, backfillCommit, branch, filter, storeId: storeId! };
+  const isFromNow = commit === 0 && branch === FROM_NOW;
+  return { commit, backfillCommit, isFromNow, branch, filter, storeId: storeId! };
 }
 
 /** Throws unless the store's history passes through the cursor. */
@@ -69,7 +74,7 @@ export function checkCollection(
   cursor: Cursor,
   collection: KnownCollection | undefined,
 ): void {
-  if (cursor.commit === 0) return;
+  if (cursor.commit === 0 && !cursor.isFromNow) return;
   const dropped = (): StaleCursorError =>
     new StaleCursorError('collection-dropped', "the cursor's collection has been dropped");
   if (cursor.filter > 0) {
@@ -99,14 +104,16 @@ export function checkCollection(
 export class CursorWriter {
   readonly #state: StoreState;
   readonly #filter: number;
+  readonly #noBranch: number;
   #rest: string = '';
   /** `#rest` holds for the commit numbers from the first of these to the second. */
   #restFrom: number = 0;
   #restThrough: number = -1;
 
-  constructor(state: StoreState, collectionId: number | undefined) {
+  constructor(state: StoreState, collectionId: number | undefined, from: Place) {
     this.#state = state;
     this.#filter = collectionId === undefined ? 0 : collectionId + 1;
+    this.#noBranch = from.isFromNow ? FROM_NOW : 0;
   }
 
   /** `backfillCommit` may change only while `commit` is 0. */
@@ -117,7 +124,7 @@ export class CursorWriter {
       const isBackfill = commit > 0 && commit < backfillCommit;
       const branch = branchOf(branches, isBackfill ? backfillCommit : commit);
       const branchEnd = branches.find(({ afterCommit }) => afterCommit >= commit)?.afterCommit;
-      const fields = [isBackfill ? backfillCommit : 0, branch?.id ?? 0, this.#filter];
+      const fields = [isBackfill ? backfillCommit : 0, branch?.id ?? this.#noBranch, this.#filter];
       this.#rest = `.${fields.map((field) => field.toString(RADIX)).join('.')}.${place.storeId}`;
       this.#restFrom = commit;
       if (isBackfill) this.#restThrough = backfillCommit - 1;

@@ -71,7 +71,8 @@ export class FeedReader implements Place {
     check();
     const { durableCommit, durablePosition } = path.flusher;
     // A consumer that has nothing yet has no need of what has been purged.
-    if (this.commit === 0) this.backfillCommit = Math.max(this.backfillCommit, this.#purgeCommit());
+    if (this.commit === 0 && !this.#request.from.isFromNow)
+      this.backfillCommit = Math.max(this.backfillCommit, this.#purgeCommit());
     this.#checkPlace();
     if (this.commit < Math.max(durableCommit, this.backfillCommit)) {
       this.#startSeqnos = state.vbuckets.map((vbucket) => vbucket.seqnoBefore(durablePosition));
