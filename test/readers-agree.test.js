@@ -16,7 +16,7 @@ import * as assert from 'uvu/assert';
 import { settledb } from './support/cli-in-process.js';
 import { copyOf, documentsOf, salvage } from './support/damage.js';
 import { inGroup } from './support/replica-group.js';
-import { startServerWith, withSdk } from './support/served.js';
+import { LOGIN, startServerWith, withSdk } from './support/served.js';
 import { inStore, rejects, storePath } from './support/store.js';
 
 const DURABLE = { durabilityLevel: DurabilityLevel.PersistToMajority };
@@ -138,6 +138,22 @@ test("the server's scans fail", async () => {
   } finally {
     await server.stop();
   }
+});
+
+test("the server's flush fails, and removes nothing", async () => {
+  const dir = copyOf(image);
+  const server = await startServerWith({ onLog() {} }, dir, '--enable-flush');
+  try {
+    const url = new URL('/pools/default/buckets/default/controller/doFlush', server.adminUrl);
+    const login = Buffer.from(`${LOGIN.username}:${LOGIN.password}`).toString('base64');
+    const headers = { authorization: `Basic ${login}` };
+    const response = await fetch(url, { method: 'POST', headers });
+    assert.match(await response.text(), 'waits for replicas');
+    assert.is(response.status, 503);
+  } finally {
+    await server.stop();
+  }
+  await inStore(dir, async (_, docs) => assert.is((await docs.get('a')).content, 'old'));
 });
 
 test('a scan and a follower that began earlier get the writes once they are committed', () =>

@@ -5,6 +5,7 @@ import type { Service } from '../service.js';
 import { HttpError, type HttpReply, ROUTES } from './routes.js';
 
 const FORM_BYTES_MAX: number = 16 * 1024;
+const RETRYABLE: readonly Status[] = [Status.TemporaryFailure, Status.DurableWriteReCommitting];
 
 /** It never rejects. */
 export async function answerHttp(
@@ -14,10 +15,7 @@ export async function answerHttp(
 ): Promise<void> {
   const reply = await replyTo(request, service).catch((error: unknown): HttpReply => {
     if (!(error instanceof HttpError)) {
-      return failure(
-        statusOf(error) === Status.TemporaryFailure ? 503 : 500,
-        service.explain(error),
-      );
+      return failure(RETRYABLE.includes(statusOf(error)) ? 503 : 500, service.explain(error));
     }
     return { ...failure(error.status, error.message), headers: error.headers };
   });
