@@ -36,10 +36,11 @@ export async function withStore<Result>(
   collection: CollectionPath | undefined,
   work: Work<Result>,
   initialSettings?: OpenOptions,
+  replicaOptions?: OpenOptions,
 ): Promise<Result> {
   const collections = collection === undefined ? [] : [formatCollectionPath(collection)];
   return whileOpen((common) => {
-    const options = { ...common, collections };
+    const options = { ...common, ...replicaOptions, collections };
     return open(dir, { ...options, create: false }).catch((error: unknown) => {
       if (error instanceof BucketNotFoundError)
         return open(dir, { ...options, ...initialSettings });

@@ -17,6 +17,7 @@ import {
   type MigrationOptions,
 } from '../migrate/migration.js';
 import { formatCount, print } from '../output.js';
+import { readPem } from '../pem-file.js';
 
 const KEY_HELP: string = `
 Key templates:
@@ -32,7 +33,8 @@ Examples:
   settledb export ./data | settledb import ./copy
   settledb import ./data --from level ./old-store`;
 
-type ImportOptions = TextOptions & Partial<Omit<MigrationOptions, 'collection'>>;
+type ImportOptions = TextOptions &
+  Partial<Omit<MigrationOptions, 'collection'>> & { replica?: string[]; tlsCa?: string };
 
 const TEXT_OPTIONS: string[] = [
   'key',
@@ -68,6 +70,8 @@ export function registerImport(program: Command): void {
     )
     .addOption(new Option('--format <format>', 'if the name and content mislead').choices(FORMATS))
     .option('--encoding <name>', 'if not UTF-8: windows-1252, utf-16le and so on', parseEncoding)
+    .option('--replica <address...>', "all of the store's replicas, which durable writes need")
+    .option('--tls-ca <file>', 'trust this certificate, in PEM form, for settles://')
     .optionsGroup('CSV:');
   for (const option of csvOptions()) command.addOption(option);
   command
@@ -140,7 +144,9 @@ async function importAndReport(
   file: string | undefined,
   options: ImportOptions,
 ): Promise<void> {
-  const target = targetOf(options);
+  const { replica: replicas, tlsCa } = options;
+  const replicaTls = tlsCa === undefined ? undefined : { ca: readPem(tlsCa) };
+  const target = { ...targetOf(options), replicaOptions: { replicas, replicaTls } };
   const source = await openSource(dir, file, options, target);
   const { documents, overwritten } = await interruptible((signal) =>
     runImport(dir, target, source, signal),

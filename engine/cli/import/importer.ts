@@ -31,11 +31,12 @@ export interface TargetOptions {
   /** Created even if there is no document for it. */
   readonly collection?: CollectionPath;
   readonly settings?: SettingsChoice;
+  readonly replicaOptions?: Pick<OpenOptions, 'replicas' | 'replicaTls'>;
 }
 
 export async function runImport(
   dir: string,
-  { collection, settings: choice }: TargetOptions,
+  { collection, settings: choice, replicaOptions }: TargetOptions,
   source: ImportSource,
   signal: AbortSignal,
 ): Promise<Tally> {
@@ -72,6 +73,7 @@ export async function runImport(
       collection,
       load,
       initial && { ...initial, maxExpiry: 0 },
+      replicaOptions,
     );
     // Only `open` changes a store's settings.
     if (Object.keys(settings).length > 0) await withExistingStore(dir, () => {}, settings);
