@@ -353,4 +353,83 @@ test('a replica that was down at the reopening sets those writes aside, and the 
     assert.is(rollbacksIn(group).length, 1);
   }));
 
+test('a restored backup learns from a replica how many copies a promotion must hear from', () =>
+  inGroup(3, {}, async (group, active, behind, ahead) => {
+    const backup = storePath();
+    await group.bucket.backup(backup);
+    await group.docs.upsert('first', 1, DURABLE);
+    await writeWithout(group, behind, (docs) => docs.upsert('key', 1, DURABLE));
+    await restore(active, backup);
+    for (const replica of [behind, ahead]) replica.serve();
+    for (const _ of range(2)) {
+      const promoting = group.promote(active, { replicas: [behind.address] });
+      await rejects(promoting, ReplicationError, 'REPLICATION', "1 of the store's 3 copies");
+    }
+    await group.promote(active);
+    assert.is(await contentOf(group.docs, 'key'), 1);
+  }));
+
+test('a replica follows its active copy down to fewer copies', () =>
+  inGroup(3, {}, async (group, active, heir) => {
+    await active.stop();
+    await group.open(active, { replicas: [heir.address] });
+    await group.docs.upsert('key', 1, DURABLE);
+    await active.stop();
+    await group.promote(heir, { replicas: [] });
+    assert.is(await contentOf(group.docs, 'key'), 1);
+  }));
+
+test('set-aside writes can be imported into a store whose every write is durable', () =>
+  inGroup(2, {}, async (group, old, heir) => {
+    await writeWithout(group, heir, (docs) => docs.upsert('key', 1));
+    await rejoin(group, old, heir);
+    const [file] = group.bucket.stats().replicas[0].setAside;
+    await heir.stop();
+    await group.open(heir, DURABLE);
+    for (const copy of group.copies) await copy.stop();
+    await succeeds(['import', heir.dir, file, '--replica', old.dir]);
+    await group.promote(old, { replicas: [] });
+    assert.is(await contentOf(group.docs, 'key'), 1);
+  }));
+
+test('set-aside files do not hold back the tombstone of a document that a read finds expired', () =>
+  inGroup(2, {}, async (group, old, heir) => {
+    await writeWithout(group, heir, (docs) => docs.upsert('key', 1));
+    const { clock } = heir.runtime;
+    let aheadMs = 0;
+    heir.runtime.clock = { ...clock, now: () => clock.now() + aheadMs };
+    await rejoin(group, old, heir);
+    await group.docs.upsert('brief', 1, { expiry: 5 });
+    aheadMs = 10_000;
+    assert.is((await group.docs.exists('brief')).exists, false);
+    aheadMs = 0;
+    await group.docs.upsert('later', 1, DURABLE);
+    assert.is(group.bucket.stats().tombstones, 1);
+  }));
+
+for (const hasCrashed of [false, true]) {
+  test(`a fence that a full disk cannot store still holds${hasCrashed ? ' after a crash' : ''}`, () =>
+    inGroup(2, {}, async (group, old, heir) => {
+      await group.docs.upsert('key', 1, DURABLE);
+      if (hasCrashed) await restore(old, crashImage(old));
+      await old.stop();
+      await group.promote(heir, { replicas: [] });
+      await heir.stop();
+      heir.serve();
+      const { disk } = old.runtime;
+      const { rename } = disk;
+      const { dial } = group.network;
+      const full = Object.assign(new Error('ENOSPC'), { code: 'ENOSPC', syscall: 'rename' });
+      group.network.dial = (endpoint) => {
+        disk.rename = () => Promise.reject(full);
+        return dial(endpoint);
+      };
+      await group.open(old, { readFenced: true });
+      disk.rename = rename;
+      assert.is(await contentOf(group.docs, 'key'), 1);
+      await isFenced(group.docs.upsert('key', 2));
+      assert.ok(group.errors.some(({ code }) => code === 'DISK_FULL'));
+    }));
+}
+
 test.run();

@@ -137,10 +137,11 @@ export async function openOn(
     // The first error is the one that explains why the open failed.
     await store.close().catch(() => undefined);
     await Promise.allSettled(peers.map((peer) => peer.close()));
-    // The fence has only just been found and stored.
-    if (error instanceof FencedError && plan.storeOptions.readsFenced)
-      return openOn(runtime, folder, { ...options, replicas: undefined }, network);
-    throw typedError(error);
+    if (!(error instanceof FencedError && plan.storeOptions.readsFenced)) throw typedError(error);
+    // The fence has only just been found, and a full disk may have kept it from being stored.
+    const reading = await openStore(runtime, plan.path, plan.storeOptions);
+    reading.path.fail(error);
+    return new Bucket(new BucketContext(reading, new ReplicaSet(reading, undefined), false));
   }
   return new Bucket(new BucketContext(store, replicaSet, plan.waitIfBusy));
 }

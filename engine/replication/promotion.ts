@@ -85,9 +85,11 @@ export async function promoteStore(
 function quorumOf(
   { copies, fencedEpoch }: Membership,
   peers: readonly Peer[],
+  answers: readonly Answer[] = [],
 ): { count: number; needed: number } {
-  // A copy that has hardly been a replica has no count of the others.
-  const count = Math.max(copies, 1 + peers.length);
+  // A restored backup, or a copy that has hardly been a replica, has no count of the others.
+  const theirCounts = answers.map(({ position }) => position?.membership.copies ?? 0);
+  const count = Math.max(copies, 1 + peers.length, ...theirCounts);
   // A fenced copy knows that another has gone on without it, perhaps alone.
   return { count, needed: Math.max(Math.ceil(count / 2), fencedEpoch === 0 ? 1 : 2) };
 }
@@ -142,19 +144,18 @@ async function gatherUnder(
 async function gather(store: Store, peers: readonly Peer[], force: boolean): Promise<number> {
   const { runtime, manifest } = store.state;
   const { membership } = manifest.state;
-  const quorum = quorumOf(membership, peers);
+  const { count } = quorumOf(membership, peers);
   let epoch = Math.max(membership.epoch, membership.fencedEpoch);
   for (;;) {
     epoch =
       (Math.floor(epoch / EPOCH_STEP) + 1) * EPOCH_STEP + runtime.randomBytes(2).readUInt16LE();
-    const answers = await Promise.all(
-      peers.map((peer) => ask(store, peer, epoch, quorum.count).answer),
-    );
+    const answers = await Promise.all(peers.map((peer) => ask(store, peer, epoch, count).answer));
     try {
       const higher = answers.flatMap(({ error }) =>
         error instanceof FencedError ? [error.epoch] : [],
       );
       if (higher.length === 0) {
+        const quorum = quorumOf(membership, peers, answers);
         await pull(store, newestOf(store, answers, quorum, force), epoch);
         return epoch;
       }
@@ -215,7 +216,7 @@ function newestOf(
   if (!force) {
     const remedy =
       silences === ''
-        ? 'The others that it names are empty. Name those that have the data'
+        ? 'Name those that have the data, since copies that are empty or restored from a backup do not count'
         : `Bring back those that did not answer (${silences})`;
     throw belowQuorum(finding, needed, remedy);
   }

@@ -43,7 +43,7 @@ async function takeFromFurthest(store: Store, peers: readonly Peer[]): Promise<v
   try {
     for (const { error } of answers) {
       if (!(error instanceof FencedError)) continue;
-      await store.fence(error);
+      await store.fence(error).catch((cause: unknown) => state.health.notify(typedError(cause)));
       throw error;
     }
     const own = positionOf(state);

@@ -99,7 +99,7 @@ export class ReplicaNode {
     const { ended } = await this.#admissions.run(async () => {
       const store = await this.#admit(hello, channel);
       this.#options.onEvent?.(hello);
-      return (this.#current = { channel, ended: this.#exchange(store, channel) });
+      return (this.#current = { channel, ended: this.#exchange(store, channel, hello) });
     });
     await ended;
   }
@@ -118,8 +118,9 @@ export class ReplicaNode {
     }
     const store = this.store ?? (await this.#open(hello.storeId, hello.settings));
     const manifest = store.state.manifest.state;
-    const { epoch, copies } = hello;
-    manifest.membership = { ...manifest.membership, epoch, copies };
+    // A copy that is being promoted may know of too few others, and learns of them from this count.
+    const copies = Math.max(manifest.membership.copies, hello.copies);
+    manifest.membership = { ...manifest.membership, epoch: hello.epoch, copies };
     manifest.settings = hello.settings;
     store.upkeep.compactor.isPaused = true;
     await store.path.begin();
@@ -140,10 +141,12 @@ export class ReplicaNode {
     }
   }
 
-  async #exchange(store: Store, channel: Channel): Promise<void> {
+  async #exchange(store: Store, channel: Channel, { copies }: Hello): Promise<void> {
     channel.send({ position: positionOf(store.state) });
     try {
       const { start, pull } = await channel.receive();
+      // Only an active copy sends a start, and only its count may be lower than the last.
+      if (start) store.state.manifest.state.membership.copies = copies;
       if (start) await new Sink(store, channel).follow(start);
       else await servePull(store, channel, checkPosition(pull, store.state.vbuckets.length));
     } finally {

@@ -1,4 +1,4 @@
-import { CorruptionError, DiskFullError } from '../../format/storage-errors.js';
+import { CorruptionError, DiskFullError, RollbackError } from '../../format/storage-errors.js';
 
 /** Further damaged places are not announced. `settledb verify` lists them all. */
 const DAMAGED_PLACES_MAX: number = 1000;
@@ -31,9 +31,10 @@ export class Health {
     this.#onError = onError ?? processWarner();
   }
 
-  /** Whether writes and background work succeed. Damage that readers have met stops neither. */
+  /** Whether writes and background work succeed. Damage and set-aside writes stop neither. */
   get isOk(): boolean {
-    return this.failure === undefined && this.#troubles.size === 0;
+    const troubles = [...this.#troubles.values()];
+    return this.failure === undefined && troubles.every((error) => error instanceof RollbackError);
   }
 
   fail(error: Error): void {
