@@ -132,7 +132,7 @@ onCluster(
     await other.stop();
     await assertAll(docs, 'kept');
 
-    const addressKey = { key: `/settledb/${cluster.name}/addresses/${emptied.id}` };
+    const addressKey = { key: `/settledb/${cluster.name}/addresses/${other.id}` };
     assert.is((await etcd.call('kv/range', addressKey)).kvs.length, 1);
     cluster.flags.splice(-2);
     await cluster.start();
