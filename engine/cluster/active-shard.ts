@@ -25,6 +25,7 @@ import {
   type Mark,
   NO_PROGRESS,
   type Node,
+  type Progress,
   promotionQuorum,
   type Shard,
   storeIdOf,
@@ -260,9 +261,6 @@ export class ActiveShard {
     const { self, lease } = this.#stay;
     const { heirs, haveHeirsAll } = this.#replicas;
     const mark = this.#markFor([self.id, ...(haveHeirsAll ? heirs : [])], true);
-    // A copy that has missed only an epoch without writes still has every write.
-    const previous = this.#record.mark;
-    if (previous?.records === mark.records) mark.epoch = previous.epoch;
     while (this.isCurrent && lease.isHeld && !this.hasFailed && this.#record.session !== 0)
       await replaceShard(this.#stay, { ...this.#record, session: 0, mark });
   }
@@ -270,7 +268,7 @@ export class ActiveShard {
   get #isMarkDue(): boolean {
     const record = this.#record;
     const { members, mark = NO_PROGRESS } = record;
-    if (mark.epoch !== this.#epoch) return true;
+    if (mark.epoch !== this.#progress.epoch) return true;
     if (!members.every((id) => isConfirmed(this.#stay.registry.view, record, id))) return true;
     const isOld = performance.now() - this.#markedAt >= MARK_EVERY_MS;
     return isOld && mark.records < recordsIn(this.#store.state);
@@ -283,7 +281,15 @@ export class ActiveShard {
       ...(holders.includes(self.id) ? [self.run] : []),
       ...this.#replicas.runsOf(holders),
     ];
-    return { epoch: this.#epoch, records: recordsIn(this.#store.state), runs, isFinal };
+    return { ...this.#progress, runs, isFinal };
+  }
+
+  /** A copy that has missed only epochs without writes has every write, so those do not move the mark. */
+  get #progress(): Progress {
+    const { mark = NO_PROGRESS } = this.#record;
+    const records = recordsIn(this.#store.state);
+    const isUnchanged = mark.epoch > 0 && mark.records === records;
+    return { epoch: isUnchanged ? mark.epoch : this.#epoch, records };
   }
 
   get #record(): Shard {

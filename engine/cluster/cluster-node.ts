@@ -32,7 +32,7 @@ const PARTING_MS: number = 250;
 
 export type NodeParts = Omit<Stay, 'self' | 'lease'>;
 /** What a node says of itself each time it joins. */
-type Introduction = Omit<NodeRecord, 'holds' | 'isLeaving'>;
+type Introduction = Omit<NodeRecord, 'holds' | 'isLeaving' | 'reached'>;
 
 export class ClusterNode {
   /** Empty between stays. */
@@ -90,7 +90,7 @@ export class ClusterNode {
     if (stay === undefined) return this.#shardsLeftHere();
     const { self, lease, registry } = stay;
     while (lease.isHeld && registry.view.nodes.get(self.id)?.isLeaving === false) {
-      await registry.markLeaving(self).catch(() => setTimeout(ETCD_RETRY_MS));
+      await registry.updateNode(self, { isLeaving: true }).catch(() => setTimeout(ETCD_RETRY_MS));
     }
     const patientUntil = performance.now() + REPLACEMENT_MS_MAX;
     const needsThisNode = (shard: Shard): boolean => {
@@ -154,7 +154,7 @@ export class ClusterNode {
   }
 
   async #join(own: Introduction): Promise<Stay> {
-    const { registry, folder, report } = this.#parts;
+    const { registry, folder, reached, report } = this.#parts;
     const lease = await Lease.take(registry.etcd, {
       renewed: registry.hearOfRenewal,
       failed: ({ message }) => report(message),
@@ -175,7 +175,7 @@ export class ClusterNode {
           ({ id, host, port }) => id === folder.id || (host === own.host && port === own.port),
         );
         if (rival === undefined)
-          await registry.join(folder.id, { ...own, holds, isLeaving: false }, lease.id);
+          await registry.join(folder.id, { ...own, holds, reached, isLeaving: false }, lease.id);
         else if (performance.now() < deadline) await setTimeout(ETCD_RETRY_MS);
         else throw rivalry(rival, folder.id);
       }

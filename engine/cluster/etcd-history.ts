@@ -25,11 +25,14 @@ function namesById({ scopes }: Catalog): Map<number, string> {
   );
 }
 
-/** The revision alone does not tell, since other keys may have taken it past `known` again. */
+/** etcd's own revision does not tell, since other keys may have taken it past `known` again. */
 export function isViewBehind(view: View, known: View): boolean {
   return (
     view.revision < known.revision ||
-    view.shards.some(({ number, epoch }) => epoch < known.shards[number]!.epoch) ||
+    view.shards.some(({ number, epoch, revision }) => {
+      const before = known.shards[number]!;
+      return epoch < before.epoch || revision < before.revision;
+    }) ||
     !catalogFollows(view.catalog, known.catalog)
   );
 }

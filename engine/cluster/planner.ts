@@ -6,9 +6,11 @@ import { isDeepStrictEqual } from 'node:util';
 import {
   canPromote,
   hasActiveNode,
+  isBefore,
   liveMembers,
   type Node,
   type Shard,
+  startingCopies,
   stayingNodes,
   type View,
 } from './view.js';
@@ -25,9 +27,23 @@ export function plan(view: View): Shard[] {
   const leaders = placeActives(shards, nodes, placement);
   return shards.flatMap((shard, number) => {
     const wanted = [...new Set([leaders[number]!, ...placement[number]!])].map(({ id }) => id);
-    const next = withSuccessor(view, { ...shard, wanted });
+    const next = withSuccessor(view, withWholeCopy(view, { ...shard, wanted }));
     return isDeepStrictEqual(next, shard) ? [] : [next];
   });
+}
+
+/**
+ * A copy that is at a final mark has every write, even if it had ceased to be a member. One with
+ * more records would bring back writes that a failover has undone.
+ */
+function withWholeCopy(view: View, shard: Shard): Shard {
+  const { mark } = shard;
+  if (!mark?.isFinal || canPromote(view, shard)) return shard;
+  const whole = startingCopies(view, shard).find(
+    (copy) => copy.records === mark.records && !isBefore(copy, mark),
+  );
+  if (whole === undefined) return shard;
+  return { ...shard, members: [whole.id], active: whole.id, session: 0 };
 }
 
 /** Any member will do, since promotion takes the history of the one that is furthest on. */

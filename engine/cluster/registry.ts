@@ -84,9 +84,9 @@ export function viewOf({ revision, entries }: Listing): View | undefined {
       .filter((key) => key.startsWith(folder))
       .map((key) => key.slice(folder.length));
   const nodes = idsUnder('nodes/').map((id): Node => {
-    const { created, lease } = entries.get(nodeKey(id))!;
+    const { created, lease, revision } = entries.get(nodeKey(id))!;
     const record = read<NodeRecord>(nodeKey(id));
-    return { ...record, run: record.run ?? lease, id, lease: lease!, session: created };
+    return { ...record, run: record.run ?? lease, id, lease: lease!, session: created, revision };
   });
   return {
     revision,
@@ -175,10 +175,13 @@ export class Registry {
     );
   }
 
-  async markLeaving(node: Node): Promise<void> {
-    await this.#transact(
-      [stillThere(node)],
-      [nodePut(node.id, { ...node, isLeaving: true }, node.lease)],
+  /** False if the node's record has changed meanwhile, or its stay is over. */
+  async updateNode(self: Node, change: Partial<NodeRecord>): Promise<boolean> {
+    const node = this.view.nodes.get(self.id);
+    if (node?.session !== self.session) return false;
+    return this.#transact(
+      [{ key: nodeKey(node.id), revision: node.revision }],
+      [nodePut(node.id, { ...node, ...change }, node.lease)],
     );
   }
 

@@ -72,7 +72,6 @@ export async function serveNode(
     // An earlier run may have had the folder until after the view was read.
     await registry.refresh();
     checkEtcdHasKeptUp(registry.view, copies, path);
-    const reached = progressByShard(registry.view, folder, copies);
     const peers = new Peers(view.settings, settings.credentials, options.trusted);
     let stop!: (reason: Error) => void;
     const lost = new Promise<Error>((resolve) => (stop = resolve));
@@ -81,6 +80,7 @@ export async function serveNode(
       folder,
       peers,
       storeOptions: shardOptions(view.settings),
+      reached: progressByShard(registry.view, folder, copies),
       report: withoutRepeats(options.report),
       stop,
     };
@@ -111,7 +111,7 @@ export async function serveNode(
       );
     const server = await startServer(settings, async (ports) => {
       const run = randomBytes(6).toString('hex');
-      await node.start({ ...own, ...ports, run, reached }, checkLatecomers);
+      await node.start({ ...own, ...ports, run }, checkLatecomers);
       reportWaitingShards(registry.view, folder.id, options.report);
       return backend;
     });

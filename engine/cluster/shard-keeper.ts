@@ -16,7 +16,7 @@ import { nodeRuntime } from '../store/node-runtime.js';
 import type { StoreOptions } from '../store/open-store.js';
 import { ActiveShard } from './active-shard.js';
 import { plan } from './planner.js';
-import { replaceShard, type Stay } from './stay.js';
+import { disownCopy, replaceShard, type Stay } from './stay.js';
 import { until } from './until.js';
 import { canPromote, hasActiveNode, isComplete, liveMembers, type Shard } from './view.js';
 
@@ -176,6 +176,7 @@ export class ShardKeeper {
     const { self, folder, report } = this.#stay;
     const { members, epoch } = this.#record;
     if (members.includes(self.id)) return;
+    await disownCopy(this.#stay, this.#number);
     const path = await folder.setAside(this.#number, epoch);
     report(
       `shard ${this.#number}: ${message}. Another copy has taken over, and this one is now ${path}: keep it until the shard's documents have been read back`,
@@ -210,13 +211,24 @@ export class ShardKeeper {
   }
 
   /** Only once etcd lists all the copies that replace it, in a plan that has taken this node into account. */
-  async #dropIfSpare(): Promise<void> {
-    const { self, registry, folder } = this.#stay;
+  get #isSpare(): boolean {
+    const { self, registry } = this.#stay;
     const { view } = registry;
     const record = this.#record;
-    const isSpare = isComplete(view, record) && !record.members.includes(self.id);
-    if (!this.#mayHaveCopy || !isSpare || view.nodes.get(self.id)?.isLeaving !== false) return;
-    if (plan(view).length > 0) return;
+    return (
+      isComplete(view, record) &&
+      !record.members.includes(self.id) &&
+      view.nodes.get(self.id)?.isLeaving === false &&
+      plan(view).length === 0
+    );
+  }
+
+  async #dropIfSpare(): Promise<void> {
+    const { folder } = this.#stay;
+    if (!this.#mayHaveCopy || !this.#isSpare) return;
+    await disownCopy(this.#stay, this.#number);
+    // The shard may have been left to this copy meanwhile.
+    if (!this.#isSpare) return;
     this.#mayHaveCopy = false;
     if (!folder.holds(this.#number)) return;
     const kept = await folder.keepRolledBackWrites(this.#number);

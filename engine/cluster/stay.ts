@@ -1,12 +1,13 @@
 /** One stay of a node in its cluster, from joining until its lease ends. */
 import { setTimeout } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
 import type { StoreOptions } from '../store/open-store.js';
 import { ETCD_RETRY_MS } from './etcd.js';
 import type { Lease } from './lease.js';
 import type { NodeFolder } from './node-folder.js';
 import type { Peers } from './peers.js';
 import type { Registry } from './registry.js';
-import type { Node, Shard } from './view.js';
+import { NO_PROGRESS, type Node, type Progress, type Shard } from './view.js';
 
 export interface Stay {
   readonly self: Node;
@@ -16,6 +17,8 @@ export interface Stay {
   readonly peers: Peers;
   /** With one shard's share of the budgets. */
   readonly storeOptions: StoreOptions;
+  /** The `reached` of the node's record, which outlasts the stay. Only `disownCopy` changes it. */
+  readonly reached: (Progress | null)[];
   report(message: string): void;
   /** Ends the node, with this as the reason. */
   stop(reason: Error): void;
@@ -37,4 +40,21 @@ export async function replaceShard(
       if (lease.hasEnded) throw error;
     }
   }
+}
+
+/**
+ * Call it before a copy is removed, or the shard could be left to a node that no longer has it.
+ * It resolves once etcd has the change, or the stay is over.
+ */
+export async function disownCopy(
+  { self, lease, registry, reached }: Stay,
+  shard: number,
+): Promise<void> {
+  reached[shard] = NO_PROGRESS;
+  const isListed = (): boolean => {
+    const node = registry.view.nodes.get(self.id);
+    return node?.session === self.session && !isDeepStrictEqual(node.reached?.[shard], NO_PROGRESS);
+  };
+  while (!lease.hasEnded && isListed())
+    await registry.updateNode(self, { reached }).catch(() => setTimeout(ETCD_RETRY_MS));
 }

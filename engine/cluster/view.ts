@@ -78,7 +78,8 @@ export interface NodeRecord extends NodeAddress {
   run: string;
   /**
    * For each shard, how far the node's copy was when the run began. Null for a copy that could not
-   * be opened, or that was missing although the node was a member.
+   * be opened, or that was missing although the node was a member. It goes back to `NO_PROGRESS`
+   * before the node removes the copy.
    */
   reached?: readonly (Progress | null)[];
 }
@@ -88,6 +89,8 @@ export interface Node extends NodeRecord {
   lease: string;
   /** The revision at which it joined, which tells this stay in the cluster from its others. */
   session: number;
+  /** At which its record last changed. */
+  revision: number;
 }
 
 /** The cluster at one revision of etcd. */
@@ -126,8 +129,12 @@ function writeQuorum({ replicas }: ClusterSettings): number {
   return Math.floor((replicas + 1) / 2) + 1;
 }
 
+function compareProgress(a: Progress, b: Progress): number {
+  return a.epoch - b.epoch || a.records - b.records;
+}
+
 export function isBefore(a: Progress, b: Progress): boolean {
-  return (a.epoch - b.epoch || a.records - b.records) < 0;
+  return compareProgress(a, b) < 0;
 }
 
 /** Whether the member has been running since its copy was seen to have reached the mark. */
@@ -149,6 +156,14 @@ export function membersBehind(view: View, shard: Shard): string[] {
 export function liveMembers(view: View, shard: Shard): string[] {
   const behind = membersBehind(view, shard);
   return shard.members.filter((id) => view.nodes.has(id) && !behind.includes(id));
+}
+
+/** The copies that the running nodes, members or not, began with and still have. The furthest on is first. */
+export function startingCopies({ nodes }: View, { number }: Shard): (Progress & { id: string })[] {
+  return [...nodes.values()]
+    .map(({ id, reached }) => ({ id, ...(reached?.[number] ?? NO_PROGRESS) }))
+    .filter((copy) => isBefore(NO_PROGRESS, copy))
+    .sort((a, b) => compareProgress(b, a));
 }
 
 /** How many of `liveMembers` a promotion must hear from, to be sure of every durable write. */

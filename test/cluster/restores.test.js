@@ -1,5 +1,5 @@
 // Folders and etcd that have gone back to an earlier state, by a restore or a power cut.
-import { cpSync, existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import couchbase from 'couchbase';
 import * as assert from 'uvu/assert';
@@ -20,16 +20,21 @@ function backUp(node) {
 const stopAll = ({ nodes }) => Promise.all(nodes.map((node) => node.stop()));
 const logOf = ({ log }) => log.join('\n');
 
+async function shardRecords({ name }) {
+  const key = `/settledb/${name}/shards`;
+  const { kvs } = await etcd.call('kv/range', { key: `${key}/`, range_end: `${key}0` });
+  return kvs.map(({ value }) => JSON.parse(atob(value)));
+}
+
 /** Once the node that runs has planned without the others, and no shard is being opened. */
-function plannedAlone(cluster) {
-  const key = `/settledb/${cluster.name}/shards`;
-  return cluster.reaches('it has planned alone', async ({ shards }) => {
-    const { kvs } = await etcd.call('kv/range', { key: `${key}/`, range_end: `${key}0` });
-    return (
-      kvs.every(({ value }) => JSON.parse(atob(value)).wanted.length === 1) &&
-      shards.every(({ state }) => state !== 'opening')
-    );
-  });
+async function plannedAlone(cluster) {
+  const [{ id }] = cluster.nodes;
+  await eventually('it has planned alone', async () =>
+    (await shardRecords(cluster)).every(({ wanted }) => `${wanted}` === id),
+  );
+  return cluster.reaches('no shard is opening', ({ shards }) =>
+    shards.every(({ state }) => state !== 'opening'),
+  );
 }
 
 for (const [end, endAll] of [
@@ -89,6 +94,47 @@ onCluster('one node of a cluster that was stopped in order opens alone', {}, asy
 });
 
 onCluster(
+  'a former member opens the shards that were closed with no write since, and the rest by force',
+  {},
+  async (cluster) => {
+    const [former, last] = await cluster.grow(2);
+    const { docs } = await cluster.connect(last);
+    await writeAll(docs, 'kept', { durabilityPersistTo: 2 });
+    await former.stop();
+    await cluster.settled('degraded');
+    await docs.upsert(KEYS[5], 'given up');
+    await last.stop();
+
+    await cluster.start(former);
+    const { shards } = await plannedAlone(cluster);
+    assert.equal(
+      shards.filter(({ state }) => state === 'unavailable').map(({ shard }) => shard),
+      [5],
+    );
+    assert.match((await cluster.command('force-open')).stdout, 'Opening shard 5, without');
+    await assertAll((await cluster.connect()).docs, 'kept');
+  },
+);
+
+onCluster('no shard is left to a copy that has been removed', { replicas: 0 }, async (cluster) => {
+  const [first] = await cluster.grow(1);
+  await writeAll((await cluster.connect()).docs, 'kept', DURABLY);
+  await first.stop();
+  await cluster.start(first);
+  const [second] = await cluster.grow(1);
+  const held = () => readdirSync(first.dir).filter((name) => name.startsWith('shard-'));
+  await eventually('half of the copies are removed', () => held().length === 8);
+  await cluster.kill([second]);
+
+  const { code, stdout, stderr } = await cluster.command('force-open');
+  assert.equal([code, stdout], [1, '']);
+  assert.match(stderr, /a usable copy of (shard \d+(, |\n)){8}$/);
+  await cluster.start(second);
+  await cluster.settled();
+  await assertAll((await cluster.connect()).docs, 'kept');
+});
+
+onCluster(
   'an only copy that is restored opens by force, and a missing one never',
   { replicas: 0 },
   async (cluster) => {
@@ -119,7 +165,7 @@ onCluster(
     const { code, stdout, stderr } = await cluster.command('force-open');
     assert.is(code, 1);
     assert.match(stdout, 'Opening shard 1, without');
-    assert.match(stderr, 'a copy that counts of shard 3');
+    assert.match(stderr, 'a usable copy of shard 3');
     assert.equal(await unavailable(), [[3, [node.id]]]);
     assert.is((await docs.get(KEYS[1])).content, 'old');
   },
@@ -138,6 +184,9 @@ onCluster(
     restore();
     await cluster.start(survivor);
     assert.is((await cluster.status()).state, 'unavailable');
+    const form = { method: 'POST', body: 'name=early' };
+    const change = await cluster.http(survivor, '/pools/default/buckets/default/scopes', form);
+    assert.is(change.status, 503);
     assert.is((await cluster.command('force-open')).code, 0);
     await assertAll((await cluster.connect()).docs, 'kept');
 
@@ -205,6 +254,11 @@ onCluster(
     assert.match(cluster.log.at(-1), 'etcd has gone back');
     await assertNoStart(cluster, second, 'etcd is older than');
 
+    const damaged = storePath();
+    cpSync(second.dir, damaged, { recursive: true });
+    for (const name of ['manifest-a', 'manifest-b'])
+      writeFileSync(join(damaged, 'shard-02', name), 'damaged');
+    assert.match((await cluster.command('repair', damaged)).stderr, 'shard-02 cannot be opened');
     assert.match(
       (await cluster.command('repair', storePath())).stderr,
       'is not the folder of a node',
@@ -218,6 +272,31 @@ onCluster(
     // The client must take maps from an etcd whose revisions are below those that it has seen.
     await cluster.grow(1);
     await assertAll(docs, 'kept');
+  },
+);
+
+onCluster(
+  'a running node stops when a shard goes back in an etcd whose revision has gone on',
+  { replicas: 0 },
+  async (cluster) => {
+    const [first] = await cluster.grow(1);
+    await first.stop();
+    const node = await cluster.start(first);
+    await cluster.settled();
+    const restoreEtcd = etcd.backUp();
+    await (await cluster.connect()).docs.upsert(KEYS[0], 'moves the mark');
+    await eventually(
+      'the mark has moved',
+      async () => (await shardRecords(cluster))[0].mark.records,
+    );
+    // A change to collections, even one that fails, has the node read etcd.
+    await cluster.http(node, '/pools/default/buckets/default/scopes/none', { method: 'DELETE' });
+    node.child.kill('SIGSTOP');
+    await restoreEtcd();
+    for (const shard of SHARDS) await etcd.call('kv/put', { key: `/other/${shard}`, value: '' });
+    node.child.kill('SIGCONT');
+    await eventually('the node has stopped', () => cluster.nodes.length === 0);
+    assert.match(cluster.log.at(-1), 'etcd has gone back');
   },
 );
 

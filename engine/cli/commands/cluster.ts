@@ -72,7 +72,7 @@ async function openByForce({ etcd, cluster }: ClusterFlags): Promise<void> {
   if (opened.length > 0)
     await print(`Opening ${shardNames(opened)}, without any writes that only other copies have.\n`);
   if (withoutCopy.length > 0)
-    throw new ClusterError(`no running node has a copy that counts of ${shardNames(withoutCopy)}`);
+    throw new ClusterError(`no running node has a usable copy of ${shardNames(withoutCopy)}`);
   if (opened.length === 0) await print('No shard is unavailable.\n');
 }
 
