@@ -8,9 +8,9 @@ import {
   type Summary,
   Tallies,
 } from '../format/summary.js';
-import type { Disk } from '../wal/disk.js';
-import type { StorePlace } from '../wal/store-files.js';
-import { listSegment, type SegmentSource } from '../wal/segment-reader.js';
+import type { Disk } from '../wal/io/disk.js';
+import type { StorePlace } from '../wal/folder/store-files.js';
+import { listSegment, type SegmentSource } from '../wal/segments/segment-reader.js';
 import { findLastRevisions, type Listing } from './last-revisions.js';
 
 export interface Census {

@@ -11,11 +11,11 @@ import { isPrepare, type RecordHeader, RecordKind } from '../format/record.js';
 import { IndexEncoder, type RecordVisitor } from '../format/seqno-index.js';
 import { CorruptionError } from '../format/storage-errors.js';
 import { addAlone, emptySummary } from '../format/summary.js';
-import { type Disk, withFile } from '../wal/disk.js';
-import { IndexWriter } from '../wal/index-writer.js';
-import { type Runs, RunsBuilder } from '../wal/runs.js';
-import { listSegment } from '../wal/segment-reader.js';
-import { indexFile, type StorePlace } from '../wal/store-files.js';
+import { type Disk, withFile } from '../wal/io/disk.js';
+import { IndexWriter } from '../wal/segments/index-writer.js';
+import { type Runs, RunsBuilder } from '../wal/io/runs.js';
+import { listSegment } from '../wal/segments/segment-reader.js';
+import { indexFile, type StorePlace } from '../wal/folder/store-files.js';
 import { findLastRevisions, type Listing, type RecordSet } from './last-revisions.js';
 import { isWorthReclaiming, knownGarbage, recordBytes, type Worth } from './policy.js';
 

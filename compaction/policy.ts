@@ -12,6 +12,9 @@ export interface Worth {
 
 export const ANY_GARBAGE: Worth = { share: 0, bytes: 1 };
 
+/** When the disk is short, this share of garbage is worth a rewrite. */
+export const SHORT_GARBAGE_SHARE: number = 0.01;
+
 export function isWorthReclaiming(garbage: number, total: number, worth: Worth): boolean {
   return garbage > 0 && garbage >= worth.bytes && garbage >= worth.share * total;
 }
@@ -36,12 +39,22 @@ export function purgeHorizon(nowSeconds: number, purgeInterval: number): number 
   return purgeInterval === 0 ? Infinity : nowSeconds - purgeInterval;
 }
 
-/** Whether old tombstones could make a rewrite worth it. Only reading the index can tell. */
-export function mayBeWorthPurging(segment: Segment, horizon: number, worth: Worth): boolean {
+/**
+ * How much a segment needs rewriting, or undefined if it is not worth it. The segment with the
+ * largest share of garbage goes first, since on a nearly full disk it makes room for the others.
+ *
+ * Tombstones count as garbage if the oldest is from before `horizon`, though only the index can tell
+ * how many are. Each of `failures` ranks the segment below all that have failed less often.
+ */
+export function score(
+  segment: Segment,
+  worth: Worth,
+  horizon: number,
+  failures: number = 0,
+): number | undefined {
   const { tombstoneBytes, oldestTombstone } = segment.summary;
-  return (
-    tombstoneBytes > 0 &&
-    oldestTombstone < horizon &&
-    isWorthReclaiming(knownGarbage(segment) + tombstoneBytes, recordBytes(segment), worth)
-  );
+  const [garbage, total] = [knownGarbage(segment), recordBytes(segment)];
+  const purgeable = oldestTombstone < horizon ? tombstoneBytes : 0;
+  const isDue = segment.needsRecount || isWorthReclaiming(garbage + purgeable, total, worth);
+  return isDue ? garbage / (total + 1) - failures : undefined;
 }

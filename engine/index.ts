@@ -89,14 +89,19 @@ export {
   RawStringTranscoder,
   type Transcoder,
 } from './api/transcoders.js';
-export type { HealthReport } from './store/health.js';
-export type { CollectionStats, RecoveryReport, StatsOptions, VBucketStats } from './store/stats.js';
-export { DurabilityLevel } from './store/durability-level.js';
+export type { HealthReport } from '../wal/tasks/health.js';
+export {
+  type BackupResult,
+  type CollectionStats,
+  type CompactResult,
+  DurabilityLevel,
+  type RecoveryReport,
+  type StatsOptions,
+  type VBucketStats,
+} from './store/index.js';
 export type { BackupOptions, CompactOptions } from './api/bucket.js';
-export type { BackupResult } from './store/backup.js';
-export type { CheckpointEvent, CompactionEvent, FlushEvent } from './store/diagnostics.js';
-export type { Progress } from './store/errand.js';
-export type { CompactResult } from './store/upkeep.js';
+export type { CheckpointEvent, CompactionEvent, FlushEvent } from '../wal/tasks/diagnostics.js';
+export type { Progress } from '../wal/tasks/cancellation.js';
 export { ChangeFeed, type ChangesOptions } from './api/change-feed.js';
 export type { Change, DeletionChange, DropChange, MutationChange } from './api/changes.js';
 export type {

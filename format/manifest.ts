@@ -148,7 +148,7 @@ export function decodeManifest(bytes: Buffer, file: string): Manifest {
       `${file} needs features of a newer settledb: upgrade settledb`,
     );
   }
-  if (message === undefined || !isComplete(message) || !isInRange(message)) {
+  if (message === undefined || !isSound(message)) {
     throw new CorruptionError(file, MESSAGE_AT, 'malformed manifest');
   }
   return { ...message, storeId: header.storeId };
@@ -168,6 +168,19 @@ function parse<Message>(decode: () => object): Message | undefined {
   } catch {
     return undefined;
   }
+}
+
+export function isSound(manifest: Manifest): boolean {
+  return isComplete(manifest) && isInRange(manifest);
+}
+
+/** The format has a role for each vBucket, and all vBuckets of a store have the same one. */
+export function isReplicaCopy({ failoverLogs }: Manifest): boolean {
+  return failoverLogs.every(({ isReplica }) => isReplica);
+}
+
+export function withRole(logs: readonly FailoverLog[], role: 'active' | 'replica'): FailoverLog[] {
+  return logs.map((log) => ({ ...log, isReplica: role === 'replica' }));
 }
 
 /** The numbers that the engine goes on to store in fixed fields, or to name new files by. */

@@ -45,6 +45,20 @@ export class UnsupportedPlatformError extends CouchbaseError {
   override readonly code: string = 'UNSUPPORTED_PLATFORM';
 }
 
+/** settledb has found a bug in itself. Writes stop until the store is reopened, and its files are whole. */
+export class InvariantError extends StorageError {
+  override readonly code: string = 'INVARIANT';
+  /** What should have been true. */
+  readonly fact: string;
+
+  constructor(fact: string) {
+    super(
+      `settledb has a bug: it relies on "${fact}", which was false. Writes have stopped until the store is reopened`,
+    );
+    this.fact = fact;
+  }
+}
+
 /** A change feed cannot go on from its cursor without a gap. Start again, with no `since`. */
 export class StaleCursorError extends CouchbaseError {
   override readonly code: string = 'STALE_CURSOR';

@@ -11,7 +11,7 @@ import {
 } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
-import { nodeDisk } from '../dist/wal/node-disk.js';
+import { nodeDisk } from '../dist/wal/io/node-disk.js';
 import { assertHolds, fill, keyOf, removeAll } from './support/filled.js';
 import { bytesIn, filesIn, inRig, systemError } from './support/rigged.js';
 import { eventually } from './support/stall.js';

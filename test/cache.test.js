@@ -3,8 +3,8 @@ import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
 import { randomBytes } from 'node:crypto';
 import { openOn } from '../dist/engine/api/open.js';
-import { KeyProbe } from '../dist/engine/store/key-probe.js';
-import { nodeRuntime } from '../dist/engine/store/node-runtime.js';
+import { KeyProbe } from '../dist/engine/store/index.js';
+import { nodeRuntime } from '../dist/engine/runtime/node-runtime.js';
 import { inNewStore, noise, range, storePath } from './support/store.js';
 import { contentOf, DURABLE, onTimedStore } from './support/timed-store.js';
 

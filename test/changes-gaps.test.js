@@ -1,11 +1,11 @@
 // A feed either leaves its consumer with a right copy, or throws.
+import { readManifest, writeManifest } from '../dist/wal/manifest/manifest-file.js';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { DiskFullError, StaleCursorError } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
-import { storeOf } from '../dist/engine/api/bucket.js';
-import { nodeDisk } from '../dist/wal/node-disk.js';
+import { nodeDisk } from '../dist/wal/io/node-disk.js';
 import { settledb } from './support/cli-in-process.js';
 import { copyOf } from './support/damage.js';
 import { fill, keyOf, removeAll } from './support/filled.js';
@@ -187,7 +187,10 @@ test('a cursor of a lost history is refused even when the store has forgotten wh
       await (await rig.open(OPTIONS, backup)).docs.upsert(key, 1);
     }
     // As thousands of further opens would.
-    storeOf(rig.bucket).state.manifest.state.branches.splice(0, 2);
+    await rig.bucket.close();
+    const { manifest } = await readManifest(nodeDisk, backup);
+    await writeManifest(nodeDisk, backup, { ...manifest, branches: manifest.branches.slice(2) });
+    await rig.open(OPTIONS, backup);
     await isStale(drain(rig.bucket.changes({ since })), 'other-history', 'reopened too often');
     const { cursor } = (await drain(rig.bucket.changes()))[0];
     assert.equal(keysOf(await drain(rig.bucket.changes({ since: cursor }))), ['skipped', 'later']);

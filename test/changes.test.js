@@ -14,7 +14,7 @@ import {
 } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
-import { nodeDisk } from '../dist/wal/node-disk.js';
+import { nodeDisk } from '../dist/wal/io/node-disk.js';
 import { succeeds } from './support/cli.js';
 import { fill, keyOf, removeAll } from './support/filled.js';
 import { bytesIn, filesIn, inRig, systemError } from './support/rigged.js';

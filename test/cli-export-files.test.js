@@ -20,7 +20,7 @@ const test = suite('export files');
 
 const SETTINGS = { vbuckets: 4, maxExpiry: 3600, purgeInterval: 60, durabilityLevel: 3 };
 const THREE = { a: '1', b: '1', c: '1' };
-const settingsOf = (dir) => inStore(dir, (bucket) => ({ ...storeOf(bucket).state.settings }));
+const settingsOf = (dir) => inStore(dir, (bucket) => ({ ...storeOf(bucket).settings() }));
 const modeOf = (file) => (statSync(file).mode & 0o777).toString(8);
 
 /** The options are set after the documents are written, so these have no expiry. */

@@ -7,7 +7,7 @@ import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
 import { restoreDocument } from '../dist/engine/api/bulk.js';
 import { writeExportFile } from '../dist/engine/cli/export-target.js';
-import { nodeDisk } from '../dist/wal/node-disk.js';
+import { nodeDisk } from '../dist/wal/io/node-disk.js';
 import { assertFailure, BIN, documentsIn, inStore, textsIn, workspace } from './support/cli.js';
 import { settledb, succeeds } from './support/cli-in-process.js';
 

@@ -9,7 +9,7 @@ import {
 import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
 import { storedDocuments } from '../dist/engine/api/bulk.js';
-import { systemClock } from '../dist/wal/clock.js';
+import { systemClock } from '../dist/wal/io/clock.js';
 import { inGroup } from './support/replica-group.js';
 import { contentOf, expiryOf, onTimedStore, refused, START } from './support/timed-store.js';
 

@@ -14,7 +14,7 @@ import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { findLastRevisions } from '../dist/compaction/last-revisions.js';
 import { LastSeen } from '../dist/compaction/last-seen.js';
-import { nodeDisk } from '../dist/wal/node-disk.js';
+import { nodeDisk } from '../dist/wal/io/node-disk.js';
 import { assertHolds, fill, keyOf, removeAll } from './support/filled.js';
 import { bytesIn, filesIn, inRig, systemError } from './support/rigged.js';
 import { eventually } from './support/stall.js';

@@ -5,7 +5,7 @@ import { CorruptionError, open, StorageError } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { openOn } from '../dist/engine/api/open.js';
-import { nodeRuntime } from '../dist/engine/store/node-runtime.js';
+import { nodeRuntime } from '../dist/engine/runtime/node-runtime.js';
 import {
   copyOf,
   diskWithBadBlock,

@@ -6,7 +6,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
-import { StoredRecord } from '../dist/engine/store/stored-record.js';
+import { StoredRecord } from '../dist/engine/store/index.js';
 import { seal } from '../dist/format/checksum.js';
 import { decodeFileHeader, FILE_HEADER_BYTES, saltOf } from '../dist/format/file-header.js';
 import { BODY_BYTES_MAX } from '../dist/format/limits.js';

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import * as settledb from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
-import { nodeDisk } from '../dist/wal/node-disk.js';
+import { nodeDisk } from '../dist/wal/io/node-disk.js';
 import { assertFailure, settledb as command } from './support/cli.js';
 import { assertHolds, fill, keyOf } from './support/filled.js';
 import { Rig } from './support/rigged.js';

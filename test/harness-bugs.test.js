@@ -87,14 +87,24 @@ const BUGS = [
   {
     name: 'an export that cuts a value short',
     tampering: {
-      // Among upserts, only an export uses the reader that never waits.
+      // Only an export fetches the documents that a walk has found.
       bucket(bucket) {
-        const { reader } = storeOf(bucket);
-        const read = reader.read.bind(reader);
-        reader.read = (...place) => {
-          const { body, xattrs, flags, expiry } = read(...place);
-          return { body: body.subarray(1), xattrs, flags, expiry };
+        const { view } = storeOf(bucket);
+        const [iterate, fetch] = [view.iterate.bind(view), view.fetch.bind(view)];
+        let walked;
+        view.iterate = (options) => {
+          const walk = iterate(options);
+          const next = walk.next.bind(walk);
+          return Object.assign(walk, { next: () => (walked = next()) });
         };
+        const cut = ({ body, xattrs, flags, expiry }) => ({
+          body: body.subarray(1),
+          xattrs,
+          flags,
+          expiry,
+        });
+        view.fetch = (found, use) =>
+          fetch(found, found === walked ? (record) => use(cut(record)) : use);
       },
     },
     plan: { operations: ['upsert'] },

@@ -2,7 +2,7 @@
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { FileSystem } from '../dist/test/harness/machine/file-system.js';
-import { readFile, withFile, writeFully, writeSyncedFile } from '../dist/wal/disk.js';
+import { readFile, withFile, writeFully, writeSyncedFile } from '../dist/wal/io/disk.js';
 import { cutPower, onMachine, Random, syncedPart } from './support/simulated.js';
 import { range } from './support/store.js';
 

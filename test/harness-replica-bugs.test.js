@@ -3,7 +3,7 @@ import { DurabilityLevel, DurableWriteReCommitInProgressError } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { storeOf } from '../dist/engine/api/bucket.js';
-import { dropCollection } from '../dist/engine/store/catalog-edits.js';
+import { dropCollection } from '../dist/engine/store/index.js';
 import {
   Mark,
   readRecordHeader,
@@ -55,7 +55,7 @@ const inUpserts = (replace) => ({
 
 /** `get` asks whether its own key waits to be committed again. Scans and exports list such keys. */
 function hideRecommits(bucket) {
-  storeOf(bucket).prepares.recommitting[Symbol.iterator] = () => [].values();
+  storeOf(bucket).view.recommitsIn = () => [];
 }
 
 /** Scans are refused, so that the export is the first to go wrong. */

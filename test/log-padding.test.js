@@ -5,7 +5,7 @@ import { DurabilityLevel } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { inspectFile } from '../dist/engine/repair/inspect.js';
-import { nodeDisk } from '../dist/wal/node-disk.js';
+import { nodeDisk } from '../dist/wal/io/node-disk.js';
 import { copyOf, layoutOf, verify } from './support/damage.js';
 import { assertHolds, fill } from './support/filled.js';
 import { inRig, systemError } from './support/rigged.js';

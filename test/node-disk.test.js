@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import { DurabilityLevel, StorageError } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
-import { createDisk, nodeSystem } from '../dist/wal/node-disk.js';
+import { createDisk, nodeSystem } from '../dist/wal/io/node-disk.js';
 import { Rig, systemError } from './support/rigged.js';
 import { checkpoint, inStore, rejects, storePath } from './support/store.js';
 

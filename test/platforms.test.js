@@ -6,7 +6,7 @@ import { DiskFullError, DurabilityLevel, FolderInUseError, StorageError } from '
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { verifyStore } from '../dist/engine/repair/verify.js';
-import { createDisk, nodeSystem } from '../dist/wal/node-disk.js';
+import { createDisk, nodeSystem } from '../dist/wal/io/node-disk.js';
 import { outputOf, program } from './support/child.js';
 import { assertHolds, fill } from './support/filled.js';
 import { Rig, systemError } from './support/rigged.js';

@@ -15,9 +15,9 @@ import * as assert from 'uvu/assert';
 import { restoreDocument } from '../dist/engine/api/bulk.js';
 import { salvageStore } from '../dist/engine/repair/salvage.js';
 import { verifyStore } from '../dist/engine/repair/verify.js';
-import { nodeRuntime } from '../dist/engine/store/node-runtime.js';
-import { nodeDisk } from '../dist/wal/node-disk.js';
-import { INCOMPLETE_BACKUP_NAME } from '../dist/wal/store-files.js';
+import { nodeRuntime } from '../dist/engine/runtime/node-runtime.js';
+import { nodeDisk } from '../dist/wal/io/node-disk.js';
+import { INCOMPLETE_BACKUP_NAME } from '../dist/wal/folder/store-files.js';
 import {
   diskWithBadBlock,
   documentsOf,

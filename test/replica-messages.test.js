@@ -7,7 +7,7 @@ import { introduce, proveToCaller } from '../dist/engine/replication/handshake.j
 import { positionOf } from '../dist/engine/replication/position.js';
 import { wirePair } from '../dist/engine/replication/wire.js';
 import { MESSAGE_BYTES_MAX } from '../dist/format/replication.js';
-import { systemClock } from '../dist/wal/clock.js';
+import { systemClock } from '../dist/wal/io/clock.js';
 import { verify } from './support/damage.js';
 import { inGroup } from './support/replica-group.js';
 import { eventually } from './support/stall.js';
@@ -56,11 +56,14 @@ test('a replica refuses nonsense, and keeps what it has', () =>
   inGroup(2, {}, async (group, active, replica) => {
     await group.docs.upsert('key', 1, DURABLE);
     await active.stop();
-    const { state, path } = replica.node.store;
-    await path.checkpoint();
-    const { storeId, settings } = state.manifest.state;
+    const { store } = replica.node;
+    await store.checkpoint();
+    const { storeId, settings } = store.follower.version;
     const hello = { storeId, settings, epoch: 1, copies: 2 };
-    for (const [messages, reason] of nonsenseForReplica(positionOf(state), state.manifest.state)) {
+    for (const [messages, reason] of nonsenseForReplica(
+      positionOf(store),
+      store.follower.version,
+    )) {
       const wire = group.network.dial({ port: 2 });
       const channel = new Channel(wire, systemClock);
       await introduce(active.runtime, channel, SECRET, hello);
@@ -76,7 +79,7 @@ test('a replica refuses nonsense, and keeps what it has', () =>
 
 test('an active copy drops a replica that sends nonsense, and goes on with the other', () =>
   inGroup(3, {}, async (group, active, faulty) => {
-    const position = { position: positionOf(faulty.node.store.state) };
+    const position = { position: positionOf(faulty.node.store) };
     await faulty.stop();
     const { dial } = group.network;
     for (const [messages, reason] of [

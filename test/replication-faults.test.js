@@ -4,7 +4,7 @@ import { DurabilityLevel, ReplicationError } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { compareRanks, rankOf } from '../dist/engine/replication/position.js';
-import { DroppedCollections } from '../dist/engine/store/dropped-collections.js';
+import { Failpoint, onReaching } from '../dist/wal/tasks/failpoints.js';
 import { inGroup } from './support/replica-group.js';
 import { eventually } from './support/stall.js';
 import { range, rejects, storePath } from './support/store.js';
@@ -75,26 +75,27 @@ test('a replica counts a collection in full after a failover has undone its drop
     await heir.stop();
     await group.bucket.collections().dropCollection('orders', '_default');
     await group.settle();
-    // As its compactor does, some time before it lets them go.
     const { store } = ahead.node;
-    const dropped = new DroppedCollections(store);
-    dropped.note();
-    assert.ok(dropped.areNoted);
+    let compacted;
+    const goOn = await new Promise((reached) => {
+      const disarm = onReaching(Failpoint.DropRelease, () => (disarm(), new Promise(reached)));
+      compacted = store.compact({});
+    });
 
     await old.stop();
     await group.promote(heir, { replicas: [], force: true });
     await heir.stop();
     await group.open(heir);
     await group.settle();
-    await dropped.release();
+    goOn();
+    await compacted;
     assert.is(store.stats({}).collections.find(({ name }) => name === 'orders').documents, 5);
   }));
 
 test('a replica is left no open prepare by a collection that was dropped while it was away', () =>
   inGroup(3, {}, async (group, _active, away, other) => {
     const { bucket } = group;
-    const preparedBytes = () =>
-      away.node.store.state.vbuckets.reduce((sum, { summary }) => sum + summary.preparedBytes, 0);
+    const preparedBytes = () => away.node.store.prepares.openBytes;
     await bucket.collections().createCollection('orders', '_default');
     await group.settle();
     for (const { syncs } of [away, other]) syncs.shut();

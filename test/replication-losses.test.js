@@ -293,7 +293,7 @@ const REOPENINGS = {
   'at once': () => undefined,
   'when a replica has compacted them': async (_, replica) => {
     await replica.node.prepare();
-    await replica.node.store.upkeep.compact({});
+    await replica.node.store.compact({});
   },
   'after an open that only read': (active) =>
     inStore(active.dir, (_, docs) => docs.scan(new RangeScan())),

@@ -20,7 +20,7 @@ import {
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { inspectFile } from '../dist/engine/repair/inspect.js';
-import { nodeDisk } from '../dist/wal/node-disk.js';
+import { nodeDisk } from '../dist/wal/io/node-disk.js';
 import { flipByte, layoutOf, salvage, verify } from './support/damage.js';
 import { assertHolds, fill, keyOf, removeAll } from './support/filled.js';
 import { crashImage, inGroup, restore } from './support/replica-group.js';

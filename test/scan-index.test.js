@@ -5,7 +5,7 @@ import { CorruptionError, DiskFullError, PrefixScan, RangeScan, SamplingScan } f
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { openOn } from '../dist/engine/api/open.js';
-import { nodeRuntime } from '../dist/engine/store/node-runtime.js';
+import { nodeRuntime } from '../dist/engine/runtime/node-runtime.js';
 import { outputOf, program } from './support/child.js';
 import { BIN } from './support/cli.js';
 import { settledb, succeeds } from './support/cli-in-process.js';

@@ -82,7 +82,7 @@ onAdmin('only /health works without the login', async ({ http }) => {
 
 onAdmin('a store that has failed is unhealthy, and says why only after login', async (given) => {
   const { bucket, dial, http, metric } = given;
-  storeOf(bucket).path.fail(new SyncFailedError('the sync of /some/file failed'));
+  storeOf(bucket).health.fail(new SyncFailedError('the sync of /some/file failed'));
   const response = await http('/health', { login: null });
   assert.equal([response.status, await response.json()], [503, { status: 'failed' }]);
   assert.equal(

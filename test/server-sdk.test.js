@@ -196,7 +196,7 @@ test('with its replica down, a store gives the active copy and refuses a durable
 test('a full disk is raised at once with its reason, under the name given to the bucket', () =>
   inProcess(
     async (server, bucket) => {
-      storeOf(bucket).path.fail(new DiskFullError('no space left'));
+      storeOf(bucket).health.fail(new DiskFullError('no space left'));
       const cluster = await connectSdk(server);
       const write = cluster.bucket('shop').defaultCollection().upsert('a', 1);
       const error = await errorOf(write).finally(() => cluster.close());

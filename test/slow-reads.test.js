@@ -2,10 +2,10 @@
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { openOn } from '../dist/engine/api/open.js';
-import { nodeRuntime } from '../dist/engine/store/node-runtime.js';
-import { systemClock } from '../dist/wal/clock.js';
-import { DescriptorCache } from '../dist/wal/descriptor-cache.js';
-import { nodeDisk } from '../dist/wal/node-disk.js';
+import { nodeRuntime } from '../dist/engine/runtime/node-runtime.js';
+import { systemClock } from '../dist/wal/io/clock.js';
+import { DescriptorCache } from '../dist/wal/io/descriptor-cache.js';
+import { nodeDisk } from '../dist/wal/io/node-disk.js';
 import { fill, keyOf, valueOf } from './support/filled.js';
 import { checkpoint, range, storePath } from './support/store.js';
 

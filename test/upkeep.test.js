@@ -5,7 +5,7 @@ import { promisify } from 'node:util';
 import { DiskFullError, DocumentNotFoundError, LookupInSpec, MutateInSpec } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
-import { nodeDisk } from '../dist/wal/node-disk.js';
+import { nodeDisk } from '../dist/wal/io/node-disk.js';
 import { assertFailure } from './support/cli.js';
 import { settledb, succeeds } from './support/cli-in-process.js';
 import { assertHolds, fill, keyOf, removeAll } from './support/filled.js';

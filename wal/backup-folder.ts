@@ -7,18 +7,18 @@
 import { join } from 'node:path';
 import type { Manifest } from '../format/manifest.js';
 import { ForeignFolderError, IncompleteBackupError } from '../format/storage-errors.js';
-import type { Clock } from './clock.js';
-import { type Disk, removeFiles, syncDirectory, unless, writeSyncedFile } from './disk.js';
-import { holdsStore, makeFolder, makeSubfolder } from './folder.js';
-import { type FolderLock, lockFolder } from './folder-lock.js';
-import { ManifestFile } from './manifest-file.js';
+import type { Clock } from './io/clock.js';
+import { type Disk, removeFiles, syncDirectory, unless, writeSyncedFile } from './io/disk.js';
+import { holdsStore, makeFolder, makeSubfolder } from './folder/folder.js';
+import { type FolderLock, lockFolder } from './folder/folder-lock.js';
+import { writeManifest } from './manifest/manifest-file.js';
 import {
   INCOMPLETE_BACKUP_NAME,
   LOG_NAME,
   MANIFEST_NAMES,
   SEGMENT_OR_INDEX_NAME,
   SEGMENTS_NAME,
-} from './store-files.js';
+} from './folder/store-files.js';
 
 const MARKER_TEXT: string = 'This backup is not finished, and settledb will not open it.\n';
 
@@ -69,7 +69,7 @@ export async function finishBackupFolder(
   { folder, manifest }: { folder: string; manifest: Manifest },
 ): Promise<void> {
   await syncDirectory(disk, join(folder, SEGMENTS_NAME));
-  await new ManifestFile(disk, folder, manifest, 0).commit();
+  await writeManifest(disk, folder, manifest);
   await disk.remove(join(folder, INCOMPLETE_BACKUP_NAME));
   await syncDirectory(disk, folder);
 }

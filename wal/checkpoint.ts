@@ -13,16 +13,21 @@ import type { Segment } from '../format/manifest.js';
 import { NO_VBUCKET, RECORD_HEADER_BYTES, RecordHeader } from '../format/record.js';
 import { IndexEncoder } from '../format/seqno-index.js';
 import { addToSummary, type CollectionTally, Tallies } from '../format/summary.js';
-import { type Disk, isOutOfSpace, syncDirectory, unless, withFile, writeFully } from './disk.js';
-import { makeSubfolder } from './folder.js';
-import { IndexWriter } from './index-writer.js';
+import { type Disk, isOutOfSpace, syncDirectory, unless, withFile, writeFully } from './io/disk.js';
+import { makeSubfolder } from './folder/folder.js';
+import { IndexWriter } from './segments/index-writer.js';
 import { forEachRecord, type Frame, identifyRecord, type LogChain } from './log-reader.js';
 import { type DamagedPlace, openListingDamage } from './record-check.js';
-import { indexFile, segmentFile, SEGMENTS_NAME, type StorePlace } from './store-files.js';
-import { SyncPipeline } from './sync-pipeline.js';
+import {
+  FIRST_SEGMENT_ID,
+  indexFile,
+  segmentFile,
+  SEGMENTS_NAME,
+  type StorePlace,
+} from './folder/store-files.js';
+import { SyncPipeline } from './io/sync-pipeline.js';
 
 const GATHER_BYTES: number = 1024 * 1024;
-export const FIRST_SEGMENT_ID: number = 1;
 
 export interface CheckpointState {
   segments: Segment[];

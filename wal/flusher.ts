@@ -12,9 +12,9 @@
  */
 import { createHistogram, type RecordableHistogram } from 'node:perf_hooks';
 import { FolderLostError } from '../format/storage-errors.js';
-import type { Clock } from './clock.js';
-import { type Disk, syncFailure } from './disk.js';
-import type { FolderLock } from './folder-lock.js';
+import type { Clock } from './io/clock.js';
+import { type Disk, syncFailure } from './io/disk.js';
+import type { FolderLock } from './folder/folder-lock.js';
 
 /** When nobody waits, a sync starts this long after the first unsynced write. */
 const IDLE_SYNC_MS: number = 75;

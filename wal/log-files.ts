@@ -5,9 +5,9 @@
  * never stored. Moving frames to another file, as recovery does, leaves their positions unchanged.
  */
 import { encodeFileHeader, FILE_HEADER_BYTES } from '../format/file-header.js';
-import { CachedFile, type FileReaders } from './descriptor-cache.js';
-import { syncDirectory, writeSyncedFile } from './disk.js';
-import { logFile, type StoreFile, type StorePlace } from './store-files.js';
+import { CachedFile, type FileReaders } from './io/descriptor-cache.js';
+import { syncDirectory, writeSyncedFile } from './io/disk.js';
+import { logFile, type StoreFile, type StorePlace } from './folder/store-files.js';
 
 export class Generation {
   readonly file: StoreFile;

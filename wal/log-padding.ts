@@ -4,7 +4,7 @@
  *
  * Invariant: nothing depends on them. Readers take trailing zeros for the end of the log.
  */
-import { type Disk, errnoOf } from './disk.js';
+import { type Disk, errnoOf } from './io/disk.js';
 
 const PADDING_BYTES_MAX: number = 256 * 1024;
 /** Past this, writing each byte twice costs more than it saves. */

@@ -23,10 +23,10 @@ import {
 import type { LogEntry } from '../format/manifest.js';
 import { decodeRecordHeader, readRecordHeader, type RecordHeader } from '../format/record.js';
 import { CorruptionError } from '../format/storage-errors.js';
-import { type Disk, readFile } from './disk.js';
+import { type Disk, readFile } from './io/disk.js';
 import { type FrameDamage, mendFrame } from './frame-mender.js';
 import { unpaddedLength } from './log-padding.js';
-import { logFile, type StoreFile, type StorePlace } from './store-files.js';
+import { logFile, type StoreFile, type StorePlace } from './folder/store-files.js';
 
 /** No generation grows this long, so what lies beyond is not the log's. */
 const LOG_BYTES_READ_MAX: number = 1024 * 1024 * 1024;

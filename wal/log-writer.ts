@@ -11,13 +11,14 @@ import {
   frameLink,
   writeDirectoryEntry,
 } from '../format/log-frame.js';
+import { invariant } from '../format/invariant.js';
 import { encodeRecordHeader, type RecordHeader, rewriteRecordHeader } from '../format/record.js';
-import { type Disk, typedError, writeFully, writeFullyAsync } from './disk.js';
+import { type Disk, typedError, writeFully, writeFullyAsync } from './io/disk.js';
 import type { Flusher } from './flusher.js';
-import type { FolderLock } from './folder-lock.js';
+import type { FolderLock } from './folder/folder-lock.js';
 import type { Generation, LogFiles } from './log-files.js';
 import { LogPadding } from './log-padding.js';
-import type { Pacer } from './pacer.js';
+import type { Pacer } from './tasks/pacer.js';
 
 const SLAB_BYTES_MIN: number = 64 * 1024;
 /** A larger slab is dropped after its write, so that one huge value does not pin its memory. */
@@ -26,6 +27,8 @@ const SLAB_BYTES_KEPT_MAX: number = 8 * 1024 * 1024;
 const ASYNC_WRITE_BYTES_MIN: number = 1024 * 1024;
 
 export interface LogWriterListener<Record> {
+  /** Called before each frame is written. If it throws, the frame's records fail instead. */
+  checkWritable(): void;
   /** The records have reached the operating system. They lie end to end from `position`. */
   written(records: Record[], position: number): void;
   /** Every record staged and not yet written has failed, oldest first. */
@@ -143,6 +146,8 @@ export class LogWriter<Record extends RecordHeader> {
 
   /** Goes on after `commit`, a later number. The log must be empty, and nothing staged. */
   skipTo(commit: number): void {
+    invariant(commit >= this.#stagedCommit, 'commit numbers never go back');
+    invariant(this.#staged.length === 0, 'commit numbers are skipped only with nothing staged');
     this.writtenCommit = this.#stagedCommit = commit;
     for (const generation of this.#files.generations) generation.lastCommit = commit;
     this.#flusher.startAt(commit, this.#files.active.end);
@@ -194,6 +199,8 @@ export class LogWriter<Record extends RecordHeader> {
     if (this.#staged.length === 0 || this.#asyncWrite !== undefined || this.#isSwitching) return;
 
     try {
+      this.#listener.checkWritable();
+      this.#checkStaged();
       if (this.#stagedNeedsCheck || this.#lock.loss !== undefined) {
         this.#lock.check();
         this.#checkInPlace();
@@ -238,6 +245,14 @@ export class LogWriter<Record extends RecordHeader> {
     if (isUrgent) this.#padding!.renew(offset + length, length);
     this.#finish(records, slab, length, isUrgent);
   };
+
+  #checkStaged(): void {
+    const { length } = this.#staged;
+    const end = this.#stagedEnd + length * DIRECTORY_ENTRY_BYTES;
+    invariant(this.#fd !== -1, 'records are staged only once the log is open for appending');
+    invariant(end <= this.slab.length, 'each record fits the room that was reserved for it');
+    invariant(this.#stagedCommit === this.writtenCommit + length, 'commit numbers have no gaps');
+  }
 
   #sealFrame(offset: number): number {
     let end = this.#stagedEnd;

@@ -16,8 +16,8 @@ import {
   RecordKind,
 } from '../format/record.js';
 import { CorruptionError } from '../format/storage-errors.js';
-import { type Disk, readFully, withFile } from './disk.js';
-import { FileWindow } from './file-window.js';
+import { type Disk, readFully, withFile } from './io/disk.js';
+import { FileWindow } from './io/file-window.js';
 import {
   forEachRecord,
   identifyRecord,
@@ -25,8 +25,8 @@ import {
   LogReader,
   throwIfUnconfined,
 } from './log-reader.js';
-import { follows, listSegment } from './segment-reader.js';
-import { segmentFile, type StorePlace } from './store-files.js';
+import { follows, listSegment } from './segments/segment-reader.js';
+import { segmentFile, type StorePlace } from './folder/store-files.js';
 
 /** A CorruptionError as plain data, which can leave the worker. */
 export type DamagedPlace = Pick<CorruptionError, 'file' | 'offset' | 'reason'>;

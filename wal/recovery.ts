@@ -3,11 +3,12 @@ import { saltOf } from '../format/file-header.js';
 import { encodeFrameHeader, frameLength, frameLink } from '../format/log-frame.js';
 import type { Manifest } from '../format/manifest.js';
 import type { CorruptionError } from '../format/storage-errors.js';
-import type { Disk } from './disk.js';
+import type { Disk } from './io/disk.js';
 import type { Generation, LogFiles } from './log-files.js';
 import { type Frame, LogReader, throwIfUnconfined } from './log-reader.js';
-import type { Pacer } from './pacer.js';
-import type { StorePlace } from './store-files.js';
+import type { Versions } from './manifest/versions.js';
+import type { Pacer } from './tasks/pacer.js';
+import type { StorePlace } from './folder/store-files.js';
 
 /** Where a replayed log ends. */
 export interface LogEnd {
@@ -79,7 +80,7 @@ export async function replayLog(
 
 /**
  * Starts a new generation with a copy of the unclaimed frames, and cuts the old ones off before
- * them. The caller commits `manifest` before it appends.
+ * them. The caller saves the new version before it appends.
  *
  * Syncing those frames where they are would not do: after a failed sync the cache still serves
  * pages that it will never write. Nor would rewriting them in place, where a second crash could
@@ -87,12 +88,13 @@ export async function replayLog(
  * beyond the tear back into the chain.
  */
 export async function restartLog(
-  manifest: Manifest,
+  versions: Versions,
   files: LogFiles,
   end: LogEnd,
 ): Promise<LogEnd> {
   const { lastCommit, durablePosition } = end;
-  const fresh = files.describe(manifest.nextGeneration, durablePosition, lastCommit);
+  const { nextGeneration } = versions.current;
+  const fresh = files.describe(nextGeneration, durablePosition, lastCommit);
   const salt = saltOf(fresh.file);
   let link = 0;
   const copies = end.unclaimedFrames.map(({ log, header }) => {
@@ -113,12 +115,11 @@ export async function restartLog(
     generation.lastCommit = end.durableCommit;
   }
   files.generations = [...files.generations.filter((generation) => !generation.isEmpty), fresh];
-  manifest.logs = files.generations.map((generation) => ({
+  const logs = files.generations.map((generation) => ({
     generation: generation.file.fileId,
     length: generation === fresh ? 0 : generation.length,
   }));
-  manifest.nextGeneration++;
-  manifest.durableCommit = lastCommit;
+  versions.stage({ logs, nextGeneration: nextGeneration + 1, durableCommit: lastCommit });
   return {
     lastCommit,
     link,

@@ -4,8 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { inspect, types } from 'node:util';
 import { InvalidArgumentError, InvalidDurabilityLevel } from '../../format/errors.js';
 import { EXPIRY_MAX } from '../../format/limits.js';
-import { DEFAULT_NAME } from '../store/catalog.js';
-import { DurabilityLevel } from '../store/durability-level.js';
+import { DEFAULT_NAME, DurabilityLevel } from '../store/index.js';
 
 /** A document's version. Pass it back to make a write conditional. It is a decimal string. */
 export type Cas = string;

@@ -1,8 +1,6 @@
 import { InvalidArgumentError } from '../../format/errors.js';
 import { BATCH_OPERATIONS_MAX } from '../../format/limits.js';
-import { BatchWrite, checkBatchSize } from '../store/batch-write.js';
-import { detachMutation, type Mutation } from '../store/document-write.js';
-import type { Target } from '../store/key-claim.js';
+import { checkBatchSize, detachMutation, type Mutation, type Target } from '../store/index.js';
 import { invalid } from './arguments.js';
 import type { BucketContext } from './bucket-context.js';
 import { accessOf, type Collection } from './collection.js';
@@ -70,7 +68,7 @@ export class Batch {
     const mutations = this.#mutations;
     this.#spoil(new InvalidArgumentError('commit was already called on this batch'));
     if (mutations.length === 0) return [];
-    const revisions = await store.write(new BatchWrite(store, mutations, controls));
+    const revisions = await store.writer.batch(mutations, controls);
     return revisions.map(context.mutationResult);
   }
 

@@ -1,6 +1,6 @@
 import { InvalidArgumentError } from '../../format/errors.js';
 import { checkBodySize } from '../../format/value.js';
-import type { DocumentView } from '../store/document-view.js';
+import type { DocumentView } from '../store/index.js';
 import { isJson } from '../subdoc/json-validator.js';
 import { invalid } from './arguments.js';
 import { changeCounter, type Counting, STRICT_COUNTER } from './counters.js';

@@ -8,9 +8,7 @@ import {
 import { REPLICAS_MAX } from '../../format/limits.js';
 import { indexesOf } from '../scan/key-indexes.js';
 import type { ReplicaSet } from '../replication/replica-set.js';
-import type { Store } from '../store/store.js';
-import { DurabilityLevel } from '../store/durability-level.js';
-import type { Revision, WriteControls } from '../store/task.js';
+import { DurabilityLevel, type Revision, type Store, type WriteControls } from '../store/index.js';
 import { checkBoolean, checkDurabilityLevel, checkMilliseconds, show } from './arguments.js';
 import type { WriteOptions } from './options.js';
 import { type MutationResult, MutationToken } from './results.js';
@@ -27,9 +25,9 @@ export class BucketContext {
     // Even with no scan, closing must remove the index files that writes have left behind.
     indexesOf(store);
     this.replicaSet = replicaSet;
-    this.name = basename(store.state.place.folder);
+    this.name = basename(store.folder);
     this.#defaults = {
-      level: store.state.settings.durabilityLevel,
+      level: store.settings().durabilityLevel,
       waitIfBusy,
       timeoutMs: undefined,
     };

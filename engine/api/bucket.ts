@@ -1,10 +1,14 @@
 import type { ReplicaStats } from '../replication/link.js';
-import type { BackupOptions, BackupResult } from '../store/backup.js';
-import { DEFAULT_NAME } from '../store/catalog.js';
-import type { ErrandOptions } from '../store/errand.js';
-import type { StatsOptions, StoreStats } from '../store/stats.js';
-import type { Store } from '../store/store.js';
-import type { CompactResult } from '../store/upkeep.js';
+import {
+  type BackupOptions,
+  type BackupResult,
+  type CompactResult,
+  DEFAULT_NAME,
+  type StatsOptions,
+  type Store,
+  type StoreStats,
+} from '../store/index.js';
+import type { ProgressOptions } from '../../wal/tasks/cancellation.js';
 import { checkBoolean, checkCallback, checkFolder, checkMode, checkSignal } from './arguments.js';
 import { Batch } from './batch.js';
 import type { BucketContext } from './bucket-context.js';
@@ -25,7 +29,7 @@ export interface BucketStats extends StoreStats {
   replicas: ReplicaStats[];
 }
 
-export type CompactOptions = ErrandOptions;
+export type CompactOptions = ProgressOptions;
 export type { BackupOptions };
 
 const COMPACT_OPTION_NAMES: NamesOf<CompactOptions> = { signal: true, onProgress: true };
@@ -85,8 +89,8 @@ export class Bucket {
     return new CollectionManager({
       async read() {
         store.checkOpen();
-        await store.state.runtime.pacer.pause();
-        return store.state.catalog.current;
+        await store.runtime.pacer.pause();
+        return store.catalog.current;
       },
       change: (edit, timeout) => store.changeCatalog(edit, this.#context.controls({ timeout })),
     });
@@ -112,7 +116,7 @@ export class Bucket {
   async persisted(): Promise<void> {
     const { store } = this.#context;
     store.checkOpen();
-    await store.finishBeforeClose(store.path.persisted());
+    await store.finishBeforeClose(store.persisted());
   }
 
   /**
@@ -122,7 +126,7 @@ export class Bucket {
   async compact(options?: CompactOptions): Promise<CompactResult> {
     const { store } = this.#context;
     store.checkOpen();
-    return store.upkeep.compact(checkErrandOptions(checkCompactOptions(options)));
+    return store.compact(checkProgressOptions(checkCompactOptions(options)));
   }
 
   /**
@@ -133,8 +137,8 @@ export class Bucket {
     const { store } = this.#context;
     store.checkOpen();
     const given = checkBackupOptions(options);
-    const checked = { ...checkErrandOptions(given), mode: checkMode(given.mode) };
-    return store.upkeep.backup(checkFolder(folder), checked);
+    const checked = { ...checkProgressOptions(given), mode: checkMode(given.mode) };
+    return store.backup(checkFolder(folder), checked);
   }
 
   stats(options?: StatsOptions): BucketStats {
@@ -153,6 +157,6 @@ export class Bucket {
   }
 }
 
-function checkErrandOptions({ signal, onProgress }: ErrandOptions): ErrandOptions {
+function checkProgressOptions({ signal, onProgress }: ProgressOptions): ProgressOptions {
   return { signal: checkSignal(signal), onProgress: checkCallback('onProgress', onProgress) };
 }

@@ -1,7 +1,5 @@
 /** Whole-store operations that the package's own commands need. They are not public. */
-import { DocumentWrite } from '../store/document-write.js';
-import { NO_ENTRY } from '../store/key-table.js';
-import { checkNoRecommitIn, type CollectionFilter } from '../store/recommits.js';
+import { type CollectionFilter, FoundKey } from '../store/index.js';
 import type { Xattrs } from '../../format/value.js';
 import { isJson } from '../subdoc/json-validator.js';
 import { type Bucket, storeOf } from './bucket.js';
@@ -25,31 +23,23 @@ export async function* storedDocuments(
   isWanted: CollectionFilter = () => true,
 ): AsyncGenerator<StoredDocument> {
   const store = storeOf(bucket);
-  const { state, loader, reader } = store;
-  store.checkOpen();
-  checkNoRecommitIn(store, isWanted);
-  for (const vbucket of state.vbuckets) {
-    store.checkOpen();
-    await loader.load(vbucket);
-    const table = vbucket.table!;
-    for (let entry = table.next(NO_ENTRY); entry !== NO_ENTRY; entry = table.next(entry)) {
-      const pause = state.runtime.pacer.pause();
-      if (pause !== undefined) await pause;
-      store.checkOpen();
-      const collection = state.catalog.byId(table.collectionId(entry));
-      if (collection === undefined || !isWanted(collection)) continue;
-      if (!store.shows(vbucket, entry)) continue;
-      const { body, xattrs, flags, expiry } = reader.read(vbucket, entry);
-      yield {
-        scope: collection.scope,
-        collection: collection.name,
-        key: table.key(entry),
+  const { view, catalog } = store;
+  const walk = view.iterate({ collections: isWanted });
+  for (let found = walk.next(); found !== undefined; found = walk.next()) {
+    if (found instanceof FoundKey) {
+      const { key } = found;
+      const { scope, name: collection } = catalog.byId(found.collectionId)!;
+      yield view.fetch(found, ({ body, xattrs, flags, expiry }) => ({
+        scope,
+        collection,
+        key,
         body: Buffer.from(body),
         xattrs: new Map([...xattrs].map(([name, text]) => [name, Buffer.from(text)])),
         flags,
         expiry,
-      };
+      }));
     }
+    await (found instanceof FoundKey ? store.runtime.pacer.pause() : found);
   }
 }
 
@@ -66,14 +56,12 @@ export async function restoreDocument(
   const value = { body, flags, isJson: isJson(body) };
   const mutation = { ...access.target(key, 'either', undefined), value, expiry, xattrs };
   const controls = context.controls({ waitIfBusy: true });
-  return context.store.write(
-    new DocumentWrite(context.store, mutation, controls, context.mutationResult),
-  );
+  return context.store.writer.write(mutation, controls, context.mutationResult);
 }
 
 /** Moves everything in the log into the segments, so that the next open has nothing to replay. */
 export async function checkpoint(bucket: Bucket): Promise<void> {
   const store = storeOf(bucket);
   store.checkOpen();
-  await store.finishBeforeClose(store.path.checkpoint());
+  await store.finishBeforeClose(store.checkpoint());
 }

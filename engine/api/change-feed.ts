@@ -1,6 +1,6 @@
 import { BucketClosedError } from '../../format/storage-errors.js';
-import { typedError } from '../../wal/disk.js';
-import { TIMER_MS_MAX } from '../../wal/clock.js';
+import { typedError } from '../../wal/io/disk.js';
+import { TIMER_MS_MAX } from '../../wal/io/clock.js';
 import {
   checkCollection,
   checkHistory,
@@ -9,9 +9,7 @@ import {
   type Place,
 } from '../feed/cursor.js';
 import { type FeedItem, FeedReader } from '../feed/feed-reader.js';
-import { FoundRecord } from '../feed/record-window.js';
-import { CollectionName, type KnownCollection } from '../store/catalog.js';
-import type { Store } from '../store/store.js';
+import { CollectionName, FoundRecord, type KnownCollection, type Store } from '../store/index.js';
 import { checkBoolean, checkCollectionPath, checkSignal, invalid } from './arguments.js';
 import type { BucketContext } from './bucket-context.js';
 import { type Change, changeOf, dropChangeOf } from './changes.js';
@@ -94,7 +92,7 @@ export class ChangeFeed<Item = Change> implements AsyncIterableIterator<Item> {
         follows: this.#follows,
         signal: this.#signal,
       });
-      this.#cursors = new CursorWriter(store.state, collection?.id, from);
+      this.#cursors = new CursorWriter(store.follower, collection?.id, from);
       this.#passed = from.commit;
     } catch (error) {
       this.#badStart = { error };
@@ -131,7 +129,7 @@ export class ChangeFeed<Item = Change> implements AsyncIterableIterator<Item> {
       const isEnd = this.#isDone || (this.#follows && error instanceof BucketClosedError);
       await this.return();
       if (isEnd) return DONE;
-      throw this.#store.state.health.noteIfDamage(error);
+      throw this.#store.health.noteIfDamage(error);
     }
   }
 
@@ -157,7 +155,7 @@ export class ChangeFeed<Item = Change> implements AsyncIterableIterator<Item> {
     const cursor = this.#cursors!.write(item.commit, this.#reader.backfillCommit);
     let change;
     if (item instanceof FoundRecord) {
-      const { catalog } = this.#store.state;
+      const { catalog } = this.#store;
       const collection = this.#collection
         ? catalog.stillThere(this.#collection)
         : catalog.byId(item.collectionId);
@@ -178,7 +176,7 @@ export class ChangeFeed<Item = Change> implements AsyncIterableIterator<Item> {
     try {
       this.#end ??= await store.finishBeforeClose(reader.start(this.#check));
       this.#check();
-      const through = this.#follows ? store.path.flusher.durableCommit : this.#end;
+      const through = this.#follows ? store.follower.durableCommit : this.#end;
       if (reader.commit < through) {
         const items = await store.finishBeforeClose(reader.read(through, this.#check));
         if (!this.#isDone) this.#items = items;
@@ -195,20 +193,18 @@ export class ChangeFeed<Item = Change> implements AsyncIterableIterator<Item> {
   }
 
   async #nextSync(): Promise<void> {
-    const { state, path, closeListeners } = this.#store;
-    if (state.health.failure !== undefined) throw state.health.failure;
+    const { runtime, health, events } = this.#store;
+    if (health.failure !== undefined) throw health.failure;
     if (this.#isDone) return;
     let wake!: () => void;
     const woken = new Promise<void>((resolve) => (this.#wake = wake = () => resolve()));
     // Any timer keeps the process alive.
-    const letProcessEnd = state.runtime.clock.after(TIMER_MS_MAX, wake);
-    path.syncListeners.add(wake);
-    closeListeners.add(wake);
+    const letProcessEnd = runtime.clock.after(TIMER_MS_MAX, wake);
+    const stopListening = events.on(['synced', 'failed', 'closing'], wake);
     this.#signal?.addEventListener('abort', wake);
     await woken;
     letProcessEnd();
-    path.syncListeners.delete(wake);
-    closeListeners.delete(wake);
+    stopListening();
     this.#signal?.removeEventListener('abort', wake);
   }
 }
@@ -218,7 +214,7 @@ function collectionOf(
   given: Collection | string | undefined,
 ): KnownCollection | undefined {
   if (given === undefined) return undefined;
-  const { catalog } = context.store.state;
+  const { catalog } = context.store;
   if (typeof given === 'string') {
     return catalog.resolve(new CollectionName(...checkCollectionPath('collection', given)));
   }
@@ -228,16 +224,16 @@ function collectionOf(
 }
 
 function placeOf(
-  { state, path }: Store,
+  { follower, catalog }: Store,
   since: string | undefined,
   collection: KnownCollection | undefined,
 ): Place {
-  const beginning = { commit: 0, backfillCommit: state.commits.lastCommit };
+  const beginning = { commit: 0, backfillCommit: follower.lastCommit };
   if (since === undefined) return beginning;
-  if (since === 'now') return { commit: path.shownCommit, backfillCommit: 0, isFromNow: true };
+  if (since === 'now') return { commit: follower.shownCommit, backfillCommit: 0, isFromNow: true };
   const cursor = typeof since === 'string' ? parseCursor(since) : undefined;
   if (cursor === undefined) throw invalid('since', "a cursor from a change feed, or 'now'", since);
-  checkHistory(state, cursor);
-  checkCollection(state, cursor, collection);
+  checkHistory(follower, cursor);
+  checkCollection(catalog, cursor, collection);
   return cursor.commit === 0 && !cursor.isFromNow ? beginning : cursor;
 }

@@ -2,8 +2,7 @@
 import { formatCas } from '../../format/cas.js';
 import type { Drop } from '../../format/manifest.js';
 import { RecordKind } from '../../format/record.js';
-import type { FoundRecord } from '../feed/record-window.js';
-import type { KnownCollection } from '../store/catalog.js';
+import type { FoundRecord, KnownCollection } from '../store/index.js';
 import type { AnyContent, RevisionInfo } from './results.js';
 import type { Transcoder } from './transcoders.js';
 import { decodeBody } from './values.js';

@@ -1,7 +1,13 @@
 import { MAX_EXPIRY_SECONDS_MAX } from '../../format/limits.js';
 import type { Catalog } from '../../format/manifest.js';
-import { findCollection } from '../store/catalog.js';
-import * as edits from '../store/catalog-edits.js';
+import {
+  createCollection,
+  createScope,
+  dropCollection,
+  dropScope,
+  findCollection,
+} from '../store/index.js';
+
 import { checkInteger } from './arguments.js';
 import { CALL_OPTION_NAMES, type OptionsCheck, optionsCheck } from './option-names.js';
 import type { CallOptions } from './options.js';
@@ -77,13 +83,13 @@ export class CollectionManager {
 
   async createScope(name: string, options?: CallOptions): Promise<void> {
     const { timeout } = checkCallOptions(options);
-    await this.#keeper.change((draft) => edits.createScope(draft, name), timeout);
+    await this.#keeper.change((draft) => createScope(draft, name), timeout);
   }
 
   /** Drops the scope with all its collections and their documents. */
   async dropScope(name: string, options?: CallOptions): Promise<void> {
     const { timeout } = checkCallOptions(options);
-    await this.#keeper.change((draft) => edits.dropScope(draft, name), timeout);
+    await this.#keeper.change((draft) => dropScope(draft, name), timeout);
   }
 
   createCollection(spec: CollectionSpec, options?: CallOptions): Promise<void>;
@@ -108,7 +114,7 @@ export class CollectionManager {
       : { maxExpiry: checkSettings(settings).maxExpiry, name: first, scopeName: second as string };
     const maxExpiry = checkMaxExpiry(spec.maxExpiry ?? 0);
     await this.#keeper.change(
-      (draft) => edits.createCollection(draft, spec.scopeName, spec.name, maxExpiry),
+      (draft) => createCollection(draft, spec.scopeName, spec.name, maxExpiry),
       timeout,
     );
   }
@@ -132,7 +138,7 @@ export class CollectionManager {
   /** Its documents are gone at once. A new collection of the same name starts empty. */
   async dropCollection(name: string, scopeName: string, options?: CallOptions): Promise<void> {
     const { timeout } = checkCallOptions(options);
-    await this.#keeper.change((draft) => edits.dropCollection(draft, scopeName, name), timeout);
+    await this.#keeper.change((draft) => dropCollection(draft, scopeName, name), timeout);
   }
 }
 

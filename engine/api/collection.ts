@@ -1,11 +1,5 @@
-import { formatCas } from '../../format/cas.js';
 import { DocumentNotFoundError } from '../../format/errors.js';
-import { CollectionName } from '../store/catalog.js';
-import { DocumentWrite } from '../store/document-write.js';
-import { DurabilityLevel } from '../store/durability-level.js';
-import { notFound, type Target } from '../store/key-claim.js';
-import { NO_ENTRY } from '../store/key-table.js';
-import { decoyCas } from '../store/locks.js';
+import { CollectionName, DurabilityLevel, notFound, type Target } from '../store/index.js';
 import { ReadResult } from './aliased-results.js';
 import { type CasInput, checkBoolean } from './arguments.js';
 import { BinaryCollection } from './binary-collection.js';
@@ -103,13 +97,12 @@ export class Collection<Content = AnyContent> {
       return getProjected(this.#access, key, project, { withExpiry, throwIfMissing });
     }
     const { context, collection } = this.#access;
-    return context.store.fetch(collection, key, (record, decoy) => {
+    return context.store.view.get(collection, key, (record, cas) => {
       if (record === undefined) {
         if (throwIfMissing) throw notFound(key);
         return undefined;
       }
       const { bytes, bodyStart, end, flags } = record;
-      const cas = decoy ?? formatCas(record.casSeconds, record.casNanos);
       const result = new ReadResult(undefined, cas, record);
       if (withExpiry) result.expiryTime = record.expiry;
       // Last, since a transcoder may read another document into the same record.
@@ -122,11 +115,11 @@ export class Collection<Content = AnyContent> {
   async exists(key: string, options?: ExistsOptions): Promise<ExistsResult> {
     checkDocumentOptions(options);
     const { context, collection } = this.#access;
-    const { store } = context;
-    return store.read(collection, key, (vbucket, entry) =>
-      entry === NO_ENTRY
+    const { view } = context.store;
+    return view.head(collection, key, (found) =>
+      found === undefined
         ? { exists: false, cas: undefined }
-        : { exists: true, cas: decoyCas(store, vbucket, entry) ?? vbucket.table!.cas(entry) },
+        : { exists: true, cas: view.casOf(found) },
     );
   }
 
@@ -298,7 +291,7 @@ export class Collection<Content = AnyContent> {
       if (throwIfMissing || !(error instanceof DocumentNotFoundError)) throw error;
       // The document may be missing through an earlier removal that a power cut could still undo.
       if (context.controls(options).level >= DurabilityLevel.MajorityAndPersistOnMaster) {
-        await context.store.path.persisted();
+        await context.store.persisted();
       }
       return undefined;
     });
@@ -319,9 +312,7 @@ export class Collection<Content = AnyContent> {
       const given = checkDocumentOptions(options);
       const encoded = hasValue ? encodeValue(value, given.transcoder) : undefined;
       const mutation = this.#access.mutation(key, requires, encoded, given);
-      return store.write(
-        new DocumentWrite(store, mutation, context.controls(given), context.mutationResult),
-      );
+      return store.writer.write(mutation, context.controls(given), context.mutationResult);
     } catch (error) {
       return Promise.reject(error);
     }

@@ -1,6 +1,6 @@
 /** A counter is an unsigned 64-bit number, stored as decimal text. */
 import { DeltaInvalidError } from '../../format/errors.js';
-import { notFound } from '../store/key-claim.js';
+import { notFound } from '../store/index.js';
 import { skipSpace } from '../subdoc/json-bytes.js';
 import { invalid } from './arguments.js';
 import { withCount } from './counts.js';

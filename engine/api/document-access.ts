@@ -1,9 +1,11 @@
-import type { CollectionName } from '../store/catalog.js';
-import { DocumentEdit, type Edit } from '../store/document-edit.js';
-import { type DocumentView, viewOf } from '../store/document-view.js';
-import type { Mutation } from '../store/document-write.js';
-import type { Target } from '../store/key-claim.js';
-import type { EncodedValue } from '../store/staging.js';
+import {
+  type CollectionName,
+  type DocumentView,
+  type Edit,
+  type EncodedValue,
+  type Mutation,
+  type Target,
+} from '../store/index.js';
 import { type CasInput, checkBoolean, checkCas, checkExpiry } from './arguments.js';
 import type { BucketContext } from './bucket-context.js';
 import type { ConditionalOptions, UpsertOptions } from './options.js';
@@ -21,7 +23,7 @@ export class DocumentAccess {
 
   /** Turns an `expiry` option into Unix seconds, or 0 for never. */
   expiryOf(expiry: number | Date | undefined): number {
-    return checkExpiry(expiry, this.context.store.state.nowSeconds);
+    return checkExpiry(expiry, this.context.store.nowSeconds);
   }
 
   target(key: string, requires: Target['requires'], cas: CasInput | undefined): Target {
@@ -53,17 +55,7 @@ export class DocumentAccess {
     { accessDeleted = false }: { accessDeleted?: boolean },
     inspect: (document: DocumentView | undefined) => Result,
   ): Promise<Result> {
-    const { store } = this.context;
-    return store.fetch(this.collection, key, (record, decoy) => {
-      if (record === undefined) {
-        return accessDeleted
-          ? store.lookups.readDeleted(this.collection, key, inspect)
-          : inspect(undefined);
-      }
-      const document = viewOf(record, store.state.vbuckets[record.vbucket]!);
-      document.cas = decoy ?? document.cas;
-      return inspect(document);
-    });
+    return this.context.store.view.document(this.collection, key, accessDeleted, inspect);
   }
 
   /** Runs `edit` once the key's lock, its CAS, any pending write and `requires` allow it. */
@@ -76,14 +68,6 @@ export class DocumentAccess {
     const { context } = this;
     const { store } = context;
     const target = this.target(key, requires, options.cas);
-    const task = new DocumentEdit(store, target, context.controls(options), edit);
-    const written = store.write(task);
-    if (!task.needsSync) return context.mutationResult(await written);
-    // The revision that an idle edit answers with may have been written with no durability.
-    const durable = written.then(async (revision) => {
-      if (task.wasIdle) await store.path.persisted();
-      return revision;
-    });
-    return context.mutationResult(await store.finishBeforeClose(durable));
+    return context.mutationResult(await store.writer.edit(target, context.controls(options), edit));
   }
 }

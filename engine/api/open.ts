@@ -2,20 +2,24 @@ import { constants } from 'node:buffer';
 import { MAX_EXPIRY_SECONDS_MAX, VBUCKETS_MAX } from '../../format/limits.js';
 import type { Catalog, Settings } from '../../format/manifest.js';
 import { FencedError } from '../../format/storage-errors.js';
-import { typedError } from '../../wal/disk.js';
+import { typedError } from '../../wal/io/disk.js';
 import { Peer } from '../replication/peer.js';
 import { promoteStore } from '../replication/promotion.js';
 import { reclaimLostWrites } from '../replication/reclaim.js';
 import { ReplicaSet } from '../replication/replica-set.js';
 import type { Network } from '../replication/wire.js';
-import { initialCatalog } from '../store/catalog.js';
-import { ensureCollection } from '../store/catalog-edits.js';
-import type { CompactionLimits } from '../store/compactor.js';
-import { nodeRuntime } from '../store/node-runtime.js';
-import { openStore, type StoreOptions } from '../store/open-store.js';
-import type { Runtime } from '../store/runtime.js';
-import type { Store } from '../store/store.js';
-import type { DurabilityLevel } from '../store/durability-level.js';
+import {
+  DEFAULT_LIMITS,
+  type DurabilityLevel,
+  ensureCollection,
+  initialCatalog,
+  openStore,
+  type Store,
+  type StoreOptions,
+} from '../store/index.js';
+import type { CompactionLimits } from '../../compaction/compactor.js';
+import { nodeRuntime } from '../runtime/node-runtime.js';
+import type { Runtime } from '../runtime/runtime.js';
 import {
   checkBoolean,
   checkCallback,
@@ -129,7 +133,7 @@ export async function openOn(
   const replicaSet = new ReplicaSet(store, options?.replicas === undefined ? undefined : peers);
   try {
     // A fenced copy that is opened to be read stays as it is, and talks to no other.
-    if (store.state.manifest.state.membership.fencedEpoch === 0) {
+    if (store.follower.version.membership.fencedEpoch === 0) {
       if (awaitsReclaim) await reclaimLostWrites(store, peers);
       await startAsActive(store, replicaSet, plan);
     }
@@ -140,7 +144,7 @@ export async function openOn(
     if (!(error instanceof FencedError && plan.storeOptions.readsFenced)) throw typedError(error);
     // The fence has only just been found, and a full disk may have kept it from being stored.
     const reading = await openStore(runtime, plan.path, plan.storeOptions);
-    reading.path.fail(error);
+    reading.health.fail(error);
     return new Bucket(new BucketContext(reading, new ReplicaSet(reading, undefined), false));
   }
   return new Bucket(new BucketContext(store, replicaSet, plan.waitIfBusy));
@@ -211,7 +215,11 @@ async function planOpen(
 /** @internal */
 export function checkStoreOptions(given: OpenOptions): StoreOptions {
   checkOpenOptions(given);
-  const { onError, cacheBytes = 64 * MIB, maxLogBytes = 256 * MIB } = given;
+  const {
+    onError,
+    cacheBytes = DEFAULT_LIMITS.cacheBytes,
+    maxLogBytes = DEFAULT_LIMITS.logBytesMax,
+  } = given;
   return {
     create: checkBoolean('create', given.create, true),
     lockTimeoutMs: checkMilliseconds('lockTimeout', given.lockTimeout ?? 0),
@@ -231,8 +239,8 @@ export function checkStoreOptions(given: OpenOptions): StoreOptions {
 }
 
 function checkCompactionLimits({
-  compactionThreshold: share = 0.3,
-  compactionBytesPerSecond: rate = Infinity,
+  compactionThreshold: share = DEFAULT_LIMITS.compactionThreshold,
+  compactionBytesPerSecond: rate = DEFAULT_LIMITS.compactionBytesPerSecond,
 }: OpenOptions): CompactionLimits {
   if (typeof share !== 'number' || !(share > 0 && share <= 1)) {
     throw invalid('compactionThreshold', 'a share above 0 and up to 1, such as 0.3', share);

@@ -1,5 +1,5 @@
 /** The options of the document calls, under the SDK's names. */
-import type { DurabilityLevel } from '../store/durability-level.js';
+import type { DurabilityLevel } from '../store/index.js';
 import type { CasInput } from './arguments.js';
 import type { Transcoder } from './transcoders.js';
 

@@ -1,8 +1,5 @@
 /** The calls that both read a whole document and change it or its lock. */
-import { updateDocument } from '../store/document-update.js';
-import { type DocumentView, keep } from '../store/document-view.js';
-import { notFound } from '../store/key-claim.js';
-import { lockTask, unlockTask } from '../store/locks.js';
+import { type DocumentView, keep, notFound } from '../store/index.js';
 import { ReadResult } from './aliased-results.js';
 import { type CasInput, checkBoolean, invalid } from './arguments.js';
 import type { DocumentAccess } from './document-access.js';
@@ -60,7 +57,7 @@ export async function getAndLock(
   const { store } = context;
   const transcoder = checkTranscoder(options.transcoder, 'decode');
   const target = access.target(key, 'either', undefined);
-  const document = await store.write(lockTask(store, target, context.controls(options), seconds));
+  const document = await store.writer.lock(target, context.controls(options), seconds);
   try {
     return resultOf(document, transcoder);
   } catch (error) {
@@ -79,7 +76,7 @@ export async function unlock(
   const { context } = access;
   const target = access.target(key, 'either', cas);
   if (target.cas === undefined) throw invalid('cas', 'the cas that getAndLock gave', cas);
-  await context.store.write(unlockTask(context.store, target, context.controls(options)));
+  await context.store.writer.unlock(target, context.controls(options));
 }
 
 export async function update<Content>(
@@ -109,13 +106,11 @@ export async function update<Content>(
   let content!: Content;
   const target = access.target(key, initial === undefined ? 'present' : 'either', options.cas);
   const controls = context.controls({ ...options, waitIfBusy });
-  const revision = await store.finishBeforeClose(
-    updateDocument(store, target, controls, async (current) => {
-      const { body, flags } = current ?? initial!;
-      content = await change(decodeBody(body, 0, body.length, flags, transcoder) as Content);
-      return { value: encodeEdited(content, transcoder, current), expiry, preserveExpiry };
-    }),
-  );
+  const revision = await store.writer.update(target, controls, async (current) => {
+    const { body, flags } = current ?? initial!;
+    content = await change(decodeBody(body, 0, body.length, flags, transcoder) as Content);
+    return { value: encodeEdited(content, transcoder, current), expiry, preserveExpiry };
+  });
   return { ...context.mutationResult(revision), content };
 }
 

@@ -1,9 +1,6 @@
 /** Reading a document from every copy at once. */
 import { DocumentNotFoundError, DocumentUnretrievableError } from '../../format/errors.js';
-import { type DocumentView, viewOf } from '../store/document-view.js';
-import { notFound } from '../store/key-claim.js';
-import { NO_ENTRY } from '../store/key-table.js';
-import { StoredRecord } from '../store/stored-record.js';
+import { type DocumentView, notFound, StoredRecord, viewOf } from '../store/index.js';
 import { checkBoolean, checkMilliseconds } from './arguments.js';
 import type { DocumentAccess } from './document-access.js';
 import type { CallOptions } from './options.js';
@@ -98,8 +95,8 @@ function readersOf(
   const { store, replicaSet } = access.context;
   const timeoutMs = checkMilliseconds('timeout', timeout ?? 0) || TIMEOUT_MS;
   store.checkOpen();
-  const { id } = store.state.catalog.resolve(access.collection);
-  const vbucket = store.state.aim(id, key);
+  const { id } = store.catalog.resolve(access.collection);
+  const vbucket = store.view.vbucketOf(key);
   const active = (): Promise<FromCopy<DocumentView>> =>
     access.view(key, {}, (document) => {
       if (document === undefined) throw notFound(key);
@@ -124,15 +121,11 @@ async function hasExpiredHere(
   key: string,
   { expiry, cas }: DocumentView,
 ): Promise<boolean> {
-  if (!store.state.mayHaveExpired(expiry)) return false;
+  if (!store.view.mayHaveExpired(expiry)) return false;
   try {
-    return await store.read(
-      collection,
-      key,
-      (vbucket, entry) => entry === NO_ENTRY || vbucket.table!.cas(entry) !== cas,
-    );
+    return await store.view.head(collection, key, (found) => found?.storedCas !== cas);
   } catch {
     // The active copy cannot tell, which is when a replica's answer is of most use.
-    return expiry < store.state.nowSeconds();
+    return store.view.isPast(expiry);
   }
 }

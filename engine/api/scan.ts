@@ -1,8 +1,6 @@
 /** `collection.scan()`. A scan holds nothing of the store's, so it may be left at any point. */
-import { formatCas } from '../../format/cas.js';
 import { DocumentWalk, type WalkPlan } from '../scan/document-walk.js';
-import { decoyCas } from '../store/locks.js';
-import type { Store } from '../store/store.js';
+import type { Store } from '../store/index.js';
 import {
   type Cas,
   checkBoolean,
@@ -196,18 +194,16 @@ class ScanIterator<Result> implements AsyncIterableIterator<Result> {
     const { context, collection } = this.#access;
     const { store } = context;
     store.checkOpen();
-    return new DocumentWalk(store, store.state.catalog.resolve(collection), plan);
+    return new DocumentWalk(store, store.catalog.resolve(collection), plan);
   }
 
   #read(
-    { key: id, vbucket, entry }: DocumentWalk,
+    { key: id, found }: DocumentWalk,
     transcoder: Transcoder | undefined,
   ): Step<Result> | Promise<Step<Result>> {
     const { store } = this.#access.context;
-    const decoy = decoyCas(store, vbucket, entry);
-    return store.reader.fetch(vbucket, entry, (record) => {
+    return store.view.fetch(found, (record, cas) => {
       const { bytes, bodyStart, end, flags, expiry: expiryTime } = record;
-      const cas = decoy ?? formatCas(record.casSeconds, record.casNanos);
       // Last, since a transcoder may read another document into the same record.
       const content = decodeBody(bytes, bodyStart, end, flags, transcoder);
       return { done: false, value: { id, content, cas, expiryTime } as Result };
@@ -242,7 +238,7 @@ function planOf(store: Store, type: ScanType, options: ScanOptions): Plan {
     throw invalid('consistentWith', 'a MutationState', consistentWith);
   }
   return {
-    selection: selectionOf(type, () => store.state.runtime.randomBytes(4).readUInt32LE()),
+    selection: selectionOf(type, () => store.runtime.randomBytes(4).readUInt32LE()),
     idsOnly: checkBoolean('idsOnly', options.idsOnly, false),
     limit: limit === Infinity ? limit : checkInteger('limit', limit, 1, MAX_SAFE_INTEGER),
     reverse: checkBoolean('reverse', options.reverse, false),

@@ -1,8 +1,7 @@
 /** Values on their way into and out of the store, through a transcoder or the default's fast path. */
 import { CouchbaseError, DecodingFailureError, EncodingFailureError } from '../../format/errors.js';
 import { checkBodySize } from '../../format/value.js';
-import type { DocumentView } from '../store/document-view.js';
-import type { EncodedValue } from '../store/staging.js';
+import type { DocumentView, EncodedValue } from '../store/index.js';
 import { isJson } from '../subdoc/json-validator.js';
 import { invalid, show } from './arguments.js';
 import { keepDigits } from './stored-numbers.js';

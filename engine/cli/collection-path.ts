@@ -1,8 +1,7 @@
 /** Collections as the command line names them: `scope.collection`, or `collection` alone. */
 import { Option } from 'commander';
 import { InvalidArgumentError, type Bucket, type Collection } from '../index.js';
-import { DEFAULT_NAME } from '../store/catalog.js';
-import { checkName } from '../store/catalog-edits.js';
+import { checkName, DEFAULT_NAME } from '../store/index.js';
 import { quoted } from './output.js';
 
 export interface CollectionPath {

@@ -11,8 +11,7 @@
 import type { Settings } from '../../format/manifest.js';
 import { checkInteger } from '../api/arguments.js';
 import { checkStoreOptions } from '../api/open.js';
-import { DEFAULT_NAME } from '../store/catalog.js';
-import { checkName } from '../store/catalog-edits.js';
+import { checkName, DEFAULT_NAME } from '../store/index.js';
 import { BadInputError } from './errors.js';
 import { isJsonObject, type JsonObject } from './json-text.js';
 import { quoted } from './output.js';

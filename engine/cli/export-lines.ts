@@ -22,7 +22,7 @@ export async function* exportLines(bucket: Bucket, only?: CollectionPath): Async
     throw new CollectionNotFoundError(`there is no collection ${formatCollectionPath(only)}`);
   }
 
-  yield formatFrameLine({ type: 'start', settings: storeOf(bucket).state.settings });
+  yield formatFrameLine({ type: 'start', settings: storeOf(bucket).settings() });
   for (const { name, collections } of only === undefined ? scopes : []) {
     if (collections.length === 0) yield formatFrameLine({ type: 'scope', name });
   }

@@ -2,8 +2,8 @@
 import type { Stats } from 'node:fs';
 import { open, realpath, rename, rm, stat, writeFile, type FileHandle } from 'node:fs/promises';
 import { basename, dirname, join, sep } from 'node:path';
-import { errnoOf } from '../../wal/disk.js';
-import { nodeDisk } from '../../wal/node-disk.js';
+import { errnoOf } from '../../wal/io/disk.js';
+import { nodeDisk } from '../../wal/io/node-disk.js';
 import { CouchbaseError, InvalidArgumentError } from '../index.js';
 import { FileError } from './errors.js';
 import { interruptible } from './interruption.js';

@@ -10,9 +10,8 @@ import type { Peer } from '../replication/peer.js';
 import { promoteStore } from '../replication/promotion.js';
 import { flush } from '../server/admin/flush.js';
 import { Copy } from '../server/copy.js';
-import { nodeRuntime } from '../store/node-runtime.js';
-import { openStore, type StoreOptions } from '../store/open-store.js';
-import type { Store } from '../store/store.js';
+import { nodeRuntime } from '../runtime/node-runtime.js';
+import { openStore, type Store, type StoreOptions } from '../store/index.js';
 import { recordsIn } from './copy-survey.js';
 import { nextMembers, type Standing } from './next-members.js';
 import type { ActiveReport } from './peers.js';
@@ -105,7 +104,7 @@ export class ActiveShard {
   }
 
   get hasFailed(): boolean {
-    return this.#store.state.health.failure !== undefined;
+    return this.#store.health.failure !== undefined;
   }
 
   /** Known only once another copy has had to be filled from this one. */
@@ -151,7 +150,7 @@ export class ActiveShard {
   /** Gives the store the collections that etcd has, with the same ids. */
   async syncCatalog(): Promise<void> {
     const { uid, nextId, scopes } = this.#stay.registry.view.catalog;
-    if (uid <= this.#store.state.catalog.current.uid) return;
+    if (uid <= this.#store.catalog.current.uid) return;
     await this.#store.changeCatalog((draft) => {
       // The store counts the change itself.
       if (uid > draft.uid) Object.assign(draft, { uid: uid - 1, nextId, scopes });
@@ -203,7 +202,7 @@ export class ActiveShard {
 
   /** Too few members can give no quorum, and the keys of open prepares could not even be read. */
   async settleOpeningPrepares(): Promise<void> {
-    if (this.#store.prepares.recommitting.size === 0) return;
+    if (!this.#store.prepares.isRecommitting) return;
     const record = this.#record;
     const areReady = this.#others(record.members).every(
       (id) => this.#replicas.standingOf(id) === 'ready',
@@ -247,10 +246,9 @@ export class ActiveShard {
       this.#replicas.heirs = this.#others(this.#record.members).filter(
         (id) => this.#replicas.standingOf(id) === 'ready',
       );
-    } else if (store.path.scheduler.unsettled > 0) {
+    } else if (store.pendingWrites() > 0) {
       // Or closing would wait for durable writes that no replica will take.
-      store.path.fail(new NotActiveError('this node no longer has the active copy'));
-      store.prepares.review();
+      store.health.fail(new NotActiveError('this node no longer has the active copy'));
     }
     await store.close();
   }
@@ -271,7 +269,7 @@ export class ActiveShard {
     if (mark.epoch !== this.#progress.epoch) return true;
     if (!members.every((id) => isConfirmed(this.#stay.registry.view, record, id))) return true;
     const isOld = performance.now() - this.#markedAt >= MARK_EVERY_MS;
-    return isOld && mark.records < recordsIn(this.#store.state);
+    return isOld && mark.records < recordsIn(this.#store);
   }
 
   /** At all that has been written so far, which the copies of `holders` must sync before it is stored. */
@@ -287,7 +285,7 @@ export class ActiveShard {
   /** A copy that has missed only epochs without writes has every write, so those do not move the mark. */
   get #progress(): Progress {
     const { mark = NO_PROGRESS } = this.#record;
-    const records = recordsIn(this.#store.state);
+    const records = recordsIn(this.#store);
     const isUnchanged = mark.epoch > 0 && mark.records === records;
     return { epoch: isUnchanged ? mark.epoch : this.#epoch, records };
   }

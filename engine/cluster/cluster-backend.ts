@@ -10,8 +10,8 @@ import type { Backend, BucketFacts, Labels, Metric, Role, Sample } from '../serv
 import type { Copy } from '../server/copy.js';
 import { notMyVBucket, Refusal, Status } from '../server/protocol/status.js';
 import type { ClusterMap } from '../server/topology.js';
-import { DurabilityLevel } from '../store/durability-level.js';
-import type { HealthReport } from '../store/health.js';
+import { DurabilityLevel } from '../store/index.js';
+import type { HealthReport } from '../../wal/tasks/health.js';
 import { awaitsSuccessors, clientMapOf } from './client-map.js';
 import type { ClusterNode, NodeParts } from './cluster-node.js';
 import { EtcdError } from './errors.js';
@@ -117,7 +117,7 @@ export class ClusterBackend implements Backend, PeerHost {
 
   /** Trouble elsewhere in the cluster is no reason to restart this node, so it only makes it degraded. */
   health(): HealthReport['state'] {
-    const states = this.copies().map(([, { store }]) => store.state.health.report().state);
+    const states = this.copies().map(([, { store }]) => store.health.report().state);
     const isWhole = this.#shardStates().every((state) => state === 'ok' || state === 'moving');
     return WORST_FIRST.find((state) => states.includes(state)) ?? (isWhole ? 'ok' : 'degraded');
   }

@@ -1,9 +1,8 @@
 /** What a node's copies hold before it joins. Either they or etcd may have been restored from a backup. */
 import type { Catalog } from '../../format/manifest.js';
 import { positionOf, rankOf } from '../replication/position.js';
-import { nodeRuntime } from '../store/node-runtime.js';
-import { openStore } from '../store/open-store.js';
-import type { StoreState } from '../store/store-state.js';
+import { nodeRuntime } from '../runtime/node-runtime.js';
+import { openStore, type Store } from '../store/index.js';
 import type { NodeFolder } from './node-folder.js';
 import { shardOptions } from './shard-options.js';
 import {
@@ -27,7 +26,7 @@ export interface SurveyedCopy {
 }
 
 /** Counts the records that have reached the log, so it may be called while writes are under way. */
-export function recordsIn({ vbuckets }: StoreState): number {
+export function recordsIn({ vbuckets }: Store): number {
   return vbuckets.reduce((sum, vbucket) => sum + vbucket.seqnoBefore(Infinity), 0);
 }
 
@@ -43,8 +42,8 @@ export async function surveyCopies(
     const options = { ...shardOptions(settings), onError, replicaOf: storeIdOf(settings, shard) };
     const store = await openStore(nodeRuntime(), folder.pathOf(shard), options).catch(onError);
     if (!store) return [];
-    const position = positionOf(store.state);
-    const progress = { epoch: rankOf(position)[0], records: recordsIn(store.state) };
+    const position = positionOf(store);
+    const progress = { epoch: rankOf(position)[0], records: recordsIn(store) };
     await store.close().catch(onError);
     return [{ shard, progress, knownEpoch: position.membership.epoch, catalog: position.catalog }];
   });

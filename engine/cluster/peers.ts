@@ -10,7 +10,7 @@ import {
 } from 'node:tls';
 import { type Hello, malformed } from '../../format/replication.js';
 import { ReplicationError } from '../../format/storage-errors.js';
-import { typedError } from '../../wal/disk.js';
+import { typedError } from '../../wal/io/disk.js';
 import { Channel } from '../replication/channel.js';
 import { proveToCaller, proveToReplica, refuse } from '../replication/handshake.js';
 import type { ReplicaStats } from '../replication/link.js';
@@ -20,8 +20,8 @@ import type { Endpoint, Wire } from '../replication/wire.js';
 import type { Credentials } from '../server/credentials.js';
 import { ListenError } from '../server/listener.js';
 import { hostAndPort } from '../server/topology.js';
-import { nodeRuntime } from '../store/node-runtime.js';
-import type { StoreOptions } from '../store/open-store.js';
+import { nodeRuntime } from '../runtime/node-runtime.js';
+import type { StoreOptions } from '../store/index.js';
 import type { ClusterSettings, Node, View } from './view.js';
 
 const CONNECTIONS_MAX: number = 1024;

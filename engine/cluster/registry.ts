@@ -4,7 +4,7 @@ import type { Catalog } from '../../format/manifest.js';
 import { UnsupportedFormatError } from '../../format/storage-errors.js';
 import { invalid } from '../api/arguments.js';
 import { hostAndPort } from '../server/topology.js';
-import { initialCatalog } from '../store/catalog.js';
+import { initialCatalog } from '../store/index.js';
 import { ClusterError } from './errors.js';
 import { isViewBehind } from './etcd-history.js';
 import { type Condition, Etcd, type Listing, type Put } from './etcd.js';

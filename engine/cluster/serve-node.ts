@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { setTimeout } from 'node:timers/promises';
 import { InvalidArgumentError } from '../../format/errors.js';
 import { ReplicaRefusedError } from '../../format/storage-errors.js';
-import { typedError } from '../../wal/disk.js';
+import { typedError } from '../../wal/io/disk.js';
 import { checkFolder } from '../api/arguments.js';
 import type { Settings } from '../server/options.js';
 import { type Server, startServer } from '../server/serve.js';

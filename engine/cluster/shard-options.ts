@@ -1,5 +1,5 @@
 import { checkStoreOptions } from '../api/open.js';
-import type { StoreOptions } from '../store/open-store.js';
+import type { StoreOptions } from '../store/index.js';
 import { type ClusterSettings, vbucketsPerShard } from './view.js';
 
 /** A node that has every shard uses as much memory and log as one store does. */

@@ -8,7 +8,7 @@ import { CorruptionError } from '../../format/storage-errors.js';
 import type { Link } from '../replication/link.js';
 import type { Peer } from '../replication/peer.js';
 import { ReplicaSet } from '../replication/replica-set.js';
-import type { Store } from '../store/store.js';
+import type { Store } from '../store/index.js';
 import { LEASE_MS } from './lease.js';
 import type { Standing } from './next-members.js';
 import type { ActiveReport } from './peers.js';
@@ -46,7 +46,7 @@ export class ShardReplicas extends ReplicaSet {
     super(store, [], replicas);
     this.#mayGiveWay = mayGiveWay;
     this.#store = store;
-    this.#openedAtCommit = store.state.commits.lastCommit;
+    this.#openedAtCommit = store.follower.lastCommit;
   }
 
   override get areUnnamed(): boolean {
@@ -138,8 +138,8 @@ export class ShardReplicas extends ReplicaSet {
 
   /** Whether this copy and these replicas have soon synced all that has been written so far. */
   async syncTo(ids: readonly string[]): Promise<boolean> {
-    const { lastCommit } = this.#store.state.commits;
-    await this.#store.path.persisted();
+    const { lastCommit } = this.#store.follower;
+    await this.#store.persisted();
     const hasAll = (id: string): boolean =>
       (this.#replicas.get(id)?.link.source?.persistedCommit ?? -1) >= lastCommit;
     return until(() => ids.every(hasAll), SYNC_MS_MAX);

@@ -1,7 +1,7 @@
 /** One stay of a node in its cluster, from joining until its lease ends. */
 import { setTimeout } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
-import type { StoreOptions } from '../store/open-store.js';
+import type { StoreOptions } from '../store/index.js';
 import { ETCD_RETRY_MS } from './etcd.js';
 import type { Lease } from './lease.js';
 import type { NodeFolder } from './node-folder.js';

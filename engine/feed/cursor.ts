@@ -4,9 +4,7 @@
  */
 import type { Drop } from '../../format/manifest.js';
 import { StaleCursorError } from '../../format/storage-errors.js';
-import { branchOf } from '../store/branches.js';
-import type { KnownCollection } from '../store/catalog.js';
-import type { StoreState } from '../store/store-state.js';
+import { branchOf, type KnownCollection, type LogFollower, type Store } from '../store/index.js';
 
 export interface Place {
   /** Everything up to this commit number has been passed. */
@@ -44,12 +42,12 @@ export function parseCursor(text: string): Cursor | undefined {
 }
 
 /** Throws unless the store's history passes through the cursor. */
-export function checkHistory({ place, manifest, commits }: StoreState, cursor: Cursor): void {
-  if (cursor.storeId !== place.storeId) {
+export function checkHistory({ version, lastCommit }: LogFollower, cursor: Cursor): void {
+  if (cursor.storeId !== version.storeId) {
     throw new StaleCursorError('other-history', 'the cursor is from another store');
   }
   const commit = Math.max(cursor.commit, cursor.backfillCommit);
-  const branch = branchOf(manifest.state.branches, commit);
+  const branch = branchOf(version.branches, commit);
   if (commit === 0) return;
   if (branch === undefined) {
     throw new StaleCursorError(
@@ -57,7 +55,7 @@ export function checkHistory({ place, manifest, commits }: StoreState, cursor: C
       'the store has been reopened too often since the cursor to tell whether it was restored from a backup meanwhile',
     );
   }
-  if (commit > commits.lastCommit || branch.id !== cursor.branch) {
+  if (commit > lastCommit || branch.id !== cursor.branch) {
     throw new StaleCursorError(
       'other-history',
       'the cursor is past writes that this store does not have, as after a restore from a backup',
@@ -70,7 +68,7 @@ export function checkHistory({ place, manifest, commits }: StoreState, cursor: C
  * A cursor of all collections suits any feed. One of a single collection has passed over the rest.
  */
 export function checkCollection(
-  { catalog }: StoreState,
+  catalog: Store['catalog'],
   cursor: Cursor,
   collection: KnownCollection | undefined,
 ): void {
@@ -102,7 +100,7 @@ export function checkCollection(
 
 /** Writes one feed's cursors, of which only the first field changes often. */
 export class CursorWriter {
-  readonly #state: StoreState;
+  readonly #follower: LogFollower;
   readonly #filter: number;
   readonly #noBranch: number;
   #rest: string = '';
@@ -110,8 +108,8 @@ export class CursorWriter {
   #restFrom: number = 0;
   #restThrough: number = -1;
 
-  constructor(state: StoreState, collectionId: number | undefined, from: Place) {
-    this.#state = state;
+  constructor(follower: LogFollower, collectionId: number | undefined, from: Place) {
+    this.#follower = follower;
     this.#filter = collectionId === undefined ? 0 : collectionId + 1;
     this.#noBranch = from.isFromNow ? FROM_NOW : 0;
   }
@@ -119,16 +117,18 @@ export class CursorWriter {
   /** `backfillCommit` may change only while `commit` is 0. */
   write(commit: number, backfillCommit: number): string {
     if (commit > this.#restThrough || commit < this.#restFrom) {
-      const { manifest, place, commits } = this.#state;
-      const { branches } = manifest.state;
+      const {
+        version: { branches, storeId },
+        lastCommit,
+      } = this.#follower;
       const isBackfill = commit > 0 && commit < backfillCommit;
       const branch = branchOf(branches, isBackfill ? backfillCommit : commit);
       const branchEnd = branches.find(({ afterCommit }) => afterCommit >= commit)?.afterCommit;
       const fields = [isBackfill ? backfillCommit : 0, branch?.id ?? this.#noBranch, this.#filter];
-      this.#rest = `.${fields.map((field) => field.toString(RADIX)).join('.')}.${place.storeId}`;
+      this.#rest = `.${fields.map((field) => field.toString(RADIX)).join('.')}.${storeId}`;
       this.#restFrom = commit;
       if (isBackfill) this.#restThrough = backfillCommit - 1;
-      else this.#restThrough = commit === 0 ? 0 : (branchEnd ?? commits.lastCommit);
+      else this.#restThrough = commit === 0 ? 0 : (branchEnd ?? lastCommit);
     }
     return `1.${commit.toString(RADIX)}${this.#rest}`;
   }

@@ -3,23 +3,17 @@
  * calls. A feed that has an end reads the files as they were at its start, until `release`.
  */
 import type { Drop } from '../../format/manifest.js';
-import {
-  hasIntactValue,
-  isProvisional,
-  RECORD_HEADER_BYTES,
-  RecordKind,
-} from '../../format/record.js';
+import { hasIntactValue, isProvisional, RecordKind } from '../../format/record.js';
 import { StaleCursorError } from '../../format/storage-errors.js';
-import { typedError } from '../../wal/disk.js';
-import type { KnownCollection } from '../store/catalog.js';
-import { checkNoRecommitIn } from '../store/recommits.js';
-import type { Store } from '../store/store.js';
+import { typedError } from '../../wal/io/disk.js';
+import {
+  type FoundRecord,
+  type History,
+  type KnownCollection,
+  type Store,
+  Stretch,
+} from '../store/index.js';
 import type { Place } from './cursor.js';
-import { History } from './history.js';
-import { currentFiles } from './history-files.js';
-import { PinnedFiles } from './pinned-files.js';
-import type { FoundRecord } from './record-window.js';
-import { Stretch } from './stretch.js';
 
 export interface FeedRequest {
   from: Place;
@@ -29,21 +23,27 @@ export interface FeedRequest {
   signal: AbortSignal | undefined;
 }
 
+/** All that a feed needs of a store. */
+type FeedSource = Pick<
+  Store,
+  'runtime' | 'health' | 'catalog' | 'vbuckets' | 'view' | 'follower' | 'persisted'
+>;
+
 export type FeedItem = FoundRecord | Drop;
 
 /** A consumer may drop a feed without ending it. */
-const abandoned: FinalizationRegistry<PinnedFiles> = new FinalizationRegistry((files) =>
-  files.release(),
+const abandoned: FinalizationRegistry<() => void> = new FinalizationRegistry((release) =>
+  release(),
 );
 
 export class FeedReader implements Place {
   commit: number;
   backfillCommit: number;
-  readonly #store: Store;
+  readonly #store: FeedSource;
   readonly #request: FeedRequest;
-  #history!: History;
-  /** Undefined for a follower, and if there is nothing to read. */
-  #pinned: PinnedFiles | undefined;
+  readonly #history: History;
+  /** False for a follower, and if there is nothing to read. */
+  #isPinned: boolean = false;
   /** Each vBucket's persisted seqno at the start. Undefined if nothing was there to read then. */
   #startSeqnos: number[] | undefined;
   /** The stretch may be given out only once everything written so far is synced. */
@@ -51,41 +51,41 @@ export class FeedReader implements Place {
   /** Met after the last stretch's records, and thrown once they have been given out. */
   #failure: Error | undefined;
 
-  constructor(store: Store, request: FeedRequest) {
+  constructor(store: FeedSource, request: FeedRequest) {
     this.#store = store;
     this.#request = request;
+    this.#history = store.follower.history();
     this.commit = request.from.commit;
     this.backfillCommit = request.from.backfillCommit;
   }
 
   /** Syncs what has been acknowledged, and returns the last commit number that is then on disk. */
   async start(check: () => void): Promise<number> {
-    const store = this.#store;
-    const { state, loader, path } = store;
+    const { view, follower, vbuckets, persisted } = this.#store;
     const { follows, signal } = this.#request;
     // Such a write is committed after the feed's end, where only a follower would get it.
-    if (!follows) checkNoRecommitIn(store, ({ id }) => this.#isInScope(id));
-    if (path.hasBegun) await path.flusher.flush();
-    else if (!follows && path.flusher.durableCommit < state.commits.lastCommit)
-      await path.persisted();
+    if (!follows) view.checkNoRecommitIn(({ id }) => this.#isInScope(id));
+    if (follower.hasBegun) await follower.flush();
+    else if (!follows && follower.durableCommit < follower.lastCommit) await persisted();
     check();
-    const { durableCommit, durablePosition } = path.flusher;
+    const { durableCommit } = follower;
     // A consumer that has nothing yet has no need of what has been purged.
     if (this.commit === 0 && !this.#request.from.isFromNow)
       this.backfillCommit = Math.max(this.backfillCommit, this.#purgeCommit());
     this.#checkPlace();
     if (this.commit < Math.max(durableCommit, this.backfillCommit)) {
-      this.#startSeqnos = state.vbuckets.map((vbucket) => vbucket.seqnoBefore(durablePosition));
+      this.#startSeqnos = follower.seqnos('synced');
       if (!follows) {
-        this.#pinned = new PinnedFiles(store, this.commit, signal);
-        abandoned.register(this, this.#pinned, this);
+        const { files } = this.#history;
+        files.pin(this.commit, signal);
+        this.#isPinned = true;
+        abandoned.register(this, files.release, this);
       }
     }
-    this.#history = new History(state, this.#pinned ?? currentFiles(state));
     if (this.commit < this.backfillCommit) {
-      for (const vbucket of state.vbuckets) {
+      for (const { id } of vbuckets) {
         check();
-        await loader.load(vbucket);
+        await view.load(id);
       }
     }
     return durableCommit;
@@ -93,22 +93,22 @@ export class FeedReader implements Place {
 
   /** Lets go of the files. Nothing more can be read. */
   release(): void {
-    this.#pinned?.release();
+    this.#history.files.release();
     abandoned.unregister(this);
   }
 
   /** Moves `commit` towards `through`, which must be synced, and returns what lay between. */
   async read(through: number, check: () => void): Promise<FeedItem[]> {
     if (this.#failure !== undefined) throw this.#failure;
-    const { state, path } = this.#store;
+    const { runtime, catalog, follower } = this.#store;
     const { collection, includeDrops } = this.#request;
     const after = this.commit;
-    await state.runtime.pacer.pause();
+    await runtime.pacer.pause();
     for (let step; (check(), (step = this.#history.prepare(after))) !== undefined;) await step;
     this.#checkPlace();
 
     const from = Math.max(after, this.backfillCommit);
-    const drops = collection === undefined ? state.catalog.current.drops : [];
+    const drops = collection === undefined ? catalog.current.drops : [];
     const ahead = drops.filter(({ commit }) => commit > from && commit <= through);
     const untold = includeDrops ? undefined : ahead[0];
     if (untold?.commit === after + 1) throw untoldDrop(untold);
@@ -121,7 +121,7 @@ export class FeedReader implements Place {
     }
     await stretch.loading;
     const items: FeedItem[] = await this.#withoutDamage(stretch);
-    if (this.#needsSync) await path.flusher.flush();
+    if (this.#needsSync) await follower.flush();
     this.#needsSync = false;
     this.commit = stretch.through;
 
@@ -132,7 +132,7 @@ export class FeedReader implements Place {
   /** Throws if going on from here could leave the consumer with a document that is gone. */
   #checkPlace(): void {
     const { collection } = this.#request;
-    if (collection !== undefined) this.#store.state.catalog.stillThere(collection);
+    if (collection !== undefined) this.#store.catalog.stillThere(collection);
     if (this.#purgeCommit() > Math.max(this.commit, this.backfillCommit)) {
       throw new StaleCursorError('purged', 'deletions after the cursor have been purged');
     }
@@ -140,19 +140,19 @@ export class FeedReader implements Place {
 
   /** Of the newest deletion that can no longer be given out, if that is after the present place. */
   #purgeCommit(): number {
-    const { manifest, catalog } = this.#store.state;
-    const { segments, checkpointedCommit } = manifest.state;
+    const { follower, catalog } = this.#store;
+    const { segments, checkpointedCommit } = follower.version;
     const isOfAll = this.#request.collection === undefined;
     const forgotten = isOfAll ? catalog.current.forgottenDropCommit : 0;
     // Pinned files still have the tombstones that were purged after the start.
-    if (this.#pinned !== undefined || this.commit >= checkpointedCommit) return forgotten;
+    if (this.#isPinned || this.commit >= checkpointedCommit) return forgotten;
     return segments.reduce((newest, { purgeCommit }) => Math.max(newest, purgeCommit), forgotten);
   }
 
   #isInScope(collectionId: number): boolean {
     const { collection } = this.#request;
     return collection === undefined
-      ? this.#store.state.catalog.byId(collectionId) !== undefined
+      ? this.#store.catalog.byId(collectionId) !== undefined
       : collectionId === collection.id;
   }
 
@@ -162,7 +162,7 @@ export class FeedReader implements Place {
       return false;
     if (commit > this.backfillCommit) return true;
 
-    const current = this.#currentSeqno(record);
+    const current = this.#store.view.latestSeqno(record);
     if (current === undefined) return kind !== RecordKind.Mutation;
     if (current === record.seqno) return true;
     if (current <= this.#startSeqnos![record.vbucket]!) return false;
@@ -172,27 +172,18 @@ export class FeedReader implements Place {
     return true;
   };
 
-  /** Undefined if the key's tombstone has left the key table, which must be loaded. */
-  #currentSeqno({ vbucket, collectionId, bytes, at, keyLength }: FoundRecord): number | undefined {
-    const { probe, vbuckets } = this.#store.state;
-    const table = vbuckets[vbucket]!.table!;
-    probe.setBytes(collectionId, bytes, at + RECORD_HEADER_BYTES, keyLength);
-    const entry = table.find(probe);
-    return table.hasRevision(entry) ? table.seqno(entry) : undefined;
-  }
-
   /** A damaged value ends the feed, unless its key has been written since. That is the way past it. */
   async #withoutDamage(stretch: Stretch): Promise<FoundRecord[]> {
-    const { state, loader } = this.#store;
+    const { health, view } = this.#store;
     const intact: FoundRecord[] = [];
     for (const record of stretch.records) {
       if (hasIntactValue(record.bytes, record.at, record)) {
         intact.push(record);
         continue;
       }
-      await loader.load(state.vbuckets[record.vbucket]!);
+      await view.load(record.vbucket);
       const damage = record.damage(record.isWhole ? 'bad value checksum' : 'the file is cut short');
-      state.health.noteIfDamage(damage);
+      health.noteIfDamage(damage);
       const isHeadThere = record.at + record.valueOffset <= record.bytes.length;
       if (!isHeadThere || !this.#hasSuccessorToCome(record)) {
         this.#failure = damage;
@@ -206,7 +197,7 @@ export class FeedReader implements Place {
 
   /** Whether this feed will give a later revision of the record's key, or the key is gone. */
   #hasSuccessorToCome(record: FoundRecord): boolean {
-    const current = this.#currentSeqno(record);
+    const current = this.#store.view.latestSeqno(record);
     if (current === undefined) return true;
     const isBeforeEnd = this.#request.follows || current <= this.#startSeqnos![record.vbucket]!;
     return current !== record.seqno && isBeforeEnd;

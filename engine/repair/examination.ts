@@ -2,13 +2,13 @@
  * Reads every byte that a store relies on, one vBucket at a time, and passes judgement on each
  * document. It writes nothing. Memory holds the log and the keys of one vBucket.
  */
+import { type Entry, NO_ENTRY } from '../store/index.js';
 import { join } from 'node:path';
 import type { Settings } from '../../format/manifest.js';
 import { NO_VBUCKET } from '../../format/record.js';
 import { Tallies } from '../../format/summary.js';
-import type { Disk } from '../../wal/disk.js';
-import { indexFile, MANIFEST_NAMES, segmentFile } from '../../wal/store-files.js';
-import { type Entry, NO_ENTRY } from '../store/key-table.js';
+import type { Disk } from '../../wal/io/disk.js';
+import { indexFile, MANIFEST_NAMES, segmentFile } from '../../wal/folder/store-files.js';
 import { FileFindings, type FindingListener, type Totals } from './findings.js';
 import { forgivingDisk } from './forgiving-disk.js';
 import { KnownCollections } from './known-collections.js';

@@ -1,4 +1,4 @@
-import { type Disk, errnoOf, readFullyAsync } from '../../wal/disk.js';
+import { type Disk, errnoOf, readFullyAsync } from '../../wal/io/disk.js';
 import { overriddenDisk } from './overridden-disk.js';
 
 const BLOCK_BYTES: number = 4096;

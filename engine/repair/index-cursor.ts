@@ -5,8 +5,8 @@ import {
   INDEX_BLOCK_BYTES_MAX,
   visitIndexBlock,
 } from '../../format/seqno-index.js';
-import type { FileWindow } from '../../wal/file-window.js';
-import type { StoreFile } from '../../wal/store-files.js';
+import type { FileWindow } from '../../wal/io/file-window.js';
+import type { StoreFile } from '../../wal/folder/store-files.js';
 
 export interface IndexEntry {
   offset: number;

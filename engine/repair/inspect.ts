@@ -19,9 +19,9 @@ import {
   hasIntactDirectory,
 } from '../../format/log-frame.js';
 import { NO_VBUCKET, RecordKind } from '../../format/record.js';
-import { type Disk, readFile } from '../../wal/disk.js';
+import { type Disk, readFile } from '../../wal/io/disk.js';
 import { unpaddedLength } from '../../wal/log-padding.js';
-import { indexFile, LOG_NAME, SEGMENT_OR_INDEX_NAME } from '../../wal/store-files.js';
+import { indexFile, LOG_NAME, SEGMENT_OR_INDEX_NAME } from '../../wal/folder/store-files.js';
 import { FileFindings } from './findings.js';
 import { forgivingDisk } from './forgiving-disk.js';
 import { walkSegment } from './segment-walk.js';

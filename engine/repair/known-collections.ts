@@ -1,7 +1,7 @@
 /** The collections of a damaged store: the last catalog that can be read, and what it leaves open. */
 import { type Catalog, decodeCatalog } from '../../format/manifest.js';
 import { NO_VBUCKET } from '../../format/record.js';
-import { initialCatalog, LiveCatalog } from '../store/catalog.js';
+import { initialCatalog, LiveCatalog } from '../store/index.js';
 import type { FileFindings } from './findings.js';
 import type { LogContents } from './log-contents.js';
 import type { Survey } from './survey.js';

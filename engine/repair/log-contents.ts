@@ -1,9 +1,9 @@
 /** A store's log, read as `open` reads it but to the end, and sorted by vBucket. */
 import { FILE_HEADER_BYTES, saltOf } from '../../format/file-header.js';
 import { findFrameHeader, frameLength } from '../../format/log-frame.js';
-import { type Disk, readFile } from '../../wal/disk.js';
+import { type Disk, readFile } from '../../wal/io/disk.js';
 import { forEachRecord, type LogDamage, LogReader } from '../../wal/log-reader.js';
-import { logFile } from '../../wal/store-files.js';
+import { logFile } from '../../wal/folder/store-files.js';
 import type { FileFindings } from './findings.js';
 import { recordHeaderAt, searchRecord, seeRecord, type Sighting } from './sighting.js';
 import type { Survey } from './survey.js';

@@ -1,4 +1,4 @@
-import type { Disk } from '../../wal/disk.js';
+import type { Disk } from '../../wal/io/disk.js';
 
 /** `disk`, with some of its calls replaced. */
 export function overriddenDisk(disk: Disk, overrides: Partial<Disk>): Disk {

@@ -1,10 +1,10 @@
 import { join } from 'node:path';
 import { InvalidArgumentError } from '../../format/errors.js';
 import { CorruptionError, ForeignFolderError } from '../../format/storage-errors.js';
-import { type Disk, syncDirectory, typedError, writeSyncedFile } from '../../wal/disk.js';
-import { holdsStore, makeFolder } from '../../wal/folder.js';
-import { INCOMPLETE_BACKUP_NAME } from '../../wal/store-files.js';
-import type { Runtime } from '../store/runtime.js';
+import { type Disk, syncDirectory, typedError, writeSyncedFile } from '../../wal/io/disk.js';
+import { holdsStore, makeFolder } from '../../wal/folder/folder.js';
+import { INCOMPLETE_BACKUP_NAME } from '../../wal/folder/store-files.js';
+import type { Runtime } from '../runtime/runtime.js';
 import type { FindingListener, Totals } from './findings.js';
 import { overriddenDisk } from './overridden-disk.js';
 import { SalvageTarget } from './salvage-target.js';

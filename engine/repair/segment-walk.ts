@@ -2,9 +2,9 @@
 import { decodeFileHeader, FILE_HEADER_BYTES, hasFileHeader } from '../../format/file-header.js';
 import type { Segment } from '../../format/manifest.js';
 import { RECORD_HEAD_BYTES_MAX, type RecordHeader } from '../../format/record.js';
-import { type Disk, unless } from '../../wal/disk.js';
-import { FileWindow } from '../../wal/file-window.js';
-import type { StoreFile } from '../../wal/store-files.js';
+import { type Disk, unless } from '../../wal/io/disk.js';
+import { FileWindow } from '../../wal/io/file-window.js';
+import type { StoreFile } from '../../wal/folder/store-files.js';
 import type { FileFindings } from './findings.js';
 import { describes, IndexCursor, type IndexEntry } from './index-cursor.js';
 import {

@@ -7,7 +7,7 @@ import {
   RECORD_HEADER_BYTES,
   RecordHeader,
 } from '../../format/record.js';
-import { StoredRecord } from '../store/stored-record.js';
+import { StoredRecord } from '../store/index.js';
 
 /** Its buffers are valid until the walk goes on. */
 export interface SeenRecord {

@@ -15,16 +15,16 @@ import {
   IncompleteBackupError,
   UnsupportedFormatError,
 } from '../../format/storage-errors.js';
-import { type Disk, readFile, unless } from '../../wal/disk.js';
-import { holdsStore, strayFiles } from '../../wal/folder.js';
-import { readManifest } from '../../wal/manifest-file.js';
+import { type Disk, readFile, unless } from '../../wal/io/disk.js';
+import { holdsStore, strayFiles } from '../../wal/folder/folder.js';
+import { readManifest } from '../../wal/manifest/manifest-file.js';
 import {
   LOG_NAME,
   MANIFEST_NAMES,
   SEGMENT_OR_INDEX_NAME,
   SEGMENTS_NAME,
   type StorePlace,
-} from '../../wal/store-files.js';
+} from '../../wal/folder/store-files.js';
 import type { FileFindings } from './findings.js';
 
 export interface Survey {

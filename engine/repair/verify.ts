@@ -1,6 +1,6 @@
 import { loadSnappy } from '../../format/value.js';
-import { type Disk, typedError } from '../../wal/disk.js';
-import { whileUnowned } from '../../wal/folder-lock.js';
+import { type Disk, typedError } from '../../wal/io/disk.js';
+import { whileUnowned } from '../../wal/folder/folder-lock.js';
 import { Examination } from './examination.js';
 import type { FindingListener, Totals } from './findings.js';
 import { checkIsStore } from './survey.js';

@@ -1,7 +1,7 @@
 /** Asking another copy where it stands, over a connection that stays open for a pull. */
 import type { Position } from '../../format/replication.js';
 import { ReplicationError } from '../../format/storage-errors.js';
-import type { Store } from '../store/store.js';
+import type { Store } from '../store/index.js';
 import type { Channel } from './channel.js';
 import type { Peer } from './peer.js';
 
@@ -15,13 +15,13 @@ export interface Answer {
 
 /** It fences the peer against every lower epoch. Closing the channel ends the wait for the answer. */
 export function ask(
-  { state }: Store,
+  { follower }: Store,
   peer: Peer,
   epoch: number,
   copies: number,
 ): { channel: Channel; answer: Promise<Answer> } {
   const channel = peer.connect();
-  const answer = peer.greet(channel, state, epoch, copies).then(
+  const answer = peer.greet(channel, follower.version, epoch, copies).then(
     (position) => ({ peer, channel, position }),
     (error: Error) => ({ peer, channel, error }),
   );

@@ -10,7 +10,7 @@ import {
   peerMessageLength,
 } from '../../format/replication.js';
 import { ReplicationError } from '../../format/storage-errors.js';
-import type { Clock } from '../../wal/clock.js';
+import type { Clock } from '../../wal/io/clock.js';
 import type { Wire } from './wire.js';
 
 const BEAT_MS: number = 1000;

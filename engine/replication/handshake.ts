@@ -12,7 +12,7 @@ import {
   ReplicaRefusedError,
   ReplicationError,
 } from '../../format/storage-errors.js';
-import type { Runtime } from '../store/runtime.js';
+import type { Runtime } from '../runtime/runtime.js';
 import type { Channel } from './channel.js';
 import { checkPosition } from './position.js';
 

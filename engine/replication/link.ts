@@ -7,9 +7,9 @@ import {
   ReplicaRefusedError,
   ReplicationError,
 } from '../../format/storage-errors.js';
-import { typedError } from '../../wal/disk.js';
-import { Errand } from '../store/errand.js';
-import type { Store } from '../store/store.js';
+import { typedError } from '../../wal/io/disk.js';
+import { Cancellation } from '../../wal/tasks/cancellation.js';
+import type { Store } from '../store/index.js';
 import type { Channel } from './channel.js';
 import type { Peer } from './peer.js';
 import { hasGoneBack } from './position.js';
@@ -47,7 +47,7 @@ export class Link {
   readonly #copies: number;
   readonly #onChange: () => void;
   readonly #checksValues: () => boolean;
-  readonly #errand: Errand;
+  readonly #cancellation: Cancellation;
   readonly #running: Promise<void>;
   readonly #reads: Map<number, (reply: ReadReply | Error) => void> = new Map();
   #channel: Channel | undefined;
@@ -68,7 +68,7 @@ export class Link {
     this.#copies = copies;
     this.#onChange = onChange;
     this.#checksValues = checksValues;
-    this.#errand = new Errand(store.state.runtime.clock);
+    this.#cancellation = new Cancellation(store.runtime.clock);
     this.#running = this.#run();
   }
 
@@ -88,7 +88,7 @@ export class Link {
   }
 
   stats(): ReplicaStats {
-    const { lastCommit } = this.#store.state.commits;
+    const { lastCommit } = this.#store.follower;
     const { received, persisted } = this.#confirmed;
     const stats = {
       address: this.peer.address,
@@ -121,7 +121,7 @@ export class Link {
         else if (reply.failure === '') resolve(Buffer.from(reply.record));
         else reject(new ReplicationError(`the replica ${address} failed: ${reply.failure}`));
       };
-      const cancelTimer = this.#store.state.runtime.clock.after(timeoutMs, () =>
+      const cancelTimer = this.#store.runtime.clock.after(timeoutMs, () =>
         settle(
           new UnambiguousTimeoutError(
             `the replica ${address} did not answer within ${timeoutMs} ms`,
@@ -135,17 +135,17 @@ export class Link {
 
   async close(): Promise<void> {
     const reason = new ReplicationError('the bucket is closed');
-    this.#errand.cancel(reason);
+    this.#cancellation.cancel(reason);
     this.#channel?.close(reason);
     await this.#running;
     await this.peer.close();
   }
 
   async #run(): Promise<void> {
-    const { clock } = this.#store.state.runtime;
+    const { clock } = this.#store.runtime;
     for (
       let retryMs = RETRY_MS_MIN;
-      !this.#errand.isCancelled;
+      !this.#cancellation.isCancelled;
       retryMs = Math.min(RETRY_MS_MAX, 2 * retryMs)
     ) {
       const startedAt = clock.monotonic();
@@ -158,18 +158,18 @@ export class Link {
       await source?.stop();
       if (await fencing) return;
       if (clock.monotonic() - startedAt > RETRY_MS_MAX) retryMs = RETRY_MS_MIN;
-      await this.#errand.sleepUntil(clock.monotonic() + retryMs).catch(() => undefined);
+      await this.#cancellation.sleepUntil(clock.monotonic() + retryMs).catch(() => undefined);
     }
   }
 
   async #converse(): Promise<never> {
     const store = this.#store;
     // After a crash, this is what starts the new branch of history that the replica has to join.
-    await store.path.begin();
-    this.#errand.check();
+    await store.begin();
+    this.#cancellation.check();
     const channel = (this.#channel = this.peer.connect());
-    const { epoch } = store.state.manifest.state.membership;
-    const position = await this.peer.greet(channel, store.state, epoch, this.#copies);
+    const { epoch } = store.follower.version.membership;
+    const position = await this.peer.greet(channel, store.follower.version, epoch, this.#copies);
     this.#checkNotAhead(position);
     const source = (this.source = new Source(store, channel, position, this.#checksValues()));
     this.#onChange();
@@ -197,7 +197,7 @@ export class Link {
 
   /** A crash loses only what was not synced. Rolling the replica back any further would destroy data. */
   #checkNotAhead(position: Position): void {
-    if (!hasGoneBack(this.#store.state, position)) return;
+    if (!hasGoneBack(this.#store, position)) return;
     throw new ReplicaRefusedError(
       `the replica ${this.peer.address} has synced writes that this copy lacks, as after a restore from a backup: ` +
         'promote this copy to take them, or empty the replica to give them up',
@@ -207,23 +207,22 @@ export class Link {
   /** If it fails, the next connection is refused in the same way, and so tries again. */
   async #storeFence(error: FencedError): Promise<boolean> {
     try {
-      await this.#store.fence(error);
+      await this.#store.replica.fence(error);
       return true;
     } catch (cause) {
-      this.#store.state.health.troubled(this, typedError(cause));
+      this.#store.health.troubled(this, typedError(cause));
       return false;
     }
   }
 
   #noteFailure(error: Error): void {
-    const { state } = this.#store;
     for (const settle of this.#reads.values())
       settle(new ReplicationError(`the replica ${this.peer.address} is down`, { cause: error }));
-    if (this.#errand.isCancelled) return;
+    if (this.#cancellation.isCancelled) return;
     const isNews = this.error?.name !== error.name;
     this.error = error;
     if (isNews && !(error instanceof FencedError))
-      state.health.notify(
+      this.#store.health.notify(
         new ReplicationError(`replica ${this.peer.address}: ${error.message}`, { cause: error }),
       );
     this.#onChange();

@@ -1,9 +1,8 @@
 /** Another copy's folder or address, and how to reach it. */
 import type { Hello, Position } from '../../format/replication.js';
-import { type Clock, keepAlive } from '../../wal/clock.js';
-import type { StoreOptions } from '../store/open-store.js';
-import type { Runtime } from '../store/runtime.js';
-import type { StoreState } from '../store/store-state.js';
+import { type Clock, keepAlive } from '../../wal/io/clock.js';
+import type { StoreOptions } from '../store/index.js';
+import type { Runtime } from '../runtime/runtime.js';
 import { Channel } from './channel.js';
 import { introduce } from './handshake.js';
 import { ReplicaNode } from './replica-node.js';
@@ -50,11 +49,11 @@ export class Peer {
   /** It fences the peer against every lower epoch. */
   greet(
     channel: Channel,
-    { place, settings }: StoreState,
+    { storeId, settings }: Pick<Hello, 'storeId' | 'settings'>,
     epoch: number,
     copies: number,
   ): Promise<Position> {
-    const hello: Hello = { storeId: place.storeId, settings, epoch, copies };
+    const hello: Hello = { storeId, settings, epoch, copies };
     return introduce(this.#runtime, channel, this.#secret, hello);
   }
 

@@ -2,18 +2,23 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Catalog, type FailoverLog, isWholeFailoverLog } from '../../format/manifest.js';
 import { malformed, type Position } from '../../format/replication.js';
-import { branchOf } from '../store/branches.js';
-import { commonSeqno, reachedIndex, type VBucketHistory } from '../store/failover-log.js';
-import type { StoreState } from '../store/store-state.js';
+import {
+  branchOf,
+  commonSeqno,
+  reachedIndex,
+  type Store,
+  type VBucketHistory,
+} from '../store/index.js';
 
 /** The store must have no write under way. */
-export function positionOf({ manifest, vbuckets, catalog }: StoreState): Position {
+export function positionOf({ follower, catalog }: Store): Position {
+  const { failoverLogs, segments, membership } = follower.version;
   return {
-    logs: manifest.state.failoverLogs,
-    highSeqnos: vbuckets.map(({ summary }) => summary.highSeqno),
-    compactedSeqnos: vbuckets.map(({ segment }) => segment.compactedSeqno),
+    logs: failoverLogs,
+    highSeqnos: follower.seqnos('published'),
+    compactedSeqnos: segments.map(({ compactedSeqno }) => compactedSeqno),
     catalog: catalog.current,
-    membership: manifest.state.membership,
+    membership,
   };
 }
 
@@ -33,15 +38,11 @@ export function areWholeLogs(logs: readonly FailoverLog[], vbuckets: number): bo
 }
 
 /** For each vBucket, the seqno up to which a sink at `theirs` has the same records as this store. */
-export function keptSeqnos(
-  { manifest, vbuckets, catalog }: StoreState,
-  theirs: Position,
-): number[] {
+export function keptSeqnos({ follower, vbuckets, catalog }: Store, theirs: Position): number[] {
   if (hasDroppedAny(theirs.catalog, catalog.current)) return vbuckets.map(() => 0);
-  return vbuckets.map((vbucket) => {
-    const { id } = vbucket;
+  return follower.seqnos('written').map((ownSeqno, id) => {
     const highSeqno = theirs.highSeqnos[id]!;
-    const own = { log: manifest.state.failoverLogs[id]!, highSeqno: vbucket.seqnoBefore(Infinity) };
+    const own = { log: follower.version.failoverLogs[id]!, highSeqno: ownSeqno };
     const common = commonSeqno(own, { log: theirs.logs[id]!, highSeqno });
     // Cutting a compacted segment would not bring back the revisions that its later records replaced.
     return common < highSeqno && common < theirs.compactedSeqnos[id]! ? 0 : common;
@@ -57,12 +58,12 @@ function hasDroppedAny(theirs: Catalog, own: Catalog): boolean {
 }
 
 /** Whether this store was the active copy that `theirs` followed, and lacks a record that it had synced then. */
-export function hasGoneBack({ manifest, commits }: StoreState, { membership }: Position): boolean {
+export function hasGoneBack({ follower }: Store, { membership }: Position): boolean {
   const { activeEpoch, activeBranch, activeCommit } = membership;
-  const { branches, failoverLogs, membership: own } = manifest.state;
+  const { branches, failoverLogs, membership: own } = follower.version;
   if (own.activeEpoch !== 0 || activeEpoch !== failoverLogs[0]!.epochs[0]) return false;
   const branch = branchOf(branches, activeCommit);
-  return activeCommit > commits.lastCommit || (branch !== undefined && branch.id !== activeBranch);
+  return activeCommit > follower.lastCommit || (branch !== undefined && branch.id !== activeBranch);
 }
 
 /**

@@ -6,16 +6,14 @@
  * the rest, and the copy of the highest rank among those has it.
  */
 import { BucketNotFoundError } from '../../format/errors.js';
-import { type Membership, ownMembership } from '../../format/manifest.js';
+import { type Membership } from '../../format/manifest.js';
 import type { Position } from '../../format/replication.js';
 import { FencedError, ReplicationError } from '../../format/storage-errors.js';
-import { typedError } from '../../wal/disk.js';
-import { holdsStore } from '../../wal/folder.js';
-import { readManifest } from '../../wal/manifest-file.js';
-import { branchHistory } from '../store/failover-log.js';
-import { openStore, type StoreOptions } from '../store/open-store.js';
-import type { Runtime } from '../store/runtime.js';
-import type { Store } from '../store/store.js';
+import { typedError } from '../../wal/io/disk.js';
+import { holdsStore } from '../../wal/folder/folder.js';
+import { readManifest } from '../../wal/manifest/manifest-file.js';
+import { openStore, type Store, type StoreOptions } from '../store/index.js';
+import type { Runtime } from '../runtime/runtime.js';
 import { type Answer, ask, hangUp } from './answers.js';
 import type { Channel } from './channel.js';
 import { keepingAlive, type Peer } from './peer.js';
@@ -64,11 +62,10 @@ export async function promoteStore(
     }
     const storeId = mandate?.storeId ?? (await checkNamed(runtime, folder, peers, force));
     store = await openStore(runtime, folder, { ...options, replicaOf: storeId });
-    store.upkeep.compactor.isPaused = true;
-    await store.path.begin();
+    store.replica.pauseCompaction(true);
+    await store.begin();
     const gathered = mandate ? gatherUnder(mandate, store, peers) : gather(store, peers, force);
-    await becomeActive(
-      store,
+    await store.replica.becomeActive(
       await keepingAlive(clock, gathered),
       mandate?.copies ?? 1 + peers.length,
     );
@@ -122,7 +119,7 @@ async function gatherUnder(
   store: Store,
   peers: readonly Peer[],
 ): Promise<number> {
-  const known = store.state.manifest.state.membership.epoch;
+  const known = store.follower.version.membership.epoch;
   if (known >= epoch) throw new FencedError(known);
   const answers = await Promise.all(peers.map((peer) => ask(store, peer, epoch, copies).answer));
   try {
@@ -142,8 +139,8 @@ async function gatherUnder(
 
 /** Returns the epoch with which the survivors are fenced. */
 async function gather(store: Store, peers: readonly Peer[], force: boolean): Promise<number> {
-  const { runtime, manifest } = store.state;
-  const { membership } = manifest.state;
+  const { runtime } = store;
+  const { membership } = store.follower.version;
   const { count } = quorumOf(membership, peers);
   let epoch = Math.max(membership.epoch, membership.fencedEpoch);
   for (;;) {
@@ -167,10 +164,10 @@ async function gather(store: Store, peers: readonly Peer[], force: boolean): Pro
 }
 
 /** The copies that have a history, the one furthest on first. This store's own has no channel. */
-function rankedCopies({ state }: Store, answers: readonly Answer[]): Heard[] {
-  const own = positionOf(state);
+function rankedCopies(store: Store, answers: readonly Answer[]): Heard[] {
+  const own = positionOf(store);
   // Opening a restored backup starts a new branch, which must not outrank the writes since.
-  const isRestored = answers.some(({ position }) => position && hasGoneBack(state, position));
+  const isRestored = answers.some(({ position }) => position && hasGoneBack(store, position));
   const copies = byRank(
     [{ channel: undefined, position: own }, ...answers]
       .flatMap(({ channel, position }) => (position === undefined ? [] : [{ channel, position }]))
@@ -202,14 +199,14 @@ function newestOf(
   { count, needed }: ReturnType<typeof quorumOf>,
   force: boolean,
 ): Heard {
-  const { place, health } = store.state;
+  const { folder, health } = store;
   const copies = rankedCopies(store, answers);
   const [newest] = copies;
   const silences = silencesOf(answers);
   const finding = `the promotion has heard from ${copies.length} of the store's ${count} copies`;
   if (newest === undefined && (force || silences === '')) {
     throw new ReplicationError(
-      `${place.folder} has never caught up with an active copy, so there is nothing to promote`,
+      `${folder} has never caught up with an active copy, so there is nothing to promote`,
     );
   }
   if (copies.length >= needed) return newest!;
@@ -226,21 +223,7 @@ function newestOf(
 
 async function pull(store: Store, { channel }: Heard, epoch: number): Promise<void> {
   if (channel === undefined) return;
-  // The pull stores it, and so fences this copy too should the promotion stop there.
-  store.state.manifest.state.membership.epoch = epoch;
+  // This fences the copy too, should the promotion stop half way through the pull.
+  await store.replica.setEpoch(epoch, store.follower.version.membership.copies);
   await new Sink(store, channel).pull();
-}
-
-async function becomeActive({ state, path }: Store, epoch: number, copies: number): Promise<void> {
-  await path.persisted();
-  const manifest = state.manifest.state;
-  for (const log of manifest.failoverLogs) log.isReplica = false;
-  branchHistory(
-    state.runtime,
-    manifest.failoverLogs,
-    epoch,
-    (id) => state.vbuckets[id]!.summary.highSeqno,
-  );
-  manifest.membership = ownMembership(epoch, copies);
-  await path.maintenance.commit();
 }

@@ -5,11 +5,11 @@
  * Invariant: it takes only a history that continues its own. Once it has written again, what a
  * replica has beyond the crash is another branch, which that replica sets aside.
  */
+import { withRole } from '../../format/manifest.js';
 import type { Position } from '../../format/replication.js';
 import { FencedError, ReplicationError, StorageError } from '../../format/storage-errors.js';
-import { typedError } from '../../wal/disk.js';
-import { branchHistory } from '../store/failover-log.js';
-import type { Store } from '../store/store.js';
+import { typedError } from '../../wal/io/disk.js';
+import { branched, type Store } from '../store/index.js';
 import { type Answer, ask, hangUp } from './answers.js';
 import { keepingAlive, type Peer } from './peer.js';
 import { byRank, continues, hasGoneBack, positionOf } from './position.js';
@@ -22,35 +22,37 @@ const STALL_MS_MAX: number = 60_000;
 
 /** For a store that was opened with `awaitsReclaim`. A replica that is down does not hold it up. */
 export async function reclaimLostWrites(store: Store, peers: readonly Peer[]): Promise<void> {
-  const { runtime, vbuckets } = store.state;
+  const { runtime } = store;
   if (mayLackWrites(store)) await keepingAlive(runtime.clock, takeFromFurthest(store, peers));
-  for (const vbucket of vbuckets) vbucket.isReplica = false;
+  store.replica.endReclaim();
 }
 
 /** It stays true through opens that write nothing, such as that of a command that only reads. */
-function mayLackWrites({ state: { manifest, vbuckets }, path }: Store): boolean {
-  const { closed, failoverLogs } = manifest.state;
+function mayLackWrites({ follower }: Store): boolean {
+  const { closed, failoverLogs } = follower.version;
   // On a full disk, the branch that follows a crash has yet to start.
-  if (!closed && !path.hasBegun) return true;
+  if (!closed && !follower.hasBegun) return true;
+  const highSeqnos = follower.seqnos('published');
   return failoverLogs.every(
-    ({ restarts, seqnos }, id) => restarts[0]! > 0 && seqnos[0] === vbuckets[id]!.summary.highSeqno,
+    ({ restarts, seqnos }, id) => restarts[0]! > 0 && seqnos[0] === highSeqnos[id],
   );
 }
 
 async function takeFromFurthest(store: Store, peers: readonly Peer[]): Promise<void> {
-  const { state } = store;
   const answers = await Promise.all(peers.map((peer) => askInTime(store, peer, 1 + peers.length)));
   try {
     for (const { error } of answers) {
       if (!(error instanceof FencedError)) continue;
-      await store.fence(error).catch((cause: unknown) => state.health.notify(typedError(cause)));
+      await store.replica
+        .fence(error)
+        .catch((cause: unknown) => store.health.notify(typedError(cause)));
       throw error;
     }
-    const own = positionOf(state);
+    const own = positionOf(store);
     // Whether a restored backup takes the writes since is for its user to say.
     const [furthest] = byRank(
       answers.flatMap(({ position, ...rest }) =>
-        position && continues(position, own) && !hasGoneBack(state, position)
+        position && continues(position, own) && !hasGoneBack(store, position)
           ? [{ ...rest, position }]
           : [],
       ),
@@ -62,8 +64,8 @@ async function takeFromFurthest(store: Store, peers: readonly Peer[]): Promise<v
 }
 
 async function askInTime(store: Store, peer: Peer, copies: number): Promise<Answer> {
-  const { runtime, manifest } = store.state;
-  const { channel, answer } = ask(store, peer, manifest.state.membership.epoch, copies);
+  const { runtime, follower } = store;
+  const { channel, answer } = ask(store, peer, follower.version.membership.epoch, copies);
   const giveUp = (): void => channel.close(new ReplicationError('it did not answer in time'));
   const cancels = [
     runtime.clock.after(SILENCE_MS_MAX, () => channel.isTrusted || giveUp()),
@@ -76,14 +78,14 @@ async function pull(
   store: Store,
   { peer, channel, position }: Answer & { position: Position },
 ): Promise<void> {
-  const { runtime, manifest, vbuckets } = store.state;
-  const { epoch } = manifest.state.membership;
-  await store.path.begin();
+  const { runtime, follower } = store;
+  await store.begin();
+  const { membership, failoverLogs: own } = follower.version;
   // The new branch starts where the replica ends. It must outrank every branch that this copy has
   // started before, since another replica may be on one of those.
-  const logs = position.logs.map((log) => ({ ...log, isReplica: false }));
-  branchHistory(runtime, logs, epoch, (id) => position.highSeqnos[id]!);
-  logs.forEach((log, id) => (log.restarts[0] = manifest.state.failoverLogs[id]!.restarts[0]! + 1));
+  const theirs = withRole(position.logs, 'active');
+  const logs = branched(runtime, theirs, membership.epoch, (id) => position.highSeqnos[id]!);
+  logs.forEach((log, id) => (log.restarts[0] = own[id]!.restarts[0]! + 1));
 
   const sink = new Sink(store, channel, logs);
   let cancelTimer!: () => void;
@@ -99,12 +101,7 @@ async function pull(
     await sink.pull();
   } catch (error) {
     // An active copy must never be short of the start of its own branch.
-    branchHistory(
-      runtime,
-      manifest.state.failoverLogs,
-      epoch,
-      (id) => vbuckets[id]!.summary.highSeqno,
-    );
+    store.replica.branchHere();
     const cause = typedError(error);
     if (cause instanceof StorageError) throw cause;
     throw new ReplicationError(

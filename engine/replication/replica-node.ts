@@ -5,17 +5,15 @@
  * disk. From then on no caller with a lower epoch is heard, so no older active copy can commit here.
  */
 import { VBUCKETS_MAX } from '../../format/limits.js';
-import type { Manifest } from '../../format/manifest.js';
+import { isReplicaCopy, type Manifest } from '../../format/manifest.js';
 import { type Hello, malformed, type Position } from '../../format/replication.js';
 import { FencedError, ReplicaRefusedError, ReplicationError } from '../../format/storage-errors.js';
-import { typedError } from '../../wal/disk.js';
-import { holdsStore } from '../../wal/folder.js';
-import { readManifest } from '../../wal/manifest-file.js';
-import { SerialQueue } from '../../wal/serial-queue.js';
-import { DurabilityLevel } from '../store/durability-level.js';
-import { openStore, type StoreOptions } from '../store/open-store.js';
-import type { Runtime } from '../store/runtime.js';
-import type { Store } from '../store/store.js';
+import { typedError } from '../../wal/io/disk.js';
+import { holdsStore } from '../../wal/folder/folder.js';
+import { readManifest } from '../../wal/manifest/manifest-file.js';
+import { SerialQueue } from '../../wal/tasks/serial-queue.js';
+import { DurabilityLevel, openStore, type Store, type StoreOptions } from '../store/index.js';
+import type { Runtime } from '../runtime/runtime.js';
 import { Channel } from './channel.js';
 import { proveToCaller, refuse } from './handshake.js';
 import { checkPosition, positionOf } from './position.js';
@@ -53,7 +51,7 @@ export class ReplicaNode {
    */
   async prepare({ demotes = false }: { demotes?: boolean } = {}): Promise<void> {
     const manifest = await this.#peek();
-    if (manifest !== undefined && (demotes || !isActive(manifest)))
+    if (manifest !== undefined && (demotes || isReplicaCopy(manifest)))
       await this.#open(manifest.storeId, {});
   }
 
@@ -106,26 +104,21 @@ export class ReplicaNode {
 
   async #admit(hello: Hello, channel: Channel): Promise<Store> {
     if (channel.failure !== undefined) throw channel.failure;
-    const known = this.store?.state.manifest.state ?? (await this.#peek());
+    const known = this.store?.follower.version ?? (await this.#peek());
     if (known !== undefined) this.#checkCaller(known, hello);
     this.#current?.channel.close(new ReplicationError('another connection has taken its place'));
     await this.#current?.ended.catch(() => undefined);
 
-    if (this.store?.state.health.failure !== undefined) {
+    if (this.store?.health.failure !== undefined) {
       // Reopening is what finds out which of its writes are really on disk.
       await this.store.close().catch(() => undefined);
       this.store = undefined;
     }
     const store = this.store ?? (await this.#open(hello.storeId, hello.settings));
-    const manifest = store.state.manifest.state;
+    store.replica.pauseCompaction(true);
     // A copy that is being promoted may know of too few others, and learns of them from this count.
-    const copies = Math.max(manifest.membership.copies, hello.copies);
-    manifest.membership = { ...manifest.membership, epoch: hello.epoch, copies };
-    manifest.settings = hello.settings;
-    store.upkeep.compactor.isPaused = true;
-    await store.path.begin();
-    // In a turn, which first finishes any commit that the last caller's snapshot left undone.
-    await store.path.maintenance.turn(async () => store.path.maintenance.changed());
+    const copies = Math.max(store.follower.version.membership.copies, hello.copies);
+    await store.replica.setEpoch(hello.epoch, copies, hello.settings);
     return store;
   }
 
@@ -134,7 +127,7 @@ export class ReplicaNode {
       throw new ReplicaRefusedError(`${this.#folder} holds another store, and was left as it is`);
     }
     if (epoch < own.membership.epoch) throw new FencedError(own.membership.epoch);
-    if (epoch === own.membership.epoch && isActive(own)) {
+    if (epoch === own.membership.epoch && !isReplicaCopy(own)) {
       throw new ReplicaRefusedError(
         `${this.#folder} is an active copy of this store, and not a replica: empty it to use it as one`,
       );
@@ -142,15 +135,15 @@ export class ReplicaNode {
   }
 
   async #exchange(store: Store, channel: Channel, { copies }: Hello): Promise<void> {
-    channel.send({ position: positionOf(store.state) });
+    channel.send({ position: positionOf(store) });
     try {
       const { start, pull } = await channel.receive();
       // Only an active copy sends a start, and only its count may be lower than the last.
-      if (start) store.state.manifest.state.membership.copies = copies;
+      if (start) store.replica.noteCopies(copies);
       if (start) await new Sink(store, channel).follow(start);
-      else await servePull(store, channel, checkPosition(pull, store.state.vbuckets.length));
+      else await servePull(store, channel, checkPosition(pull, store.vbuckets.length));
     } finally {
-      store.upkeep.compactor.isPaused = false;
+      store.replica.pauseCompaction(false);
     }
   }
 
@@ -171,7 +164,7 @@ export class ReplicaNode {
 async function servePull(store: Store, channel: Channel, position: Position): Promise<void> {
   const source = new Source(store, channel, position);
   try {
-    while (source.persistedCommit < store.state.commits.lastCommit)
+    while (source.persistedCommit < store.follower.lastCommit)
       source.acknowledge(await channel.expect('ack'));
     channel.send({ pulled: {} });
     // Closing first could lose that message.
@@ -182,10 +175,6 @@ async function servePull(store: Store, channel: Channel, position: Position): Pr
   } finally {
     await source.stop();
   }
-}
-
-function isActive({ failoverLogs }: Manifest): boolean {
-  return failoverLogs.some(({ isReplica }) => !isReplica);
 }
 
 function checkHello(hello: Hello): Hello {

@@ -1,11 +1,10 @@
 /** An active store's replicas, and how far enough of them have got. */
 import { RollbackError } from '../../format/storage-errors.js';
-import { typedError } from '../../wal/disk.js';
-import type { Quorum } from '../store/prepares.js';
-import type { Store } from '../store/store.js';
+import { typedError } from '../../wal/io/disk.js';
+import type { Quorum, Store } from '../store/index.js';
 import { Link } from './link.js';
 import type { Peer } from './peer.js';
-import { SetAsideWatch } from './set-aside.js';
+import { SetAsideWatch } from './set-aside-watch.js';
 
 /** How long opening and closing wait for replicas that answer, and are not yet up to date. */
 const PATIENCE_MS: number = 3000;
@@ -29,10 +28,10 @@ export class ReplicaSet implements Quorum {
     peers: readonly Peer[] | undefined,
     replicas: number | undefined = peers?.length,
   ) {
-    this.replicas = replicas ?? store.state.manifest.state.membership.copies - 1;
+    this.replicas = replicas ?? store.follower.version.membership.copies - 1;
     this.#store = store;
     this.#peers = peers ?? [];
-    const own = (this.#ownSetAside = new SetAsideWatch(store.state, () =>
+    const own = (this.#ownSetAside = new SetAsideWatch(store, () =>
       this.#reportSetAside(own, 'this copy', own.files),
     ));
   }
@@ -43,12 +42,8 @@ export class ReplicaSet implements Quorum {
 
   /** Stores their number. It must come before any write is acknowledged. */
   async remember(): Promise<void> {
-    const { state, path } = this.#store;
-    const { membership } = state.manifest.state;
-    if (membership.copies === 1 + this.replicas) return;
-    await path.begin();
-    membership.copies = 1 + this.replicas;
-    await path.maintenance.commit();
+    const { epoch, copies } = this.#store.follower.version.membership;
+    if (copies !== 1 + this.replicas) await this.#store.replica.setEpoch(epoch, 1 + this.replicas);
   }
 
   /** One that has not been heard from yet has the benefit of the doubt. */
@@ -69,7 +64,7 @@ export class ReplicaSet implements Quorum {
     const store = this.#store;
     const { prepares } = store;
     await prepares.start(this);
-    store.beforeClose = () => this.finish();
+    store.events.on('drained', () => this.finish());
     this.links = this.#peers.map((peer) => this.linkTo(peer));
     if (this.#peers.length > 0) this.#ownSetAside.look();
     await this.#until(() =>
@@ -103,10 +98,10 @@ export class ReplicaSet implements Quorum {
   }
 
   protected async finish(): Promise<void> {
-    const { commits, health } = this.#store.state;
+    const { follower, health } = this.#store;
     this.#ownSetAside.stop();
     await this.#until(() =>
-      this.links.every(({ source }) => (source?.receivedCommit ?? Infinity) >= commits.lastCommit),
+      this.links.every(({ source }) => (source?.receivedCommit ?? Infinity) >= follower.lastCommit),
     );
     await Promise.all(
       this.links.map((link) =>
@@ -120,7 +115,7 @@ export class ReplicaSet implements Quorum {
     const list = files.join(', ');
     if (list === (this.#reported.get(source) ?? '')) return;
     this.#reported.set(source, list);
-    const { health } = this.#store.state;
+    const { health } = this.#store;
     health.recovered(source);
     if (files.length === 0) return;
     const message = `${copy} was rolled back, and has set aside writes that the store lacks: ${list}. Import those that you want, and then move or remove the files`;
@@ -131,7 +126,7 @@ export class ReplicaSet implements Quorum {
     if (condition()) return;
     let cancelTimer!: () => void;
     await new Promise<void>((resolve) => {
-      cancelTimer = this.#store.state.runtime.clock.after(PATIENCE_MS, resolve);
+      cancelTimer = this.#store.runtime.clock.after(PATIENCE_MS, resolve);
       this.#onChange = () => condition() && resolve();
     });
     cancelTimer();

@@ -6,14 +6,11 @@
 import { decodeCatalog } from '../../format/manifest.js';
 import { hasIntactValue, Mark, RecordKind } from '../../format/record.js';
 import type { Ack, Position } from '../../format/replication.js';
-import { typedError } from '../../wal/disk.js';
-import { type FoundRecord, RecordWindow } from '../feed/record-window.js';
-import { branchOf } from '../store/branches.js';
-import type { Store } from '../store/store.js';
+import { typedError } from '../../wal/io/disk.js';
+import { branchOf, type FoundRecord, type Store } from '../store/index.js';
 import type { Channel } from './channel.js';
 import { keptSeqnos } from './position.js';
 import { SendWindow } from './send-window.js';
-import { sendSnapshot } from './snapshot-sender.js';
 
 const MESSAGE_BYTES: number = 256 * 1024;
 
@@ -27,7 +24,8 @@ export class Source {
   readonly #channel: Channel;
   readonly #window: SendWindow;
   readonly #checksValues: boolean;
-  readonly #logWindow: RecordWindow = new RecordWindow(MESSAGE_BYTES);
+  readonly #read: (commit: number) => FoundRecord;
+  readonly #stopListening: () => void;
   /** What the sink will have of each vBucket, once it has dealt with all that was sent. */
   #seqnos: number[];
   #sentCommit: number;
@@ -40,28 +38,27 @@ export class Source {
    * the sink has to catch up on closes the channel. Otherwise it is sent as it is.
    */
   constructor(store: Store, channel: Channel, position: Position, checksValues: boolean = false) {
-    const { state, path } = store;
-    const manifest = state.manifest.state;
+    const { follower, catalog, events } = store;
+    const { segments, failoverLogs: logs, checkpointedCommit } = follower.version;
     this.#store = store;
     this.#channel = channel;
     this.#window = new SendWindow(channel);
     this.#checksValues = checksValues;
-    this.#seqnos = keptSeqnos(state, position);
-    this.#sentCommit = manifest.checkpointedCommit;
-    this.targetCommit = state.commits.lastCommit;
+    this.#read = follower.logReader(MESSAGE_BYTES);
+    this.#seqnos = keptSeqnos(store, position);
+    this.#sentCommit = checkpointedCommit;
+    this.targetCommit = follower.lastCommit;
     const isLogEnough = this.#seqnos.every(
-      (seqno, id) =>
-        seqno === position.highSeqnos[id] && seqno >= manifest.segments[id]!.summary.highSeqno,
+      (seqno, id) => seqno === position.highSeqnos[id] && seqno >= segments[id]!.summary.highSeqno,
     );
     if (isLogEnough) {
-      this.#skipKnownRecords();
-      this.#window.send({
-        start: { logs: manifest.failoverLogs, catalog: state.catalog.current, snapshot: null },
-      });
+      // Records that the sink has are not read, so damage to them here does not cut the sink off.
+      this.#sentCommit = follower.commitCoveredBy(this.#seqnos);
+      this.#window.send({ start: { logs, catalog: catalog.current, snapshot: null } });
     } else {
       this.#startSnapshot();
     }
-    path.writeListeners.add(this.#pump);
+    this.#stopListening = events.on('written', this.#pump);
     this.#pump();
   }
 
@@ -78,21 +75,21 @@ export class Source {
 
   /** Call it once the channel is closed. */
   async stop(): Promise<void> {
-    this.#store.path.writeListeners.delete(this.#pump);
+    this.#stopListening();
     this.#window.wake();
     await this.#snapshot;
   }
 
   readonly #pump = (): void => {
-    const { commits, manifest } = this.#store.state;
+    const { follower } = this.#store;
     try {
       while (
         this.#snapshot === undefined &&
         this.#channel.failure === undefined &&
         this.#window.isOpen
       ) {
-        if (this.#sentCommit < manifest.state.checkpointedCommit) this.#startSnapshot();
-        else if (this.#sentCommit < commits.lastCommit || this.#owesMessage) this.#sendRecords();
+        if (this.#sentCommit < follower.version.checkpointedCommit) this.#startSnapshot();
+        else if (this.#sentCommit < follower.lastCommit || this.#owesMessage) this.#sendRecords();
         else return;
       }
     } catch (error) {
@@ -100,25 +97,10 @@ export class Source {
     }
   };
 
-  /** They are not read, so damage to them does not cut this store off from a sink that has them intact. */
-  #skipKnownRecords(): void {
-    const { vbuckets, commits, manifest } = this.#store.state;
-    const lacking = vbuckets
-      .filter((vbucket) => this.#seqnos[vbucket.id]! < vbucket.seqnoBefore(Infinity))
-      .map(({ id, tail }) => tail.positionOf(this.#seqnos[id]! + 1));
-    const position = Math.min(...lacking);
-    // A later catalog record may not be in the start's catalog yet.
-    const { durableCommit } = manifest.state;
-    while (this.#sentCommit < durableCommit && commits.positionOf(this.#sentCommit + 1) < position)
-      this.#sentCommit++;
-  }
-
   #startSnapshot(): void {
-    this.#snapshot = sendSnapshot(this.#store, this.#window, this.#seqnos, this.#checksValues).then(
-      ({ commit, seqnos }) => {
-        this.#sentCommit = commit;
-        this.#seqnos = seqnos;
-        this.targetCommit = this.#store.state.commits.lastCommit;
+    this.#snapshot = this.#sendSnapshot().then(
+      () => {
+        this.targetCommit = this.#store.follower.lastCommit;
         this.#owesMessage = true;
         this.#snapshot = undefined;
         this.#pump();
@@ -127,14 +109,34 @@ export class Source {
     );
   }
 
+  /** Brings the sink from wherever it is to this store's last checkpoint, out of the segments. */
+  async #sendSnapshot(): Promise<void> {
+    const { follower, catalog } = this.#store;
+    const window = this.#window;
+    const snapshot = await follower.snapshot(this.#seqnos);
+    try {
+      const logs = follower.version.failoverLogs;
+      window.send({ start: { logs, catalog: catalog.current, snapshot: snapshot.outline } });
+      for await (const pieces of snapshot.pieces(this.#checksValues, () => window.opened())) {
+        const bytes = pieces.reduce((sum, { records }) => sum + records.length, 0);
+        window.send({ segmentData: { pieces } }, bytes);
+      }
+      window.send({ snapshotEnd: {} });
+    } finally {
+      snapshot.release();
+    }
+    this.#sentCommit = snapshot.commit;
+    this.#seqnos = snapshot.outline.segments.map(({ summary }) => summary.highSeqno);
+  }
+
   #sendRecords(): void {
-    const { state, path, prepares } = this.#store;
+    const { follower, prepares } = this.#store;
     const firstCommit = this.#sentCommit + 1;
     const parts: Buffer[] = [];
     let catalog: FoundRecord | undefined;
     let bytes = 0;
     let isInBatch = false;
-    while (this.#sentCommit < state.commits.lastCommit && (isInBatch || bytes < MESSAGE_BYTES)) {
+    while (this.#sentCommit < follower.lastCommit && (isInBatch || bytes < MESSAGE_BYTES)) {
       const record = this.#read(this.#sentCommit + 1);
       bytes += record.length;
       if (record.kind === RecordKind.Catalog) {
@@ -151,13 +153,13 @@ export class Source {
       parts.push(record.bytes.subarray(record.at, record.end));
     }
 
-    const { durableCommit } = path.flusher;
+    const { durableCommit } = follower;
     const records = {
       records: Buffer.concat(parts),
       throughCommit: this.#sentCommit,
       wantsSync:
         this.#owesMessage || firstCommit <= Math.max(this.targetCommit, prepares.syncWantedCommit),
-      durableBranch: branchOf(state.manifest.state.branches, durableCommit)?.id ?? 0,
+      durableBranch: branchOf(follower.version.branches, durableCommit)?.id ?? 0,
       durableCommit,
     };
     this.#window.send({ records }, bytes);
@@ -170,19 +172,5 @@ export class Source {
     if (!catalog) throw record.damage('the list of collections cannot be read');
     this.#window.send({ catalog });
     this.#sentCommit++;
-  }
-
-  #read(commit: number): FoundRecord {
-    const { commits, logFiles } = this.#store.state;
-    const position = commits.positionOf(commit);
-    const generation = logFiles.holding(position);
-    const { reader, length } = generation;
-    const record = this.#logWindow.recordAt(reader, generation.offsetOf(position), length);
-    if (record.commit !== commit) throw record.damage('another record is in its place');
-    if (record.isWhole) return record;
-    record.bytes = Buffer.allocUnsafe(record.length);
-    record.at = 0;
-    if (reader.read(record.bytes, 0, record.length, record.offset) === record.length) return record;
-    throw record.damage('the file is cut short');
   }
 }

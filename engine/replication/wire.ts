@@ -1,6 +1,6 @@
 /** A byte stream between two copies of a store, behind an interface so that the harness can stand in. */
 import type { ConnectionOptions } from 'node:tls';
-import type { Clock } from '../../wal/clock.js';
+import type { Clock } from '../../wal/io/clock.js';
 
 export interface WireListener {
   data(bytes: Buffer): void;

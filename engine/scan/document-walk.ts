@@ -3,11 +3,7 @@
  * when it is asked for, unless only the key is wanted and nothing in the collection can have expired.
  */
 import type { Catalog } from '../../format/manifest.js';
-import { vbucketOf } from '../../format/vbucket-hash.js';
-import type { KnownCollection } from '../store/catalog.js';
-import { type Entry, NO_ENTRY } from '../store/key-table.js';
-import type { Store } from '../store/store.js';
-import type { VBucket } from '../store/vbucket.js';
+import type { FoundKey, KnownCollection, Store } from '../store/index.js';
 import { KeyCursor, type KeyRange } from './key-cursor.js';
 import type { KeyIndex } from './key-index.js';
 import { indexesOf } from './key-indexes.js';
@@ -30,10 +26,8 @@ export interface WalkPlan {
 }
 
 export class DocumentWalk {
-  /** Where the document that `advance` found is. It holds until the next `await`, and is
-   * not set for `idsOnly`. */
-  vbucket!: VBucket;
-  entry: Entry = NO_ENTRY;
+  /** What `advance` has found. It holds until the next `await`, and is not set for `idsOnly`. */
+  found!: FoundKey;
   readonly #store: Store;
   readonly #collection: KnownCollection;
   readonly #selection: Selection;
@@ -57,7 +51,7 @@ export class DocumentWalk {
     this.#collection = collection;
     this.#selection = selection;
     this.#cursor = new KeyCursor(selection.range, reverse);
-    this.#barrier = new RecommitBarrier(store, collection.id, selection.range, reverse);
+    this.#barrier = new RecommitBarrier(store.view, collection.id, selection.range, reverse);
   }
 
   /** Throws now if the walk would fail at a key whose write waits to be committed again. */
@@ -72,7 +66,7 @@ export class DocumentWalk {
   /** Whether there is another document. After a promise, it must be asked again. */
   advance(): boolean | Promise<void> {
     const store = this.#store;
-    const { catalog, probe, runtime, vbuckets } = store.state;
+    const { catalog, runtime, view } = store;
     const cursor = this.#cursor;
     store.checkOpen();
     if (this.#catalog !== catalog.current) catalog.stillThere(this.#collection);
@@ -95,14 +89,17 @@ export class DocumentWalk {
         if (this.#trustsIndex && !this.#index!.mayHoldExpired) return true;
         this.#isProposed = true;
       }
-      probe.setBytes(this.#collection.id, cursor.bytes, cursor.at + 1, cursor.bytes[cursor.at]!);
-      const vbucket = vbuckets[vbucketOf(probe.bytes, probe.length, vbuckets.length)]!;
-      const table = store.loader.tableOf(vbucket);
-      if (table === undefined) return store.loader.load(vbucket);
+      const found = view.find(
+        this.#collection.id,
+        cursor.bytes,
+        cursor.at + 1,
+        cursor.bytes[cursor.at]!,
+      );
+      if (found instanceof Promise) return found;
       this.#isProposed = false;
-      this.vbucket = vbucket;
-      this.entry = table.find(probe);
-      if (store.shows(vbucket, this.entry)) return true;
+      if (found === undefined) continue;
+      this.found = found;
+      return true;
     }
   }
 

@@ -12,9 +12,8 @@ import {
   unless,
   withFile,
   writeFullyAsync,
-} from '../../wal/disk.js';
-import { branchOf } from '../store/branches.js';
-import type { Store } from '../store/store.js';
+} from '../../wal/io/disk.js';
+import { branchOf, type Store } from '../store/index.js';
 import { KeyTree } from './key-tree.js';
 
 const FOLDER_NAME: string = 'scan';
@@ -36,28 +35,28 @@ export class IndexFiles {
 
   constructor(store: Store) {
     this.#store = store;
-    this.#folder = join(store.state.place.folder, FOLDER_NAME);
+    this.#folder = join(store.folder, FOLDER_NAME);
   }
 
   /** Names what readers now see. The seqnos count the writes that are not yet durable. */
   stamp(): string {
-    const { state, path } = this.#store;
-    const commit = path.flusher.durableCommit;
-    const branch = branchOf(state.manifest.state.branches, commit)?.id;
-    const seqnos = state.vbuckets.reduce((sum, { summary }) => sum + summary.highSeqno, 0);
-    return `${SEAL_FORMAT} ${process.arch} ${state.place.storeId} ${branch} ${commit} ${seqnos}`;
+    const { follower } = this.#store;
+    const { durableCommit: commit, version } = follower;
+    const branch = branchOf(version.branches, commit)?.id;
+    const seqnos = follower.seqnos('published').reduce((sum, seqno) => sum + seqno, 0);
+    return `${SEAL_FORMAT} ${process.arch} ${version.storeId} ${branch} ${commit} ${seqnos}`;
   }
 
   /** The ids of the collections that have a file. */
   list(): Set<number> {
-    const { disk } = this.#store.state.runtime;
+    const { disk } = this.#store.runtime;
     const names = unless(['ENOENT', 'ENOTDIR'], () => disk.list(this.#folder)) ?? [];
     return new Set(names.flatMap((name) => FILE_NAME.exec(name)?.slice(1, 2).map(Number) ?? []));
   }
 
   /** The collection's tree, if it is whole and was sealed at `stamp`. */
   async adopt(id: number, stamp: string): Promise<SealedTree | undefined> {
-    const { disk } = this.#store.state.runtime;
+    const { disk } = this.#store.runtime;
     const seal = (await readFile(disk, this.#path(id, 'seal'), SEAL_BYTES_MAX))?.toString();
     if (!seal?.startsWith(`${stamp} `)) return undefined;
     const earliestExpiry = Number.parseInt(seal.slice(stamp.length), 10);
@@ -67,7 +66,7 @@ export class IndexFiles {
 
   async create(id: number): Promise<KeyTree> {
     this.checkRoom();
-    const { disk } = this.#store.state.runtime;
+    const { disk } = this.#store.runtime;
     unless(['EEXIST'], () => disk.makeDirectory(this.#folder));
     await this.remove(id);
     // LMDB would create the file with a mode of its own.
@@ -76,14 +75,14 @@ export class IndexFiles {
   }
 
   checkRoom(): void {
-    const { runtime, place } = this.#store.state;
-    if ((runtime.disk.freeBytes?.(place.folder) ?? Infinity) >= FREE_BYTES_MIN) return;
-    throw new DiskFullError(`the disk that holds ${place.folder} is nearly full`);
+    const { runtime, folder } = this.#store;
+    if ((runtime.disk.freeBytes?.(folder) ?? Infinity) >= FREE_BYTES_MIN) return;
+    throw new DiskFullError(`the disk that holds ${folder} is nearly full`);
   }
 
   /** The tree must be closed, and hold every key that the store does. */
   async seal(id: number, earliestExpiry: number): Promise<void> {
-    const { disk } = this.#store.state.runtime;
+    const { disk } = this.#store.runtime;
     const text = Buffer.from(await this.#sealOf(id, this.stamp(), earliestExpiry));
     await withFile(disk, this.#path(id, 'seal'), 'replace', (fd) =>
       writeFullyAsync(disk, fd, text, 0),
@@ -92,12 +91,12 @@ export class IndexFiles {
 
   remove(id: number): Promise<void> {
     const paths = ['seal', 'mdb', 'mdb-lock'].map((extension) => this.#path(id, extension));
-    return removeFiles(this.#store.state.runtime.disk, paths);
+    return removeFiles(this.#store.runtime.disk, paths);
   }
 
   #sealOf(id: number, stamp: string, earliestExpiry: number): Promise<string> {
     const head = `${stamp} ${earliestExpiry} ${id}`;
-    const { disk } = this.#store.state.runtime;
+    const { disk } = this.#store.runtime;
     return withFile(disk, this.#path(id, 'mdb'), 'read', async (fd) => {
       const buffer = Buffer.allocUnsafe(PIECE_BYTES);
       let checksum = crc32(head);

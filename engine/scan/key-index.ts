@@ -12,16 +12,13 @@ import { CouchbaseError } from '../../format/errors.js';
 import { RecordKind } from '../../format/record.js';
 import { CorruptionError, StorageError } from '../../format/storage-errors.js';
 import { earlier } from '../../format/summary.js';
-import { typedError } from '../../wal/disk.js';
-import type { Entry, KeyTable } from '../store/key-table.js';
-import type { Store } from '../store/store.js';
-import type { StagedRecord } from '../store/task.js';
+import { typedError } from '../../wal/io/disk.js';
+import type { CollectionFilter, FoundKey, PublishedRecord, Store } from '../store/index.js';
 import type { IndexFiles } from './index-files.js';
 import type { PageSource } from './key-page.js';
 import { KeySet } from './key-set.js';
 import type { KeyTree } from './key-tree.js';
 import { KeyPacker } from './packed-key.js';
-import { walkTable } from './table-walk.js';
 
 /** Random keys touch every page of the tree, so a group must be a fixed share of it. */
 const KEYS_PER_CHANGE: number = 4;
@@ -60,11 +57,10 @@ export class KeyIndex {
 
   /** It takes over the collection's files once `vacated` resolves. */
   constructor(store: Store, files: IndexFiles | undefined, id: number, vacated?: Promise<void>) {
-    const { generationBytesMax } = store.path.checkpointer;
     this.#store = store;
     this.#files = files;
     this.#id = id;
-    this.#groupKeysMin = Math.max(GROUP_KEYS_MIN, generationBytesMax / GENERATION_BYTES_PER_KEY);
+    this.#groupKeysMin = Math.max(GROUP_KEYS_MIN, store.generationBytes / GENERATION_BYTES_PER_KEY);
     this.built = this.#build(files?.stamp(), vacated);
     this.built.catch(() => this.retire());
   }
@@ -75,13 +71,14 @@ export class KeyIndex {
 
   /** If not, every key here is that of a document that readers see. */
   get mayHoldExpired(): boolean {
-    return this.#store.state.mayHaveExpired(this.#earliestExpiry);
+    return this.#store.view.mayHaveExpired(this.#earliestExpiry);
   }
 
-  published({ owner, entry, kind, replacedLength, expiry }: StagedRecord): void {
+  published(record: PublishedRecord): void {
+    const { kind, replacedLength, expiry } = record;
     const isRemoved = kind !== RecordKind.Mutation;
     if (!isRemoved) this.#noteExpiry(expiry);
-    if (isRemoved || replacedLength === 0) this.#noteKey(owner!.table!, entry, isRemoved);
+    if (isRemoved || replacedLength === 0) this.#noteKey(record, isRemoved);
   }
 
   /** A queue's reader would otherwise step over all that it has removed, each time that it looks. */
@@ -107,7 +104,7 @@ export class KeyIndex {
   async close(): Promise<void> {
     await this.built.catch(() => undefined);
     while (this.#committing !== undefined) await this.#committing;
-    const isClean = this.#store.state.manifest.state.closed;
+    const isClean = this.#store.follower.version.closed;
     if (!isClean || this.#tree === undefined || this.isRetired) return this.retire();
     try {
       while (this.#group !== undefined || this.#recent.count > 0) {
@@ -130,9 +127,9 @@ export class KeyIndex {
     this.#earliestExpiry = earlier(this.#earliestExpiry, expiry);
   }
 
-  #noteKey(table: KeyTable, entry: Entry, isRemoved: boolean): void {
+  #noteKey(key: FoundKey | PublishedRecord, isRemoved: boolean): void {
     if (this.isRetired) return;
-    packer.take(table, entry);
+    packer.take(key);
     if (isRemoved && !this.#hasBase) this.#recent.delete(packer.bytes, packer.at);
     else this.#recent.put(packer.bytes, packer.at, isRemoved);
     if (this.#recent.count >= this.#commitAtCount) this.#startCommit();
@@ -152,21 +149,19 @@ export class KeyIndex {
   }
 
   async #readTables(): Promise<void> {
-    const store = this.#store;
-    const { vbuckets } = store.state;
+    const { vbuckets, view, checkOpen } = this.#store;
     this.#hasBase = false;
     this.#recent = new KeySet();
     // Nobody knows whose keys a damaged vBucket holds, so it fails the build, and does so early.
-    for (const vbucket of vbuckets) {
-      store.checkOpen();
-      await store.loader.load(vbucket);
+    for (const { id } of vbuckets) {
+      checkOpen();
+      await view.load(id);
     }
-    for (const { table } of vbuckets) {
-      await walkTable(store, table!, this.#id, (entry) => {
-        this.#noteExpiry(table!.expiry(entry));
-        this.#noteKey(table!, entry, false);
-      });
-    }
+    const collections: CollectionFilter = ({ id }) => id === this.#id;
+    await view.iterate({ collections, includesHidden: true }).forEach((found) => {
+      this.#noteExpiry(found.expiry);
+      this.#noteKey(found, false);
+    });
   }
 
   #showLayers(): void {
@@ -175,7 +170,7 @@ export class KeyIndex {
   }
 
   get #documents(): number {
-    return this.#store.state.tallies.of(this.#id).documents;
+    return this.#store.tallies.of(this.#id).documents;
   }
 
   #planCommit(): void {
@@ -206,7 +201,7 @@ export class KeyIndex {
 
   /** Goes on with the group that a failure has left, if there is one. */
   async #commitGroup(): Promise<void> {
-    const { clock, pacer } = this.#store.state.runtime;
+    const { clock, pacer } = this.#store.runtime;
     const files = this.#files!;
     await pacer.pause();
     const tree = (this.#tree ??= await files.create(this.#id));
@@ -243,6 +238,6 @@ export class KeyIndex {
     const cause = typedError(error);
     const message = `the ordered index could not use its file: ${cause.message}`;
     const typed = cause instanceof CouchbaseError ? cause : new StorageError(message, { cause });
-    this.#store.state.health.notify(typed);
+    this.#store.health.notify(typed);
   }
 }

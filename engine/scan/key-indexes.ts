@@ -1,8 +1,8 @@
 /** The ordered indexes of a store: one for each collection that has been scanned since it opened. */
-import { typedError } from '../../wal/disk.js';
-import type { Store } from '../store/store.js';
-import type { StoreObserver } from '../store/store-observer.js';
-import type { StagedRecord } from '../store/task.js';
+import { RecordKind } from '../../format/record.js';
+import { FolderLostError } from '../../format/storage-errors.js';
+import { typedError } from '../../wal/io/disk.js';
+import type { PublishedRecord, Store } from '../store/index.js';
 import { IndexFiles } from './index-files.js';
 import { KeyIndex } from './key-index.js';
 
@@ -13,7 +13,7 @@ export function indexesOf(store: Store): KeyIndexes {
   return byStore.get(store)!;
 }
 
-export class KeyIndexes implements StoreObserver {
+export class KeyIndexes {
   readonly #store: Store;
   /** Undefined on a simulated disk, which LMDB would go around. */
   readonly #files: IndexFiles | undefined;
@@ -21,8 +21,9 @@ export class KeyIndexes implements StoreObserver {
 
   constructor(store: Store) {
     this.#store = store;
-    this.#files = store.state.runtime.hasRealFiles ? new IndexFiles(store) : undefined;
-    store.state.observers.push(this);
+    this.#files = store.runtime.hasRealFiles ? new IndexFiles(store) : undefined;
+    store.events.on('published', (records) => this.#published(records));
+    store.events.on('closed', () => this.#close());
   }
 
   /** It may still be building. */
@@ -34,31 +35,31 @@ export class KeyIndexes implements StoreObserver {
     return index;
   }
 
-  published(records: readonly StagedRecord[]): void {
+  #published(records: readonly PublishedRecord[]): void {
     if (this.#byId.size === 0) return;
     for (const record of records) {
-      if (record.owner === undefined) this.#retireDropped();
+      if (record.kind === RecordKind.Catalog) this.#retireDropped();
       else this.#byId.get(record.collectionId)?.published(record);
     }
   }
 
-  async close(): Promise<void> {
-    const { state, path } = this.#store;
+  async #close(): Promise<void> {
+    const { follower, health } = this.#store;
     for (const index of this.#byId.values()) await index.close();
-    if (!path.hasBegun || state.lock.loss !== undefined) return;
+    if (!follower.hasBegun || health.failure instanceof FolderLostError) return;
     try {
       // The store has moved on without these.
       for (const id of this.#files?.list() ?? []) {
         if (!this.#byId.has(id)) await this.#files!.remove(id);
       }
     } catch (error) {
-      state.health.notify(typedError(error));
+      health.notify(typedError(error));
     }
   }
 
   #retireDropped(): void {
     for (const [id, index] of this.#byId) {
-      if (this.#store.state.catalog.byId(id) !== undefined) continue;
+      if (this.#store.catalog.byId(id) !== undefined) continue;
       void index.retire().then(() => this.#byId.delete(id));
     }
   }

@@ -12,7 +12,7 @@ import type * as Lmdb from 'lmdb';
 import { loadAddon } from '../../format/addon.js';
 import { isSealed, seal } from '../../format/checksum.js';
 import { CorruptionError } from '../../format/storage-errors.js';
-import { unless } from '../../wal/disk.js';
+import { unless } from '../../wal/io/disk.js';
 import { KeyPage, PAGE_BYTES, PAGE_KEYS, type PageSource } from './key-page.js';
 import type { KeySet } from './key-set.js';
 import { compareKeys } from './packed-key.js';

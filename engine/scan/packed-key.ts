@@ -1,5 +1,4 @@
 /** A packed key is a length byte and then that many bytes. It is passed as a buffer and an offset. */
-import type { Entry, KeyTable } from '../store/key-table.js';
 
 export const PACKED_BYTES_MAX: number = 256;
 
@@ -29,7 +28,7 @@ export class KeyPacker {
   readonly #words: Int32Array = new Int32Array(1 + PACKED_BYTES_MAX / 4);
   readonly bytes: Buffer = Buffer.from(this.#words.buffer);
 
-  take(table: KeyTable, entry: Entry): void {
-    this.bytes[this.at] = table.copyKey(entry, this.#words, 1);
+  take(source: { copyKey(target: Int32Array, at: number): number }): void {
+    this.bytes[this.at] = source.copyKey(this.#words, 1);
   }
 }

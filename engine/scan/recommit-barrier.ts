@@ -2,22 +2,20 @@
  * Stops a scan where a `get` would fail: at a key whose write waits to be committed again. A new
  * key of that kind is in no index yet, so the scan could otherwise step over it.
  */
-import { type Recommit, recommitInProgress, recommitsIn } from '../store/recommits.js';
-import type { StoreParts } from '../store/store-parts.js';
+import { type ReadView, type Recommit, recommitInProgress } from '../store/index.js';
 import type { Bound, KeyRange } from './key-cursor.js';
 import { compareKeys } from './packed-key.js';
 
 export class RecommitBarrier {
-  readonly #waiting: ReadonlySet<number>;
   /** 1 or -1. */
   readonly #direction: number;
   /** The range's waiting keys. The one that the scan would reach first is last. */
   readonly #ahead: (Recommit & { packed: Buffer })[];
 
-  constructor(parts: StoreParts, collectionId: number, range: KeyRange, reverse: boolean) {
-    this.#waiting = parts.prepares.recommitting;
+  constructor(view: ReadView, collectionId: number, range: KeyRange, reverse: boolean) {
     this.#direction = reverse ? -1 : 1;
-    this.#ahead = recommitsIn(parts, ({ id }) => id === collectionId)
+    this.#ahead = view
+      .recommitsIn(({ id }) => id === collectionId)
       .map((recommit) => ({ ...recommit, packed: pack(recommit.key) }))
       .filter(({ packed }) => isWithin(packed, range.lower, 1) && isWithin(packed, range.upper, -1))
       .sort((a, b) => this.#direction * compareKeys(b.packed, 0, a.packed, 0));
@@ -40,7 +38,7 @@ export class RecommitBarrier {
 
   #nearest(): (Recommit & { packed: Buffer }) | undefined {
     const ahead = this.#ahead;
-    while (ahead.length > 0 && !this.#waiting.has(ahead.at(-1)!.keyId)) ahead.pop();
+    while (ahead.length > 0 && !ahead.at(-1)!.isWaiting()) ahead.pop();
     return ahead.at(-1);
   }
 }

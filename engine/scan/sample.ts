@@ -4,11 +4,9 @@
  * A hash spreads keys over the vBuckets, so a few of those are as good as all: they are read in an
  * order that the seed gives too, until there are several times the keys needed.
  */
-import { hashKey, KeyProbe } from '../store/key-probe.js';
-import type { Store } from '../store/store.js';
+import { hashKey, KeyProbe, type Store } from '../store/index.js';
 import { KeySet } from './key-set.js';
 import { compareKeys, KeyPacker, PACKED_BYTES_MAX } from './packed-key.js';
-import { walkTable } from './table-walk.js';
 
 const CANDIDATES_PER_KEY: number = 4;
 const CANDIDATES_MIN: number = 4096;
@@ -20,19 +18,18 @@ export async function drawSample(
   size: number,
   seed: number,
 ): Promise<KeySet> {
-  const { state, loader } = store;
-  const order = state.vbuckets
-    .map((vbucket) => ({ vbucket, rank: hashKey(seed, 0, Int32Array.of(vbucket.id), 0, 4) }))
+  const order = store.vbuckets
+    .map(({ id }) => ({ id, rank: hashKey(seed, 0, Int32Array.of(id), 0, 4) }))
     .sort((a, b) => a.rank - b.rank);
   const ranked = new LowestRanks(size, seed);
-  for (const { vbucket } of order) {
+  for (const { id: vbucket } of order) {
     if (ranked.offered >= Math.max(CANDIDATES_MIN, CANDIDATES_PER_KEY * size)) break;
-    store.checkOpen();
-    await loader.load(vbucket);
-    const table = vbucket.table!;
-    await walkTable(store, table, collectionId, (entry) => {
-      if (!store.shows(vbucket, entry)) return;
-      ranked.packer.take(table, entry);
+    const walk = store.view.iterate({
+      collections: ({ id }) => id === collectionId,
+      vbuckets: [vbucket],
+    });
+    await walk.forEach((found) => {
+      ranked.packer.take(found);
       ranked.offer();
     });
   }
@@ -46,7 +43,7 @@ export async function drawSample(
       page.bytes[at + RANK_BYTES] = page.bytes[at]! - RANK_BYTES;
       sample.put(page.bytes, at + RANK_BYTES, false);
     }
-    await state.runtime.pacer.pause();
+    await store.runtime.pacer.pause();
     store.checkOpen();
   }
   return sample;

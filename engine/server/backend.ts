@@ -1,7 +1,7 @@
 /** What stands behind a server: one store, or a node's part of a cluster. */
 import type { Catalog, Settings } from '../../format/manifest.js';
 import type { CollectionManager } from '../api/collection-manager.js';
-import type { HealthReport } from '../store/health.js';
+import type { HealthReport } from '../../wal/tasks/health.js';
 import type { Copy } from './copy.js';
 import type { ClusterMap } from './topology.js';
 

@@ -3,8 +3,7 @@ import type { Catalog } from '../../format/manifest.js';
 import type { Bucket } from '../api/bucket.js';
 import type { BucketContext } from '../api/bucket-context.js';
 import { accessOf, type Collection } from '../api/collection.js';
-import type { Store } from '../store/store.js';
-import type { VBucket } from '../store/vbucket.js';
+import type { Store, VBucketInfo } from '../store/index.js';
 import { ScanGate } from './scan-gate.js';
 
 /** An open store that has one copy of some or all of the vBuckets. */
@@ -32,13 +31,13 @@ export class Copy {
   }
 
   /** By the number that clients know it by. A store that has only a run of them counts from 0. */
-  vbucket(id: number): VBucket {
-    const { vbuckets } = this.store.state;
+  vbucket(id: number): VBucketInfo {
+    const { vbuckets } = this.store;
     return vbuckets[id % vbuckets.length]!;
   }
 
   collection(id: number): Collection {
-    const { catalog } = this.store.state;
+    const { catalog } = this.store;
     if (this.#collectionsOf !== catalog.current) this.#collections.clear();
     this.#collectionsOf = catalog.current;
     let collection = this.#collections.get(id);

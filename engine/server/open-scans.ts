@@ -55,7 +55,7 @@ export class OpenScans {
   putBack(id: string): void {
     const open = this.#scans.get(id);
     if (open === undefined) return;
-    const { clock } = open.scan.copy.store.state.runtime;
+    const { clock } = open.scan.copy.store.runtime;
     open.cancelTimer = clock.after(ABANDONED_MS, () => this.remove(id), { keepAlive: false });
   }
 

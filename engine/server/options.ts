@@ -1,6 +1,6 @@
 import type { TlsOptions } from 'node:tls';
 import { InvalidArgumentError } from '../../format/errors.js';
-import { TIMER_MS_MAX } from '../../wal/clock.js';
+import { TIMER_MS_MAX } from '../../wal/io/clock.js';
 import { checkBoolean, checkInteger, invalid } from '../api/arguments.js';
 import { type NamesOf, type OptionsCheck, optionsCheck } from '../api/option-names.js';
 import { Credentials } from './credentials.js';

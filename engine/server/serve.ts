@@ -44,16 +44,16 @@ export async function serve(bucket: Bucket, options?: ServeOptions): Promise<Ser
     async (ports) => new SingleStore(copy, ports),
   );
   const close = (): Promise<void> => {
-    store.closeListeners.delete(close);
+    stopListening();
     return server.close();
   };
+  const stopListening = store.events.on('closing', close);
   try {
     store.checkOpen();
   } catch (error) {
     await close();
     throw error;
   }
-  store.closeListeners.add(close);
   return { ...server, close };
 }
 

@@ -8,6 +8,7 @@ import { OpenScans } from './open-scans.js';
 import { encodeReply, type Reply, type Request, textOf, writeUint64 } from './protocol/frame.js';
 import { Refusal, Status } from './protocol/status.js';
 import type { Service } from './service.js';
+import { KeyProbe } from '../store/index.js';
 
 /** What a client may ask for in its hello, and get. */
 export enum Feature {
@@ -29,6 +30,8 @@ export enum Feature {
 }
 
 const COLLECTION_ID_BYTES_MAX: number = 5;
+/** Only for a key's bytes, so its hash needs no secret seed. */
+const PROBE: KeyProbe = new KeyProbe(0);
 
 /** An encoded reply. */
 export type Answer = Buffer | Promise<Buffer>;
@@ -87,8 +90,7 @@ export class Session {
     }
     const collection = copy.collection(id);
     const key = textOf('a key', bytes, at, valueAt);
-    const { probe } = copy.store.state;
-    probe.setText(id, key);
+    const probe = PROBE.setText(id, key);
     if (vbucketOf(probe.bytes, probe.length, backend.map.vbuckets.length) !== request.vbucket) {
       throw new Refusal(Status.NotMyVBucket, 'the key belongs to another vBucket');
     }

@@ -1,6 +1,6 @@
 import type { Catalog } from '../../format/manifest.js';
 import type { CollectionManager } from '../api/collection-manager.js';
-import type { HealthReport } from '../store/health.js';
+import type { HealthReport } from '../../wal/tasks/health.js';
 import { flush } from './admin/flush.js';
 import type { Backend, BucketFacts, Labels, Metric, Role } from './backend.js';
 import type { Copy } from './copy.js';
@@ -24,12 +24,12 @@ export class SingleStore implements Backend {
       revision: 1,
       nodes: [{ host: CLIENTS_HOST, ...ports }],
       self: 0,
-      vbuckets: copy.store.state.vbuckets.map(() => places),
+      vbuckets: copy.store.vbuckets.map(() => places),
     };
   }
 
   get catalog(): Catalog {
-    return this.#copy.store.state.catalog.current;
+    return this.#copy.store.catalog.current;
   }
 
   copyOf(vbucket: number, role: Role): Copy {
@@ -49,14 +49,20 @@ export class SingleStore implements Backend {
   }
 
   async facts(): Promise<BucketFacts> {
-    const { settings, place } = this.#copy.store.state;
+    const { store } = this.#copy;
     const { documents, diskBytes, cache } = this.#copy.bucket.stats();
     const cacheBytes = cache.capacityBytes;
-    return { ...settings, id: place.storeId, documents, diskBytes, cacheBytes };
+    return {
+      ...store.settings(),
+      id: store.follower.version.storeId,
+      documents,
+      diskBytes,
+      cacheBytes,
+    };
   }
 
   health(): HealthReport['state'] {
-    return this.#copy.store.state.health.report().state;
+    return this.#copy.store.health.report().state;
   }
 
   copies(): [Labels, Copy][] {
@@ -68,6 +74,6 @@ export class SingleStore implements Backend {
   }
 
   notify(error: Error): void {
-    this.#copy.store.state.health.notify(error);
+    this.#copy.store.health.notify(error);
   }
 }

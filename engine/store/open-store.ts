@@ -2,7 +2,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import { BucketNotFoundError, InvalidArgumentError } from '../../format/errors.js';
 import { VBUCKETS_MAX } from '../../format/limits.js';
-import { type Manifest, ownMembership, type Settings } from '../../format/manifest.js';
+import {
+  isReplicaCopy,
+  type Manifest,
+  ownMembership,
+  type Settings,
+  withRole,
+} from '../../format/manifest.js';
 import {
   DiskFullError,
   FencedError,
@@ -11,19 +17,33 @@ import {
 } from '../../format/storage-errors.js';
 import { emptySummary } from '../../format/summary.js';
 import { loadSnappy } from '../../format/value.js';
-import { FIRST_SEGMENT_ID } from '../../wal/checkpoint.js';
-import { typedError } from '../../wal/disk.js';
-import { holdsStore, makeFolder, strayFiles } from '../../wal/folder.js';
-import { type FolderLock, lockFolder } from '../../wal/folder-lock.js';
-import { type ManifestCopies, ManifestFile, readManifest } from '../../wal/manifest-file.js';
-import { initialCatalog } from './catalog.js';
-import { branchHistory, emptyFailoverLog } from './failover-log.js';
-import { Health } from './health.js';
-import { replayInto } from './replay.js';
-import { ownersRuntime, type Runtime } from './runtime.js';
-import { Store, type StoreLimits } from './store.js';
-import { StoreState } from './store-state.js';
-import { DurabilityLevel } from './durability-level.js';
+import { holdsStore, makeFolder, strayFiles } from '../../wal/folder/folder.js';
+import { type FolderLock, lockFolder } from '../../wal/folder/folder-lock.js';
+import { FIRST_SEGMENT_ID } from '../../wal/folder/store-files.js';
+import { typedError } from '../../wal/io/disk.js';
+import {
+  type ManifestCopies,
+  readManifest,
+  writeManifest,
+} from '../../wal/manifest/manifest-file.js';
+import type { VersionEdit } from '../../wal/manifest/version.js';
+import { Versions } from '../../wal/manifest/versions.js';
+import { Health } from '../../wal/tasks/health.js';
+import { ownersRuntime, type Runtime } from '../runtime/runtime.js';
+import { assembleStore, type StoreLimits } from './assemble.js';
+import { initialCatalog } from './catalog/catalog.js';
+import { branched, emptyFailoverLog } from './history/failover-log.js';
+import type { Store } from './store.js';
+import { DurabilityLevel } from './write/durability-level.js';
+
+const MIB: number = 1024 * 1024;
+
+export const DEFAULT_LIMITS: StoreLimits = {
+  cacheBytes: 64 * MIB,
+  logBytesMax: 256 * MIB,
+  compactionThreshold: 0.3,
+  compactionBytesPerSecond: Infinity,
+};
 
 const DEFAULT_SETTINGS: Settings = {
   vbuckets: VBUCKETS_MAX,
@@ -45,7 +65,7 @@ export interface StoreOptions extends StoreLimits {
   /** Whether a copy that has been fenced may still be read. */
   readsFenced?: boolean;
   /**
-   * An active copy's vBuckets behave as replicas until `reclaimLostWrites` has ended. Until then
+   * An active copy behaves as a replica until `reclaimLostWrites` has ended. Until then
    * not even an expiry may take a seqno, which a replica may have a lost write under.
    */
   awaitsReclaim?: boolean;
@@ -76,38 +96,24 @@ export async function openStore(
       ? await readOrFinishManifest(runtime, folder)
       : await createManifest(runtime, folder, options);
     const { manifest } = copies;
-    const hasNewRole = takeRole(folder, manifest, options.replicaOf);
     const { fencedEpoch } = manifest.membership;
     const isFenced = fencedEpoch !== 0 && options.replicaOf === undefined;
     if (isFenced && !options.readsFenced) throw new FencedError(fencedEpoch);
-    const settings = updatedSettings(folder, manifest.settings, options.settings);
-    const hasNewSettings = !isDeepStrictEqual(settings, manifest.settings);
-    manifest.settings = settings;
-
-    const health = new Health(options.onError);
-    const state = new StoreState(
-      runtime,
-      folder,
-      lock,
-      new ManifestFile(disk, folder, manifest, copies.bytes),
-      health,
-      options.cacheBytes,
-    );
-    if (options.awaitsReclaim) for (const vbucket of state.vbuckets) vbucket.isReplica = true;
-    const { end, tornBytes, damage } = await replayInto(state);
-    const recovery = {
-      closedCleanly: manifest.closed,
-      replayedRecords: end.lastCommit - manifest.checkpointedCommit,
-      tornBytes,
-      damage: [...copies.damage, ...damage],
+    const edit = {
+      ...roleEdit(folder, manifest, options.replicaOf),
+      ...settingsEdit(folder, manifest.settings, options.settings),
     };
-    for (const error of recovery.damage) health.notify(error);
-
+    const health = new Health(options.onError);
+    const versions = new Versions(disk, folder, manifest, copies.bytes, health);
+    versions.stage(edit);
     const needsRepair =
       !manifest.closed || !copies.inStep || strayFiles(disk, folder, manifest).length > 0;
-    store = new Store(state, end, recovery, options);
-    if (needsRepair || hasNewSettings || hasNewRole) await beginUnlessFull(store);
-    if (isFenced) store.path.fail(new FencedError(fencedEpoch));
+
+    const role = { isReplica: options.replicaOf !== undefined || options.awaitsReclaim === true };
+    const manifestDamage = copies.damage;
+    store = await assembleStore({ runtime, lock, health, versions, role, manifestDamage }, options);
+    if (needsRepair || Object.keys(edit).length > 0) await beginUnlessFull(store);
+    if (isFenced) health.fail(new FencedError(fencedEpoch));
     return store;
   } catch (error) {
     if (store === undefined) lock?.release();
@@ -120,38 +126,38 @@ export async function openStore(
 /** On a full disk the store opens for reading, and the first write that finds room repairs it. */
 async function beginUnlessFull(store: Store): Promise<void> {
   try {
-    await store.path.begin();
+    await store.begin();
   } catch (error) {
     if (!(error instanceof DiskFullError)) throw error;
   }
 }
 
-function takeRole(folder: string, manifest: Manifest, replicaOf: string | undefined): boolean {
-  const { storeId, failoverLogs } = manifest;
+function roleEdit(folder: string, manifest: Manifest, replicaOf: string | undefined): VersionEdit {
   if (replicaOf === undefined) {
-    if (failoverLogs.some(({ isReplica }) => !isReplica)) return false;
+    if (!isReplicaCopy(manifest)) return {};
     throw new NotActiveError(`${folder} is a replica: promote it to make it the active copy`);
   }
-  if (replicaOf !== storeId) throw new ReplicationError(`${folder} holds another store`);
-  const wasActive = failoverLogs.some(({ isReplica }) => !isReplica);
-  for (const log of failoverLogs) log.isReplica = true;
-  return wasActive;
+  if (replicaOf !== manifest.storeId) throw new ReplicationError(`${folder} holds another store`);
+  return isReplicaCopy(manifest)
+    ? {}
+    : { failoverLogs: withRole(manifest.failoverLogs, 'replica') };
 }
 
-function updatedSettings(folder: string, stored: Settings, given: Partial<Settings>): Settings {
+function settingsEdit(folder: string, stored: Settings, given: Partial<Settings>): VersionEdit {
   if (given.vbuckets !== undefined && given.vbuckets !== stored.vbuckets) {
     throw new InvalidArgumentError(
       `${folder} was created with ${stored.vbuckets} vBuckets, and cannot be opened with ${given.vbuckets}`,
     );
   }
-  return { ...stored, ...given };
+  const settings = { ...stored, ...given };
+  return isDeepStrictEqual(settings, stored) ? {} : { settings };
 }
 
 /** Both copies must exist before either lists a log, or a crash could pass for a lost copy. */
 async function readOrFinishManifest({ disk }: Runtime, folder: string): Promise<ManifestCopies> {
   const copies = await readManifest(disk, folder);
   if (copies.inStep || copies.manifest.logs.length > 0) return copies;
-  await new ManifestFile(disk, folder, copies.manifest, copies.bytes).commit();
+  await writeManifest(disk, folder, copies.manifest);
   return { ...copies, inStep: true };
 }
 
@@ -163,9 +169,10 @@ async function createManifest(
   const epoch = replicaOf === undefined ? FIRST_EPOCH : 0;
   const settings = { ...DEFAULT_SETTINGS, ...given };
   const perVBucket = { length: settings.vbuckets };
+  const logs = branched(runtime, Array.from(perVBucket, emptyFailoverLog), epoch, () => 0);
   const manifest: Manifest = {
     storeId: replicaOf ?? runtime.randomBytes(8).toString('hex'),
-    sequence: 0,
+    sequence: 1,
     requiredFeatures: 0,
     settings,
     catalog: initialCatalog(),
@@ -189,12 +196,9 @@ async function createManifest(
     branches: [],
     membership: ownMembership(epoch, 1),
     segmentIdCeiling: FIRST_SEGMENT_ID,
-    failoverLogs: Array.from(perVBucket, emptyFailoverLog),
+    failoverLogs: withRole(logs, replicaOf === undefined ? 'active' : 'replica'),
   };
-  branchHistory(runtime, manifest.failoverLogs, epoch, () => 0);
-  for (const log of manifest.failoverLogs) log.isReplica = replicaOf !== undefined;
   // The manifest comes before any data file, so data files without one always mean damage.
-  const file = new ManifestFile(runtime.disk, folder, manifest, 0);
-  await file.commit();
-  return { manifest, bytes: file.bytes, inStep: true, damage: [] };
+  const bytes = await writeManifest(runtime.disk, folder, manifest);
+  return { manifest, bytes, inStep: true, damage: [] };
 }

@@ -1,8 +1,15 @@
+import type { Compactor } from '../../compaction/compactor.js';
+import type { SpaceAccounts } from '../../compaction/space.js';
 import type { CorruptionError } from '../../format/storage-errors.js';
-import type { Compactor } from './compactor.js';
-import { diskBytes, measureSpace } from './space.js';
-import type { StoreParts } from './store-parts.js';
-import type { HealthReport } from './health.js';
+import type { Tallies } from '../../format/summary.js';
+import type { LogFiles } from '../../wal/log-files.js';
+import type { Health, HealthReport } from '../../wal/tasks/health.js';
+import type { Checkpointer } from './background/checkpointer.js';
+import type { LiveCatalog } from './catalog/catalog.js';
+import type { ValueCache } from './keys/value-cache.js';
+import type { VBucket } from './keys/vbucket.js';
+import type { RecordReader } from './read/record-reader.js';
+import type { WritePath } from './write/write-path.js';
 
 export interface StatsOptions {
   /** Adds a row for each vBucket. */
@@ -67,40 +74,50 @@ export interface RecoveryReport {
   damage: CorruptionError[];
 }
 
-export function gatherStats(
-  { state, path, reader }: StoreParts,
-  compactor: Compactor,
-  recovery: RecoveryReport,
-  options: StatsOptions,
-): StoreStats {
-  const { vbuckets, logFiles } = state;
-  const { flusher, log, maintenance } = path;
+interface StatsSources {
+  health: Health;
+  catalog: LiveCatalog;
+  tallies: Tallies;
+  vbuckets: readonly VBucket[];
+  logFiles: LogFiles;
+  space: SpaceAccounts;
+  cache: ValueCache;
+  reader: RecordReader;
+  path: WritePath;
+  checkpointer: Checkpointer;
+  compactor: Compactor;
+  recovery: RecoveryReport;
+}
+
+export function gatherStats(sources: StatsSources, options: StatsOptions): StoreStats {
+  const { vbuckets, logFiles, reader, path, checkpointer, compactor, recovery } = sources;
+  const { flusher, log } = path;
+  const segmentBytesWritten = checkpointer.writtenBytes + compactor.rewriter.writtenBytes;
   const syncs = flusher.syncMicroseconds;
-  const space = measureSpace(state);
+  const space = sources.space.measure();
   const garbage = space.segmentGarbage + space.logGarbage + space.droppedBytes;
-  const collections = state.catalog.all().map(({ id, scope, name }) => {
-    const { documents, liveBytes } = state.tallies.of(id);
+  const collections = sources.catalog.all().map(({ id, scope, name }) => {
+    const { documents, liveBytes } = sources.tallies.of(id);
     return { scope, name, documents, liveBytes };
   });
   const stats: StoreStats = {
-    health: state.health.report(),
+    health: sources.health.report(),
     documents: sum(collections, (each) => each.documents),
     tombstones: sum(vbuckets, (each) => each.summary.tombstones),
     liveBytes: sum(collections, (each) => each.liveBytes),
-    diskBytes: diskBytes(state),
+    diskBytes: sources.space.diskBytes,
     fragmentation: Math.min(1, garbage / (space.storedBytes || 1)),
-    writeAmplification:
-      log.bytesWritten === 0 ? 0 : 1 + maintenance.bytesWritten / log.bytesWritten,
+    writeAmplification: log.bytesWritten === 0 ? 0 : 1 + segmentBytesWritten / log.bytesWritten,
     collections,
     log: {
       files: logFiles.generations.length,
       sizeBytes: logFiles.bytes,
       writtenBytes: path.log.bytesWritten,
-      checkpoints: path.checkpointer.checkpoints,
+      checkpoints: checkpointer.checkpoints,
     },
     persistence: {
       unsyncedRecords: (logFiles.generations.at(-1)?.lastCommit ?? 0) - flusher.durableCommit,
-      pendingWrites: path.scheduler.unsettled,
+      pendingWrites: path.queue.unsettled,
       syncs: syncs.count,
       meanSyncMs: syncs.count === 0 ? 0 : syncs.mean / 1000,
       p99SyncMs: syncs.count === 0 ? 0 : syncs.percentile(99) / 1000,
@@ -114,8 +131,8 @@ export function gatherStats(
     cache: {
       hits: reader.cacheHits,
       misses: reader.cacheMisses,
-      usedBytes: state.cache.usedBytes,
-      capacityBytes: state.cache.capacityBytes,
+      usedBytes: sources.cache.usedBytes,
+      capacityBytes: sources.cache.capacityBytes,
     },
     keyTables: {
       loaded: sum(vbuckets, ({ table }) => (table === undefined ? 0 : 1)),

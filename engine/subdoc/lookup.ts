@@ -1,6 +1,6 @@
 /** Several reads of one revision, each of which succeeds or fails by itself. */
 import type { CouchbaseError } from '../../format/errors.js';
-import type { DocumentView } from '../store/document-view.js';
+import type { DocumentView } from '../store/index.js';
 import { countItems, locate, locateExisting, valueAt } from './locate.js';
 import { VIRTUAL_XATTRS } from './metadata.js';
 import type { Path } from './path.js';

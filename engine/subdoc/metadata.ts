@@ -1,6 +1,6 @@
 /** A document's metadata as JSON: the virtual xattrs that read it, and the macros that store it. */
 import { Datatype } from '../../format/record.js';
-import type { DocumentView } from '../store/document-view.js';
+import type { DocumentView } from '../store/index.js';
 import { crc32c } from './crc32c.js';
 import type { Step } from './path.js';
 

@@ -1,7 +1,7 @@
 /** Applies a plan to one revision. Nothing given is altered, so a failure leaves no trace. */
 import { CouchbaseError } from '../../format/errors.js';
 import { NO_XATTRS, type Xattrs } from '../../format/value.js';
-import { type DocumentView, NO_BODY } from '../store/document-view.js';
+import { type DocumentView, NO_BODY } from '../store/index.js';
 import { crc32c } from './crc32c.js';
 import { addToCounter, TEXT_EDITS } from './edits.js';
 import { isJson } from './json-validator.js';

@@ -1,7 +1,7 @@
 /** What is asked of every recovered bucket, on any disk. */
 import type { Bucket } from '../../engine/api/bucket.js';
 import type { OpenOptions } from '../../engine/api/open.js';
-import { DurabilityLevel } from '../../engine/store/durability-level.js';
+import { DurabilityLevel } from '../../engine/store/index.js';
 import { type Contents, locate, readContents, readRevision } from './model/contents.js';
 import { collectionOf } from './model/documents.js';
 import { checkListing, LISTERS } from './model/listings.js';

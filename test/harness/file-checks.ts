@@ -1,12 +1,12 @@
 /** The invariants that are about a store's files rather than its answers. */
 import { join } from 'node:path';
 import { FILE_HEADER_BYTES } from '../../format/file-header.js';
-import { SET_ASIDE_NAME } from '../../engine/replication/set-aside.js';
+import { SET_ASIDE_NAME } from '../../engine/store/index.js';
 import type { Manifest } from '../../format/manifest.js';
 import type { RecordVisitor } from '../../format/seqno-index.js';
-import { type Disk, unless } from '../../wal/disk.js';
-import { readManifest } from '../../wal/manifest-file.js';
-import { readIndex, scanSegment } from '../../wal/segment-reader.js';
+import { type Disk, unless } from '../../wal/io/disk.js';
+import { readManifest } from '../../wal/manifest/manifest-file.js';
+import { readIndex, scanSegment } from '../../wal/segments/segment-reader.js';
 import {
   indexFile,
   LOCK_NAME,
@@ -14,7 +14,7 @@ import {
   MANIFEST_NAMES,
   segmentFile,
   SEGMENTS_NAME,
-} from '../../wal/store-files.js';
+} from '../../wal/folder/store-files.js';
 import { Violation } from './violation.js';
 
 /** The files that cannot be rebuilt, each with the length that it must have at least. */

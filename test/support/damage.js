@@ -4,14 +4,14 @@ import { join } from 'node:path';
 import { storedDocuments } from '../../dist/engine/api/bulk.js';
 import { salvageStore } from '../../dist/engine/repair/salvage.js';
 import { verifyStore } from '../../dist/engine/repair/verify.js';
-import { nodeRuntime } from '../../dist/engine/store/node-runtime.js';
+import { nodeRuntime } from '../../dist/engine/runtime/node-runtime.js';
 import { decodeFileHeader, FILE_HEADER_BYTES, saltOf } from '../../dist/format/file-header.js';
 import { decodeFrameHeader, FRAME_HEADER_BYTES, frameLength } from '../../dist/format/log-frame.js';
 import { decodeManifest } from '../../dist/format/manifest.js';
 import { decodeRecordHeader, RECORD_HEADER_BYTES, RecordHeader } from '../../dist/format/record.js';
 import { unpaddedLength } from '../../dist/wal/log-padding.js';
-import { nodeDisk } from '../../dist/wal/node-disk.js';
-import { logFile, segmentFile } from '../../dist/wal/store-files.js';
+import { nodeDisk } from '../../dist/wal/io/node-disk.js';
+import { logFile, segmentFile } from '../../dist/wal/folder/store-files.js';
 import { inStore, storePath } from './store.js';
 
 const HANG_MS = 60_000;

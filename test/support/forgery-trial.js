@@ -5,7 +5,7 @@ import { rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { CouchbaseError } from 'settledb';
 import { inspectFile } from '../../dist/engine/repair/inspect.js';
-import { nodeDisk } from '../../dist/wal/node-disk.js';
+import { nodeDisk } from '../../dist/wal/io/node-disk.js';
 import { copyOf, EXISTING, filesIn, salvage, verify, withinDeadline } from './damage.js';
 import { collectionAt, damageSubjects, RAW } from './damage-subjects.js';
 import { FORGERIES } from './forgery.js';

@@ -3,9 +3,9 @@ import { cpSync, rmSync } from 'node:fs';
 import { checkStoreOptions, openOn, promoteOn } from '../../dist/engine/api/open.js';
 import { ReplicaNode } from '../../dist/engine/replication/replica-node.js';
 import { wirePair } from '../../dist/engine/replication/wire.js';
-import { nodeRuntime } from '../../dist/engine/store/node-runtime.js';
-import { systemClock } from '../../dist/wal/clock.js';
-import { nodeDisk } from '../../dist/wal/node-disk.js';
+import { nodeRuntime } from '../../dist/engine/runtime/node-runtime.js';
+import { systemClock } from '../../dist/wal/io/clock.js';
+import { nodeDisk } from '../../dist/wal/io/node-disk.js';
 import { eventually } from './stall.js';
 import { storePath } from './store.js';
 

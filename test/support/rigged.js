@@ -2,10 +2,10 @@
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { openOn } from '../../dist/engine/api/open.js';
-import { runJobOn } from '../../dist/engine/store/jobs.js';
-import { nodeRuntime } from '../../dist/engine/store/node-runtime.js';
-import { systemClock } from '../../dist/wal/clock.js';
-import { nodeDisk } from '../../dist/wal/node-disk.js';
+import { runJobOn } from '../../dist/engine/runtime/jobs.js';
+import { nodeRuntime } from '../../dist/engine/runtime/node-runtime.js';
+import { systemClock } from '../../dist/wal/io/clock.js';
+import { nodeDisk } from '../../dist/wal/io/node-disk.js';
 import { storePath } from './store.js';
 
 const SPEED_UP = 50;

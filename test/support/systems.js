@@ -1,7 +1,7 @@
 // Other operating systems, as libuv's source and their manuals describe them, over real files.
 import fs from 'node:fs';
 import { constants } from 'node:os';
-import { nodeSystem } from '../../dist/wal/node-disk.js';
+import { nodeSystem } from '../../dist/wal/io/node-disk.js';
 import { systemError } from './rigged.js';
 
 const { O_RDONLY, O_RDWR } = fs.constants;

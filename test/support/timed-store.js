@@ -4,7 +4,7 @@ import { rmSync } from 'node:fs';
 import { setImmediate as turn } from 'node:timers/promises';
 import { DurabilityLevel } from 'settledb';
 import { openOn } from '../../dist/engine/api/open.js';
-import { nodeRuntime } from '../../dist/engine/store/node-runtime.js';
+import { nodeRuntime } from '../../dist/engine/runtime/node-runtime.js';
 import { rejects, storePath } from './store.js';
 
 /** The Unix second at which every manual clock starts. */

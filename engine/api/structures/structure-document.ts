@@ -1,6 +1,6 @@
 import { DocumentNotJsonError, PathMismatchError } from '../../../format/subdoc-errors.js';
 import { checkBodySize } from '../../../format/value.js';
-import type { DocumentView } from '../../store/document-view.js';
+import type { DocumentView } from '../../store/index.js';
 import { skipSpace } from '../../subdoc/json-bytes.js';
 import { countItems, kindOf, locateExisting, valueAt } from '../../subdoc/locate.js';
 import { pathTo, ROOT, type Step } from '../../subdoc/path.js';

@@ -1,6 +1,5 @@
 import { CouchbaseError } from '../../../format/errors.js';
-import type { DocumentView } from '../../store/document-view.js';
-import { notFound } from '../../store/key-claim.js';
+import { type DocumentView, notFound } from '../../store/index.js';
 import { type Lookup, lookUp, planLookups } from '../../subdoc/lookup.js';
 import { withResults } from '../aliased-results.js';
 import { type Cas, checkBoolean } from '../arguments.js';
@@ -49,7 +48,7 @@ export function lookingUp(
 ): (document: DocumentView) => LookupInResult {
   const lookups = planLookups(plainSpecs(specs, LookupInSpec));
   return (document) => {
-    const now = access.context.store.state.nowSeconds();
+    const now = access.context.store.nowSeconds();
     const content = lookups.map((lookup) => entryOf(document, lookup, now));
     return withResults({ content, cas: document.cas });
   };

@@ -1,5 +1,5 @@
 import { InvalidArgumentError } from '../../../format/errors.js';
-import { notFound } from '../../store/key-claim.js';
+import { notFound } from '../../store/index.js';
 import { type Counts, mutate } from '../../subdoc/mutation.js';
 import { planMutation, type Requirement } from '../../subdoc/mutation-plan.js';
 import { checkBoolean, checkCas, invalid } from '../arguments.js';

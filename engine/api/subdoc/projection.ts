@@ -1,7 +1,6 @@
 /** `get` with `project`: the values at some paths, in the nesting that they have in the document. */
 import { CouchbaseError } from '../../../format/errors.js';
-import type { DocumentView } from '../../store/document-view.js';
-import { notFound } from '../../store/key-claim.js';
+import { type DocumentView, notFound } from '../../store/index.js';
 import { SPECS_MAX } from '../../subdoc/limits.js';
 import { locate, valueAt } from '../../subdoc/locate.js';
 import { LAST, type Path, type Step } from '../../subdoc/path.js';

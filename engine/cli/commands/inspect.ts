@@ -1,7 +1,7 @@
 import { stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
-import { nodeDisk } from '../../../wal/node-disk.js';
+import { nodeDisk } from '../../../wal/io/node-disk.js';
 import { InvalidArgumentError } from '../../index.js';
 import { inspectFile, type Item } from '../../repair/inspect.js';
 import { FileError } from '../errors.js';

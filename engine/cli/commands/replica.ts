@@ -1,13 +1,13 @@
 import { once } from 'node:events';
 import type { Command } from 'commander';
 import type { Hello } from '../../../format/replication.js';
-import { typedError } from '../../../wal/disk.js';
+import { typedError } from '../../../wal/io/disk.js';
 import { checkFolder } from '../../api/arguments.js';
 import { checkStoreOptions } from '../../api/open.js';
 import { checkSecret } from '../../api/replica-options.js';
 import { InvalidArgumentError, ReplicationError } from '../../index.js';
 import { ReplicaNode } from '../../replication/replica-node.js';
-import { nodeRuntime } from '../../store/node-runtime.js';
+import { nodeRuntime } from '../../runtime/node-runtime.js';
 import { messageOf } from '../errors.js';
 import { STOP_SIGNALS } from '../interruption.js';
 import { parsePort, readTls, type TlsFiles } from '../listening.js';

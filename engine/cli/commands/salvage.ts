@@ -4,7 +4,7 @@ import type { Command } from 'commander';
 import { checkFolder } from '../../api/arguments.js';
 import { InvalidArgumentError } from '../../index.js';
 import { salvageStore } from '../../repair/salvage.js';
-import { nodeRuntime } from '../../store/node-runtime.js';
+import { nodeRuntime } from '../../runtime/node-runtime.js';
 import { ExitCode } from '../errors.js';
 import { FindingsOutput, isWhole, jsonOption, type JsonOptions } from '../findings-output.js';
 import { modeOption } from '../mode-option.js';

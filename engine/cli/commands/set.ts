@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { JSON_FLAGS, STRING_FLAGS } from '../../api/transcoders.js';
 import { InvalidArgumentError } from '../../index.js';
-import { checkKey } from '../../store/key-probe.js';
+import { checkKey } from '../../store/index.js';
 import { collectionAt, collectionOption, type CollectionOptions } from '../collection-path.js';
 import { isJson } from '../json-text.js';
 import { rawTranscoder } from '../raw-value.js';

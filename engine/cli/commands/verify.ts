@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { nodeDisk } from '../../../wal/node-disk.js';
+import { nodeDisk } from '../../../wal/io/node-disk.js';
 import { checkFolder } from '../../api/arguments.js';
 import { verifyStore } from '../../repair/verify.js';
 import { ExitCode } from '../errors.js';

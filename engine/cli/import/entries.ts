@@ -3,7 +3,7 @@ import { BODY_BYTES_MAX } from '../../../format/limits.js';
 import { NO_XATTRS } from '../../../format/value.js';
 import { JSON_FLAGS } from '../../api/transcoders.js';
 import { CouchbaseError, ValueTooLargeError } from '../../index.js';
-import { checkKey } from '../../store/key-probe.js';
+import { checkKey } from '../../store/index.js';
 import { DEFAULT_COLLECTION, type CollectionPath } from '../collection-path.js';
 import { BadInputError } from '../errors.js';
 import { parseFrameLine, startsExport } from '../export-frame.js';

@@ -40,7 +40,7 @@ export async function settingsToRestore(
   }
 
   const stats = bucket.stats();
-  const own = storeOf(bucket).state.settings;
+  const own = storeOf(bucket).settings();
   for (const name of ['durabilityLevel', 'maxExpiry'] as const) {
     const exported = outline.settings?.[name] ?? own[name];
     if (takes(name, exported, own[name], stats.documents)) restored.store[name] = exported;

@@ -7,7 +7,7 @@
  */
 import { randomUUID } from 'node:crypto';
 import { InvalidArgumentError } from '../../index.js';
-import { DEFAULT_NAME } from '../../store/catalog.js';
+import { DEFAULT_NAME } from '../../store/index.js';
 import { checkedPath, parseCollectionPath, type CollectionPath } from '../collection-path.js';
 import { BadInputError } from '../errors.js';
 import { isJsonObject, memberText, type JsonObject } from '../json-text.js';

@@ -1,7 +1,7 @@
 /** Another kind of store, seen as the bytes of its keys and values. */
 import { existsSync, statSync } from 'node:fs';
-import { type LockKind, unless } from '../../../wal/disk.js';
-import { nodeDisk } from '../../../wal/node-disk.js';
+import { type LockKind, unless } from '../../../wal/io/disk.js';
+import { nodeDisk } from '../../../wal/io/node-disk.js';
 import { BadInputError } from '../errors.js';
 import type { MigrationOptions } from './migration.js';
 

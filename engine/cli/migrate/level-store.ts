@@ -8,7 +8,7 @@ import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { Level } from 'level';
-import { unless } from '../../../wal/disk.js';
+import { unless } from '../../../wal/io/disk.js';
 import { BadInputError, FileError, messageOf } from '../errors.js';
 import {
   checkNotInUse,

@@ -5,7 +5,7 @@
  */
 import { isUtf8 } from 'node:buffer';
 import { checkBodySize, NO_XATTRS } from '../../../format/value.js';
-import { checkKey } from '../../store/key-probe.js';
+import { checkKey } from '../../store/index.js';
 import {
   DEFAULT_COLLECTION,
   formatCollectionPath,

@@ -1,10 +1,13 @@
 /** What a client asks about a document's other copies: a replica's, and the one on disk. */
 import { setTimeout } from 'node:timers/promises';
-import { type DocumentView, viewOf } from '../../store/document-view.js';
-import { notFound } from '../../store/key-claim.js';
-import type { Store } from '../../store/store.js';
-import { StoredRecord } from '../../store/stored-record.js';
-import type { VBucket } from '../../store/vbucket.js';
+import {
+  type DocumentView,
+  notFound,
+  type Store,
+  StoredRecord,
+  type VBucketInfo,
+  viewOf,
+} from '../../store/index.js';
 import { type Request, writeUint64 } from '../protocol/frame.js';
 import { Refusal, Status } from '../protocol/status.js';
 import type { Addressee, Session } from '../session.js';
@@ -28,7 +31,7 @@ export async function fromReplica(
     });
   }
   const { store, replicaSet } = copy.context;
-  const { id } = store.state.catalog.resolve(access.collection);
+  const { id } = store.catalog.resolve(access.collection);
   const bytes = await Promise.any(
     replicaSet.links.map((link) => link.read(id, key, REPLICA_TIMEOUT_MS)),
   ).catch(({ errors }: AggregateError) => {
@@ -49,8 +52,8 @@ export function getReplica(request: Request, session: Session): Promise<Buffer> 
 }
 
 /** The last seqno that a branch of the vBucket's history shares with the present one. */
-export function branchEnd(store: Store, vbucket: VBucket, uuid: number): number | undefined {
-  const { uuids, seqnos } = store.state.manifest.state.failoverLogs[vbucket.id]!;
+export function branchEnd(store: Store, vbucket: VBucketInfo, uuid: number): number | undefined {
+  const { uuids, seqnos } = store.follower.version.failoverLogs[vbucket.id]!;
   const place = uuids.indexOf(uuid);
   if (place === -1) return undefined;
   return Math.min(vbucket.seqnoBefore(Infinity), ...seqnos.slice(0, place));
@@ -70,7 +73,7 @@ export async function observeSeqno(request: Request, session: Session): Promise<
   if (request.value.length !== 8) throw new Refusal(Status.Invalid, 'a uuid takes eight bytes');
   const uuid = Number(request.value.readBigUInt64BE());
   const { store, replicaSet } = copy.context;
-  const { lastCommit } = store.state.commits;
+  const { lastCommit } = store.follower;
   const seqno = vbucket.seqnoBefore(Infinity);
   await copy.bucket.persisted();
   const end = branchEnd(store, vbucket, uuid);

@@ -1,11 +1,8 @@
 /** The calls on whole documents. Each is the embedded call, on bytes that the client has encoded. */
-import { formatCas } from '../../../format/cas.js';
 import { Datatype } from '../../../format/record.js';
 import { changeCounter, COUCHBASE_COUNTER } from '../../api/counters.js';
 import type { GetResult } from '../../api/results.js';
 import type { Transcoder } from '../../api/transcoders.js';
-import { NO_ENTRY } from '../../store/key-table.js';
-import { decoyCas } from '../../store/locks.js';
 import { type Reply, type Request, uint32, writeUint64 } from '../protocol/frame.js';
 import { Status } from '../protocol/status.js';
 import { expiryOf, writeOptionsOf } from '../protocol/write-options.js';
@@ -33,14 +30,12 @@ function resultReply({ content, flags, datatype, cas }: GetResult<Buffer>): Repl
 export function get(request: Request, session: Session): Answer {
   const { access, key } = session.addressee(request);
   const { store } = access.context;
-  return store.read(access.collection, key, (vbucket, entry) => {
-    if (entry === NO_ENTRY) return session.reply(request, MISS);
-    const decoy = decoyCas(store, vbucket, entry);
-    return store.reader.fetch(vbucket, entry, (record) => {
-      const cas = decoy ?? formatCas(record.casSeconds, record.casNanos);
-      return session.reply(request, documentReply(record.body, record.flags, record.datatype, cas));
-    });
-  });
+  return store.view.get(access.collection, key, (record, cas) =>
+    session.reply(
+      request,
+      record ? documentReply(record.body, record.flags, record.datatype, cas) : MISS,
+    ),
+  );
 }
 
 /**
@@ -50,13 +45,12 @@ export function get(request: Request, session: Session): Answer {
 export function exists(request: Request, session: Session): Answer {
   const { access, key } = session.addressee(request);
   const { store } = access.context;
-  return store.read(access.collection, key, (vbucket, entry) => {
-    if (entry === NO_ENTRY) return session.reply(request, MISS);
-    const table = vbucket.table!;
+  return store.view.head(access.collection, key, (found) => {
+    if (found === undefined) return session.reply(request, MISS);
     const extras = Buffer.alloc(request.extras[0] === 2 ? 21 : 20);
-    const end = writeUint64(extras, table.rev(entry), extras.writeUInt32BE(table.expiry(entry), 8));
-    extras.fill(table.datatype(entry) & ~Datatype.Snappy, end);
-    const cas = decoyCas(store, vbucket, entry) ?? table.cas(entry);
+    const end = writeUint64(extras, found.rev, extras.writeUInt32BE(found.expiry, 8));
+    extras.fill(found.datatype & ~Datatype.Snappy, end);
+    const cas = store.view.casOf(found);
     return session.reply(request, { cas, extras });
   });
 }

@@ -1,5 +1,5 @@
 /** From hello to a selected bucket, and what a client asks about the bucket as a whole. */
-import { DEFAULT_NAME, findCollection } from '../../store/catalog.js';
+import { DEFAULT_NAME, findCollection } from '../../store/index.js';
 import { SCRAM_HASHES } from '../credentials.js';
 import { jsonReply, type Request, writeUint64 } from '../protocol/frame.js';
 import { Refusal, Status } from '../protocol/status.js';

@@ -4,12 +4,10 @@
  * are empty: the range is walked once, not once for each vBucket, and its keys arrive in order.
  */
 import { setTimeout } from 'node:timers/promises';
-import { formatCas } from '../../../format/cas.js';
 import { Datatype } from '../../../format/record.js';
 import { accessOf } from '../../api/collection.js';
 import { DocumentWalk } from '../../scan/document-walk.js';
-import { decoyCas } from '../../store/locks.js';
-import type { Store } from '../../store/store.js';
+import type { Store } from '../../store/index.js';
 import { noSuchScan, type OpenScan, SCAN_ID_BYTES } from '../open-scans.js';
 import { type Request, uint32, writeUint64 } from '../protocol/frame.js';
 import { scanRequestIn } from '../protocol/scan-request.js';
@@ -36,7 +34,7 @@ export function createScan(request: Request, session: Session): Buffer {
   if (vbucket.id !== CARRIER) return session.reply(request, { status: Status.NotFound });
 
   copy.scanGate.enter();
-  const known = store.state.catalog.resolve(collection);
+  const known = store.catalog.resolve(collection);
   const walk = new DocumentWalk(store, known, { selection, idsOnly, reverse: false });
   // Before the first item, since the SDK can mistake a later failure for the scan's end.
   walk.checkNoRecommit();
@@ -44,7 +42,7 @@ export function createScan(request: Request, session: Session): Buffer {
     copy,
     walk,
     idsOnly,
-    sampledKeys: Math.min(selection.sample?.size ?? 0, store.state.tallies.of(known.id).documents),
+    sampledKeys: Math.min(selection.sample?.size ?? 0, store.tallies.of(known.id).documents),
     itemsSent: 0,
   });
   return session.reply(request, { value: id });
@@ -125,17 +123,13 @@ async function fill(
 }
 
 /** Flags u32, expiry u32, seqno u64, CAS u64, datatype u8, then the key and the body. */
-function documentItem(
-  store: Store,
-  { key, vbucket, entry }: DocumentWalk,
-): Buffer | Promise<Buffer> {
-  const decoy = decoyCas(store, vbucket, entry);
-  return store.reader.fetch(vbucket, entry, (record) => {
+function documentItem(store: Store, { key, found }: DocumentWalk): Buffer | Promise<Buffer> {
+  return store.view.fetch(found, (record, cas) => {
     const head = Buffer.allocUnsafe(25);
     head.writeUInt32BE(record.flags, 0);
     head.writeUInt32BE(record.expiry, 4);
     writeUint64(head, record.seqno, 8);
-    head.writeBigUInt64BE(BigInt(decoy ?? formatCas(record.casSeconds, record.casNanos)), 16);
+    head.writeBigUInt64BE(BigInt(cas), 16);
     head[24] = record.datatype & Datatype.Json;
     return Buffer.concat([head, ...sized(Buffer.from(key)), ...sized(record.body)]);
   });

@@ -1,8 +1,7 @@
 /** lookupIn and mutateIn. Paths and values go to the store as the text that the client sent. */
 import { CouchbaseError } from '../../../format/errors.js';
 import { BODY_BYTES_MAX } from '../../../format/limits.js';
-import type { DocumentView } from '../../store/document-view.js';
-import { notFound } from '../../store/key-claim.js';
+import { type DocumentView, notFound } from '../../store/index.js';
 import { type Lookup, lookUp, type LookupOutcome, planLookups } from '../../subdoc/lookup.js';
 import { type Counts, mutate } from '../../subdoc/mutation.js';
 import { planMutation, type Requirement } from '../../subdoc/mutation-plan.js';
@@ -28,7 +27,7 @@ export async function lookupIn(request: Request, session: Session): Promise<Buff
   const addressee = session.addressee(request, flags === FROM_REPLICA ? 'replica' : 'active');
   const { copy, access, key } = addressee;
   const answer = (document: DocumentView): Buffer =>
-    session.reply(request, lookupReply(document, lookups, copy.store.state.nowSeconds()));
+    session.reply(request, lookupReply(document, lookups, copy.store.nowSeconds()));
   if (flags === FROM_REPLICA) return fromReplica(request, addressee, answer);
   return access.view(key, { accessDeleted: flags === ACCESS_DELETED }, (document) =>
     document === undefined ? session.reply(request, { status: Status.NotFound }) : answer(document),

@@ -1,7 +1,6 @@
 /** What a request says of how to write, as the options of the embedded API. */
 import type { UpsertOptions } from '../../api/options.js';
-import { DurabilityLevel } from '../../store/durability-level.js';
-import { DURABLE_SHARE } from '../../store/scheduler.js';
+import { DurabilityLevel, DURABLE_SHARE } from '../../store/index.js';
 import { HEADER_BYTES, type Request } from './frame.js';
 import { Refusal, Status } from './status.js';
 

@@ -2,7 +2,7 @@
  * Simulated time, and the event loop that goes with it. Timers and finished disk calls are events in
  * one queue, and each runs in a real turn of its own, after the ticks and promises of the last.
  */
-import type { Clock } from '../../../wal/clock.js';
+import type { Clock } from '../../../wal/io/clock.js';
 import { Violation } from '../violation.js';
 
 /** How long, in real time, a task may wait for something that is not simulated. */

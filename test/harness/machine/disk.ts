@@ -1,12 +1,12 @@
 /** The engine's `Disk` on a simulated file system: slow by chance, and failing on demand. */
-import type { Clock } from '../../../wal/clock.js';
+import type { Clock } from '../../../wal/io/clock.js';
 import {
   type Disk,
   type FileStatus,
   type LockKind,
   type OpenMode,
   unless,
-} from '../../../wal/disk.js';
+} from '../../../wal/io/disk.js';
 import type { Random } from '../random.js';
 import { errno, FileSystem } from './file-system.js';
 import type { Image, Inode } from './image.js';

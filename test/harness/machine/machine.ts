@@ -7,15 +7,15 @@ import {
   type JobName,
   type JobOutput,
   runJobOn,
-} from '../../../engine/store/jobs.js';
-import type { Runtime } from '../../../engine/store/runtime.js';
-import { packError, unpackError } from '../../../engine/store/worker-messages.js';
-import { type Clock, sleep } from '../../../wal/clock.js';
-import { DescriptorCache } from '../../../wal/descriptor-cache.js';
-import type { Disk } from '../../../wal/disk.js';
-import type { FolderStamp } from '../../../wal/guarded-disk.js';
-import { Pacer } from '../../../wal/pacer.js';
-import { SerialQueue } from '../../../wal/serial-queue.js';
+} from '../../../engine/runtime/jobs.js';
+import type { Runtime } from '../../../engine/runtime/runtime.js';
+import { packError, unpackError } from '../../../engine/runtime/worker-messages.js';
+import { type Clock, sleep } from '../../../wal/io/clock.js';
+import { DescriptorCache } from '../../../wal/io/descriptor-cache.js';
+import type { Disk } from '../../../wal/io/disk.js';
+import type { FolderStamp } from '../../../wal/folder/guarded-disk.js';
+import { Pacer } from '../../../wal/tasks/pacer.js';
+import { SerialQueue } from '../../../wal/tasks/serial-queue.js';
 import type { Random } from '../random.js';
 import { Violation } from '../violation.js';
 import { SimulatedClock } from './clock.js';

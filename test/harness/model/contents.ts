@@ -3,7 +3,7 @@ import type { Bucket } from '../../../engine/api/bucket.js';
 import { storedDocuments } from '../../../engine/api/bulk.js';
 import { accessOf, type Collection } from '../../../engine/api/collection.js';
 import type { Transcoder } from '../../../engine/api/transcoders.js';
-import type { VBucketStats } from '../../../engine/store/stats.js';
+import type { VBucketStats } from '../../../engine/store/index.js';
 import { Datatype } from '../../../format/record.js';
 import { Violation } from '../violation.js';
 import {

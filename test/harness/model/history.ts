@@ -1,6 +1,6 @@
 /** Runs a workload's journal through the reference model, and checks each answer on the way. */
 import { isDeepStrictEqual } from 'node:util';
-import { DurabilityLevel } from '../../../engine/store/durability-level.js';
+import { DurabilityLevel } from '../../../engine/store/index.js';
 import { Violation } from '../violation.js';
 import type { BackupArgs } from '../workload/bucket-operations.js';
 import type { CallEntry, EndEntry, JournalEntry } from '../workload/journal.js';

@@ -6,7 +6,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { open } from '../../../engine/api/open.js';
-import { nodeDisk } from '../../../wal/node-disk.js';
+import { nodeDisk } from '../../../wal/io/node-disk.js';
 import { checkLastBackup } from '../backup-check.js';
 import { checkCounts, checkFeed, checkListings, probe, readUndamaged } from '../bucket-checks.js';
 import { checkFiles } from '../file-checks.js';

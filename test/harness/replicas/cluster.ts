@@ -8,7 +8,7 @@ import {
 } from '../../../engine/api/open.js';
 import { ReplicaNode } from '../../../engine/replication/replica-node.js';
 import type { Network } from '../../../engine/replication/wire.js';
-import { sleep } from '../../../wal/clock.js';
+import { sleep } from '../../../wal/io/clock.js';
 import { SimulatedClock } from '../machine/clock.js';
 import { FIRST_BOOT_MS, STORE_FOLDER, type Tampering } from '../machine/machine.js';
 import { cutPower } from '../machine/power-cut.js';

@@ -2,9 +2,8 @@
 import { crc32 } from 'node:zlib';
 import type { Bucket } from '../../../engine/api/bucket.js';
 import { checkStoreOptions } from '../../../engine/api/open.js';
-import { DurabilityLevel } from '../../../engine/store/durability-level.js';
-import { openStore } from '../../../engine/store/open-store.js';
-import { sleep } from '../../../wal/clock.js';
+import { DurabilityLevel, openStore } from '../../../engine/store/index.js';
+import { sleep } from '../../../wal/io/clock.js';
 import { checkCounts, readUndamaged } from '../bucket-checks.js';
 import { checkFiles } from '../file-checks.js';
 import { STORE_FOLDER } from '../machine/machine.js';
@@ -51,7 +50,7 @@ export async function checkConvergence(cluster: Cluster, traffic: Traffic): Prom
   for (const host of followers)
     await during(`in ${host}`, () => compare(bucketOver(host.node!.store!)));
 
-  const { storeId } = followers[0]!.node!.store!.state.place;
+  const { storeId } = followers[0]!.node!.store!.follower.version;
   for (const host of [leader, ...followers]) await cluster.stop(host);
   if (cluster.network.openCount > 0) throw new Violation('liveness', 'a connection is left open');
   for (const host of hosts) {
@@ -61,7 +60,7 @@ export async function checkConvergence(cluster: Cluster, traffic: Traffic): Prom
       const store = await openStore(runtime, STORE_FOLDER, options);
       await compare(bucketOver(store));
       // A miscount here would hide a later prepare from a promotion.
-      if (store.state.vbuckets.some(({ summary }) => summary.preparedBytes !== 0))
+      if (store.prepares.openBytes !== 0)
         throw new Violation('index', 'a prepare is counted as open, and none is');
       await store.close();
       await checkFiles(runtime.disk, STORE_FOLDER);

@@ -3,7 +3,7 @@ import { Bucket } from '../../../engine/api/bucket.js';
 import { BucketContext } from '../../../engine/api/bucket-context.js';
 import type { ReplicaNode } from '../../../engine/replication/replica-node.js';
 import { ReplicaSet } from '../../../engine/replication/replica-set.js';
-import type { Store } from '../../../engine/store/store.js';
+import type { Store } from '../../../engine/store/index.js';
 import { BLANK_IMAGE, type Image } from '../machine/image.js';
 import type { Reign } from './ledger.js';
 import type { Process } from './process.js';

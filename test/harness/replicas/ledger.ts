@@ -4,7 +4,7 @@
  * A store's history is one sequence. So an acknowledged write whose level outlasts a fault vouches
  * for itself, and for every outcome that was known before it began, aborts included.
  */
-import { DurabilityLevel } from '../../../engine/store/durability-level.js';
+import { DurabilityLevel } from '../../../engine/store/index.js';
 import { Violation } from '../violation.js';
 
 /** One process's time as an active copy. */

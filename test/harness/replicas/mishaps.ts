@@ -1,6 +1,6 @@
 /** What befalls a cluster under load. Each mishap ends with a rightful active copy open, and no other. */
 import { openOn, promoteOn } from '../../../engine/api/open.js';
-import { sleep } from '../../../wal/clock.js';
+import { sleep } from '../../../wal/io/clock.js';
 import { describeFault, injectFault, randomFault } from '../machine/faults.js';
 import { BLANK_IMAGE } from '../machine/image.js';
 import type { CrashKind } from '../model/prefix.js';

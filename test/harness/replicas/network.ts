@@ -1,6 +1,6 @@
 /** Connections as TCP gives them: in order, but late, in any pieces, and able to stall or break. */
 import type { Wire, WireListener } from '../../../engine/replication/wire.js';
-import type { Clock } from '../../../wal/clock.js';
+import type { Clock } from '../../../wal/io/clock.js';
 import type { Random } from '../random.js';
 
 /** One direction of a connection. */

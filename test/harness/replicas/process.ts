@@ -1,6 +1,6 @@
 /** One process among several on a shared clock. Once it is dead, none of its timers or disk calls ends. */
-import type { Runtime } from '../../../engine/store/runtime.js';
-import type { Clock } from '../../../wal/clock.js';
+import type { Runtime } from '../../../engine/runtime/runtime.js';
+import type { Clock } from '../../../wal/io/clock.js';
 import { SimulatedDisk } from '../machine/disk.js';
 import type { Image } from '../machine/image.js';
 import { createRuntime, type Tampering } from '../machine/machine.js';

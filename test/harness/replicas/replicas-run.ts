@@ -1,7 +1,7 @@
 /** One run with three copies: traffic, a few mishaps in the middle of it, and then convergence. */
 import type { OpenOptions } from '../../../engine/api/open.js';
-import { DurabilityLevel } from '../../../engine/store/durability-level.js';
-import { sleep } from '../../../wal/clock.js';
+import { DurabilityLevel } from '../../../engine/store/index.js';
+import { sleep } from '../../../wal/io/clock.js';
 import { Random } from '../random.js';
 import type { CrashReport } from '../report.js';
 import { unexpected } from '../violation.js';

@@ -1,6 +1,6 @@
 /** What a user finds in the files that rollbacks leave. */
-import { setAsideFiles } from '../../../engine/replication/set-aside.js';
-import { type Disk, readFile } from '../../../wal/disk.js';
+import { setAsideFiles } from '../../../engine/store/index.js';
+import { type Disk, readFile } from '../../../wal/io/disk.js';
 import { STORE_FOLDER } from '../machine/machine.js';
 import type { Write } from './ledger.js';
 

@@ -1,7 +1,7 @@
 /** Callers that write and read at once, with every answer put to the ledger. */
 import type { Bucket } from '../../../engine/api/bucket.js';
-import { DurabilityLevel } from '../../../engine/store/durability-level.js';
-import { sleep } from '../../../wal/clock.js';
+import { DurabilityLevel } from '../../../engine/store/index.js';
+import { sleep } from '../../../wal/io/clock.js';
 import type { Random } from '../random.js';
 import { codeOf } from '../violation.js';
 import type { Cluster } from './cluster.js';
@@ -201,10 +201,10 @@ export class Traffic {
     const { hosts, ledger, counts } = this.#cluster;
     const { node, process } = this.#random.pick(hosts);
     if (node?.store === undefined) return;
-    const { commits } = node.store.state;
-    const before = commits.lastCommit;
+    const { follower } = node.store;
+    const before = follower.lastCommit;
     const found = await Promise.race([process!.died, readSlot(bucketOver(node.store), slot)]);
-    if (found === undefined || process!.isDead || commits.lastCommit !== before) return;
+    if (found === undefined || process!.isDead || follower.lastCommit !== before) return;
     ledger.checkRead(slot, found, undefined);
     counts.replicaReads++;
   }

@@ -1,8 +1,8 @@
 /** One process's time with the store: it opens it, runs the workload through any fault, and closes. */
 import type { Bucket } from '../../../engine/api/bucket.js';
-import { DurabilityLevel } from '../../../engine/store/durability-level.js';
-import { sleep } from '../../../wal/clock.js';
-import { errnoOf } from '../../../wal/disk.js';
+import { DurabilityLevel } from '../../../engine/store/index.js';
+import { sleep } from '../../../wal/io/clock.js';
+import { errnoOf } from '../../../wal/io/disk.js';
 import { type FaultPlan, injectFault } from '../machine/faults.js';
 import { BACKUPS_FOLDER, type Machine } from '../machine/machine.js';
 import { type Baseline, readContents } from '../model/contents.js';

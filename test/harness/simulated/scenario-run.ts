@@ -1,7 +1,7 @@
 /** One run of a caller's own workload, crashed at every point and judged by the caller's check. */
 import { type Bucket, storeOf } from '../../../engine/api/bucket.js';
 import type { OpenOptions } from '../../../engine/api/open.js';
-import { sleep } from '../../../wal/clock.js';
+import { sleep } from '../../../wal/io/clock.js';
 import { BLANK_IMAGE } from '../machine/image.js';
 import { FIRST_BOOT_MS, Machine } from '../machine/machine.js';
 import { Random } from '../random.js';

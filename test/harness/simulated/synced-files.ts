@@ -1,8 +1,8 @@
 /** Checks that need no luck with a power cut, because the simulated disk knows what is synced. */
 import { join } from 'node:path';
 import { decodeManifest } from '../../../format/manifest.js';
-import { unless } from '../../../wal/disk.js';
-import { MANIFEST_NAMES } from '../../../wal/store-files.js';
+import { unless } from '../../../wal/io/disk.js';
+import { MANIFEST_NAMES } from '../../../wal/folder/store-files.js';
 import { vitalFiles } from '../file-checks.js';
 import type { Content } from '../machine/content.js';
 import { FileSystem } from '../machine/file-system.js';

@@ -9,7 +9,7 @@ import {
   StorageError,
   SyncFailedError,
 } from '../../../format/storage-errors.js';
-import { sleep } from '../../../wal/clock.js';
+import { sleep } from '../../../wal/io/clock.js';
 import { verbatim } from '../model/contents.js';
 import type { Random } from '../random.js';
 import { Violation } from '../violation.js';

@@ -1,5 +1,5 @@
 /** Calls whose result depends on what the document holds. */
-import { sleep } from '../../../wal/clock.js';
+import { sleep } from '../../../wal/io/clock.js';
 import { locate, verbatim } from '../model/contents.js';
 import { type Draft, type Key, Refusal } from '../model/documents.js';
 import { bodyOf, COUNTER_KEYS, type Dice, expiryOption, flagsOf } from './dice.js';

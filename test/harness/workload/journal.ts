@@ -1,5 +1,5 @@
 /** What a workload's callers saw, in order. It is plain JSON, so a doomed process can hand it on. */
-import type { DurabilityLevel } from '../../../engine/store/durability-level.js';
+import type { DurabilityLevel } from '../../../engine/store/index.js';
 import type { Document, Key, Stamp } from '../model/documents.js';
 import type { Args } from './operation.js';
 

@@ -1,7 +1,7 @@
 import type { Bucket } from '../../../engine/api/bucket.js';
 import type { MutationResult } from '../../../engine/api/results.js';
 import type { WriteOptions } from '../../../engine/api/options.js';
-import type { Clock } from '../../../wal/clock.js';
+import type { Clock } from '../../../wal/io/clock.js';
 import type { Draft, Key } from '../model/documents.js';
 import type { Dice } from './dice.js';
 import type { JournalEntry } from './journal.js';

@@ -1,9 +1,9 @@
 /** Concurrent callers that use a bucket at random and keep a journal of what they are told. */
 import type { Bucket } from '../../../engine/api/bucket.js';
-import { DurabilityLevel } from '../../../engine/store/durability-level.js';
+import { DurabilityLevel } from '../../../engine/store/index.js';
 import { CouchbaseError, DurabilityAmbiguousError, TimeoutError } from '../../../format/errors.js';
 import { CorruptionError, StorageError } from '../../../format/storage-errors.js';
-import { sleep } from '../../../wal/clock.js';
+import { sleep } from '../../../wal/io/clock.js';
 import type { Key, Stamp } from '../model/documents.js';
 import type { Random } from '../random.js';
 import { Violation } from '../violation.js';

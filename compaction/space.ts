@@ -1,0 +1,88 @@
+/** Where a store's bytes are, and how many of them it still needs. */
+import type { Segment } from '../format/manifest.js';
+import type { CollectionTally, Summary, Tallies } from '../format/summary.js';
+import { knownGarbage, neededBytes, recordBytes } from './policy.js';
+
+export interface Space {
+  /** Records in segments and frames in the log. */
+  storedBytes: number;
+  segmentBytes: number;
+  /** What compaction can reclaim as things stand. */
+  segmentGarbage: number;
+  /** What it can reclaim only after a checkpoint: garbage in the log, or made so by the log. */
+  logGarbage: number;
+  /** Live records of dropped collections that are not yet counted as garbage. */
+  droppedBytes: number;
+  droppedCollections: number;
+  /** The number of vBuckets that a checkpoint would write to. */
+  loggedVbuckets: number;
+}
+
+export interface VBucketSpace {
+  readonly segment: Segment;
+  /** Counts the vBucket's records in the log too. */
+  readonly summary: Summary;
+  readonly tail: { readonly count: number };
+}
+
+export interface SpaceSources {
+  vbuckets: readonly VBucketSpace[];
+  tallies: Tallies;
+  catalog: { has(collectionId: number): boolean };
+  logFiles: { readonly bytes: number };
+  versions: { readonly savedBytes: number };
+}
+
+export class SpaceAccounts {
+  readonly vbuckets: readonly VBucketSpace[];
+  readonly #sources: SpaceSources;
+
+  constructor(sources: SpaceSources) {
+    this.vbuckets = sources.vbuckets;
+    this.#sources = sources;
+  }
+
+  get logBytes(): number {
+    return this.#sources.logFiles.bytes;
+  }
+
+  /** The lengths of the files that the manifest lists, and of its own two copies. */
+  get diskBytes(): number {
+    const segments = this.vbuckets.map(({ segment }) => segment);
+    return 2 * this.#sources.versions.savedBytes + this.logBytes + fileBytes(segments);
+  }
+
+  measure(): Space {
+    let segmentBytes = 0;
+    let segmentGarbage = 0;
+    let needed = 0;
+    let loggedVbuckets = 0;
+    for (const { segment, summary, tail } of this.vbuckets) {
+      segmentBytes += recordBytes(segment);
+      segmentGarbage += knownGarbage(segment);
+      needed += neededBytes(summary);
+      if (tail.count > 0) loggedVbuckets++;
+    }
+    const storedBytes = segmentBytes + this.logBytes;
+    const dropped = this.droppedTallies();
+    return {
+      storedBytes,
+      segmentBytes,
+      segmentGarbage,
+      logGarbage: loggedVbuckets === 0 ? 0 : storedBytes - needed - segmentGarbage,
+      droppedBytes: dropped.reduce((sum, { liveBytes }) => sum + liveBytes, 0),
+      droppedCollections: dropped.length,
+      loggedVbuckets,
+    };
+  }
+
+  droppedTallies(): CollectionTally[] {
+    const { tallies, catalog } = this.#sources;
+    return tallies.list().filter(({ collectionId }) => !catalog.has(collectionId));
+  }
+}
+
+/** The lengths of the segments and their indexes. */
+export function fileBytes(segments: readonly Segment[]): number {
+  return segments.reduce((sum, { length, indexLength }) => sum + length + indexLength, 0);
+}

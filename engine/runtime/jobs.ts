@@ -1,0 +1,50 @@
+/** The long-running work that leaves the main thread: plain functions of a disk and plain data. */
+import { takeCensuses } from '../../compaction/census.js';
+import { planRewrites } from '../../compaction/plan.js';
+import { clearBackupFolder, finishBackupFolder } from '../../wal/backup-folder.js';
+import { writeCheckpoint } from '../../wal/checkpoint.js';
+import { seekCommit } from '../../wal/segments/commit-seek.js';
+import { type Disk, removeFiles } from '../../wal/io/disk.js';
+import { copyPieces } from '../../wal/io/file-copy.js';
+import { type FolderStamp, stampedDisk } from '../../wal/folder/guarded-disk.js';
+import { rebuildIndex } from '../../wal/segments/index-writer.js';
+import { checkSpans, judgeLog, judgeSegment } from '../../wal/record-check.js';
+import {
+  appendPieces,
+  extendIndexes,
+  readPieces,
+  seekSeqnos,
+} from '../../wal/segments/segment-transfer.js';
+
+const jobs = {
+  writeCheckpoint,
+  rebuildIndex,
+  seekCommit,
+  planRewrites,
+  copyPieces,
+  checkSpans,
+  judgeSegment,
+  judgeLog,
+  removeFiles,
+  finishBackupFolder,
+  clearBackupFolder,
+  seekSeqnos,
+  readPieces,
+  appendPieces,
+  takeCensuses,
+  extendIndexes,
+};
+
+export type JobName = keyof typeof jobs;
+export type JobInput<Name extends JobName> = Parameters<(typeof jobs)[Name]>[1];
+export type JobOutput<Name extends JobName> = Awaited<ReturnType<(typeof jobs)[Name]>>;
+
+export function runJobOn<Name extends JobName>(
+  disk: Disk,
+  name: Name,
+  input: JobInput<Name>,
+  stamps: readonly FolderStamp[] = [],
+): Promise<JobOutput<Name>> {
+  const job = jobs[name] as (disk: Disk, input: JobInput<Name>) => Promise<JobOutput<Name>>;
+  return job(stampedDisk(disk, stamps), input);
+}

@@ -1,0 +1,379 @@
+/** Builds the parts of a store from the bottom up, gives each what it uses, and ends them in order. */
+import { type CompactionLimits, Compactor } from '../../compaction/compactor.js';
+import { SpaceAccounts } from '../../compaction/space.js';
+import type { CorruptionError } from '../../format/storage-errors.js';
+import { Tallies } from '../../format/summary.js';
+import { CommitPositions } from '../../wal/commit-positions.js';
+import type { FolderLock } from '../../wal/folder/folder-lock.js';
+import { LogFiles } from '../../wal/log-files.js';
+import type { Versions } from '../../wal/manifest/versions.js';
+import { unixSeconds } from '../../wal/io/clock.js';
+import type { Health } from '../../wal/tasks/health.js';
+import type { Runtime } from '../runtime/runtime.js';
+import { BackgroundTimer } from './background/background-timer.js';
+import { Checkpointer, generationBytesOf } from './background/checkpointer.js';
+import { compactionHost } from './background/compaction-host.js';
+import { LongCalls } from './background/long-calls.js';
+import { SegmentLock } from './background/segment-lock.js';
+import { Calls } from './calls.js';
+import { LiveCatalog } from './catalog/catalog.js';
+import { StoreEvents } from './events.js';
+import { Expirer } from './expiry/expirer.js';
+import { ExpiryPager } from './expiry/expiry-pager.js';
+import { LogFollower } from './history/log-follower.js';
+import { KeyStates } from './keys/key-states.js';
+import { RecordLister } from './keys/record-lister.js';
+import { replayInto } from './keys/replay.js';
+import { TableLoader } from './keys/table-loader.js';
+import { ValueCache } from './keys/value-cache.js';
+import { VBucket } from './keys/vbucket.js';
+import { Prepares } from './prepare/prepares.js';
+import { ReadView } from './read/read-view.js';
+import { RecordReader } from './read/record-reader.js';
+import { ReplicaTarget } from './replica/replica-target.js';
+import type { Role } from './role.js';
+import { gatherStats } from './stats.js';
+import type { Store } from './store.js';
+import { CasClock } from './write/cas-clock.js';
+import { CatalogWriter } from './write/catalog-write.js';
+import { DiskReserve } from './write/disk-reserve.js';
+import { DocumentWriter } from './write/document-writer.js';
+import { KeyClaims } from './write/key-claims.js';
+import { Stager } from './write/stager.js';
+import { PLAIN_WRITE } from './write/write-op.js';
+import { WritePath } from './write/write-path.js';
+
+export interface StoreLimits extends CompactionLimits {
+  cacheBytes: number;
+  logBytesMax: number;
+}
+
+/** A folder that has been claimed, and whose manifest has been read. */
+interface OpenFolder {
+  runtime: Runtime;
+  lock: FolderLock;
+  health: Health;
+  versions: Versions;
+  role: Role;
+  manifestDamage: CorruptionError[];
+}
+
+/** It replays the log, and writes nothing. */
+export async function assembleStore(
+  { runtime, lock, health, versions, role, manifestDamage }: OpenFolder,
+  limits: StoreLimits,
+): Promise<Store> {
+  const { disk, clock, pacer, descriptors } = runtime;
+  const { place, current: stored } = versions;
+  const { folder } = place;
+  const generationBytes = generationBytesOf(limits.logBytesMax);
+  const events = new StoreEvents();
+  const calls = new Calls(folder, pacer);
+
+  // What the store holds: as the last checkpoint left it, and then as the log goes on.
+  const catalog = new LiveCatalog(stored.catalog);
+  const tallies = new Tallies(stored.tallies);
+  const logFiles = new LogFiles(place, runtime);
+  const commits = new CommitPositions(() => versions.current.checkpointedCommit);
+  const casClock = new CasClock(stored.casCeiling);
+  const cache = new ValueCache(limits.cacheBytes);
+  const states = new KeyStates();
+  const shared = { readers: runtime, place, logFiles, cache, states };
+  const vbuckets = stored.segments.map(
+    (segment, id) => new VBucket(id, segment, stored.failoverLogs[id]!.uuids[0]!, shared),
+  );
+  const seed = runtime.randomBytes(4).readInt32LE();
+  const { end, tornBytes, damage } = await replayInto(runtime, versions, {
+    logFiles,
+    commits,
+    vbuckets,
+    tallies,
+    catalog,
+  });
+  const recovery = {
+    closedCleanly: stored.closed,
+    replayedRecords: end.lastCommit - stored.checkpointedCommit,
+    tornBytes,
+    damage: [...manifestDamage, ...damage],
+  };
+  for (const error of recovery.damage) health.notify(error);
+  const space = new SpaceAccounts({ vbuckets, tallies, catalog, logFiles, versions });
+
+  // Reading. A part reaches one that is built after it only through a callback.
+  const lister = new RecordLister(disk, pacer, place);
+  const loader: TableLoader = new TableLoader(
+    {
+      health,
+      descriptors,
+      catalog,
+      tallies,
+      lister,
+      vbucketCount: vbuckets.length,
+      onStaleIndex: (vbucket) => checkpointer.rebuildIndex(vbucket),
+    },
+    seed,
+  );
+  const reader = new RecordReader(runtime, health, cache);
+  const view: ReadView = new ReadView({
+    runtime,
+    health,
+    calls,
+    catalog,
+    vbuckets,
+    states,
+    loader,
+    lister,
+    reader,
+    onExpired: (vbucket, entry) => expirer.notice(vbucket, entry),
+  });
+
+  // Writing.
+  const reserve = new DiskReserve({ disk, folder, health, space });
+  const room = {
+    hasRoom: (): boolean => checkpointer.hasRoom(),
+    review(): void {
+      reserve.logged(log.bytesWritten);
+      checkpointer.review();
+    },
+  };
+  const path: WritePath = new WritePath(
+    {
+      runtime,
+      lock,
+      health,
+      events,
+      versions,
+      logFiles,
+      commits,
+      catalog,
+      tallies,
+      vbuckets,
+      casClock,
+      states,
+      loader,
+      room,
+    },
+    end,
+    generationBytes,
+  );
+  const { queue, log } = path;
+  const persisted = (): Promise<void> => path.persisted();
+  const preparer = new Prepares({
+    clock,
+    health,
+    events,
+    role,
+    catalog,
+    vbuckets,
+    commits,
+    states,
+    loader,
+    lister,
+    path,
+  });
+  const claims = new KeyClaims({ role, catalog, vbuckets, states, loader, view, queue });
+  const stager = new Stager({ seed, versions, states, reader, casClock, reserve, path, preparer });
+  const writer = new DocumentWriter({
+    clock,
+    calls,
+    states,
+    reader,
+    queue,
+    claims,
+    stager,
+    persisted,
+  });
+  const catalogWriter = new CatalogWriter({ versions, catalog, path, preparer });
+  const expirer = new Expirer({ health, role, catalog, states, view, queue, stager });
+
+  // Work in the background.
+  const segmentLock = new SegmentLock(runtime, versions, health);
+  const checkpointer: Checkpointer = new Checkpointer(
+    {
+      runtime,
+      health,
+      versions,
+      logFiles,
+      vbuckets,
+      space,
+      loader,
+      reserve,
+      path,
+      segmentLock,
+      mayCheckpoint: () => compactor.mayCheckpoint(),
+      onCheckpointed: () => compactor.review(),
+    },
+    generationBytes,
+  );
+  const checkpoint = (): Promise<void> => checkpointer.checkpointAll();
+  const compactor: Compactor = new Compactor(
+    compactionHost({
+      runtime,
+      health,
+      versions,
+      catalog,
+      tallies,
+      vbuckets,
+      space,
+      loader,
+      reserve,
+      path,
+      segmentLock,
+      checkpointer,
+    }),
+    limits,
+  );
+  const pager = new ExpiryPager({
+    runtime,
+    health,
+    role,
+    catalog,
+    vbuckets,
+    loader,
+    view,
+    expirer,
+  });
+  const timer = new BackgroundTimer({ clock, health, log, generationBytes, pager, compactor });
+  const longCalls = new LongCalls({
+    runtime,
+    health,
+    versions,
+    logFiles,
+    catalog,
+    space,
+    reserve,
+    path,
+    pager,
+    compactor,
+  });
+
+  // Other copies, and the change feed.
+  const onUnpinned = (): void => {
+    if (!versions.hasRemovableFiles || health.failure !== undefined) return;
+    // What cannot be removed now is tried again by the compactor, which reports the failure.
+    calls.finishBeforeClose(segmentLock.removeObsoleteFiles()).catch(() => undefined);
+  };
+  const follower = new LogFollower({
+    runtime,
+    events,
+    versions,
+    vbuckets,
+    logFiles,
+    commits,
+    casClock,
+    path,
+    checkpoint,
+    onUnpinned,
+  });
+  const replica = new ReplicaTarget({
+    runtime,
+    health,
+    role,
+    calls,
+    versions,
+    catalog,
+    tallies,
+    vbuckets,
+    commits,
+    casClock,
+    cache,
+    loader,
+    lister,
+    view,
+    path,
+    catalogWriter,
+    segmentLock,
+    checkpointer,
+    compactor,
+  });
+
+  health.onFailure = () => events.emit('failed');
+  lock.onLost = (error) => {
+    calls.refuse(error);
+    health.fail(error);
+  };
+  events.on('written', () => timer.wake());
+
+  async function close(): Promise<void> {
+    calls.close();
+    expirer.stop();
+    timer.stop();
+    events.emit('closing');
+    await Promise.allSettled([longCalls.stop(calls.closedError()), compactor.stop(), pager.stop()]);
+    // A long call that was cancelled while it waited for the lock has left its turn in the queue.
+    await segmentLock.idle();
+    await calls.finished();
+    try {
+      await queue.idle();
+      await expirer.finish();
+      preparer.stop();
+      await events.emitAndWait('drained');
+      await queue.idle();
+      await path.stopRenewing();
+      await checkpointer.stop();
+      await path.close();
+      lock.check();
+    } finally {
+      await events.emitAndWait('closed');
+      await loader.turns.idle();
+      logFiles.closeReaders();
+      for (const vbucket of vbuckets) vbucket.closeReader();
+      states.unlockAll();
+      lock.release();
+    }
+  }
+
+  const whenOpen = <Result>(call: () => Promise<Result>): Promise<Result> => {
+    calls.checkOpen();
+    return call();
+  };
+  let closing: Promise<void> | undefined;
+  return {
+    folder,
+    runtime,
+    health,
+    events,
+    catalog,
+    tallies,
+    vbuckets,
+    generationBytes,
+    view,
+    writer,
+    follower,
+    replica,
+    prepares: preparer,
+    settings: () => versions.current.settings,
+    nowSeconds: () => unixSeconds(clock),
+    checkOpen: () => calls.checkOpen(),
+    finishBeforeClose: (call) => calls.finishBeforeClose(call),
+    pendingWrites: () => queue.unsettled,
+    changeCatalog: (edit, controls = PLAIN_WRITE) =>
+      whenOpen(() => calls.finishBeforeClose(catalogWriter.change(edit, controls))),
+    begin: () => path.begin(),
+    persisted,
+    checkpoint,
+    compact: (options) => whenOpen(() => longCalls.compact(options)),
+    backup: (target, options) => whenOpen(() => longCalls.backup(target, options)),
+    stats(options) {
+      if (closing !== undefined) throw calls.closedError();
+      return gatherStats(
+        {
+          health,
+          catalog,
+          tallies,
+          vbuckets,
+          logFiles,
+          space,
+          cache,
+          reader,
+          path,
+          checkpointer,
+          compactor,
+          recovery,
+        },
+        options,
+      );
+    },
+    close: () => (closing ??= close()),
+  };
+}

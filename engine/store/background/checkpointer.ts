@@ -1,0 +1,255 @@
+/** Decides when the log moves on to a new generation, and when old ones go into the segments. */
+import { fileBytes, type SpaceAccounts } from '../../../compaction/space.js';
+import { CorruptionError } from '../../../format/storage-errors.js';
+import type { Generation, LogFiles } from '../../../wal/log-files.js';
+import type { Versions } from '../../../wal/manifest/versions.js';
+import type { Cancellation } from '../../../wal/tasks/cancellation.js';
+import { checkpoints, publish } from '../../../wal/tasks/diagnostics.js';
+import { Failpoint, reach } from '../../../wal/tasks/failpoints.js';
+import type { Health } from '../../../wal/tasks/health.js';
+import { RetryLoop } from '../../../wal/tasks/retry-loop.js';
+import type { Runtime } from '../../runtime/runtime.js';
+import { amendSegments } from '../keys/segments.js';
+import type { TableLoader } from '../keys/table-loader.js';
+import type { VBucket } from '../keys/vbucket.js';
+import type { DiskReserve } from '../write/disk-reserve.js';
+import type { LogRoom, WritePath } from '../write/write-path.js';
+import type { SegmentLock } from './segment-lock.js';
+
+const GENERATIONS_IN_FULL_LOG: number = 4;
+/** Each crash seals a generation, however short. */
+const SEALED_GENERATIONS_MAX: number = 16;
+/** A checkpoint holds its generations in memory. */
+const GENERATIONS_IN_CHECKPOINT: number = 2;
+
+interface CheckpointerDeps {
+  runtime: Runtime;
+  health: Health;
+  versions: Versions;
+  logFiles: LogFiles;
+  vbuckets: readonly VBucket[];
+  space: SpaceAccounts;
+  loader: TableLoader;
+  reserve: DiskReserve;
+  path: WritePath;
+  segmentLock: SegmentLock;
+  /** False while compaction is behind. The compactor then calls `review` as it catches up. */
+  mayCheckpoint(): boolean;
+  onCheckpointed(): void;
+}
+
+export function generationBytesOf(logBytesMax: number): number {
+  return Math.floor(logBytesMax / GENERATIONS_IN_FULL_LOG);
+}
+
+export class Checkpointer implements LogRoom {
+  /** Generations are shorter when the disk is nearly full. */
+  readonly generationBytesMax: number;
+  checkpoints: number = 0;
+  /** To segments and indexes. */
+  writtenBytes: number = 0;
+  readonly #deps: CheckpointerDeps;
+  readonly #rotation: RetryLoop;
+  readonly #copying: RetryLoop;
+  readonly #staleIndexes: Set<VBucket> = new Set();
+  #isLogFull: boolean = false;
+  /** Created and listed in the manifest, but not yet written to. */
+  #nextGeneration: Generation | undefined;
+  /** A caller waits for the log to be checkpointed this far. */
+  #demandedCommit: number = 0;
+  /** The compactor wants the log checkpointed this far, as soon as `mayCheckpoint` allows. */
+  #requestedCommit: number = 0;
+  /** The last checkpoint found much of the log to be garbage, or to make garbage. */
+  #isOverwriting: boolean = false;
+
+  constructor(deps: CheckpointerDeps, generationBytesMax: number) {
+    const { runtime, health, path, segmentLock } = deps;
+    this.#deps = deps;
+    this.generationBytesMax = generationBytesMax;
+    const setting = { clock: runtime.clock, descriptors: runtime.descriptors, health };
+    const onEnd = (error: Error | undefined): void => {
+      this.review();
+      path.afterWait(this.#isLogFull ? error : undefined);
+    };
+    this.#rotation = new RetryLoop(setting, () => this.#rotate(), onEnd);
+    this.#copying = new RetryLoop(setting, () => segmentLock.run(() => this.#copy()), onEnd);
+  }
+
+  get hasRequest(): boolean {
+    return this.#requestedCommit > this.#checkpointedCommit;
+  }
+
+  hasRoom(): boolean {
+    if (!this.#isLogFull) return true;
+    this.review(true);
+    return false;
+  }
+
+  /** Starts whatever is due. Call it only once the log writer runs. */
+  review(isAwaited: boolean = false): void {
+    const { logFiles, path } = this.#deps;
+    const wasFull = this.#isLogFull;
+    // A checkpoint of overwrites adds a generation of garbage to the segments, out of the same cap.
+    const generations = GENERATIONS_IN_FULL_LOG - (this.#isOverwriting ? 1 : 0);
+    this.#isLogFull =
+      logFiles.bytes >= generations * this.#generationBytes ||
+      logFiles.active.length >= 1.5 * this.#generationBytes;
+    // More room on the disk can end the writers' wait with no checkpoint having run.
+    if (wasFull && !this.#isLogFull) queueMicrotask(() => path.afterWait(undefined));
+    if (this.#isRotationDue()) this.#rotation.start(isAwaited);
+    if (this.#isCheckpointDue() || this.#staleIndexes.size > 0) this.#copying.start(isAwaited);
+  }
+
+  /** Has everything written so far go into the segments before long. */
+  request(): void {
+    this.#requestedCommit = this.#deps.logFiles.active.lastCommit;
+    this.review();
+  }
+
+  /** Moves everything written so far into the segments. */
+  async checkpointAll(cancellation?: Cancellation): Promise<void> {
+    await this.#deps.path.begin();
+    const commit = this.#deps.logFiles.active.lastCommit;
+    this.#demandedCommit = Math.max(this.#demandedCommit, commit);
+    while (this.#isRotationDue() && !this.#rotation.isStopped) await this.#rotation.finish();
+    while (this.#checkpointedCommit < commit && !this.#copying.isStopped) {
+      cancellation?.check();
+      await this.#copying.finish();
+    }
+  }
+
+  /** Has the vBucket's seqno index written again, in the background. */
+  rebuildIndex(vbucket: VBucket): void {
+    const { path } = this.#deps;
+    this.#staleIndexes.add(vbucket);
+    if (path.hasBegun) this.review();
+    else path.beginInBackground();
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all([this.#rotation.stop(), this.#copying.stop()]);
+  }
+
+  get #generationBytes(): number {
+    return Math.min(this.generationBytesMax, this.#deps.reserve.generationBytes);
+  }
+
+  get #checkpointedCommit(): number {
+    return this.#deps.versions.current.checkpointedCommit;
+  }
+
+  #isRotationDue(): boolean {
+    const { active, generations } = this.#deps.logFiles;
+    if (active.length >= this.#generationBytes) return true;
+    const sealedCommit = generations.at(-2)?.lastCommit ?? this.#checkpointedCommit;
+    return Math.max(this.#demandedCommit, this.#requestedCommit) > sealedCommit;
+  }
+
+  #isCheckpointDue(): boolean {
+    const { logFiles, mayCheckpoint } = this.#deps;
+    const sealedCount = logFiles.generations.length - 1;
+    if (sealedCount === 0) return false;
+    if (this.#demandedCommit > this.#checkpointedCommit) return true;
+    const isWanted =
+      this.hasRequest ||
+      sealedCount > SEALED_GENERATIONS_MAX ||
+      logFiles.bytes - logFiles.active.length >= this.#generationBytes;
+    return isWanted && mayCheckpoint();
+  }
+
+  /** Writes go on in the old generation until the new one is listed in the saved manifest. */
+  async #rotate(): Promise<void> {
+    const { logFiles, versions, path } = this.#deps;
+    if (this.#nextGeneration === undefined) {
+      const generation = versions.current.nextGeneration;
+      const next = logFiles.describe(generation, 0, 0);
+      await logFiles.create(next, []);
+      const logs = [...versions.current.logs, { generation, length: 0 }];
+      versions.stage({ logs, nextGeneration: generation + 1 });
+      this.#nextGeneration = next;
+    }
+    await versions.apply();
+    await path.log.switchTo(this.#nextGeneration);
+    this.#nextGeneration = undefined;
+  }
+
+  async #copy(): Promise<void> {
+    await this.#rebuildIndexes();
+    if (!this.#copying.isStopped && this.#isCheckpointDue()) await this.#checkpoint();
+  }
+
+  async #rebuildIndexes(): Promise<void> {
+    const { runtime, versions, health } = this.#deps;
+    for (const vbucket of this.#staleIndexes) {
+      try {
+        const request = { place: versions.place, vbucket: vbucket.id, segment: vbucket.segment };
+        const indexLength = await runtime.runJob('rebuildIndex', request);
+        amendSegments(versions, [vbucket], () => ({ indexLength }));
+      } catch (error) {
+        if (!(error instanceof CorruptionError)) throw error;
+        health.notify(error);
+      }
+      this.#staleIndexes.delete(vbucket);
+      if (this.#copying.isStopped) return;
+    }
+  }
+
+  async #checkpoint(): Promise<void> {
+    const { runtime, health, versions, logFiles, vbuckets, loader, path } = this.#deps;
+    const { place, current: before } = versions;
+    const startedAt = runtime.clock.monotonic();
+    const sealed = this.#oldestSealed();
+    const { lastCommit, end } = sealed.at(-1)!;
+    const logs = sealed.map(({ file, length }) => ({ generation: file.fileId, length }));
+    await path.flusher.flush();
+
+    await reach(Failpoint.CheckpointWrite);
+    const firstCommit = before.checkpointedCommit + 1;
+    const { segments, tallies, damage } = await runtime.runJob('writeCheckpoint', {
+      chain: { place, logs, firstCommit, durableCommit: lastCommit },
+      segments: before.segments,
+      tallies: before.tallies,
+    });
+    for (const { file, offset, reason } of damage) {
+      health.notify(new CorruptionError(file, offset, reason));
+    }
+    for (const vbucket of vbuckets) vbucket.checkCheckpoint(segments[vbucket.id]!, end);
+
+    // A key table that is loading must not see records move from the log to the segment.
+    await loader.turns.run(async () => {
+      for (const vbucket of vbuckets) {
+        vbucket.checkpointed(segments[vbucket.id]!, end);
+        const pause = runtime.pacer.pause();
+        if (pause !== undefined) await pause;
+      }
+    });
+    const liveLogs = versions.current.logs.slice(sealed.length);
+    versions.stage({ logs: liveLogs, segments, tallies, checkpointedCommit: lastCommit });
+    for (const generation of logFiles.generations.splice(0, sealed.length))
+      generation.reader.close();
+
+    const writtenBytes = fileBytes(segments) - fileBytes(before.segments);
+    this.writtenBytes += writtenBytes;
+    this.checkpoints++;
+    this.#deps.onCheckpointed();
+    publish(checkpoints, {
+      folder: place.folder,
+      durationMs: runtime.clock.monotonic() - startedAt,
+      records: lastCommit - firstCommit + 1,
+      writtenBytes,
+    });
+  }
+
+  #oldestSealed(): Generation[] {
+    const { space, logFiles } = this.#deps;
+    // Two generations at once halve the syncs, but overwrites would swell the segments by as much.
+    this.#isOverwriting = space.measure().logGarbage > this.#generationBytes / 2;
+    let room =
+      ((this.#isOverwriting ? 1 : GENERATIONS_IN_CHECKPOINT) - 0.5) * this.#generationBytes;
+    return logFiles.generations.slice(0, -1).filter((generation) => {
+      const fits = room > 0;
+      room -= generation.length;
+      return fits;
+    });
+  }
+}

@@ -1,0 +1,106 @@
+/** A store's records in commit order, and how far they go: all that the feed and replicas read. */
+import type { CasParts } from '../../../format/cas.js';
+import type { Version } from '../../../wal/manifest/version.js';
+import { History } from './history.js';
+import { HistoryFiles, type HistoryFilesDeps } from './history-files.js';
+import { type FoundRecord, RecordWindow } from './record-window.js';
+import { SegmentSnapshot } from './segment-snapshot.js';
+
+interface LogProgress {
+  readonly hasBegun: boolean;
+  readonly shownCommit: number;
+  readonly flusher: { durableCommit: number; durablePosition: number; flush(): Promise<void> };
+}
+
+interface LogFollowerDeps extends HistoryFilesDeps {
+  path: LogProgress;
+  casClock: CasParts;
+  /** Moves everything written so far into the segments. */
+  checkpoint(): Promise<void>;
+}
+
+export class LogFollower {
+  readonly #deps: LogFollowerDeps;
+
+  constructor(deps: LogFollowerDeps) {
+    this.#deps = deps;
+  }
+
+  get version(): Version {
+    return this.#deps.versions.current;
+  }
+
+  /** Of the last record that has reached the operating system. */
+  get lastCommit(): number {
+    return this.#deps.commits.lastCommit;
+  }
+
+  /** Readers see every record up to this one. */
+  get shownCommit(): number {
+    return this.#deps.path.shownCommit;
+  }
+
+  get durableCommit(): number {
+    return this.#deps.path.flusher.durableCommit;
+  }
+
+  /** Whether the log is open for appending. After a crash, that starts a new branch of history. */
+  get hasBegun(): boolean {
+    return this.#deps.path.hasBegun;
+  }
+
+  /** Resolves once everything that this process has written is synced. */
+  async flush(): Promise<void> {
+    if (this.hasBegun) await this.#deps.path.flusher.flush();
+  }
+
+  /** Each vBucket's last seqno that has got this far. */
+  seqnos(stage: 'written' | 'published' | 'synced'): number[] {
+    const { vbuckets, path } = this.#deps;
+    if (stage === 'published') return vbuckets.map(({ summary }) => summary.highSeqno);
+    const position = stage === 'synced' ? path.flusher.durablePosition : Infinity;
+    return vbuckets.map((vbucket) => vbucket.seqnoBefore(position));
+  }
+
+  /** Reads from any commit number on. It holds no file unless its `files` are pinned. */
+  history(): History {
+    const { runtime, versions } = this.#deps;
+    return new History(runtime, versions.place, new HistoryFiles(this.#deps));
+  }
+
+  /** Gives a function that reads a whole record that is past the last checkpoint. */
+  logReader(windowBytes: number): (commit: number) => FoundRecord {
+    const files = new HistoryFiles(this.#deps);
+    const window = new RecordWindow(windowBytes);
+    return (commit) => {
+      const [record, file] = files.logRecord(commit, window);
+      if (record.isWhole) return record;
+      record.bytes = Buffer.allocUnsafe(record.length);
+      record.at = 0;
+      if (file.read(record.bytes, 0, record.length, record.offset) === record.length) return record;
+      throw record.damage('the file is cut short');
+    };
+  }
+
+  /** How far a copy at these seqnos, none of them before the last checkpoint, surely has the log. */
+  commitCoveredBy(seqnos: readonly number[]): number {
+    const { vbuckets, commits } = this.#deps;
+    const lacking = vbuckets
+      .filter((vbucket) => seqnos[vbucket.id]! < vbucket.seqnoBefore(Infinity))
+      .map(({ id, tail }) => tail.positionOf(seqnos[id]! + 1));
+    const position = Math.min(...lacking);
+    // Past the version's claim there may be a catalog record that the present catalog lacks.
+    let { checkpointedCommit: commit } = this.version;
+    while (commit < this.version.durableCommit && commits.positionOf(commit + 1) < position)
+      commit++;
+    return commit;
+  }
+
+  /** The caller must release it. */
+  async snapshot(commonSeqnos: readonly number[]): Promise<SegmentSnapshot> {
+    const { runtime, versions, casClock, checkpoint } = this.#deps;
+    // So that the snapshot is nowhere older than the other copy, and takes no write away from it.
+    await checkpoint();
+    return new SegmentSnapshot(runtime, versions, commonSeqnos, casClock);
+  }
+}

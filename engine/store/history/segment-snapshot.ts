@@ -1,0 +1,79 @@
+/** The segments of one version, for a copy that the log can no longer bring up to date. */
+import type { CasParts } from '../../../format/cas.js';
+import { FileKind } from '../../../format/file-header.js';
+import type { Snapshot } from '../../../format/replication.js';
+import type { StorePlace } from '../../../wal/folder/store-files.js';
+import type { Pin, Versions } from '../../../wal/manifest/versions.js';
+import type { Piece } from '../../../wal/segments/segment-transfer.js';
+import type { Runtime } from '../../runtime/runtime.js';
+
+const MESSAGE_BYTES: number = 2 * 1024 * 1024;
+/** Each piece costs the receiving copy a sync. */
+const PIECES_PER_MESSAGE_MAX: number = 256;
+
+export class SegmentSnapshot {
+  /** What the other copy needs to know before the records come. */
+  readonly outline: Snapshot;
+  /** The other copy then has the history up to this commit number. */
+  readonly commit: number;
+  readonly #runtime: Runtime;
+  readonly #place: StorePlace;
+  readonly #pin: Pin;
+
+  /** `commonSeqnos` says how far the other copy has each vBucket's history already. */
+  constructor(
+    runtime: Runtime,
+    versions: Versions,
+    commonSeqnos: readonly number[],
+    cas: CasParts,
+  ) {
+    const { segments, checkpointedCommit } = versions.current;
+    // A copy from before a purge could have documents whose tombstones it will never be sent.
+    const keptSeqnos = commonSeqnos.map((seqno, id) =>
+      seqno < segments[id]!.purgeSeqno ? 0 : seqno,
+    );
+    this.outline = {
+      keptSeqnos,
+      segments,
+      cas: { casSeconds: cas.casSeconds, casNanos: cas.casNanos },
+    };
+    this.commit = checkpointedCommit;
+    this.#runtime = runtime;
+    this.#place = versions.place;
+    this.#pin = versions.pin(
+      ({ kind, vbucket }) => kind !== FileKind.Log && this.#hasNews(vbucket),
+    );
+  }
+
+  /** Gives the records that the other copy lacks, a message at a time. `whenReady` comes before each read. */
+  async *pieces(checksValues: boolean, whenReady: () => Promise<void>): AsyncGenerator<Piece[]> {
+    const { keptSeqnos, segments } = this.outline;
+    const place = this.#place;
+    const sources = segments
+      .map((segment, vbucket) => ({ vbucket, segment, seqno: keptSeqnos[vbucket]! }))
+      .filter(({ vbucket }) => this.#hasNews(vbucket));
+    const offsets = await this.#runtime.runJob('seekSeqnos', { place, sources });
+    let marks = sources.map(({ vbucket, segment }, at) => ({
+      vbucket,
+      segment,
+      offset: offsets[at]!,
+    }));
+    while ((marks = marks.filter(({ segment, offset }) => offset < segment.length)).length > 0) {
+      await whenReady();
+      const next = marks.slice(0, PIECES_PER_MESSAGE_MAX);
+      const request = { place, marks: next, bytesMax: MESSAGE_BYTES, checksValues };
+      const pieces = await this.#runtime.runJob('readPieces', request);
+      pieces.forEach(({ records }, index) => (next[index]!.offset += records.length));
+      yield pieces;
+    }
+  }
+
+  release(): void {
+    this.#pin.release();
+  }
+
+  #hasNews(vbucket: number): boolean {
+    const { keptSeqnos, segments } = this.outline;
+    return segments[vbucket]!.summary.highSeqno > keptSeqnos[vbucket]!;
+  }
+}

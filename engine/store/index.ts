@@ -1,0 +1,71 @@
+/** The store's face. Code outside this folder imports nothing else from it. */
+export { DEFAULT_LIMITS, openStore, type StoreOptions } from './open-store.js';
+export type { Store } from './store.js';
+export type { PublishedRecord } from './events.js';
+export type {
+  CollectionStats,
+  RecoveryReport,
+  StatsOptions,
+  StoreStats,
+  VBucketStats,
+} from './stats.js';
+
+export {
+  CollectionName,
+  DEFAULT_NAME,
+  findCollection,
+  findScope,
+  initialCatalog,
+  type KnownCollection,
+  LiveCatalog,
+} from './catalog/catalog.js';
+export {
+  checkName,
+  createCollection,
+  createScope,
+  dropCollection,
+  dropScope,
+  ensureCollection,
+} from './catalog/catalog-edits.js';
+
+export { checkKey, hashKey, KeyProbe } from './keys/key-probe.js';
+export { type Entry, EntryState, KeyTable, NO_ENTRY } from './keys/key-table.js';
+export type { VBucketInfo } from './keys/vbucket.js';
+
+export { type DocumentView, keep, NO_BODY, viewOf } from './read/document-view.js';
+export { FoundKey } from './read/key-walk.js';
+export {
+  type CollectionFilter,
+  type ReadView,
+  type Recommit,
+  recommitInProgress,
+} from './read/read-view.js';
+export { StoredRecord } from './read/stored-record.js';
+
+export { checkBatchSize } from './write/batch-write.js';
+export type { Edit, Stamp } from './write/document-edit.js';
+export { detachMutation, type Mutation } from './write/document-write.js';
+export { DurabilityLevel } from './write/durability-level.js';
+export { notFound, type Target } from './write/key-claims.js';
+export type { Change, EncodedValue } from './write/stager.js';
+export { PLAIN_WRITE, type Revision, type WriteControls } from './write/write-op.js';
+export { DURABLE_SHARE } from './write/write-queue.js';
+export type { Quorum } from './prepare/prepares.js';
+
+export { branchOf } from './history/branches.js';
+export {
+  branched,
+  commonSeqno,
+  reachedIndex,
+  type VBucketHistory,
+} from './history/failover-log.js';
+export type { History } from './history/history.js';
+export type { LogFollower } from './history/log-follower.js';
+export { FoundRecord } from './history/record-window.js';
+export { Stretch } from './history/stretch.js';
+
+export type { BackupOptions, BackupResult } from './background/backup.js';
+export type { CompactResult } from './background/long-calls.js';
+
+export type { Lead } from './replica/replica-target.js';
+export { SET_ASIDE_NAME, setAsideFiles } from './replica/set-aside.js';

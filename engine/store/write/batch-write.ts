@@ -1,0 +1,88 @@
+/**
+ * Changes to several keys, all or none. Its records are staged in one step, so they share a frame,
+ * which recovery keeps or drops whole, and they are published in one tick.
+ *
+ * It holds each key as it gets it. Every batch takes its keys in the same order, so none can wait
+ * for another in a circle.
+ */
+import { InvalidArgumentError, ValueTooLargeError } from '../../../format/errors.js';
+import { BATCH_BYTES_MAX } from '../../../format/limits.js';
+import { Mark } from '../../../format/record.js';
+import type { Mutation, WriteTools } from './document-write.js';
+import type { Claim } from './key-claims.js';
+import { type Revision, type WriteControls, WriteOp } from './write-op.js';
+
+interface Step {
+  mutation: Mutation;
+  /** Names the key across collections. */
+  id: string;
+  claim?: Claim;
+}
+
+export function checkBatchSize(bytes: number): void {
+  if (bytes <= BATCH_BYTES_MAX) return;
+  throw new ValueTooLargeError(
+    `the values of a batch may have at most ${BATCH_BYTES_MAX} bytes (32 MiB) in all`,
+  );
+}
+
+export class BatchWrite extends WriteOp<Revision[]> {
+  readonly #tools: WriteTools;
+  /** In the caller's order, which is also that of the records. */
+  readonly #steps: Step[];
+  /** The next key to take is the last. */
+  readonly #unclaimed: Step[];
+  #revisions: Revision[] = [];
+
+  constructor(tools: WriteTools, mutations: readonly Mutation[], controls: WriteControls) {
+    super(controls);
+    this.#tools = tools;
+    this.#steps = mutations.map((mutation) => {
+      const { scope, name } = mutation.collection;
+      return { mutation, id: `${scope}.${name}/${mutation.key}` };
+    });
+    this.#unclaimed = this.#steps.toSorted((a, b) => (a.id < b.id ? -1 : a.id > b.id ? 1 : 0));
+    const twice = this.#unclaimed.find(({ id }, index, all) => id === all[index + 1]?.id);
+    if (twice !== undefined) {
+      throw new InvalidArgumentError(
+        `a batch may name a document only once, and this one repeats ${JSON.stringify(twice.mutation.key)}`,
+      );
+    }
+  }
+
+  attempt(nowMs: number): void {
+    const { claims, stager } = this.#tools;
+    for (let step = this.#unclaimed.at(-1); step !== undefined; step = this.#unclaimed.at(-1)) {
+      step.claim = claims.claim(this, step.mutation);
+      if (step.claim === undefined) return;
+      claims.hold(step.claim);
+      this.#unclaimed.pop();
+    }
+
+    let bytes = 0;
+    const drafts = this.#steps.map(({ claim, mutation }) => {
+      const resumed = claims.resume(claims.recheck(claim!), mutation);
+      const draft = stager.draft(this, resumed, mutation, nowMs);
+      bytes += Buffer.byteLength(draft.body) + (draft.xattrSection?.length ?? 0);
+      checkBatchSize(bytes);
+      return draft;
+    });
+    this.#revisions = drafts.map((draft, index) => {
+      if (index < drafts.length - 1) draft.record.marks = Mark.BatchContinues;
+      stager.stage(this.#steps[index]!.claim!, draft, stager.nextCas(nowMs));
+      return draft.record;
+    });
+  }
+
+  override finish(): Revision[] {
+    return this.#revisions;
+  }
+
+  /** A release attempts the next batch, which may fail in turn. The microtask keeps the stack flat. */
+  override abandon(): void {
+    queueMicrotask(() => {
+      for (const { claim } of this.#steps)
+        if (claim !== undefined) this.#tools.claims.release(claim);
+    });
+  }
+}

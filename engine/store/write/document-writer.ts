@@ -1,0 +1,199 @@
+/** The calls that change documents, or lock them. Each takes its turn among the writes to its key. */
+import { formatCas } from '../../../format/cas.js';
+import {
+  CasMismatchError,
+  DocumentNotLockedError,
+  UnambiguousTimeoutError,
+} from '../../../format/errors.js';
+import type { Clock } from '../../../wal/io/clock.js';
+import type { Calls } from '../calls.js';
+import { checkKey } from '../keys/key-probe.js';
+import type { KeyStates } from '../keys/key-states.js';
+import { type DocumentView, keep, viewOf } from '../read/document-view.js';
+import type { FoundKey } from '../read/key-walk.js';
+import { BatchWrite } from './batch-write.js';
+import { DocumentEdit, type Edit, type EditTools } from './document-edit.js';
+import { DocumentWrite, type Mutation } from './document-write.js';
+import { type Claim, notFound, type Target } from './key-claims.js';
+import type { Change } from './stager.js';
+import { type Revision, type WriteControls, WriteOp } from './write-op.js';
+
+const LOCK_SECONDS_MAX: number = 30;
+const LOCK_SECONDS_DEFAULT: number = 15;
+/** Writers behind an update wait with no timeout of their own, so it lasts no longer than a lock. */
+const HOLD_MS_MAX: number = 1000 * LOCK_SECONDS_MAX;
+
+interface DocumentWriterDeps extends EditTools {
+  clock: Clock;
+  calls: Calls;
+  states: KeyStates;
+  persisted(): Promise<void>;
+}
+
+export class DocumentWriter {
+  readonly #deps: DocumentWriterDeps;
+
+  constructor(deps: DocumentWriterDeps) {
+    this.#deps = deps;
+  }
+
+  write<Result>(
+    mutation: Mutation,
+    controls: WriteControls,
+    toResult: (revision: Revision) => Result,
+  ): Promise<Result> {
+    return this.#submit(new DocumentWrite(this.#deps, mutation, controls, toResult));
+  }
+
+  /** There is at least one mutation, and each has been through `detachMutation`. */
+  batch(mutations: readonly Mutation[], controls: WriteControls): Promise<Revision[]> {
+    return this.#submit(new BatchWrite(this.#deps, mutations, controls));
+  }
+
+  edit(target: Target, controls: WriteControls, edit: Edit): Promise<Revision> {
+    const op = new DocumentEdit(this.#deps, target, controls, edit);
+    const written = this.#submit(op);
+    if (!op.needsSync) return written;
+    // The revision that an idle edit answers with may have been written with no durability.
+    const durable = written.then(async (revision) => {
+      if (op.wasIdle) await this.#deps.persisted();
+      return revision;
+    });
+    return this.#deps.calls.finishBeforeClose(durable);
+  }
+
+  /** A read, a user's function and a write, with the key held from the first to the last. */
+  update(
+    target: Target,
+    controls: WriteControls,
+    update: (current: DocumentView | undefined) => Promise<Change>,
+  ): Promise<Revision> {
+    const { claims, calls } = this.#deps;
+    const holding = this.#inTurn(target.key, controls, (op) => {
+      const claim = claims.claim(op, target);
+      if (claim === undefined) return undefined;
+      const current = claim.exists ? this.#copyOf(claim) : undefined;
+      claims.hold(claim);
+      return { claim, current };
+    });
+    return calls.finishBeforeClose(
+      holding.then(({ claim, current }) =>
+        this.#writeHeld(claim, target, controls, () => update(current)),
+      ),
+    );
+  }
+
+  /** Gives the document, with the lock's CAS in place of its own. A lock takes no seqno or rev. */
+  lock(target: Target, controls: WriteControls, seconds: number): Promise<DocumentView> {
+    const { claims, stager, states, queue, clock } = this.#deps;
+    const heldSeconds = seconds > 0 && seconds <= LOCK_SECONDS_MAX ? seconds : LOCK_SECONDS_DEFAULT;
+    return this.#inTurn(target.key, controls, (op, nowMs) => {
+      const claim = claims.claim(op, target);
+      if (claim === undefined) return undefined;
+      if (!claim.exists) throw notFound(target.key);
+      const document = this.#copyOf(claim);
+      const { casSeconds, casNanos } = stager.nextCas(nowMs);
+      const cas = (document.cas = formatCas(casSeconds, casNanos));
+      const id = claim.vbucket.keyId(claim.entry);
+      const lapse = (): void => queue.unlockKey(id);
+      const cancelLapse = clock.after(1000 * heldSeconds, lapse, { keepAlive: false });
+      states.lock(id, { cas, cancelLapse });
+      return document;
+    });
+  }
+
+  async unlock(target: Target, controls: WriteControls): Promise<void> {
+    const { claims, states, queue } = this.#deps;
+    const { key, cas } = target;
+    await this.#inTurn(key, controls, (op) => {
+      const claim = claims.claimIdle(op, { ...target, cas: undefined });
+      if (claim === undefined) return undefined;
+      if (!claim.exists) throw notFound(key);
+      const id = claim.vbucket.keyId(claim.entry);
+      const lock = states.lockOn(id);
+      if (lock === undefined) {
+        throw new DocumentNotLockedError(`document ${JSON.stringify(key)} is not locked`);
+      }
+      if (lock.cas !== cas) {
+        throw new CasMismatchError(`document ${JSON.stringify(key)} is locked with another CAS`);
+      }
+      queue.unlockKey(id);
+      return true;
+    });
+  }
+
+  /** Ends a lock without its CAS. */
+  breakLock({ vbucket, entry }: FoundKey): void {
+    this.#deps.queue.unlockKey(vbucket.keyId(entry));
+  }
+
+  #submit<Result>(op: WriteOp<Result>): Promise<Result> {
+    this.#deps.calls.checkOpen();
+    return this.#deps.queue.submit(op);
+  }
+
+  /** `step` writes nothing. It gives the result, or undefined if it has put the op to wait. */
+  #inTurn<Result>(
+    key: string,
+    controls: WriteControls,
+    step: (op: WriteOp, nowMs: number) => Result | undefined,
+  ): Promise<Result> {
+    return this.#submit(
+      new KeyCall<Result>(key, controls, (op, nowMs) => {
+        const result = step(op, nowMs);
+        if (result !== undefined) this.#deps.queue.succeed(op, result);
+      }),
+    );
+  }
+
+  #copyOf({ vbucket, entry }: Claim): DocumentView {
+    return keep(viewOf(this.#deps.reader.read(vbucket, entry), vbucket));
+  }
+
+  async #writeHeld(
+    claim: Claim,
+    target: Target,
+    controls: WriteControls,
+    makeChange: () => Promise<Change>,
+  ): Promise<Revision> {
+    const { claims, queue, clock } = this.#deps;
+    const holdMs = Math.min(HOLD_MS_MAX, controls.timeoutMs ?? Infinity);
+    let cancelLapse: (() => void) | undefined;
+    try {
+      const change = await new Promise<Change>((resolve, reject) => {
+        cancelLapse = clock.after(holdMs, () => {
+          const message = `the update of ${JSON.stringify(target.key)} did not return within ${holdMs} ms; nothing was written`;
+          reject(new UnambiguousTimeoutError(message));
+        });
+        makeChange().then(resolve, reject);
+      });
+      const mutation = { ...target, ...change };
+      // Not through `#submit`: an update that began before `close` is finished.
+      return await queue.submit(
+        new DocumentWrite<Revision>(this.#deps, mutation, controls, (record) => record, claim),
+      );
+    } finally {
+      cancelLapse?.();
+      claims.release(claim);
+    }
+  }
+}
+
+class KeyCall<Result> extends WriteOp<Result> {
+  readonly #key: string;
+  readonly #step: (op: WriteOp, nowMs: number) => void;
+
+  constructor(key: string, controls: WriteControls, step: (op: WriteOp, nowMs: number) => void) {
+    super(controls);
+    this.#key = key;
+    this.#step = step;
+  }
+
+  override detach(): void {
+    checkKey(this.#key);
+  }
+
+  attempt(nowMs: number): void {
+    this.#step(this, nowMs);
+  }
+}

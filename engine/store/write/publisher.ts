@@ -1,0 +1,153 @@
+/**
+ * Makes staged records visible and answers their callers.
+ *
+ * Invariant: a record enters its key table only once its write has succeeded, and at a persist level
+ * only once its sync has. Until then the key is busy and readers see the revision before.
+ */
+import { DurabilityAmbiguousError } from '../../../format/errors.js';
+import { Mark, RecordKind } from '../../../format/record.js';
+import { addToSummary, type Tallies } from '../../../format/summary.js';
+import type { CommitPositions } from '../../../wal/commit-positions.js';
+import type { Clock } from '../../../wal/io/clock.js';
+import type { StoreEvents } from '../events.js';
+import { NO_ENTRY } from '../keys/key-table.js';
+import { durableMsOf, type WriteQueue } from './write-queue.js';
+import type { StagedRecord } from './write-op.js';
+
+/** One coarse timer watches all deadlines, since nearly every sync ends long before them. */
+export const DEADLINE_CHECK_MS: number = 100;
+
+export interface PublisherDeps {
+  events: StoreEvents;
+  commits: CommitPositions;
+  tallies: Tallies;
+}
+
+export class Publisher {
+  readonly #deps: PublisherDeps;
+  readonly #clock: Clock;
+  readonly #queue: WriteQueue;
+  /** In commit order. */
+  #awaitingSync: StagedRecord[] = [];
+  #syncFailure: Error | undefined;
+  #cancelDeadlineCheck: (() => void) | undefined;
+
+  constructor(deps: PublisherDeps, clock: Clock, queue: WriteQueue) {
+    this.#deps = deps;
+    this.#clock = clock;
+    this.#queue = queue;
+  }
+
+  /** Readers see every record up to this commit number. A later one may be waiting for its sync. */
+  get shownCommit(): number {
+    const [hidden] = this.#awaitingSync;
+    return hidden === undefined ? this.#deps.commits.lastCommit : hidden.commit - 1;
+  }
+
+  written(records: readonly StagedRecord[], firstPosition: number): void {
+    let position = firstPosition;
+    for (const record of records) {
+      const { owner, length } = record;
+      if (owner !== undefined) record.segmentOffset = owner.logged(record.seqno, position, length);
+      this.#deps.commits.push(position);
+      position += length;
+    }
+    let writtenAt: number | undefined;
+    const ready: StagedRecord[] = [];
+    for (const record of records) {
+      const { op } = record;
+      if (record.handOver !== undefined) {
+        this.#count(record);
+        record.handOver(record);
+      } else if (!op.needsSync) {
+        ready.push(record);
+      } else {
+        op.waitingSince ??= writtenAt ??= this.#clock.monotonic();
+        this.#awaitingSync.push(record);
+      }
+    }
+    this.#publish(ready);
+    if (this.#syncFailure !== undefined) this.syncFailed(this.#syncFailure);
+    else if (this.#awaitingSync.length > 0) this.#watchDeadlines();
+  }
+
+  writeFailed(records: readonly StagedRecord[], error: Error): void {
+    // Every seqno goes back before any key is released, which may stage new records.
+    for (const { owner, seqno } of records.toReversed()) {
+      if (owner !== undefined) owner.assignedSeqno = seqno - 1;
+    }
+    for (const record of records) this.#abandon(record, error);
+  }
+
+  synced(durableCommit: number): void {
+    const waiting = this.#awaitingSync;
+    let count = 0;
+    while (count < waiting.length && waiting[count]!.commit <= durableCommit) count++;
+    this.#awaitingSync = waiting.slice(count);
+    this.#publish(waiting.slice(0, count));
+  }
+
+  /** The records stay hidden. Whether they are on disk shows when the store is reopened. */
+  syncFailed(error: Error): void {
+    this.#syncFailure = error;
+    for (const record of this.#awaitingSync.splice(0)) this.#abandon(record, error);
+  }
+
+  close(): void {
+    this.#cancelDeadlineCheck?.();
+  }
+
+  /**
+   * Each record's vBucket is somewhere else in memory. In short loops the processor waits for many
+   * of them at once, where one long loop would wait for each in turn.
+   */
+  #publish(records: readonly StagedRecord[]): void {
+    for (const record of records) this.#count(record);
+    for (const record of records) {
+      const { owner } = record;
+      owner?.show(owner.table!, record.entry, record, record.segmentOffset);
+    }
+    for (const record of records) {
+      const { op, marks } = record;
+      if ((marks & Mark.BatchContinues) === 0) this.#queue.succeed(op, op.finish(record));
+      this.#release(record);
+    }
+    this.#deps.events.emit('published', records);
+  }
+
+  #count(record: StagedRecord): void {
+    if (record.owner === undefined) return;
+    addToSummary(record.owner.summary, record);
+    this.#deps.tallies.add(record);
+  }
+
+  #abandon(record: StagedRecord, error: Error): void {
+    this.#queue.fail(record.op, error);
+    // A prepare keeps its key until what ends it has been written, and a replica's record has none.
+    const endsPrepare = (record.marks & Mark.Commits) !== 0 || record.kind === RecordKind.Abort;
+    if (!endsPrepare && record.entry !== NO_ENTRY) this.#release(record);
+  }
+
+  #release({ owner, entry }: StagedRecord): void {
+    if (owner !== undefined) this.#queue.releaseKey(owner, entry);
+  }
+
+  #watchDeadlines(): void {
+    this.#cancelDeadlineCheck ??= this.#clock.after(DEADLINE_CHECK_MS, this.#checkDeadlines, {
+      keepAlive: false,
+    });
+  }
+
+  /** A late write is not undone: only its caller is let go, and the key stays busy. */
+  readonly #checkDeadlines = (): void => {
+    this.#cancelDeadlineCheck = undefined;
+    const now = this.#clock.monotonic();
+    for (const { op } of this.#awaitingSync) {
+      const allowedMs = durableMsOf(op);
+      if (op.isSettled || now < op.waitingSince! + allowedMs) continue;
+      const message = `the sync did not end within ${allowedMs} ms; the write may still take effect`;
+      this.#queue.fail(op, new DurabilityAmbiguousError(message));
+    }
+    if (this.#awaitingSync.length > 0) this.#watchDeadlines();
+  };
+}

@@ -1,0 +1,101 @@
+import type { CasParts } from '../../../format/cas.js';
+import { RecordHeader } from '../../../format/record.js';
+import { DurabilityLevel } from './durability-level.js';
+import { type Entry, NO_ENTRY } from '../keys/key-table.js';
+import type { PublishedRecord } from '../events.js';
+import type { VBucket, VBucketInfo } from '../keys/vbucket.js';
+
+/** How a caller wants a write carried out. */
+export interface WriteControls {
+  level: DurabilityLevel;
+  waitIfBusy: boolean;
+  /** Undefined unless the caller gave one. */
+  timeoutMs: number | undefined;
+  /** Replicas that must have the write, and have it on disk, beyond what the level asks. */
+  replicas?: { received: number; persisted: number };
+}
+
+/** For the writes that a store makes for itself. */
+export const PLAIN_WRITE: WriteControls = {
+  level: DurabilityLevel.None,
+  waitIfBusy: false,
+  timeoutMs: undefined,
+};
+
+/** The revision that a write leaves. */
+export interface Revision extends CasParts {
+  rev: number;
+  seqno: number;
+  owner: VBucketInfo | undefined;
+  /** Readers saw no document under the key before. */
+  created: boolean;
+}
+
+/** A record on its way through the log, with what is needed to publish it. */
+export class StagedRecord extends RecordHeader implements Revision, PublishedRecord {
+  readonly op: WriteOp;
+  /** Undefined for a record that concerns the whole store. */
+  owner: VBucket | undefined;
+  entry: Entry = NO_ENTRY;
+  segmentOffset: number = 0;
+  created: boolean = false;
+  /** Takes over from the publisher once the record is written and counted. */
+  handOver: ((record: StagedRecord) => void) | undefined;
+
+  constructor(op: WriteOp) {
+    super();
+    this.op = op;
+  }
+
+  copyKey(target: Int32Array, at: number): number {
+    return this.owner!.table!.copyKey(this.entry, target, at);
+  }
+}
+
+/** Makes prepares of durable writes, when there are replicas. */
+export interface Preparer {
+  appliesTo(controls: WriteControls): boolean;
+  /** Throws if too few replicas are connected for the write's level. */
+  checkPossible(controls: WriteControls): void;
+  /** Resolves once all that is synced here meets the level. Rejects when the time for that is up. */
+  awaitQuorum(controls: WriteControls): Promise<void>;
+  /** Stages the record whose key and value are at this place of the log's slab, as a prepare. */
+  stage(record: StagedRecord, at: number): void;
+}
+
+/** One call that writes, from when it is accepted until its promise settles. */
+export abstract class WriteOp<Result = unknown> {
+  readonly controls: WriteControls;
+  resolve!: (result: unknown) => void;
+  reject!: (error: Error) => void;
+  isSettled: boolean = false;
+  /** Monotonic milliseconds. Set when the op first has to wait. */
+  waitingSince: number | undefined;
+  /** It has chosen to wait for a key that another caller has, and its timeout is running. */
+  isContending: boolean = false;
+  cancelTimer: (() => void) | undefined;
+  /** The op behind this one in its queue. */
+  next: WriteOp | undefined;
+
+  constructor(controls: WriteControls) {
+    this.controls = controls;
+  }
+
+  get needsSync(): boolean {
+    return this.controls.level >= DurabilityLevel.MajorityAndPersistOnMaster;
+  }
+
+  /** Stages the op's records, or has the write queue try it again later, or throws. */
+  abstract attempt(nowMs: number): void;
+
+  /** Called when the op's last record has become visible, even if the caller has timed out. */
+  finish(_record: StagedRecord): Result | undefined {
+    return undefined;
+  }
+
+  /** Called before the op first waits: it must stop depending on memory that its caller owns. */
+  detach(): void {}
+
+  /** Called when the op has failed: it must let go of the keys that it holds. */
+  abandon(): void {}
+}

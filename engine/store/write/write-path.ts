@@ -1,0 +1,183 @@
+/**
+ * Joins the parts that a write passes through: the queue, the log writer, the flusher and the
+ * publisher, with the lease that opens the log to it.
+ */
+import { InvariantError } from '../../../format/storage-errors.js';
+import { Flusher } from '../../../wal/flusher.js';
+import type { FolderLock } from '../../../wal/folder/folder-lock.js';
+import { typedError } from '../../../wal/io/disk.js';
+import { LogWriter } from '../../../wal/log-writer.js';
+import type { LogEnd } from '../../../wal/recovery.js';
+import { flushes, publish } from '../../../wal/tasks/diagnostics.js';
+import type { Health } from '../../../wal/tasks/health.js';
+import { RetryLoop } from '../../../wal/tasks/retry-loop.js';
+import type { KeyStates } from '../keys/key-states.js';
+import type { TableLoader } from '../keys/table-loader.js';
+import { DurabilityLevel } from './durability-level.js';
+import { Publisher, type PublisherDeps } from './publisher.js';
+import { WriteLease, type WriteLeaseDeps } from './write-lease.js';
+import type { StagedRecord } from './write-op.js';
+import { WriteQueue } from './write-queue.js';
+
+const STAGED_BYTES_MAX: number = 4 * 1024 * 1024;
+
+/** Whoever moves the log into the segments, and so makes room in it. */
+export interface LogRoom {
+  /** If it says no, it calls `WritePath.afterWait` when that may have changed. */
+  hasRoom(): boolean;
+  /** The log has grown, or has just been opened for appending. */
+  review(): void;
+}
+
+interface WritePathDeps extends WriteLeaseDeps, PublisherDeps {
+  lock: FolderLock;
+  health: Health;
+  states: KeyStates;
+  loader: TableLoader;
+  room: LogRoom;
+}
+
+export class WritePath {
+  readonly queue: WriteQueue;
+  readonly log: LogWriter<StagedRecord>;
+  readonly flusher: Flusher;
+  readonly #deps: WritePathDeps;
+  readonly #publisher: Publisher;
+  readonly #lease: WriteLease;
+  readonly #renewal: RetryLoop;
+  readonly #stagedBytesMax: number;
+
+  constructor(deps: WritePathDeps, end: LogEnd, generationBytes: number) {
+    const { runtime, lock, health, events, states, loader, logFiles, room } = deps;
+    const { clock, pacer, descriptors } = runtime;
+    const { folder } = deps.versions.place;
+    this.#deps = deps;
+    this.#stagedBytesMax = Math.min(STAGED_BYTES_MAX, generationBytes);
+    const isGateOpen = (nowMs: number): boolean => this.#isGateOpen(nowMs);
+    this.queue = new WriteQueue({ clock, pacer, health, states, loader, isGateOpen });
+    this.#publisher = new Publisher(deps, clock, this.queue);
+
+    this.flusher = new Flusher(lock, clock, {
+      synced: (sync) => {
+        this.#publisher.synced(this.flusher.durableCommit);
+        events.emit('synced');
+        if (flushes.hasSubscribers) publish(flushes, { folder, ...sync });
+      },
+      syncFailed: (error) => {
+        health.fail(error);
+        this.log.discard(error);
+        this.#publisher.syncFailed(error);
+      },
+    });
+
+    this.log = new LogWriter(lock, pacer, logFiles, this.flusher, {
+      checkWritable: () => {
+        // What is staged may be half of a batch, or rest on whatever broke the invariant.
+        if (health.failure instanceof InvariantError) throw health.failure;
+      },
+      written: (records, position) => {
+        health.recovered(this.log);
+        room.review();
+        if (this.#lease.isEndingAt(clock.now())) this.#renewal.start();
+        this.#publisher.written(records, position);
+        events.emit('written');
+        this.queue.admit();
+      },
+      writeFailed: (records, error) => {
+        health.noteIfBug(error);
+        if (health.failure === undefined) health.troubled(this.log, error);
+        this.#publisher.writeFailed(records, error);
+        this.queue.admit();
+      },
+    });
+
+    this.#lease = new WriteLease(deps, this.flusher, end, (link) => this.log.start(link));
+    this.#renewal = new RetryLoop(
+      { clock, health, descriptors },
+      () => this.#lease.renew(),
+      (error) => {
+        if (this.hasBegun) room.review();
+        this.afterWait(this.#lease.covers(clock.now()) ? undefined : error);
+      },
+    );
+    events.on('failed', () => this.queue.admit());
+  }
+
+  /** Whether the log is open for appending. */
+  get hasBegun(): boolean {
+    return this.#lease.hasBegun;
+  }
+
+  get casCeilingSeconds(): number {
+    return this.#lease.ceilingSeconds;
+  }
+
+  get shownCommit(): number {
+    return this.#publisher.shownCommit;
+  }
+
+  /** Hands over a record whose key and value are in the log's slab. Its op waits no longer. */
+  stage(record: StagedRecord): void {
+    const { op } = record;
+    op.cancelTimer?.();
+    this.log.stage(record, op.needsSync);
+    if (op.controls.level === DurabilityLevel.Majority) this.log.checkBeforeWriting();
+  }
+
+  /** Makes the store ready for writes now, rather than at the first one. */
+  async begin(): Promise<void> {
+    if (!this.hasBegun) await this.#renewal.finish();
+  }
+
+  beginInBackground(): void {
+    if (!this.hasBegun) this.#renewal.start();
+  }
+
+  /** Resolves once every write acknowledged so far is synced. */
+  async persisted(): Promise<void> {
+    // What a crashed process acknowledged is durable only once recovery has copied it.
+    if (!this.#deps.versions.current.closed) await this.begin();
+    await this.flusher.flush();
+  }
+
+  /** Says that work which writers may be waiting for has ended. With an error, they fail with it. */
+  afterWait(error: Error | undefined): void {
+    if (error !== undefined) this.queue.turnAway(error);
+    this.queue.admit();
+  }
+
+  /** The first step of closing. No write may be under way. */
+  stopRenewing(): Promise<void> {
+    return this.#renewal.stop();
+  }
+
+  /** Rejects if an acknowledged write could not be synced. The log is closed either way. */
+  async close(): Promise<void> {
+    try {
+      await this.log.idle();
+      this.log.trim();
+      await this.flusher.flush();
+      if (this.hasBegun && this.#deps.health.failure === undefined) await this.#markClosed();
+    } finally {
+      this.#publisher.close();
+      await this.flusher.close();
+    }
+  }
+
+  /** Without the mark the next open recovers as if from a crash, and finds everything. */
+  async #markClosed(): Promise<void> {
+    try {
+      await this.#lease.end();
+    } catch (error) {
+      this.#deps.health.notify(typedError(error));
+    }
+  }
+
+  #isGateOpen(nowMs: number): boolean {
+    if (!this.#lease.covers(nowMs)) {
+      this.#renewal.start(true);
+      return false;
+    }
+    return this.#deps.room.hasRoom() && this.log.stagedBytes < this.#stagedBytesMax;
+  }
+}

@@ -1,0 +1,223 @@
+/**
+ * Decides when each op is attempted. An op may wait at the gate (for room in the log), for a key
+ * table to load, or for its key to be free.
+ *
+ * Invariant: writes to one key are attempted in the order of their calls. Whatever waits for a table
+ * or a key has passed the gate, so if it has to go back there, it goes to the front. A batch takes
+ * its keys one by one, and has no place in the line for those that it has yet to ask for.
+ */
+import { AmbiguousTimeoutError, UnambiguousTimeoutError } from '../../../format/errors.js';
+import type { Clock } from '../../../wal/io/clock.js';
+import type { Health } from '../../../wal/tasks/health.js';
+import type { Pacer } from '../../../wal/tasks/pacer.js';
+import { Busy, type KeyId, type KeyStates } from '../keys/key-states.js';
+import { type Entry, EntryState } from '../keys/key-table.js';
+import type { TableLoader } from '../keys/table-loader.js';
+import type { VBucket } from '../keys/vbucket.js';
+import { DurabilityLevel } from './durability-level.js';
+import { OpQueue } from './op-queue.js';
+import type { WriteOp } from './write-op.js';
+
+const TIMEOUT_MS: number = 2500;
+const DURABLE_TIMEOUT_MS: number = 10_000;
+
+interface WriteQueueDeps {
+  clock: Clock;
+  pacer: Pacer;
+  health: Health;
+  states: KeyStates;
+  loader: TableLoader;
+  /** Whether a record may be staged now. After a false, `admit` is called when that may have changed. */
+  isGateOpen(nowMs: number): boolean;
+}
+
+export const DURABLE_SHARE: number = 0.9;
+
+/** As in the SDK, a durable write gets a share of its call's timeout, which is raised to 1,500 ms. */
+export function durableMsOf(op: WriteOp): number {
+  return DURABLE_SHARE * Math.max(1500, timeoutOf(op));
+}
+
+function timeoutOf({ controls }: WriteOp): number {
+  return (
+    controls.timeoutMs ??
+    (controls.level === DurabilityLevel.None ? TIMEOUT_MS : DURABLE_TIMEOUT_MS)
+  );
+}
+
+export class WriteQueue {
+  readonly #deps: WriteQueueDeps;
+  readonly #atGate: OpQueue = new OpQueue();
+  readonly #forTable: Map<VBucket, OpQueue> = new Map();
+  readonly #forKey: Map<KeyId, OpQueue> = new Map();
+  #isAdmitting: boolean = false;
+  #lastWaitWasContended: boolean = false;
+  #unsettled: number = 0;
+  #onIdle: (() => void) | undefined;
+
+  constructor(deps: WriteQueueDeps) {
+    this.#deps = deps;
+  }
+
+  get unsettled(): number {
+    return this.#unsettled;
+  }
+
+  submit<Result>(op: WriteOp<Result>): Promise<Result> {
+    const outcome = new Promise<Result>((resolve, reject) => {
+      op.resolve = resolve as (result: unknown) => void;
+      op.reject = reject;
+      this.#unsettled++;
+      const { failure } = this.#deps.health;
+      if (failure !== undefined) return this.fail(op, failure);
+      const nowMs = this.#deps.clock.now();
+      try {
+        if (this.#atGate.isEmpty && this.#deps.isGateOpen(nowMs)) op.attempt(nowMs);
+        else this.#wait(op, this.#atGate, false);
+      } catch (error) {
+        this.fail(op, this.#deps.health.noteIfBug(error as Error));
+      }
+    });
+    // An op that is settled already never reached the log writer, which paces the others. A caller
+    // that retried it at once would hold the event loop, and so the sync or timer that it waits for.
+    return op.isSettled ? outcome.finally(() => this.#deps.pacer.pause()) : outcome;
+  }
+
+  succeed(op: WriteOp, result: unknown): void {
+    if (this.#settle(op)) op.resolve(result);
+  }
+
+  fail(op: WriteOp, error: Error): void {
+    if (!this.#settle(op)) return;
+    op.reject(error);
+    op.abandon();
+  }
+
+  /** Resolves once every op submitted so far has settled. */
+  idle(): Promise<void> {
+    if (this.#unsettled === 0) return Promise.resolve();
+    return new Promise((resolve) => (this.#onIdle = resolve));
+  }
+
+  /** Lets ops through the gate for as long as it stays open. */
+  admit(): void {
+    const { health, clock } = this.#deps;
+    if (health.failure !== undefined) return this.turnAway(health.failure);
+    if (this.#isAdmitting) return;
+    this.#isAdmitting = true;
+    while (!this.#atGate.isEmpty) {
+      const nowMs = clock.now();
+      if (!this.#deps.isGateOpen(nowMs)) break;
+      const op = this.#atGate.shift();
+      if (op !== undefined) this.#attempt(op, nowMs);
+    }
+    this.#isAdmitting = false;
+  }
+
+  /** Fails the ops at the gate, because what they wait for has failed. */
+  turnAway(error: Error): void {
+    this.#failAll(this.#atGate, error);
+  }
+
+  waitForTable(op: WriteOp, vbucket: VBucket): void {
+    let queue = this.#forTable.get(vbucket);
+    if (queue === undefined) {
+      const waiting = (queue = new OpQueue());
+      this.#forTable.set(vbucket, waiting);
+      this.#deps.loader.whenLoaded(vbucket, (error) => {
+        this.#forTable.delete(vbucket);
+        if (error === undefined) this.#resume(waiting, undefined);
+        else this.#failAll(waiting, error);
+      });
+    }
+    this.#wait(op, queue, false);
+  }
+
+  /**
+   * Tries `op` again when the key is released. The default timeout applies only if the key is
+   * `contended`, held by another caller for who knows how long, rather than just being written.
+   */
+  waitForKey(op: WriteOp, id: KeyId, contended: boolean): void {
+    let queue = this.#forKey.get(id);
+    if (queue === undefined) this.#forKey.set(id, (queue = new OpQueue()));
+    this.#wait(op, queue, contended);
+  }
+
+  /** Ends a write's or a hold's use of a key. */
+  releaseKey(vbucket: VBucket, entry: Entry): void {
+    const table = vbucket.table!;
+    const id = vbucket.keyId(entry);
+    this.#deps.states.setBusy(id, Busy.No);
+    if (table.state(entry) === EntryState.Blank) table.remove(entry);
+    this.#wakeWaiters(id);
+  }
+
+  unlockKey(id: KeyId): void {
+    if (this.#deps.states.unlock(id)) this.#wakeWaiters(id);
+  }
+
+  #wakeWaiters(id: KeyId): void {
+    const queue = this.#forKey.size === 0 ? undefined : this.#forKey.get(id);
+    if (queue === undefined) return;
+    this.#forKey.delete(id);
+    this.#resume(queue, id);
+  }
+
+  #resume(queue: OpQueue, keyId: KeyId | undefined): void {
+    const { health, clock } = this.#deps;
+    if (health.failure !== undefined) return this.#failAll(queue, health.failure);
+    while (!queue.isEmpty) {
+      const nowMs = clock.now();
+      if (!this.#deps.isGateOpen(nowMs)) return this.#atGate.prepend(queue);
+      const op = queue.shift();
+      if (op === undefined) return;
+      this.#attempt(op, nowMs);
+      // The key is taken again, so the rest would only line up behind this op one by one. But
+      // if it is contended, those that have yet to find that out must fail or start their timeouts.
+      const again = keyId === undefined ? undefined : this.#forKey.get(keyId);
+      if (again !== undefined && (!this.#lastWaitWasContended || queue.allAreContending)) {
+        return again.append(queue);
+      }
+    }
+  }
+
+  #attempt(op: WriteOp, nowMs: number): void {
+    try {
+      op.attempt(nowMs);
+    } catch (error) {
+      this.fail(op, this.#deps.health.noteIfBug(error as Error));
+    }
+  }
+
+  #wait(op: WriteOp, queue: OpQueue, contended: boolean): void {
+    const { clock } = this.#deps;
+    if (op.waitingSince === undefined) {
+      op.detach();
+      op.waitingSince = clock.monotonic();
+    }
+    if (op.cancelTimer === undefined && (contended || op.controls.timeoutMs !== undefined)) {
+      const timeoutMs = timeoutOf(op);
+      op.cancelTimer = clock.after(op.waitingSince + timeoutMs - clock.monotonic(), () => {
+        // The SDK gives the first of these for a busy key, though neither write has happened.
+        const Timeout = contended ? AmbiguousTimeoutError : UnambiguousTimeoutError;
+        const reason = contended ? 'the key stayed busy' : 'the write could not start';
+        this.fail(op, new Timeout(`${reason} for ${timeoutMs} ms; nothing was written`));
+      });
+    }
+    op.isContending ||= contended;
+    this.#lastWaitWasContended = contended;
+    queue.push(op);
+  }
+
+  #settle(op: WriteOp): boolean {
+    if (op.isSettled) return false;
+    op.isSettled = true;
+    op.cancelTimer?.();
+    if (--this.#unsettled === 0) this.#onIdle?.();
+    return true;
+  }
+
+  #failAll(queue: OpQueue, error: Error): void {
+    for (let op = queue.shift(); op !== undefined; op = queue.shift()) this.fail(op, error);
+  }
+}

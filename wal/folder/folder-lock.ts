@@ -1,0 +1,242 @@
+/**
+ * Owning a folder.
+ *
+ * The owner locks the directory itself, which nobody can get around by deleting a file, and the
+ * lock file in it, which also holds on Windows and between the hosts of a network file system. The
+ * operating system ends both locks with their process, so they never need cleaning up.
+ *
+ * A lock does not stop anyone from moving, deleting or refilling the folder, and files are reached
+ * by their paths. So the owner notes which lock file it holds, and looks for that very file at its
+ * path before it uses any other. A restore may leave the lock file out, so the owner looks at the
+ * main file too. Invariant: once that check has failed, it fails for good.
+ */
+import { join } from 'node:path';
+import { FolderInUseError, FolderLostError } from '../../format/storage-errors.js';
+import { type Clock, sleep } from '../io/clock.js';
+import {
+  type Disk,
+  type FileAccess,
+  type FileStatus,
+  isSameFile,
+  isUnchanged,
+  readFully,
+  unless,
+  writeFully,
+} from '../io/disk.js';
+import { accessFor } from '../io/file-access.js';
+import { type FolderStamp, guardedDisk } from './guarded-disk.js';
+import { MainFile } from './main-file.js';
+import { LOCK_NAME, MANIFEST_NAMES } from './store-files.js';
+
+const POLL_MS: number = 20;
+/** The pid is padded to this width, so that one write replaces the previous owner's. */
+const PID_BYTES: number = 12;
+
+export interface LockOptions {
+  /** How long to wait for another owner to let go. Default 0. */
+  timeoutMs?: number;
+  /** Of the files that the owner creates. By default they are like the folder's main file. */
+  mode?: number;
+  /** A file that the owner replaces only by renaming another over it. Default the first manifest. */
+  mainName?: string;
+}
+
+/** Makes the caller the folder's only owner. */
+export async function lockFolder(
+  disk: Disk,
+  clock: Clock,
+  folder: string,
+  { timeoutMs = 0, mode, mainName = MANIFEST_NAMES[0]! }: LockOptions = {},
+): Promise<FolderLock> {
+  const mainPath = join(folder, mainName);
+  const deadline = clock.monotonic() + timeoutMs;
+  for (;;) {
+    const releaseDirectory = disk.tryLockDirectory(folder, 'exclusive');
+    if (releaseDirectory !== undefined) {
+      let lockFile: LockFile | undefined;
+      try {
+        const access = accessFor(mode, disk.status(mainPath));
+        lockFile = takeLockFile(disk, folder, access);
+        if (lockFile !== undefined) {
+          const main = new MainFile(disk, mainPath);
+          return new FolderLock(disk, { folder, main, mode, access, lockFile, releaseDirectory });
+        }
+      } catch (error) {
+        if (lockFile !== undefined) disk.close(lockFile.fd);
+        releaseDirectory();
+        throw error;
+      }
+      releaseDirectory();
+    }
+    if (clock.monotonic() >= deadline) throw inUse(disk, folder);
+    await sleep(clock, POLL_MS);
+  }
+}
+
+interface LockFile {
+  fd: number;
+  /** As the owner left it, with its pid. */
+  status: FileStatus;
+  /** Of the folder that it was in. */
+  folderStatus: FileStatus;
+}
+
+interface Holdings {
+  folder: string;
+  main: MainFile;
+  mode: number | undefined;
+  access: FileAccess;
+  lockFile: LockFile;
+  releaseDirectory(): void;
+}
+
+export class FolderLock {
+  /** Checks the folder before each use of a path in it, and gives new files their mode. */
+  readonly disk: Disk;
+  /** Set once the folder is known to be somebody else's, or gone. */
+  loss: FolderLostError | undefined;
+  /** Hears of the loss, on the stack of the call that found it. */
+  onLost: ((error: FolderLostError) => void) | undefined;
+  readonly #disk: Disk;
+  readonly #held: Holdings;
+  readonly #lockPath: string;
+  #lockFile: LockFile | undefined;
+  #access: FileAccess;
+
+  constructor(disk: Disk, held: Holdings) {
+    this.#disk = disk;
+    this.#held = held;
+    this.#lockFile = held.lockFile;
+    this.#lockPath = join(held.folder, LOCK_NAME);
+    this.#access = held.access;
+    const guarded = guardedDisk(disk, held.folder, () => {
+      this.check();
+      return this.#access;
+    });
+    this.disk = {
+      ...guarded,
+      rename: async (from, to) => {
+        if (to !== held.main.path) return guarded.rename(from, to);
+        this.check();
+        await held.main.replaceWith(from);
+      },
+    };
+  }
+
+  /** Throws unless the folder's path still leads to the folder that was locked, with its files. */
+  check(): void {
+    if (this.loss !== undefined) throw this.loss;
+    const { main, mode } = this.#held;
+    const mainStatus = this.#disk.status(main.path);
+    const hasLockFile =
+      isUnchanged(this.#disk.status(this.#lockPath), this.#lockFile?.status) ||
+      (main.isUntouched(mainStatus) && this.#retakeLockFile());
+    if (!hasLockFile || (mainStatus !== undefined && main.isForeign(mainStatus))) {
+      throw this.#lose('was moved, deleted or replaced');
+    }
+    // An operator may change the modes or the owner of an open store's files.
+    if (mainStatus !== undefined) this.#access = accessFor(mode, mainStatus);
+  }
+
+  /** Gives a check that `path`, which is in the folder, still names the file that it names now. */
+  watch(path: string): () => void {
+    const status = this.#disk.status(path);
+    return () => {
+      if (isSameFile(this.#disk.status(path), status)) return;
+      this.check();
+      throw this.#lose(`has lost its file ${path}`);
+    };
+  }
+
+  /** What another thread needs to make the same check. */
+  stamp(): FolderStamp {
+    this.check();
+    return { folder: this.#held.folder, access: this.#access, lockFile: this.#lockFile!.status };
+  }
+
+  release(): void {
+    const fd = this.#lockFile?.fd;
+    if (fd !== undefined) {
+      try {
+        if (this.loss === undefined) this.#disk.truncate(fd, 0);
+      } catch {
+        // A stale pid does no harm: the next owner overwrites it.
+      }
+      this.#disk.close(fd);
+    }
+    this.#lockFile = undefined;
+    this.#held.releaseDirectory();
+    this.loss ??= new FolderLostError(`${this.#held.folder} has been given up`);
+  }
+
+  /** Operators and cleaners of old files delete lock files, and that alone costs the owner nothing. */
+  #retakeLockFile(): boolean {
+    const disk = this.#disk;
+    const { folder, lockFile } = this.#held;
+    if (!isSameFile(disk.status(folder), lockFile.folderStatus)) return false;
+    if (this.#lockFile !== undefined) disk.close(this.#lockFile.fd);
+    this.#lockFile = undefined;
+    this.#lockFile = takeLockFile(disk, folder, this.#access);
+    return this.#lockFile !== undefined;
+  }
+
+  #lose(what: string): FolderLostError {
+    this.loss = new FolderLostError(
+      `${this.#held.folder} ${what} while it was open; nothing more is read or written there`,
+    );
+    this.onLost?.(this.loss);
+    return this.loss;
+  }
+}
+
+/** Keeps owners out while `read` runs. It writes nothing, so it works on a read-only copy. */
+export async function whileUnowned<Result>(
+  disk: Disk,
+  folder: string,
+  read: () => Promise<Result>,
+): Promise<Result> {
+  const releaseDirectory = disk.tryLockDirectory(folder, 'shared');
+  if (releaseDirectory === undefined) throw inUse(disk, folder);
+  const lockPath = join(folder, LOCK_NAME);
+  let fd: number | undefined;
+  try {
+    if (disk.status(lockPath) !== undefined) {
+      fd = disk.tryLockFile(lockPath, 'shared');
+      if (fd === undefined) throw inUse(disk, folder);
+    }
+    return await read();
+  } finally {
+    if (fd !== undefined) disk.close(fd);
+    releaseDirectory();
+  }
+}
+
+function takeLockFile(disk: Disk, folder: string, access: FileAccess): LockFile | undefined {
+  const path = join(folder, LOCK_NAME);
+  const fd = disk.tryLockFile(path, 'exclusive', access);
+  if (fd === undefined) return undefined;
+  try {
+    // The pid is only for the error message, and a store on a full disk must still open.
+    const pid = Buffer.from(`${`${process.pid}`.padEnd(PID_BYTES - 1)}\n`);
+    unless(['ENOSPC', 'EDQUOT'], () => writeFully(disk, fd, pid, pid.length, 0));
+    const [status, folderStatus] = [disk.status(path), disk.status(folder)];
+    if (status !== undefined && folderStatus !== undefined) return { fd, status, folderStatus };
+    throw new FolderLostError(`${folder} was moved or deleted while it was being opened`);
+  } catch (error) {
+    disk.close(fd);
+    throw error;
+  }
+}
+
+function inUse(disk: Disk, folder: string): FolderInUseError {
+  // The lock file may have been deleted, and Windows lets only its owner open it.
+  const fd = unless(['ENOENT', 'EBUSY'], () => disk.open(join(folder, LOCK_NAME), 'read'));
+  if (fd === undefined) return new FolderInUseError(folder, undefined);
+  try {
+    const bytes = Buffer.alloc(PID_BYTES);
+    readFully(disk, fd, bytes, 0, PID_BYTES, 0);
+    return new FolderInUseError(folder, Number.parseInt(bytes.toString('latin1'), 10) || undefined);
+  } finally {
+    disk.close(fd);
+  }
+}

@@ -1,0 +1,192 @@
+/**
+ * The one owner of an open store's manifest, and of the lifetime of each file that it lists.
+ *
+ * A version is the manifest's content at one moment, and never changes. An edit makes the next one.
+ * Any save may store the current version at any time, so an edit must describe only what is already
+ * true on disk. If a save fails, its edit stays current, and the next save stores it.
+ *
+ * Invariant: a file is removed only when neither the saved version, nor the current one, nor any
+ * pin has it.
+ */
+import { invariant } from '../../format/invariant.js';
+import type { Manifest } from '../../format/manifest.js';
+import { InvariantError } from '../../format/storage-errors.js';
+import { strayFiles } from '../folder/folder.js';
+import {
+  FIRST_SEGMENT_ID,
+  filesOf,
+  logFile,
+  segmentAndIndex,
+  type StoreFile,
+  type StorePlace,
+} from '../folder/store-files.js';
+import type { Disk } from '../io/disk.js';
+import { Failpoint, reach } from '../tasks/failpoints.js';
+import type { Health } from '../tasks/health.js';
+import { SerialQueue } from '../tasks/serial-queue.js';
+import { writeManifest } from './manifest-file.js';
+import { checkSaveable, edited, type Version, type VersionEdit } from './version.js';
+
+const IDS_RESERVED_AT_ONCE: number = 64;
+const SEGMENT_ID_MAX: number = 0xffff_ffff;
+
+/** Keeps files of one version from being removed. */
+export interface Pin {
+  readonly version: Version;
+  /** Lets go of one file, or of all. It may be called again. */
+  release(path?: string): void;
+}
+
+export class Versions {
+  readonly place: StorePlace;
+  /** The size of one copy of the manifest on disk. */
+  savedBytes: number;
+  readonly #disk: Disk;
+  readonly #health: Health;
+  readonly #saves: SerialQueue = new SerialQueue();
+  #current: Version;
+  #saved: Version;
+  #claim: (() => VersionEdit) | undefined;
+  /** Files that the current version has dropped, and a manifest on disk may still list. */
+  readonly #replaced: string[] = [];
+  /** Files that no manifest on disk lists. */
+  readonly #obsolete: Set<string> = new Set();
+  /** The files of each pin, and the function that asks its holder to release it. */
+  readonly #pins: Map<Set<string>, (() => void) | undefined> = new Map();
+  #lastSegmentId: number;
+  #reservedSegmentIds: number = 0;
+
+  constructor(disk: Disk, folder: string, manifest: Manifest, bytes: number, health: Health) {
+    this.place = { folder, storeId: manifest.storeId };
+    this.savedBytes = bytes;
+    this.#disk = disk;
+    this.#health = health;
+    this.#current = this.#saved = edited(manifest, manifest);
+    this.#lastSegmentId = manifest.segmentIdCeiling;
+  }
+
+  get current(): Version {
+    return this.#current;
+  }
+
+  /** Whether the current version says anything of the data files that the saved one does not. */
+  get hasUnsavedFiles(): boolean {
+    const { logs, segments, tallies } = this.#saved;
+    const current = this.#current;
+    return logs !== current.logs || segments !== current.segments || tallies !== current.tallies;
+  }
+
+  get hasRemovableFiles(): boolean {
+    return this.#removable().length > 0;
+  }
+
+  /** Makes the edit current, and leaves it to a later save. */
+  stage(edit: VersionEdit): void {
+    const before = this.#current;
+    this.#current = this.#health.guard(() => edited(before, edit));
+    const { place } = this;
+    for (const { generation } of edit.logs === undefined ? [] : before.logs) {
+      if (edit.logs!.some((log) => log.generation === generation)) continue;
+      this.#replaced.push(logFile(place, generation).path);
+    }
+    edit.segments?.forEach(({ id }, vbucket) => {
+      const oldId = before.segments[vbucket]!.id;
+      if (oldId === id) return;
+      this.#replaced.push(...segmentAndIndex(place, vbucket, oldId).map(({ path }) => path));
+    });
+  }
+
+  /** Makes the edit current at once, and resolves when both copies of the manifest hold it. */
+  apply(edit: VersionEdit = {}): Promise<void> {
+    this.stage(edit);
+    return this.#saves.run(() => this.#save());
+  }
+
+  /** Has every later save also store what `claim` gives at that moment. */
+  claimWithEachSave(claim: () => VersionEdit): void {
+    this.#claim = claim;
+  }
+
+  /**
+   * Keeps the current version's files for which `isNeeded` holds. A holder that may take any length
+   * of time gives `onRecall`, and must release the pin as soon as that is called.
+   */
+  pin(isNeeded: (file: StoreFile) => boolean = () => true, onRecall?: () => void): Pin {
+    const version = this.#current;
+    const files = filesOf(this.place, version).filter(isNeeded);
+    const paths = new Set(files.map(({ path }) => path));
+    this.#pins.set(paths, onRecall);
+    return {
+      version,
+      release: (path) => void (path === undefined ? this.#pins.delete(paths) : paths.delete(path)),
+    };
+  }
+
+  /** Recalls the pins that allow it and that keep a file from being removed. */
+  recallPins(): void {
+    for (const [paths, onRecall] of this.#pins) {
+      if ([...this.#obsolete].some((path) => paths.has(path))) onRecall?.();
+    }
+  }
+
+  /**
+   * An id salts its index's checksums, and an index is not synced. Were an id used twice, what is
+   * left of an interrupted rewrite could pass for the index of a later one.
+   */
+  async newSegmentId(): Promise<number> {
+    if (this.#reservedSegmentIds === 0) {
+      if (this.#lastSegmentId + IDS_RESERVED_AT_ONCE > SEGMENT_ID_MAX) {
+        this.#lastSegmentId = FIRST_SEGMENT_ID;
+      }
+      await this.apply({ segmentIdCeiling: this.#lastSegmentId + IDS_RESERVED_AT_ONCE });
+      this.#reservedSegmentIds = IDS_RESERVED_AT_ONCE;
+    }
+    this.#reservedSegmentIds--;
+    const id = ++this.#lastSegmentId;
+    // An id can be in use only after the ids have wrapped round.
+    return this.#current.segments.some((segment) => segment.id === id) ? this.newSegmentId() : id;
+  }
+
+  /** Gives up a new segment, finished or not, that no version will list. */
+  abandonSegment(vbucket: number, segmentId: number): void {
+    invariant(this.#current.segments[vbucket]!.id !== segmentId, 'no listed segment is abandoned');
+    for (const { path } of segmentAndIndex(this.place, vbucket, segmentId))
+      this.#obsolete.add(path);
+  }
+
+  /** Gives up what a crash has left behind. No file may be in the making. */
+  abandonStrays(): void {
+    invariant(!this.hasUnsavedFiles, 'strays are judged by a saved version');
+    for (const path of strayFiles(this.#disk, this.place.folder, this.#current)) {
+      this.#obsolete.add(path);
+    }
+  }
+
+  /** `remove` does the removing, on whichever thread suits the caller. */
+  async removeObsolete(remove: (paths: string[]) => Promise<void>): Promise<void> {
+    const paths = this.#removable();
+    if (paths.length === 0) return;
+    await reach(Failpoint.FileRemoval, paths);
+    await remove(paths);
+    for (const path of paths) this.#obsolete.delete(path);
+  }
+
+  #removable(): string[] {
+    const pins = [...this.#pins.keys()];
+    return [...this.#obsolete].filter((path) => !pins.some((paths) => paths.has(path)));
+  }
+
+  async #save(): Promise<void> {
+    const { failure } = this.#health;
+    // What is in memory cannot be trusted then, and the files are whole as the saved version has them.
+    if (failure instanceof InvariantError) throw failure;
+    const version = (this.#current = this.#health.guard(() => {
+      const claim = { ...this.#claim?.(), sequence: this.#current.sequence + 1 };
+      return checkSaveable(edited(this.#current, claim));
+    }));
+    const replacedCount = this.#replaced.length;
+    this.savedBytes = await writeManifest(this.#disk, this.place.folder, version);
+    this.#saved = version;
+    for (const path of this.#replaced.splice(0, replacedCount)) this.#obsolete.add(path);
+  }
+}

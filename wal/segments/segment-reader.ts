@@ -1,0 +1,125 @@
+/** Listing a segment's records: from its seqno index as far as that can be trusted, then from it. */
+import { FILE_HEADER_BYTES, hasFileHeader, saltOf } from '../../format/file-header.js';
+import type { Segment } from '../../format/manifest.js';
+import {
+  decodeRecordHeader,
+  RECORD_HEAD_BYTES_MAX,
+  RECORD_HEADER_BYTES,
+  RecordHeader,
+} from '../../format/record.js';
+import {
+  decodeIndexBlock,
+  INDEX_BLOCK_BYTES_MAX,
+  type IndexBlock,
+  type RecordVisitor,
+  visitIndexBlock,
+} from '../../format/seqno-index.js';
+import { CorruptionError } from '../../format/storage-errors.js';
+import { type Disk, errnoOf, unless } from '../io/disk.js';
+import { FileWindow } from '../io/file-window.js';
+import type { Pacer } from '../tasks/pacer.js';
+import { indexFile, segmentFile, type StorePlace } from '../folder/store-files.js';
+
+export interface SegmentSource {
+  disk: Disk;
+  place: StorePlace;
+  vbucket: number;
+  segment: Segment;
+  /** Given on a thread whose event loop must stay free. */
+  pacer?: Pacer;
+  /** Blocks of the index for which this gives false are checked, but their records not visited. */
+  wantsBlock?: (block: IndexBlock) => boolean;
+}
+
+/** Visits every record in seqno order. Returns false if the index needs rebuilding. */
+export async function listSegment(source: SegmentSource, visit: RecordVisitor): Promise<boolean> {
+  const indexedTo = await readIndex(source, visit);
+  if (indexedTo >= source.segment.length) return true;
+  await scanSegment(source, indexedTo, visit);
+  return false;
+}
+
+/** Visits the records that the index vouches for, and returns the segment offset after them. */
+export async function readIndex(
+  { disk, place, vbucket, segment, pacer, wantsBlock }: SegmentSource,
+  visit: RecordVisitor,
+): Promise<number> {
+  const file = indexFile(place, vbucket, segment.id);
+  let offset = FILE_HEADER_BYTES;
+  const fd = unless(['ENOENT'], () => disk.open(file.path, 'read'));
+  if (fd === undefined) return offset;
+  try {
+    const window = new FileWindow(disk, fd, Infinity);
+    if (!hasFileHeader(await window.from(0, FILE_HEADER_BYTES), file)) return offset;
+    const salt = saltOf(file);
+    const header = new RecordHeader();
+    header.vbucket = vbucket;
+    for (let position = FILE_HEADER_BYTES; offset < segment.length;) {
+      const block = decodeIndexBlock(await window.from(position, INDEX_BLOCK_BYTES_MAX), salt);
+      if (block?.startOffset !== offset || block.endOffset > segment.length) break;
+      offset =
+        wantsBlock?.(block) === false ? block.endOffset : visitIndexBlock(block, header, visit);
+      position += block.bytes.length;
+      await pacer?.pause();
+    }
+    return offset;
+  } catch (error) {
+    // A bad sector ends the index as a bad checksum does.
+    if (errnoOf(error) === 'EIO') return offset;
+    throw error;
+  } finally {
+    disk.close(fd);
+  }
+}
+
+/** Visits the records from offset `from` by their headers. Their values are not checked. */
+export async function scanSegment(
+  { disk, place, vbucket, segment, pacer }: SegmentSource,
+  from: number,
+  visit: RecordVisitor,
+): Promise<void> {
+  const file = segmentFile(place, vbucket, segment.id);
+  const fd = unless(['ENOENT'], () => disk.open(file.path, 'read'));
+  if (fd === undefined) throw new CorruptionError(file.path, 0, 'the file is missing');
+  try {
+    const window = new FileWindow(disk, fd, segment.length);
+    if (!hasFileHeader(await window.from(0, FILE_HEADER_BYTES), file)) {
+      throw new CorruptionError(file.path, 0, 'bad file header');
+    }
+    const header = new RecordHeader();
+    let seqno = 0;
+    for (let offset = from; offset < segment.length; offset += header.length) {
+      const bytes =
+        window.peek(offset, RECORD_HEAD_BYTES_MAX) ??
+        (await window.from(offset, RECORD_HEAD_BYTES_MAX));
+      if (
+        !decodeRecordHeader(bytes, 0, header) ||
+        !follows(header, seqno, vbucket, segment, offset)
+      ) {
+        throw new CorruptionError(file.path, offset, 'bad record header');
+      }
+      seqno = header.seqno;
+      visit(header, bytes, RECORD_HEADER_BYTES, offset);
+      const pause = pacer?.pause();
+      if (pause !== undefined) await pause;
+    }
+  } finally {
+    disk.close(fd);
+  }
+}
+
+/** Whether an intact record belongs at `offset`, after seqno `previous`, and was not misplaced. */
+export function follows(
+  header: RecordHeader,
+  previous: number,
+  vbucket: number,
+  segment: Segment,
+  offset: number,
+): boolean {
+  return (
+    header.vbucket === vbucket &&
+    header.seqno > previous &&
+    header.seqno <= segment.summary.highSeqno &&
+    offset + header.length <= segment.length
+  );
+}

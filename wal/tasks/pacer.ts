@@ -1,0 +1,31 @@
+import type { Clock } from '../io/clock.js';
+
+const SLICE_MS: number = 3;
+
+/**
+ * Most calls finish without real waiting, so an `await` loop over them would never let timers or
+ * I/O run. The pacer says when the current turn of the event loop has gone on long enough.
+ */
+export class Pacer {
+  readonly #clock: Clock;
+  #sliceEnd: number = 0;
+  #nextTurn: Promise<void> | undefined;
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  /** A promise for the next turn if this one has used up its slice, else undefined. */
+  pause(): Promise<void> | undefined {
+    const now = this.#clock.monotonic();
+    if (this.#nextTurn !== undefined) return now > this.#sliceEnd ? this.#nextTurn : undefined;
+    this.#sliceEnd = now + SLICE_MS;
+    this.#nextTurn = new Promise((resolve) => {
+      this.#clock.nextTurn(() => {
+        this.#nextTurn = undefined;
+        resolve();
+      });
+    });
+    return undefined;
+  }
+}
