@@ -1,28 +1,31 @@
-// Runs the uvu suites side by side, each in a process of its own. Arguments pick suites by name.
-// With --cluster it runs those in cluster/, which need etcd.
+// Runs the uvu suites side by side, each in a process of its own. Arguments pick suites by any part
+// of their path, such as `scan/`. With --cluster it runs those in cluster/, which need etcd.
 import { execFile } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
+import { sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { parseArgs, stripVTControlCharacters } from 'node:util';
 
 /** Only so that a hang ends as a failure. */
 const SUITE_MS_MAX = 10 * 60_000;
 /** These start first, or one of them would be left running alone at the end. */
-const SLOW = /^(?:moves|commands|sigkill|harness|damage|import|replica|compaction|upkeep|scan|cli)/;
+const SLOW = /moves|commands|crash\/|damage|cli\/|replication\/|compaction\/|scan\//;
 /** It holds a cluster to a promise in seconds, so it gets the machine to itself. */
-const ALONE = 'failover.test.js';
+const ALONE = 'cluster/failover.test.js';
 
 // The tests bring their own certificates, and Node 20 would parse these at each of many starts.
 delete process.env.NODE_EXTRA_CA_CERTS;
 
 const { values, positionals: wanted } = parseArgs({
-  options: { cluster: { type: 'boolean' } },
+  options: { cluster: { type: 'boolean', default: false } },
   allowPositionals: true,
 });
-const folder = new URL(values.cluster ? 'cluster/' : '.', import.meta.url);
-const queue = readdirSync(folder)
+const folder = new URL('.', import.meta.url);
+const queue = readdirSync(folder, { recursive: true })
+  .map((name) => name.replaceAll(sep, '/'))
   .filter((name) => name.endsWith('.test.js'))
+  .filter((name) => name.startsWith('cluster/') === values.cluster)
   .filter((name) => wanted.length === 0 || wanted.some((part) => name.includes(part)))
   .sort((a, b) => SLOW.test(b) - SLOW.test(a));
 const totals = { Total: 0, Passed: 0, Skipped: 0 };

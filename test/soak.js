@@ -10,7 +10,7 @@ const given = process.argv.slice(2);
 for (const [script, ...args] of [
   [CRASH_TEST, '--min-crashes', '100000', ...given],
   [CRASH_TEST, '--mode', 'replicas', '--runs', '10000', ...given],
-  ['./damage-soak.js'],
+  ['./repair/damage-soak.js'],
   ['./cluster/soak.js'],
   ['./cluster/mishaps.js'],
 ]) {

@@ -1,0 +1,112 @@
+// What each format version stored opens whole. support/make-fixture.js says what is in a fixture.
+import { cpSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { LookupInSpec, promote, RangeScan } from 'settledb';
+import { test } from 'uvu';
+import * as assert from 'uvu/assert';
+import { FORMAT_VERSION } from '../../dist/format/file-header.js';
+import { succeeds } from '../support/cli-in-process.js';
+import { inStore, range, storePath } from '../support/store.js';
+
+const PATHS = ['_default._default', 'shop.orders'];
+const ALONE = { create: false, replicas: [] };
+
+function collectionAt(bucket, path) {
+  const [scope, name] = path.split('.');
+  return bucket.scope(scope).collection(name);
+}
+
+async function assertXattrs(docs, { key, xattrs }, options) {
+  for (const [name, value] of Object.entries(xattrs)) {
+    const { content } = await docs.lookupIn(
+      key,
+      [LookupInSpec.get(name, { xattr: true })],
+      options,
+    );
+    assert.equal(content[0].value, value, key);
+  }
+}
+
+async function assertContents(bucket, { documents }) {
+  for (const path of PATHS) {
+    const ids = await collectionAt(bucket, path).scan(new RangeScan(), { idsOnly: true });
+    const keys = documents.filter((each) => each.path === path).map(({ key }) => key);
+    assert.equal(ids.map(({ id }) => id).sort(), keys.sort());
+  }
+  for (const document of documents) {
+    const { path, key, value, base64, expiryTime } = document;
+    const docs = collectionAt(bucket, path);
+    const found = await docs.get(key, { withExpiry: true });
+    assert.equal(found.content, value ?? Buffer.from(base64, 'base64'), key);
+    assert.is(found.expiryTime, expiryTime, key);
+    await assertXattrs(docs, document);
+  }
+}
+
+async function assertWhole(bucket, expected) {
+  await assertContents(bucket, expected);
+  for (const { path, key, cas, rev, seqno } of expected.documents) {
+    const found = await collectionAt(bucket, path).get(key);
+    assert.equal([found.cas, found.rev, found.seqno], [cas, rev, seqno], key);
+  }
+  for (const tombstone of expected.removed) {
+    await assertXattrs(collectionAt(bucket, tombstone.path), tombstone, { accessDeleted: true });
+  }
+  const scopes = await bucket.collections().getAllScopes();
+  const paths = scopes.flatMap((scope) =>
+    scope.collections.map(({ name }) => `${scope.name}.${name}`),
+  );
+  assert.equal(paths, PATHS);
+}
+
+for (const version of range(FORMAT_VERSION).map((index) => index + 1)) {
+  const folder = fileURLToPath(new URL(`../fixtures/format-${version}`, import.meta.url));
+  const expected = JSON.parse(readFileSync(join(folder, 'expected.json'), 'utf8'));
+  const copyOf = (name) => {
+    const dir = storePath();
+    cpSync(join(folder, name), dir, { recursive: true });
+    return dir;
+  };
+
+  for (const name of ['closed', 'crashed']) {
+    test(`format ${version}: a ${name} store opens whole, and goes on being used`, async () => {
+      const dir = copyOf(name);
+      await succeeds(['verify', dir]);
+      const use = async (bucket, docs) => {
+        const { closedCleanly, damage } = bucket.stats().recovery;
+        assert.equal({ closedCleanly, damage }, { closedCleanly: name === 'closed', damage: [] });
+        await assertWhole(bucket, expected[name]);
+        await docs.insert('later', 1);
+        await docs.remove('later');
+        await bucket.compact();
+      };
+      await inStore(dir, use, ALONE);
+      await inStore(dir, (bucket) => assertWhole(bucket, expected[name]), ALONE);
+    });
+  }
+
+  test(`format ${version}: a replica is promoted whole`, async () => {
+    const bucket = await promote(copyOf('replica'), { replicas: [], onError() {} });
+    await assertWhole(bucket, expected.closed).finally(() => bucket.close());
+  });
+
+  test(`format ${version}: a feed resumes from its cursor`, () => {
+    const { cursor, documents, removed } = expected.closed;
+    const later = [...documents, ...removed].filter(({ key }) => key.startsWith('new:'));
+    const resume = async (bucket) => {
+      const keys = new Set();
+      for await (const { key } of bucket.changes({ since: cursor })) keys.add(key);
+      assert.equal([...keys].sort(), later.map(({ key }) => key).sort());
+    };
+    return inStore(copyOf('closed'), resume, ALONE);
+  });
+
+  test(`format ${version}: an export is imported whole`, async () => {
+    const dir = storePath();
+    await succeeds(['import', dir, join(folder, 'export.jsonl')]);
+    await inStore(dir, (bucket) => assertContents(bucket, expected.closed), ALONE);
+  });
+}
+
+test.run();
