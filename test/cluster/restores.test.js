@@ -190,11 +190,11 @@ onCluster(
     assert.is((await cluster.command('force-open')).code, 0);
     await assertAll((await cluster.connect()).docs, 'kept');
 
-    await cluster.start(lost);
+    const returned = await cluster.start(lost);
     await cluster.settled();
     await cluster.grow(1);
     await eventually('a copy is dropped', () => logOf(cluster).includes(`are now in ${lost.dir}`));
-    await lost.stop('SIGKILL');
+    await returned.stop('SIGKILL');
     const setAside = readdirSync(lost.dir, { recursive: true })
       .filter((name) => name.endsWith('.jsonl'))
       .map((name) => JSON.parse(readFileSync(join(lost.dir, name), 'utf8')));
