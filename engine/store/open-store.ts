@@ -96,13 +96,12 @@ export async function openStore(
       ? await readOrFinishManifest(runtime, folder)
       : await createManifest(runtime, folder, options);
     const { manifest } = copies;
+    // A fenced copy that has been made a replica is refused as a replica, so the role comes first.
+    const newRole = roleEdit(folder, manifest, options.replicaOf);
     const { fencedEpoch } = manifest.membership;
     const isFenced = fencedEpoch !== 0 && options.replicaOf === undefined;
     if (isFenced && !options.readsFenced) throw new FencedError(fencedEpoch);
-    const edit = {
-      ...roleEdit(folder, manifest, options.replicaOf),
-      ...settingsEdit(folder, manifest.settings, options.settings),
-    };
+    const edit = { ...newRole, ...settingsEdit(folder, manifest.settings, options.settings) };
     const health = new Health(options.onError);
     const versions = new Versions(disk, folder, manifest, copies.bytes, health);
     versions.stage(edit);

@@ -7,6 +7,7 @@ import {
   DurabilityLevel,
   FencedError,
   MutateInSpec,
+  NotActiveError,
   open,
   RangeScan,
   ReplicationError,
@@ -216,6 +217,18 @@ test('a fenced copy refuses every read and write, and every later open', () =>
     await isFenced(docs.upsert('key', 'stale'));
     await old.stop();
     for (const replicas of [undefined, []]) await isFenced(open(old.dir, { replicas }));
+  }));
+
+test('a fenced copy that has been made a replica is refused as one', () =>
+  inGroup(2, {}, async (group, old, heir) => {
+    await old.stop();
+    await group.promote(heir, { replicas: [] });
+    await heir.stop();
+    await isFenced(open(old.dir, { replicas: [heir.dir] }));
+    old.serve();
+    await old.node.prepare({ demotes: true });
+    await old.stop();
+    await rejects(open(old.dir), NotActiveError, 'NOT_ACTIVE', 'is a replica');
   }));
 
 test('a fence that is met at open is stored, and the copy can be read out on purpose', () =>
