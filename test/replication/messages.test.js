@@ -37,6 +37,11 @@ function nonsenseForReplica({ logs, catalog }, { segments }) {
   const snapshot = { keptSeqnos: logs.map(() => 0), segments, cas: {} };
   const resync = { start: { logs, catalog, snapshot } };
   const piece = (vbucket) => ({ segmentData: { pieces: [{ vbucket, records: noise(100) }] } });
+  const endingWith = (numbers) => {
+    const huge = segments.map((each) => ({ ...each, summary: { ...each.summary, ...numbers } }));
+    const outline = { ...snapshot, segments: huge };
+    return [{ start: { logs, catalog, snapshot: outline } }, { snapshotEnd: {} }];
+  };
   return [
     [[OVERSIZED], 'closed the connection'],
     [[{}], 'no position'],
@@ -46,6 +51,8 @@ function nonsenseForReplica({ logs, catalog }, { segments }) {
     [[start, { ack: {} }], 'no use for'],
     [[start, { records: { records: noise(100) } }], 'not the next'],
     [[{ start: { logs, catalog, snapshot: {} } }], 'does not fit'],
+    [endingWith({ highSeqno: 2 ** 48 }), 'does not fit'],
+    [endingWith({ maxDeletedRev: 2 ** 48 }), 'does not fit'],
     [[resync, start], 'middle of a snapshot'],
     [[resync, piece(9)], 'does not change'],
     [[resync, piece(segments.findIndex(({ id }) => id !== 0))], 'does not belong'],

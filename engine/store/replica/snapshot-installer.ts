@@ -60,7 +60,11 @@ export class SnapshotInstaller {
     const fits = ({ id, summary, segment }: VBucket): boolean =>
       keptSeqnos[id]! <= Math.min(summary.highSeqno, segments[id]?.summary?.highSeqno ?? -1) &&
       (keptSeqnos[id] === 0 || keptSeqnos[id]! >= segment.compactedSeqno);
-    if (!cas || !vbuckets.every(fits)) throw malformed('a snapshot that does not fit this replica');
+    // The manifest takes these numbers over, and could not be saved with one that no record can hold.
+    const isStorable = ({ summary }: Segment): boolean =>
+      summary !== null && Math.max(summary.highSeqno, summary.maxDeletedRev) < 2 ** 48;
+    if (!cas || !vbuckets.every(fits) || !segments.every(isStorable))
+      throw malformed('a snapshot that does not fit this replica');
     this.#deps = deps;
     this.#snapshot = snapshot;
     this.#lastCommit = commits.lastCommit;
