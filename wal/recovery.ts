@@ -119,7 +119,7 @@ export async function restartLog(
     generation: generation.file.fileId,
     length: generation === fresh ? 0 : generation.length,
   }));
-  versions.stage({ logs, nextGeneration: nextGeneration + 1, durableCommit: lastCommit });
+  versions.stage({ logs, nextGeneration: nextGeneration + 1 });
   return {
     lastCommit,
     link,

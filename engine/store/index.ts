@@ -14,7 +14,6 @@ export {
   CollectionName,
   DEFAULT_NAME,
   findCollection,
-  findScope,
   initialCatalog,
   type KnownCollection,
   LiveCatalog,
@@ -67,5 +66,4 @@ export { Stretch } from './history/stretch.js';
 export type { BackupOptions, BackupResult } from './background/backup.js';
 export type { CompactResult } from './background/long-calls.js';
 
-export type { Lead } from './replica/replica-target.js';
 export { SET_ASIDE_NAME, setAsideFiles } from './replica/set-aside.js';

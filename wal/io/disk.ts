@@ -228,7 +228,7 @@ export function writeSyncedFile(disk: Disk, path: string, bytes: Buffer): Promis
   });
 }
 
-export async function removeIfPresent(disk: Disk, path: string): Promise<void> {
+async function removeIfPresent(disk: Disk, path: string): Promise<void> {
   try {
     await disk.remove(path);
   } catch (error) {
