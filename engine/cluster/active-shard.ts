@@ -4,6 +4,7 @@ import {
   NotActiveError,
   ReplicationError,
 } from '../../format/storage-errors.js';
+import { Failpoint, reach } from '../../wal/tasks/failpoints.js';
 import { Bucket } from '../api/bucket.js';
 import { BucketContext } from '../api/bucket-context.js';
 import type { Peer } from '../replication/peer.js';
@@ -212,6 +213,8 @@ export class ActiveShard {
 
   /** Closes the store. The successor is named only once the new members have every write of any level. */
   async handOver(next: Shard): Promise<void> {
+    const delay = reach(Failpoint.ShardHandOver);
+    if (delay !== undefined) await delay;
     this.#replicas.heirs = this.#others(next.members);
     await this.#store.close();
     if (!this.#replicas.haveHeirsAll) return;

@@ -1,5 +1,6 @@
 /** A node's life in its cluster: it joins, keeps its shards, plans, and joins again if its lease ends. */
 import { setTimeout } from 'node:timers/promises';
+import { Failpoint, reach } from '../../wal/tasks/failpoints.js';
 import { hostAndPort } from '../server/topology.js';
 import { ClusterError, EtcdError } from './errors.js';
 import { ETCD_RETRY_MS } from './etcd.js';
@@ -174,9 +175,10 @@ export class ClusterNode {
         const rival = nodes.find(
           ({ id, host, port }) => id === folder.id || (host === own.host && port === own.port),
         );
-        if (rival === undefined)
+        if (rival === undefined) {
+          await reach(Failpoint.NodeJoin, this);
           await registry.join(folder.id, { ...own, holds, reached, isLeaving: false }, lease.id);
-        else if (performance.now() < deadline) await setTimeout(ETCD_RETRY_MS);
+        } else if (performance.now() < deadline) await setTimeout(ETCD_RETRY_MS);
         else throw rivalry(rival, folder.id);
       }
     } catch (error) {

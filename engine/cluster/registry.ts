@@ -2,6 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import type { Catalog } from '../../format/manifest.js';
 import { UnsupportedFormatError } from '../../format/storage-errors.js';
+import { Failpoint, reach } from '../../wal/tasks/failpoints.js';
 import { invalid } from '../api/arguments.js';
 import { hostAndPort } from '../server/topology.js';
 import { initialCatalog } from '../store/index.js';
@@ -215,7 +216,9 @@ export class Registry {
 
   async #transact(...changes: Parameters<Etcd['transact']>): Promise<boolean> {
     const known = this.view;
-    const outcome = await this.etcd.transact(...changes);
+    const send = (): ReturnType<Etcd['transact']> => this.etcd.transact(...changes);
+    const standIn = reach(Failpoint.EtcdTransaction, { puts: changes[1], send });
+    const outcome = await ((standIn as ReturnType<typeof send> | undefined) ?? send());
     this.#adopt(outcome, known);
     return outcome.isDone;
   }

@@ -5,6 +5,7 @@
  * them, a write needs its quorum in both.
  */
 import { CorruptionError } from '../../format/storage-errors.js';
+import { Failpoint, reach } from '../../wal/tasks/failpoints.js';
 import type { Link } from '../replication/link.js';
 import type { Peer } from '../replication/peer.js';
 import { ReplicaSet } from '../replication/replica-set.js';
@@ -54,11 +55,16 @@ export class ShardReplicas extends ReplicaSet {
   }
 
   override receivedBy(count: number): number {
-    return Math.max(this.#settledCommit, super.receivedBy(count));
+    return this.#progress(super.receivedBy(count));
   }
 
   override persistedBy(count: number): number {
-    return Math.max(this.#settledCommit, super.persistedBy(count));
+    return this.#progress(super.persistedBy(count));
+  }
+
+  #progress(confirmedCommit: number): number {
+    const standIn = reach(Failpoint.ReplicaProgress) as number | undefined;
+    return standIn ?? Math.max(this.#settledCommit, confirmedCommit);
   }
 
   /** Keeps a link to each of these nodes, and to no other. */

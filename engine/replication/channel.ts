@@ -11,6 +11,7 @@ import {
 } from '../../format/replication.js';
 import { ReplicationError } from '../../format/storage-errors.js';
 import type { Clock } from '../../wal/io/clock.js';
+import { Failpoint, reach } from '../../wal/tasks/failpoints.js';
 import type { Wire } from './wire.js';
 
 const BEAT_MS: number = 1000;
@@ -55,6 +56,7 @@ export class Channel {
 
   /** Does nothing once the channel is closed. */
   send(message: PeerMessage): void {
+    if (reach(Failpoint.PeerSend, { channel: this, message }) === true) return;
     if (this.failure === undefined) this.#wire.write(encodePeerMessage(message));
   }
 

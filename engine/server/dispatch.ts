@@ -1,5 +1,6 @@
 /** Which requests there are, who may send each, and how a failure becomes a reply. */
 import { Datatype } from '../../format/record.js';
+import { Failpoint, reach } from '../../wal/tasks/failpoints.js';
 import { getReplica, observeSeqno } from './commands/copies.js';
 import * as documents from './commands/documents.js';
 import * as handshake from './commands/handshake.js';
@@ -86,8 +87,10 @@ export function carryOut(command: Command, request: Request, session: Session): 
 }
 
 function runOnData(command: Command, request: Request, session: Session): Answer {
-  if (session.service.backend.isServing) return command.run(request, session);
-  throw new Refusal(Status.TemporaryFailure, 'this node has not been able to renew its lease');
+  if (!session.service.backend.isServing)
+    throw new Refusal(Status.TemporaryFailure, 'this node has not been able to renew its lease');
+  reach(Failpoint.RequestAdmitted, request);
+  return command.run(request, session);
 }
 
 function admit(

@@ -2,6 +2,7 @@
  * Lets the scans of a store end before it moves to another node. They could not go on there, and
  * the SDK may pass off a scan that has failed as one that is complete.
  */
+import { Failpoint, reach } from '../../wal/tasks/failpoints.js';
 import { Refusal, Status } from './protocol/status.js';
 
 /** The SDK asks for each batch as soon as it has the last, however slow its caller is. */
@@ -23,7 +24,7 @@ export class ScanGate {
   async during<Result>(read: Promise<Result>): Promise<Result> {
     this.#readers++;
     try {
-      return await read;
+      return await read.finally(() => reach(Failpoint.ScanBatch));
     } finally {
       this.#readers--;
       this.#lastUsedAt = performance.now();

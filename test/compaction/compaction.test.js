@@ -16,7 +16,7 @@ import { findLastRevisions } from '../../dist/compaction/last-revisions.js';
 import { LastSeen } from '../../dist/compaction/last-seen.js';
 import { nodeDisk } from '../../dist/wal/io/node-disk.js';
 import { assertHolds, fill, keyOf, removeAll } from '../support/filled.js';
-import { bytesIn, filesIn, inRig, systemError } from '../support/rigged.js';
+import { bytesIn, Failpoint, filesIn, inRig, systemError } from '../support/rigged.js';
 import { eventually } from '../support/stall.js';
 import { checkpoint, range, rejects, storePath } from '../support/store.js';
 
@@ -162,7 +162,10 @@ for (const [name, limits] of Object.entries({
     const maxLogBytes = 1 << 19;
     return inRig({ vbuckets: 8, maxLogBytes, ...limits }, async (rig) => {
       let peak = 0;
-      rig.beforeJob = () => (peak = Math.max(peak, bytesIn(rig.dir)));
+      rig.aroundJob = (run) => {
+        peak = Math.max(peak, bytesIn(rig.dir));
+        return run();
+      };
       for (let version = 1; version <= 10; version++) {
         for (let start = 0; start < COUNT; start += 20) {
           await fill(rig.docs, ALL.slice(start, start + 20), version);
@@ -238,7 +241,7 @@ for (const [name, { interrupt, Expected }] of Object.entries(interruptions)) {
       const files = filesIn(rig.dir);
       const abort = new AbortController();
       let copies = 0;
-      rig.beforeJob = (job) => job === 'copyPieces' && ++copies === 2 && interrupt(rig, abort);
+      rig.at(Failpoint.CompactionStep, () => ++copies === 2 && interrupt(rig, abort));
       const error = await rig.bucket.compact({ signal: abort.signal }).catch((reason) => reason);
       assert.instance(error, Expected);
       assert.is(copies, 2);
@@ -252,10 +255,10 @@ for (const [name, { interrupt, Expected }] of Object.entries(interruptions)) {
 
 test('a failure in the background shows in the health, and is tried again', () =>
   inRig(SMALL_LOG, async (rig) => {
-    rig.beforeJob = (job) => job === 'copyPieces' && Promise.reject(systemError('EIO', 'write'));
+    rig.at(Failpoint.CompactionStep, () => Promise.reject(systemError('EIO', 'write')));
     for (const version of range(6)) await fill(rig.docs, ALL, version);
     await eventually(() => rig.bucket.stats().health.state === 'degraded', 'it has failed');
-    rig.beforeJob = () => {};
+    rig.disarm();
     await eventually(() => rig.bucket.stats().fragmentation < 0.3, 'it has run');
     await eventually(() => rig.bucket.stats().health.state === 'ok', 'the health is back');
     assert.equal(

@@ -9,7 +9,7 @@ import { nodeDisk } from '../../dist/wal/io/node-disk.js';
 import { assertFailure } from '../support/cli.js';
 import { settledb, succeeds } from '../support/cli-in-process.js';
 import { assertHolds, fill, keyOf, removeAll } from '../support/filled.js';
-import { bytesIn, filesIn, inRig, systemError } from '../support/rigged.js';
+import { bytesIn, Failpoint, filesIn, inRig, systemError } from '../support/rigged.js';
 import { eventually, isPending } from '../support/stall.js';
 import { checkpoint, inStore, noise, range, rejects, storePath } from '../support/store.js';
 
@@ -28,14 +28,14 @@ test('an abort does not wait for the compaction that is ahead of it', () =>
     await halfGarbage(rig);
     await rig.reopen();
     let goOn;
-    rig.beforeJob = (job) => job === 'copyPieces' && new Promise((resolve) => (goOn = resolve));
+    rig.at(Failpoint.CompactionStep, () => new Promise((resolve) => (goOn = resolve)));
     await eventually(() => goOn !== undefined, 'it is copying');
     for (const hasLog of [false, true]) {
       if (hasLog) await fill(rig.docs, [0], 2);
       const call = rig.bucket.compact({ signal: AbortSignal.timeout(20) });
       await eventually(() => call.catch(({ name }) => name === 'TimeoutError'), 'it has ended');
     }
-    rig.beforeJob = () => {};
+    rig.disarm();
     goOn();
     await rig.reopen();
     await assertHolds(rig.docs, COUNT, () => 2);
@@ -90,10 +90,12 @@ test('a writer that waits for a slow compaction to make room keeps the process a
 test('a segment that cannot be read holds up no other', () =>
   inRig({ ...MANUAL, vbuckets: 4 }, async (rig) => {
     await halfGarbage(rig);
-    rig.beforeJob = (job, pieces) =>
-      job === 'copyPieces' &&
-      pieces.some(({ source }) => source.endsWith('0002-1.seg')) &&
-      Promise.reject(systemError('EIO', 'read'));
+    rig.at(
+      Failpoint.CompactionStep,
+      (pieces) =>
+        pieces.some(({ source }) => source.endsWith('0002-1.seg')) &&
+        Promise.reject(systemError('EIO', 'read')),
+    );
     await rig.reopen();
     await eventually(() => rig.bucket.stats().compaction.segmentsRewritten === 3, 'they are done');
     await eventually(() => rig.bucket.stats().health.state === 'degraded', 'it is tried again');
@@ -118,7 +120,7 @@ test('writers that wait for a short log go on when the disk has room again', () 
     rig.disk.freeBytes = () => free;
     for (const key of range(9)) await rig.docs.upsert(`${key}`, value);
     let goOn;
-    rig.beforeJob = (job) => job === 'writeCheckpoint' && new Promise((done) => (goOn = done));
+    rig.at(Failpoint.CheckpointWrite, () => new Promise((done) => (goOn = done)));
     free = 11 << 20;
     await rejects(rig.docs.upsert('more', value), DiskFullError, 'DISK_FULL', 'is full');
     await rig.docs.remove('0');
@@ -126,7 +128,7 @@ test('writers that wait for a short log go on when the disk has room again', () 
     free = 1 << 30;
     await eventually(() => rig.bucket.stats().health.state === 'ok', 'there is room');
     await rig.docs.upsert('more', value, { timeout: 10_000 }).finally(() => {
-      rig.beforeJob = () => {};
+      rig.disarm();
       goOn();
     });
   }));

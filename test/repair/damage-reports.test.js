@@ -14,7 +14,7 @@ import {
   salvage,
   smallStore,
 } from '../support/damage.js';
-import { inRig, systemError } from '../support/rigged.js';
+import { Failpoint, inRig, systemError } from '../support/rigged.js';
 import { eventually } from '../support/stall.js';
 import { checkpoint, inStore, noise, range, rejects, storePath } from '../support/store.js';
 
@@ -126,9 +126,9 @@ test('warnings of damage are bounded, and leave room for one of another failure'
     for (const index of range(30)) await isDamage(docs.get(`${index}`));
 
     let attempts = 0;
-    rig.beforeJob = (job) => {
-      if (job === 'writeCheckpoint' && ++attempts < 3) throw systemError('EIO', 'write');
-    };
+    rig.at(Failpoint.CheckpointWrite, () => {
+      if (++attempts < 3) throw systemError('EIO', 'write');
+    });
     await docs.upsert('more', 1);
     await checkpoint(bucket).catch(() => {});
     await eventually(() => attempts >= 3, 'it has been tried again');

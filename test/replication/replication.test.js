@@ -1,6 +1,5 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import {
   DocumentNotFoundError,
   DocumentUnretrievableError,
@@ -24,7 +23,7 @@ import { nodeDisk } from '../../dist/wal/io/node-disk.js';
 import { flipByte, layoutOf, salvage, verify } from '../support/damage.js';
 import { assertHolds, fill, keyOf, removeAll } from '../support/filled.js';
 import { crashImage, inGroup, restore } from '../support/replica-group.js';
-import { eventually, isPending } from '../support/stall.js';
+import { eventually } from '../support/stall.js';
 import { folderContents, inStore, range, rejects, storePath } from '../support/store.js';
 
 const { None, Majority, MajorityAndPersistOnMaster, PersistToMajority } = DurabilityLevel;
@@ -32,11 +31,6 @@ const DURABLE = { durabilityLevel: PersistToMajority };
 
 const contentsOf = async (docs, key) =>
   (await docs.getAllReplicas(key, { allowPartial: true })).map(({ content }) => content);
-
-async function staysPending(promise) {
-  await sleep(30);
-  return isPending(promise);
-}
 
 async function assertSound(dir, documents) {
   const { damage, totals } = await verify(dir);
@@ -111,7 +105,8 @@ const holdUps = {
 };
 for (const [name, [valvesOf, isAcknowledged]] of Object.entries(holdUps)) {
   test(`each level waits, or does not, for ${name}`, () =>
-    inGroup(3, {}, async ({ docs }, ...copies) => {
+    inGroup(3, {}, async (group, ...copies) => {
+      const { docs } = group;
       for (const durabilityLevel of [
         None,
         Majority,
@@ -125,7 +120,7 @@ for (const [name, [valvesOf, isAcknowledged]] of Object.entries(holdUps)) {
         if (isAcknowledged[durabilityLevel]) {
           await write;
         } else {
-          assert.ok(await staysPending(write), DurabilityLevel[durabilityLevel]);
+          assert.ok(await group.holdsUp(write), DurabilityLevel[durabilityLevel]);
           const copiesNow = await docs.getAllReplicas('key', { allowPartial: true, timeout: 50 });
           for (const { content } of copiesNow) assert.is(content, 'old');
           await rejects(
@@ -200,7 +195,7 @@ for (const isCompacted of [false, true]) {
       const replicaImage = crashImage(replica);
       replica.inbox.shut();
       const write = group.docs.upsert('key', 'new', DURABLE);
-      await staysPending(write);
+      assert.ok(await group.holdsUp(write));
       if (isCompacted) await group.bucket.compact();
       const activeImage = crashImage(active);
       replica.inbox.open();
@@ -335,10 +330,11 @@ for (const [replicas, needed] of [
   [3, 2],
 ]) {
   test(`a majority of a store with ${replicas} replicas takes ${needed} of them`, () =>
-    inGroup(1 + replicas, {}, async ({ docs }, _, ...others) => {
+    inGroup(1 + replicas, {}, async (group, _, ...others) => {
+      const { docs } = group;
       for (const { inbox } of others.slice(needed - 1)) inbox.shut();
       const write = docs.upsert('key', 1, DURABLE);
-      assert.ok(await staysPending(write));
+      assert.ok(await group.holdsUp(write));
       others[needed - 1].inbox.open();
       await write;
     }));
@@ -349,11 +345,12 @@ for (const [options, valve] of [
   [{ durabilityPersistTo: 3 }, 'syncs'],
 ]) {
   test(`${Object.keys(options)} waits for more than a majority if it is told to`, () =>
-    inGroup(3, {}, async ({ docs }, _, replica) => {
+    inGroup(3, {}, async (group, _, replica) => {
+      const { docs } = group;
       replica[valve].shut();
       await docs.upsert('fewer', 1, { durabilityReplicateTo: 1, durabilityPersistTo: 2 });
       const write = docs.upsert('key', 1, options);
-      assert.ok(await staysPending(write));
+      assert.ok(await group.holdsUp(write));
       replica[valve].open();
       await write;
       const tooMany = docs.upsert('key', 2, { durabilityReplicateTo: 3 });
@@ -387,7 +384,8 @@ for (const [part, isCompacted] of [
 
 for (const isCompacted of [false, true]) {
   test(`salvage commits open prepares${isCompacted ? ', compacted,' : ''} and leaves aborted ones out`, () =>
-    inGroup(2, {}, async ({ bucket, docs }, active, replica) => {
+    inGroup(2, {}, async (group, active, replica) => {
+      const { bucket, docs } = group;
       for (const key of ['changed', 'removed', 'kept']) await docs.upsert(key, 1, DURABLE);
       replica.inbox.shut();
       const batch = bucket.batch().upsert(docs, 'never', 2).remove(docs, 'kept');
@@ -398,7 +396,7 @@ for (const isCompacted of [false, true]) {
         docs.insert('added', 3, DURABLE),
         docs.remove('removed', DURABLE),
       ]);
-      await staysPending(writes);
+      assert.ok(await group.holdsUp(writes));
       if (isCompacted) await bucket.compact();
       const image = crashImage(active);
       replica.inbox.open();

@@ -13,7 +13,7 @@ import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { nodeDisk } from '../../dist/wal/io/node-disk.js';
 import { assertHolds, fill, keyOf, removeAll } from '../support/filled.js';
-import { bytesIn, filesIn, inRig, systemError } from '../support/rigged.js';
+import { bytesIn, Failpoint, filesIn, inRig, systemError } from '../support/rigged.js';
 import { eventually } from '../support/stall.js';
 import {
   checkpoint,
@@ -73,11 +73,10 @@ test('files that are checkpointed and compacted away meanwhile are kept until th
     await checkpoint(rig.bucket);
     await fill(rig.docs, [0], 2);
     const target = storePath();
-    rig.beforeJob = async (job, input) => {
-      if (job !== 'copyPieces' || !input[0].target.startsWith(target)) return;
+    rig.at(Failpoint.BackupStep, async () => {
       await fill(rig.docs, ALL, 3);
       await rig.bucket.compact();
-    };
+    });
     await rig.bucket.backup(target);
     await inStore(target, (_, copied) => assertHolds(copied, COUNT, () => 2));
     await assertHolds(rig.docs, COUNT, () => 3);
@@ -156,7 +155,7 @@ for (const [name, [interrupt, Expected]] of Object.entries(interruptions)) {
       await checkpoint(rig.bucket);
       const target = storePath();
       const abort = new AbortController();
-      rig.beforeJob = (job) => job === 'copyPieces' && interrupt(rig, abort);
+      rig.at(Failpoint.BackupStep, () => interrupt(rig, abort));
       const error = await rig.bucket
         .backup(target, { signal: abort.signal })
         .catch((reason) => reason);
@@ -170,7 +169,7 @@ for (const [name, [interrupt, Expected]] of Object.entries(interruptions)) {
       assert.ok(bytesIn(target) < 1000);
       assert.equal(rig.errors, []);
 
-      rig.beforeJob = () => {};
+      rig.disarm();
       rig.disk = {};
       await rig.reopen();
       await rig.bucket.backup(target);

@@ -6,7 +6,7 @@ import { wirePair } from '../../dist/engine/replication/wire.js';
 import { nodeRuntime } from '../../dist/engine/runtime/node-runtime.js';
 import { systemClock } from '../../dist/wal/io/clock.js';
 import { nodeDisk } from '../../dist/wal/io/node-disk.js';
-import { eventually } from './stall.js';
+import { eventually, isPending } from './stall.js';
 import { storePath } from './store.js';
 
 const SECRET = 'for tests';
@@ -14,6 +14,10 @@ const SECRET = 'for tests';
 /** Holds back whatever is passed through it while it is shut. */
 class Valve {
   #held;
+
+  get isShut() {
+    return this.#held !== undefined;
+  }
 
   shut() {
     this.#held ??= [];
@@ -113,6 +117,25 @@ export class Group {
         ? state === 'down'
         : state === 'live' && lagRecords === 0;
     return eventually(() => this.bucket.stats().replicas.every(isSettled), 'replicas are settled');
+  }
+
+  /**
+   * Whether a write that has just been made is unsettled once it is in the log, and every sync and
+   * every confirmation that no valve holds back has come. Nothing is then left that could settle it.
+   */
+  async holdsUp(write) {
+    const active = this.copies.find(({ bucket }) => bucket === this.bucket);
+    const { writtenBytes } = this.bucket.stats().log;
+    const hasDoneAllItCan = ({ address, lagRecords, unpersistedRecords }) => {
+      const { inbox, syncs } = this.copies.find((copy) => copy.address === address);
+      return inbox.isShut || (lagRecords === 0 && (syncs.isShut || unpersistedRecords === 0));
+    };
+    await eventually(() => {
+      const { log, persistence, replicas } = this.bucket.stats();
+      const isSynced = active.syncs.isShut || persistence.unsyncedRecords === 0;
+      return log.writtenBytes > writtenBytes && isSynced && replicas.every(hasDoneAllItCan);
+    }, 'the copies stand still');
+    return isPending(write);
   }
 
   async #take(copy, opener, options) {

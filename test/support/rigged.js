@@ -6,7 +6,10 @@ import { runJobOn } from '../../dist/engine/runtime/jobs.js';
 import { nodeRuntime } from '../../dist/engine/runtime/node-runtime.js';
 import { systemClock } from '../../dist/wal/io/clock.js';
 import { nodeDisk } from '../../dist/wal/io/node-disk.js';
+import { onReaching } from '../../dist/wal/tasks/failpoints.js';
 import { storePath } from './store.js';
+
+export { Failpoint } from '../../dist/wal/tasks/failpoints.js';
 
 const SPEED_UP = 50;
 
@@ -15,10 +18,32 @@ export class Rig {
   errors = [];
   /** Added to the wall clock. */
   aheadSeconds = 0;
-  /** Called with a job's name and input before it runs. It may wait or throw. */
-  beforeJob = () => {};
+  /** Stands between the store and its worker. `run` carries out the job and gives its result. */
+  aroundJob = (run) => run();
   /** Replaces calls of the disk. With any, jobs run on this thread. */
   disk = {};
+  #disarms = [];
+
+  /** Sets a handler, which may wait or throw, until `disarm`. It hears every store of the process. */
+  at(failpoint, handler) {
+    this.#disarms.push(onReaching(failpoint, handler));
+  }
+
+  /** Sets `aroundJob` for one job: the one that follows the first arrival at `failpoint`. */
+  aroundJobAfter(failpoint, around) {
+    this.at(failpoint, () => {
+      this.disarm();
+      const usual = this.aroundJob;
+      this.aroundJob = (run) => {
+        this.aroundJob = usual;
+        return around(run);
+      };
+    });
+  }
+
+  disarm() {
+    for (const disarm of this.#disarms.splice(0)) disarm();
+  }
 
   async open(options, dir = this.dir) {
     const real = nodeRuntime();
@@ -30,12 +55,12 @@ export class Rig {
       after: (ms, callback, how) =>
         systemClock.after(how?.keepAlive === false ? ms / SPEED_UP : ms, callback, how),
     };
-    const runJob = async (name, input, stamps) => {
-      await this.beforeJob(name, input);
-      return Object.keys(this.disk).length === 0
-        ? real.runJob(name, input, stamps)
-        : runJobOn(disk, name, structuredClone(input), stamps);
-    };
+    const runJob = async (name, input, stamps) =>
+      this.aroundJob(() =>
+        Object.keys(this.disk).length === 0
+          ? real.runJob(name, input, stamps)
+          : runJobOn(disk, name, structuredClone(input), stamps),
+      );
     const onError = (error) => this.errors.push(error);
     this.bucket = await openOn({ ...real, disk, clock, runJob }, dir, { onError, ...options });
     this.docs = this.bucket.defaultCollection();
@@ -54,6 +79,7 @@ export async function inRig(options, work) {
   try {
     await work(rig);
   } finally {
+    rig.disarm();
     await rig.bucket.close();
   }
 }

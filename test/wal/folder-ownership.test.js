@@ -8,7 +8,7 @@ import * as assert from 'uvu/assert';
 import { nodeDisk } from '../../dist/wal/io/node-disk.js';
 import { assertFailure, settledb as command } from '../support/cli.js';
 import { assertHolds, fill, keyOf } from '../support/filled.js';
-import { Rig } from '../support/rigged.js';
+import { Failpoint, Rig } from '../support/rigged.js';
 import {
   checkpoint,
   folderContents,
@@ -157,16 +157,17 @@ test('a link that is pointed at another store counts as a replaced folder', asyn
   assert.equal(folderContents(backup), before);
 });
 
-for (const job of ['writeCheckpoint', 'planRewrites', 'copyPieces', 'removeFiles']) {
-  test(`a restore just as the worker starts ${job} is left alone`, async () => {
+const { CheckpointWrite, CompactionPlan, CompactionStep, FileRemoval } = Failpoint;
+for (const failpoint of [CheckpointWrite, CompactionPlan, CompactionStep, FileRemoval]) {
+  test(`a restore just as the worker starts the job of ${failpoint} is left alone`, async () => {
     const [dir, backup] = [storePath(), storePath()];
     const rig = await storeWithBackup(dir, backup);
     let restored;
-    rig.beforeJob = (name) => {
-      if (name !== job || restored !== undefined) return;
+    rig.aroundJobAfter(failpoint, (run) => {
       restores['two renames'](dir, backup);
       restored = folderContents(dir);
-    };
+      return run();
+    });
     const outcome = rig.bucket.compact();
     await outcome.catch(() => {});
     await rig.bucket.close().catch(() => {});

@@ -15,6 +15,22 @@ export const Failpoint = {
   BackupStep: 'BackupStep',
   /** Files that no version lists are about to be removed. */
   FileRemoval: 'FileRemoval',
+  /** A channel is about to send a message to a peer. It does not if the handler gives true. */
+  PeerSend: 'PeerSend',
+  /** The server is about to carry out a request on documents, and has found that it may. */
+  RequestAdmitted: 'RequestAdmitted',
+  /** The server has read a batch of a scan, and still counts the scan as busy. */
+  ScanBatch: 'ScanBatch',
+  /** A cluster's node, which the handler is given, is about to enter itself in etcd. */
+  NodeJoin: 'NodeJoin',
+  /** A node is about to `send` its `puts` to etcd. What the handler gives stands in for that call. */
+  EtcdTransaction: 'EtcdTransaction',
+  /** A node has stopped serving a shard, and is about to hand it over. */
+  ShardHandOver: 'ShardHandOver',
+  /** A shard asks how far its replicas have come. A commit number from the handler is the answer. */
+  ReplicaProgress: 'ReplicaProgress',
+  /** The harness's disk is about to sync a file. It does not if the handler gives true. */
+  SimulatedSync: 'SimulatedSync',
 } as const;
 
 export type Failpoint = keyof typeof Failpoint;

@@ -7,6 +7,7 @@ import {
   type OpenMode,
   unless,
 } from '../../../wal/io/disk.js';
+import { Failpoint, reach } from '../../../wal/tasks/failpoints.js';
 import type { Random } from '../random.js';
 import { errno, FileSystem } from './file-system.js';
 import type { Image, Inode } from './image.js';
@@ -158,6 +159,7 @@ export class SimulatedDisk implements Disk {
   }
 
   async sync(fd: number): Promise<void> {
+    if (reach(Failpoint.SimulatedSync) === true) return;
     const { inode, path } = this.#descriptor(fd, 'sync');
     const finish = this.files.beginSync(inode);
     await this.#delay();

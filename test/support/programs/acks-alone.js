@@ -1,4 +1,4 @@
 // Loaded into a node. A planted bug: durable writes do not wait for replicas.
-import { ShardReplicas } from '../../../dist/engine/cluster/shard-replicas.js';
+import { Failpoint, onReaching } from '../../../dist/wal/tasks/failpoints.js';
 
-ShardReplicas.prototype.receivedBy = ShardReplicas.prototype.persistedBy = () => Infinity;
+onReaching(Failpoint.ReplicaProgress, () => Infinity);

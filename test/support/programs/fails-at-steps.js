@@ -2,15 +2,13 @@
 // promotion may be the node's last, or go without etcd's answer, or reach etcd only after that.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { EtcdError } from '../../../dist/engine/cluster/errors.js';
-import { Etcd } from '../../../dist/engine/cluster/etcd.js';
+import { Failpoint, onReaching } from '../../../dist/wal/tasks/failpoints.js';
 
 const calmFrom = Number(new URL(import.meta.url).search.slice(1));
-const { transact } = Etcd.prototype;
 const strikes = (chance) => Date.now() < calmFrom && Math.random() < chance;
 const mayDie = () => strikes(0.008) && process.kill(process.pid, 'SIGKILL');
 
-Etcd.prototype.transact = async function (conditions, puts) {
-  const send = () => transact.call(this, conditions, puts);
+onReaching(Failpoint.EtcdTransaction, async ({ puts, send }) => {
   if (!puts[0].key.startsWith('shards/')) return send();
   mayDie();
   if (strikes(0.1)) {
@@ -22,4 +20,4 @@ Etcd.prototype.transact = async function (conditions, puts) {
   const outcome = await send();
   mayDie();
   return outcome;
-};
+});

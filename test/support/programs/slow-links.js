@@ -1,16 +1,22 @@
 // Loaded into a node. It holds back what each link sends, by its own delay, as a network would.
+import { Failpoint, onReaching } from '../../../dist/wal/tasks/failpoints.js';
 // Over bare loopback every replica has every record by the time that its active copy is killed.
-import { Channel } from '../../../dist/engine/replication/channel.js';
 
 /** The URL's query may give another. */
 const DELAY_MS_MAX = Number(new URL(import.meta.url).search.slice(1) || 40);
 const delays = new WeakMap();
-const { send } = Channel.prototype;
+let isDue = false;
 
-Channel.prototype.send = function (message) {
-  if (message.start && !delays.has(this)) delays.set(this, Math.ceil(Math.random() * DELAY_MS_MAX));
-  if (!delays.has(this)) return send.call(this, message);
+onReaching(Failpoint.PeerSend, ({ channel, message }) => {
+  if (message.start && !delays.has(channel))
+    delays.set(channel, Math.ceil(Math.random() * DELAY_MS_MAX));
+  if (isDue || !delays.has(channel)) return false;
   // A start refers to state that goes on changing.
   const copy = message.start ? structuredClone(message) : message;
-  setTimeout(() => send.call(this, copy), delays.get(this));
-};
+  setTimeout(() => {
+    isDue = true;
+    channel.send(copy);
+    isDue = false;
+  }, delays.get(channel));
+  return true;
+});

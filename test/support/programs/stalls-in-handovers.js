@@ -1,13 +1,10 @@
 // Loaded into a node. After SIGTERM, its handovers wait for as many milliseconds as the URL's query gives.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ActiveShard } from '../../../dist/engine/cluster/active-shard.js';
-
-const { handOver } = ActiveShard.prototype;
+import { Failpoint, onReaching } from '../../../dist/wal/tasks/failpoints.js';
 
 process.once('SIGTERM', () => {
-  ActiveShard.prototype.handOver = async function (next) {
+  onReaching(Failpoint.ShardHandOver, () => {
     console.error('a handover stalls');
-    await sleep(Number(new URL(import.meta.url).search.slice(1)));
-    return handOver.call(this, next);
-  };
+    return sleep(Number(new URL(import.meta.url).search.slice(1)));
+  });
 });
