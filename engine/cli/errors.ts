@@ -1,6 +1,10 @@
 /** The failures of the command line itself, and how any failure is reported. */
 import { getSystemErrorMap } from 'node:util';
-import { CouchbaseError, DocumentNotFoundError, InvalidArgumentError } from '../index.js';
+import {
+  CouchbaseError,
+  DocumentNotFoundError,
+  InvalidArgumentError,
+} from '../../format/errors.js';
 
 export const ExitCode = { Failed: 1, Usage: 2, NoSuchDocument: 3, Damaged: 4 } as const;
 

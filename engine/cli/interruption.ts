@@ -1,5 +1,5 @@
 /** Ctrl-C and its kin, for commands that have something to finish or remove before they end. */
-import { CouchbaseError } from '../index.js';
+import { CouchbaseError } from '../../format/errors.js';
 
 export const STOP_SIGNALS: readonly NodeJS.Signals[] = ['SIGINT', 'SIGTERM', 'SIGHUP'];
 

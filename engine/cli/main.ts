@@ -1,23 +1,6 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
-import { registerBackup } from './commands/backup.js';
-import { registerChanges } from './commands/changes.js';
-import { registerCluster } from './commands/cluster.js';
-import { registerCompact } from './commands/compact.js';
-import { registerExport } from './commands/export.js';
-import { registerGet } from './commands/get.js';
-import { registerImport } from './commands/import.js';
-import { registerInspect } from './commands/inspect.js';
-import { registerPromote } from './commands/promote.js';
-import { registerRemove } from './commands/remove.js';
-import { registerReplica } from './commands/replica.js';
-import { registerSalvage } from './commands/salvage.js';
-import { registerScan } from './commands/scan.js';
-import { registerServe } from './commands/serve.js';
-import { registerSet } from './commands/set.js';
-import { registerStats } from './commands/stats.js';
-import { registerVerify } from './commands/verify.js';
 import { ExitCode, exitCodeOf, messageOf } from './errors.js';
 import { isClosedPipe, print, printError } from './output.js';
 
@@ -31,7 +14,39 @@ Examples:
 
 Exit codes: 0 done, 1 failed, 2 bad arguments, 3 no such document, 4 damage found.`;
 
-function createProgram(): Command {
+type Loader = () => Promise<(program: Command) => void>;
+
+/** In the order of the help. */
+const COMMANDS: Record<string, Loader> = {
+  set: async () => (await import('./commands/set.js')).registerSet,
+  get: async () => (await import('./commands/get.js')).registerGet,
+  remove: async () => (await import('./commands/remove.js')).registerRemove,
+  scan: async () => (await import('./commands/scan.js')).registerScan,
+  stats: async () => (await import('./commands/stats.js')).registerStats,
+  import: async () => (await import('./commands/import.js')).registerImport,
+  export: async () => (await import('./commands/export.js')).registerExport,
+  changes: async () => (await import('./commands/changes.js')).registerChanges,
+  compact: async () => (await import('./commands/compact.js')).registerCompact,
+  backup: async () => (await import('./commands/backup.js')).registerBackup,
+  serve: async () => (await import('./commands/serve.js')).registerServe,
+  cluster: async () => (await import('./commands/cluster.js')).registerCluster,
+  replica: async () => (await import('./commands/replica.js')).registerReplica,
+  promote: async () => (await import('./commands/promote.js')).registerPromote,
+  verify: async () => (await import('./commands/verify.js')).registerVerify,
+  salvage: async () => (await import('./commands/salvage.js')).registerSalvage,
+  inspect: async () => (await import('./commands/inspect.js')).registerInspect,
+};
+
+/**
+ * Loading is most of a short command's time, so only the command that is named is loaded. The help,
+ * and the advice on a misspelt name, need them all.
+ */
+function commandsFor(name: string): Loader[] {
+  if (name === 'crashtest' || name === 'bench') return [];
+  return Object.hasOwn(COMMANDS, name) ? [COMMANDS[name]!] : Object.values(COMMANDS);
+}
+
+async function createProgram(name: string): Promise<Command> {
   const { version } = createRequire(import.meta.url)('settledb/package.json') as {
     version: string;
   };
@@ -54,23 +69,8 @@ function createProgram(): Command {
     .exitOverride(onCommanderExit);
 
   // Commands inherit the settings above, so they are registered after them.
-  registerSet(program);
-  registerGet(program);
-  registerRemove(program);
-  registerScan(program);
-  registerStats(program);
-  registerImport(program);
-  registerExport(program);
-  registerChanges(program);
-  registerCompact(program);
-  registerBackup(program);
-  registerServe(program);
-  registerCluster(program);
-  registerReplica(program);
-  registerPromote(program);
-  registerVerify(program);
-  registerSalvage(program);
-  registerInspect(program);
+  for (const register of await Promise.all(commandsFor(name).map((load) => load())))
+    register(program);
   // Programs of their own, so that the engine imports neither the harness nor the benchmarks.
   program.command('crashtest', 'crash a store again and again, and check each recovery', {
     executableFile: '../../test/harness/cli.js',
@@ -103,4 +103,5 @@ function fail(error: unknown): void {
 process.stdout.on('error', () => {});
 process.stderr.on('error', () => {});
 
-await createProgram().parseAsync().catch(fail);
+const cli: Command = await createProgram(process.argv[2] ?? '');
+await cli.parseAsync().catch(fail);
