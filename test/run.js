@@ -1,49 +1,80 @@
-// Runs the uvu suites side by side, each in a process of its own. Arguments pick suites by any part
-// of their path, such as `scan/`. With --cluster it runs those in cluster/, which need etcd.
+// Runs the uvu suites. With no option it runs what `npm test` does, and --crash, --e2e or --cluster
+// runs that set instead. Arguments pick suites by any part of their path, such as `scan/`.
 import { execFile } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
-import { sep } from 'node:path';
+import { basename, dirname, join, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { parseArgs, stripVTControlCharacters } from 'node:util';
 
+const FOLDER = fileURLToPath(new URL('.', import.meta.url));
+const UVU = fileURLToPath(new URL('../node_modules/uvu/bin.js', import.meta.url));
 /** Only so that a hang ends as a failure. */
-const SUITE_MS_MAX = 10 * 60_000;
+const PROCESS_MS_MAX = 15 * 60_000;
+
+/** These need etcd. */
+const CLUSTER = /^cluster\//;
+/** With --crash, these run at full length. */
+const CRASH = /^crash\/|^repair\/damage\.test/;
+/** These have no short form, so `npm test` leaves them out unless an argument picks them. */
+const CRASH_ONLY = /^crash\/harness-(?:api|cli|replica-bugs|simulated)\./;
+/** Nearly all of their time goes to other processes. They too are left out unless they are picked. */
+const END_TO_END =
+  /^(?:cli\/import-stores|project\/bench|replication\/processes|server\/sdk|wal\/descriptors)\./;
 /** These start first, or one of them would be left running alone at the end. */
-const SLOW = /moves|commands|crash\/|damage|cli\/|replication\/|compaction\/|scan\//;
+const SLOW = /moves|commands|sigkill|harness-(?:replicas|simulated)|^(?:cli|replication|server)\//;
 /** It holds a cluster to a promise in seconds, so it gets the machine to itself. */
 const ALONE = 'cluster/failover.test.js';
 
-// The tests bring their own certificates, and Node 20 would parse these at each of many starts.
-delete process.env.NODE_EXTRA_CA_CERTS;
-
 const { values, positionals: wanted } = parseArgs({
-  options: { cluster: { type: 'boolean', default: false } },
+  options: { cluster: { type: 'boolean' }, crash: { type: 'boolean' }, e2e: { type: 'boolean' } },
   allowPositionals: true,
 });
-const folder = new URL('.', import.meta.url);
-const queue = readdirSync(folder, { recursive: true })
-  .map((name) => name.replaceAll(sep, '/'))
-  .filter((name) => name.endsWith('.test.js'))
-  .filter((name) => name.startsWith('cluster/') === values.cluster)
-  .filter((name) => wanted.length === 0 || wanted.some((part) => name.includes(part)))
-  .sort((a, b) => SLOW.test(b) - SLOW.test(a));
+
+// The tests bring their own certificates, and Node 20 would parse these at each of many starts.
+delete process.env.NODE_EXTRA_CA_CERTS;
+if (values.crash) process.env.LONG_RUNS = '1';
+
+function isInSet(path) {
+  if (values.cluster) return CLUSTER.test(path);
+  if (values.crash) return CRASH.test(path);
+  if (values.e2e) return END_TO_END.test(path);
+  if (CLUSTER.test(path)) return false;
+  return wanted.length > 0 || !(CRASH_ONLY.test(path) || END_TO_END.test(path));
+}
+
+/**
+ * The suites of an area share a process, since loading and warming the engine costs more than many
+ * a suite. Long suites get one each, so that they run side by side.
+ */
+const processOf = (path) => (values.cluster || values.crash ? path : `${dirname(path)}/`);
+
+const suites = readdirSync(FOLDER, { recursive: true })
+  .map((path) => path.replaceAll(sep, '/'))
+  .filter((path) => path.endsWith('.test.js') && isInSet(path))
+  .filter((path) => wanted.length === 0 || wanted.some((part) => path.includes(part)));
+const queue = [...new Set(suites.map(processOf))].sort((a, b) => SLOW.test(b) - SLOW.test(a));
 const totals = { Total: 0, Passed: 0, Skipped: 0 };
 const failed = [];
 
-async function runSuite(name) {
+async function runProcess(name) {
   const startedAt = performance.now();
+  const paths = suites.filter((path) => processOf(path) === name);
+  const pattern = `^(?:${paths.map((path) => basename(path)).join('|')})$`;
   const [error, output] = await new Promise((resolve) => {
-    const options = { timeout: SUITE_MS_MAX, killSignal: 'SIGKILL', maxBuffer: Infinity };
-    execFile(process.execPath, [fileURLToPath(new URL(name, folder))], options, (...results) =>
+    const options = { timeout: PROCESS_MS_MAX, killSignal: 'SIGKILL', maxBuffer: Infinity };
+    const args = [UVU, join(FOLDER, dirname(paths[0])), pattern, '--no-color'];
+    execFile(process.execPath, args, options, (...results) =>
       resolve([results[0], stripVTControlCharacters(results[1] + results[2])]),
     );
   });
   const countOf = (label) =>
     Number(output.match(new RegExp(`^  ${label}: +(\\d+)$`, 'm'))?.[1] ?? 0);
   for (const label in totals) totals[label] += countOf(label);
-  // A suite that ends early, as when a promise never settles, prints no totals and exits with 0.
-  const isOk = error === null && countOf('Total') > 0 && countOf('Passed') === countOf('Total');
+  // uvu prints a tally for each `test.run()`, so a suite that forgets that call has none.
+  const haveAllRun = output.match(/ {2}\(\d+ \/ [1-9]\d*\)$/gm)?.length >= paths.length;
+  const isOk =
+    error === null && haveAllRun && countOf('Total') > 0 && countOf('Passed') === countOf('Total');
   const seconds = ((performance.now() - startedAt) / 1000).toFixed(1);
   console.log(
     `${isOk ? 'ok  ' : 'FAIL'} ${name} (${countOf('Passed')} / ${countOf('Total')}, ${seconds} s)`,
@@ -53,10 +84,10 @@ async function runSuite(name) {
   console.log(output);
 }
 
-if (queue.includes(ALONE)) await runSuite(...queue.splice(queue.indexOf(ALONE), 1));
+if (queue.includes(ALONE)) await runProcess(...queue.splice(queue.indexOf(ALONE), 1));
 // One more than the cores, since suites spend part of their time waiting.
 const lanes = Array.from({ length: availableParallelism() + 1 }, async () => {
-  while (queue.length > 0) await runSuite(queue.shift());
+  while (queue.length > 0) await runProcess(queue.shift());
 });
 await Promise.all(lanes);
 

@@ -163,7 +163,7 @@ for (const [name, argsFor] of Object.entries({
   get: (dir) => ['get', dir, 'a'],
   scan: (dir) => ['scan', dir],
   verify: (dir) => ['verify', dir],
-  crashtest: () => ['crashtest', '--runs', '1', '--seed', '1'],
+  crashtest: () => ['crashtest', '--mode', 'replicas', '--runs', '1', '--seed', '1'],
 })) {
   (canLimit ? test : test.skip)(`${name} fails if only part of its last write fits`, async () => {
     const { dir, file } = await filled();

@@ -3,16 +3,23 @@ import { crashTest } from 'settledb/harness';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { runReplicas } from '../../dist/test/harness/replicas/replicas-run.js';
+import { IS_LONG } from '../support/run-length.js';
 import { emptyReport } from '../support/simulated.js';
 
 const RUNS = 200;
 
-test(`${RUNS} runs break no invariant, and go through every mishap and every way to catch up`, async () => {
-  const report = await crashTest({ mode: 'replicas', seed: 1, runs: RUNS });
-  const { kills, powerCuts, crashesInRecovery, replicas } = report;
-  for (const [name, count] of Object.entries({ kills, powerCuts, crashesInRecovery, ...replicas }))
-    assert.ok(count >= 10, `${count} ${name}`);
-});
+if (IS_LONG)
+  test(`${RUNS} runs break no invariant, and go through every mishap and every way to catch up`, async () => {
+    const report = await crashTest({ mode: 'replicas', seed: 1, runs: RUNS });
+    const { kills, powerCuts, crashesInRecovery, replicas } = report;
+    for (const [name, count] of Object.entries({
+      kills,
+      powerCuts,
+      crashesInRecovery,
+      ...replicas,
+    }))
+      assert.ok(count >= 10, `${count} ${name}`);
+  });
 
 test('a seed replays exactly', async () => {
   const [first, second] = [emptyReport(3), emptyReport(3)];

@@ -4,12 +4,13 @@ import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
 import { program, start } from '../support/child.js';
 import { STORE_OPTIONS, writeOf, WRITERS } from '../support/crash-workload.js';
+import { IS_LONG } from '../support/run-length.js';
 import { inStore, range, storePath } from '../support/store.js';
 
 const test = suite('SIGKILL');
 
 const SEED = Number(process.env.SEED ?? 20_260_101);
-const KILLS = 30;
+const KILLS = IS_LONG ? 30 : 3;
 const EARLY_KILL_EVERY = 6;
 
 /** Each writer loads its modules while the one before it runs. */
@@ -108,7 +109,9 @@ test(`${KILLS} kills at random moments, across checkpoints, lose no acknowledged
     `${ledger.expected.size} keys checked; ${tally.checkpoints} checkpoints in`,
     `${tally.livesWithCheckpoint} lives`,
   );
-  for (const level of range(4)) assert.ok(acksByLevel[level] >= 100, `writes at level ${level}`);
+  const acksMin = IS_LONG ? 100 : 10;
+  for (const level of range(4))
+    assert.ok(acksByLevel[level] >= acksMin, `writes at level ${level}`);
   assert.ok(tally.livesWithCheckpoint >= KILLS / 3, 'checkpoints ended between the kills');
 });
 

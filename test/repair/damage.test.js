@@ -17,9 +17,10 @@ import {
 } from '../support/damage.js';
 import { damageSubjects } from '../support/damage-subjects.js';
 import { runTrials } from '../support/damage-trial.js';
+import { IS_LONG } from '../support/run-length.js';
 import { checkpoint, folderContents, inStore, rejects } from '../support/store.js';
 
-const TRIALS = { single: 33, sector: 4, several: 4 };
+const TRIALS = { single: IS_LONG ? 33 : 14, sector: 4, several: 4 };
 
 for (const [plan, count] of Object.entries(TRIALS)) {
   test(`${count} stores with ${plan} damage give the right answer or a CorruptionError`, async () => {
