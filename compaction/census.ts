@@ -1,20 +1,23 @@
 /** Counting a segment from its records alone, for when the running counts no longer hold. */
 import type { Segment } from '../format/manifest.js';
 import { isProvisional } from '../format/record.js';
+import { Trait } from '../format/seqno-index.js';
 import {
-  addAlone,
+  addToSummary,
+  alone,
   type CollectionTally,
   emptySummary,
   type Summary,
   Tallies,
 } from '../format/summary.js';
+import type { KeyedPlace } from '../wal/folder/store-files.js';
 import type { Disk } from '../wal/io/disk.js';
-import type { StorePlace } from '../wal/folder/store-files.js';
+import { LastRecords } from '../wal/segments/last-records.js';
 import { listSegment, type SegmentSource } from '../wal/segments/segment-reader.js';
-import { findLastRevisions, type Listing } from './last-revisions.js';
 
 export interface Census {
   summary: Summary;
+  apartBytes: number;
   tallies: CollectionTally[];
 }
 
@@ -26,18 +29,17 @@ async function takeCensus(
   const { highSeqno, maxDeletedRev } = source.segment.summary;
   const summary = { ...emptySummary(), highSeqno, maxDeletedRev };
   const tallies = new Tallies([]);
-  if (source.segment.id !== 0) {
-    const list: Listing = (visit) => listSegment(source, visit);
-    const last = await findLastRevisions(list);
-    let ordinal = 0;
-    await list((record) => {
-      if (!last.has(ordinal++)) return;
-      if (!collectionIds.has(record.collectionId) && !isProvisional(record.kind)) return;
-      addAlone(summary, record);
-      tallies.add(record);
-    });
-  }
-  return { summary, tallies: tallies.list() };
+  const last = await LastRecords.of(source);
+  let apartBytes = 0;
+  await listSegment(source, (entry) => {
+    if ((entry.traits & Trait.Apart) !== 0) apartBytes += entry.weight;
+    const isNeeded =
+      last.has(entry) && (collectionIds.has(entry.collectionId) || isProvisional(entry.kind));
+    if (!isNeeded) return void (summary.totalBytes += entry.weight);
+    addToSummary(summary, alone(entry));
+    tallies.add(alone(entry));
+  });
+  return { summary, apartBytes, tallies: tallies.list() };
 }
 
 export async function takeCensuses(
@@ -47,7 +49,7 @@ export async function takeCensuses(
     sources,
     collectionIds,
   }: {
-    place: StorePlace;
+    place: KeyedPlace;
     sources: { vbucket: number; segment: Segment }[];
     collectionIds: number[];
   },

@@ -14,6 +14,7 @@ import {
   type Worth,
 } from './policy.js';
 import { Rewriter } from './rewriter.js';
+import { ValueCollector } from './value-collector.js';
 
 export interface CompactionLimits {
   /** The share of garbage from which a vBucket is compacted. 1 leaves all to `compact()`. */
@@ -38,6 +39,8 @@ interface Note {
 const GARBAGE_BYTES_MIN: number = 8 * 1024;
 /** The share of the threshold that applies when a burst of writes has ended. */
 const FINISHING_SHARE: number = 1 / 6;
+/** The share of the threshold that applies to value files, whose garbage has waited in the segments first. */
+const VALUE_SHARE: number = 2 / 3;
 /** From this share of the threshold over the whole store, checkpoints wait for compaction. */
 const BEHIND_SHARE: number = 5 / 6;
 /** The share of the purge interval after which a segment's tombstones count again. */
@@ -51,6 +54,7 @@ export class Compactor {
   /** Set while a replica may have to roll back, which it cannot do past what it has compacted. */
   isPaused: boolean = false;
   readonly #host: CompactionHost;
+  readonly #values: ValueCollector;
   readonly #threshold: number;
   readonly #loop: RetryLoop;
   readonly #cancellation: Cancellation;
@@ -65,6 +69,7 @@ export class Compactor {
     this.#host = host;
     this.#threshold = limits.compactionThreshold;
     this.rewriter = new Rewriter(host, limits.compactionBytesPerSecond);
+    this.#values = new ValueCollector(host, this.rewriter);
     this.#cancellation = new Cancellation(host.clock);
     this.#loop = new RetryLoop(
       host,
@@ -142,6 +147,8 @@ export class Compactor {
       await this.rewriter.rewrite(this.rewriter.takeBatch(queue), ANY_GARBAGE, cancellation);
       onProgress?.({ doneBytes: totalBytes - bytesLeft(), totalBytes });
     }
+    await this.#values.reclaimAll(ANY_GARBAGE, cancellation);
+    await cancellation.waitFor(this.#host.mergeAllRuns());
     for (const error of this.rewriter.damaged.values()) throw error;
   }
 
@@ -150,13 +157,15 @@ export class Compactor {
     const host = this.#host;
     const isShort = host.isDiskShort();
     if (isShort || host.health.report().state === 'disk-full') host.versions.recallPins();
-    const hasCandidates = this.#candidates().length > 0;
-    const { segmentGarbage, segmentBytes } = host.space.measure();
+    const hasCandidates = this.#candidates().length > 0 || this.#areValuesDue();
+    const { segmentGarbage, segmentBytes, valueGarbage } = host.space.measure();
     this.#isBehind =
       hasCandidates &&
       !this.#loop.isStopped &&
       !this.#loop.isFailing &&
-      (isShort || segmentGarbage >= BEHIND_SHARE * this.#threshold * segmentBytes);
+      (isShort ||
+        segmentGarbage + valueGarbage >=
+          BEHIND_SHARE * this.#threshold * (segmentBytes + valueGarbage));
     return hasCandidates || host.hasUnfinishedWork() || this.#isLogWorthEmptying();
   }
 
@@ -166,7 +175,8 @@ export class Compactor {
     try {
       await this.#host.prepare();
       if (this.#isLogWorthEmptying()) this.#host.requestCheckpoint();
-      await this.#rewriteBatch();
+      if (this.#areValuesDue()) await this.#values.step(this.#valueWorth, this.#cancellation);
+      else await this.#rewriteBatch();
     } catch (error) {
       if (!this.#cancellation.isCancelled) throw error;
     } finally {
@@ -219,6 +229,15 @@ export class Compactor {
     const bytes = Math.min(GARBAGE_BYTES_MIN, perCheckpoint / 8);
     if (!this.#host.isDiskShort()) return { share, bytes };
     return { share: Math.min(share, SHORT_GARBAGE_SHARE), bytes: bytes / 8 };
+  }
+
+  get #valueWorth(): Worth {
+    const { share, bytes } = this.#worth(this.#activity === 'idle');
+    return { share: share * VALUE_SHARE, bytes };
+  }
+
+  #areValuesDue(): boolean {
+    return this.#threshold < 1 && this.#values.isDue(this.#valueWorth);
   }
 
   /** The vBuckets that are due, the best first. */

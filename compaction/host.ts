@@ -1,12 +1,13 @@
 /** All that the compactor needs of a store. */
-import type { Segment } from '../format/manifest.js';
+import type { Segment, ValueFile } from '../format/manifest.js';
+import type { ValueList } from '../format/value-map.js';
 import type { CopyPiece } from '../wal/io/file-copy.js';
-import type { Runs } from '../wal/io/runs.js';
 import type { Versions } from '../wal/manifest/versions.js';
 import type { Cancellation } from '../wal/tasks/cancellation.js';
 import type { RetrySetting } from '../wal/tasks/retry-loop.js';
 import type { Plan, PlanRequest } from './plan.js';
 import type { SpaceAccounts } from './space.js';
+import type { ValueRewrite, ValueSurvey } from './value-survey.js';
 
 export interface CompactionHost extends RetrySetting {
   /** The segments, the settings, and ids for new segments. */
@@ -32,8 +33,13 @@ export interface CompactionHost extends RetrySetting {
   /** Makes the names of new segment files durable. */
   syncSegmentNames(): Promise<void>;
   removeAbandonedFiles(): Promise<void>;
-  /** Puts a segment in use: a rewrite made of `runs`, or else the same file counted anew. */
-  install(vbucket: number, segment: Segment, runs: Runs | undefined): Promise<void>;
+  /** Puts a segment in use: a rewrite, or else the same file counted anew. */
+  install(vbucket: number, segment: Segment): Promise<void>;
+  surveyValues(survey: ValueSurvey): Promise<Map<number, ValueList>>;
+  rewriteValues(rewrite: ValueRewrite): Promise<ValueFile>;
+  installValueFiles(files: ValueFile[]): void;
+  /** Leaves one run, with no key that is gone. */
+  mergeAllRuns(): Promise<void>;
 
   /** Compaction sees only what is checkpointed. This moves the whole log into the segments. */
   checkpointNow(cancellation: Cancellation): Promise<void>;

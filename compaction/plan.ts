@@ -7,20 +7,20 @@
  */
 import { FILE_HEADER_BYTES } from '../format/file-header.js';
 import type { Segment } from '../format/manifest.js';
-import { isPrepare, type RecordHeader, RecordKind } from '../format/record.js';
-import { IndexEncoder, type RecordVisitor } from '../format/seqno-index.js';
+import { isPrepare, RecordKind } from '../format/record.js';
+import { type EntryVisitor, IndexEncoder, type IndexEntry, Trait } from '../format/seqno-index.js';
 import { CorruptionError } from '../format/storage-errors.js';
-import { addAlone, emptySummary } from '../format/summary.js';
+import { addToSummary, alone, emptySummary } from '../format/summary.js';
+import { indexFile, type KeyedPlace } from '../wal/folder/store-files.js';
 import { type Disk, withFile } from '../wal/io/disk.js';
-import { IndexWriter } from '../wal/segments/index-writer.js';
 import { type Runs, RunsBuilder } from '../wal/io/runs.js';
-import { listSegment } from '../wal/segments/segment-reader.js';
-import { indexFile, type StorePlace } from '../wal/folder/store-files.js';
-import { findLastRevisions, type Listing, type RecordSet } from './last-revisions.js';
-import { isWorthReclaiming, knownGarbage, recordBytes, type Worth } from './policy.js';
+import { IndexWriter } from '../wal/segments/index-writer.js';
+import { LastRecords } from '../wal/segments/last-records.js';
+import { listSegment, type SegmentSource } from '../wal/segments/segment-reader.js';
+import { isWorthReclaiming, knownGarbage, type Worth } from './policy.js';
 
 export interface PlanRequest {
-  place: StorePlace;
+  place: KeyedPlace;
   sources: { vbucket: number; segment: Segment }[];
   /** For every new segment. No file has had it before. */
   segmentId: number;
@@ -68,18 +68,13 @@ class Planner {
 
   async plan(vbucket: number, before: Segment): Promise<Plan> {
     const disk = this.#disk;
-    const { place, segmentId, worth, cancelled } = this.#request;
-    const list: Listing = (visit) =>
-      listSegment({ disk, place, vbucket, segment: before }, (record, bytes, keyAt, offset) => {
-        if (Atomics.load(cancelled, 0) !== 0) throw new Error('the compaction was called off');
-        visit(record, bytes, keyAt, offset);
-      });
-    const last = await findLastRevisions(list);
-
-    const total = recordBytes(before);
+    const { place, segmentId, worth } = this.#request;
+    const source = { disk, place, vbucket, segment: before };
+    const last = await LastRecords.of(source, this.#checkCancelled);
+    const total = before.summary.totalBytes;
     if (!isWorthReclaiming(knownGarbage(before), total, worth)) {
-      const { segment } = await this.#sift(list, last, before, () => undefined);
-      if (!isWorthReclaiming(before.length - segment.length, total, worth)) {
+      const { segment } = await this.#sift(source, last, () => undefined);
+      if (!isWorthReclaiming(total - segment.summary.totalBytes, total, worth)) {
         const summary = { ...before.summary, liveBytes: segment.summary.liveBytes };
         return { outcome: 'keep', segment: { ...before, summary, needsRecount: false } };
       }
@@ -90,7 +85,7 @@ class Planner {
       // A plan that met damage half way has left entries in it.
       if (!this.#encoder.isEmpty) this.#encoder = new IndexEncoder();
       const writer = new IndexWriter(disk, fd, index, 0, this.#encoder);
-      const { segment, runs } = await this.#sift(list, last, before, writer.add.bind(writer));
+      const { segment, runs } = await this.#sift(source, last, writer.add.bind(writer));
       writer.endBlock();
       return { outcome: 'rewrite', segment: { ...segment, indexLength: writer.length }, runs };
     });
@@ -98,11 +93,11 @@ class Planner {
 
   /** Visits the records that stay, each with its new offset. */
   async #sift(
-    list: Listing,
-    last: RecordSet,
-    before: Segment,
-    visit: RecordVisitor,
+    source: SegmentSource,
+    last: LastRecords,
+    visit: EntryVisitor,
   ): Promise<{ segment: Segment; runs: Runs }> {
+    const before = source.segment;
     const { highSeqno, maxDeletedRev } = before.summary;
     const segment: Segment = {
       ...before,
@@ -110,38 +105,48 @@ class Planner {
       summary: { ...emptySummary(), highSeqno, maxDeletedRev },
       compactedSeqno: highSeqno,
       needsRecount: false,
+      apartBytes: 0,
     };
     const runs = new RunsBuilder(FILE_HEADER_BYTES);
-    let ordinal = 0;
-    await list((record, bytes, keyAt, offset) => {
-      if (!last.has(ordinal++)) return;
+    await listSegment(source, (entry) => {
+      this.#checkCancelled();
+      if (!last.has(entry)) return;
       // A prepare stays until it is ended, since what ends it counts against it.
-      if (!isPrepare(record.kind)) {
-        if (!this.#collectionIds.has(record.collectionId))
-          return noteLossToReplicas(segment, record);
-        if (this.#isPurgeable(record, highSeqno)) return notePurge(segment, record);
+      if (!isPrepare(entry.kind)) {
+        if (!this.#collectionIds.has(entry.collectionId)) return noteLossToReplicas(segment, entry);
+        if (this.#isPurgeable(entry, highSeqno)) return notePurge(segment, entry);
       }
-      addAlone(segment.summary, record);
-      visit(record, bytes, keyAt, runs.targetEnd);
-      runs.add(offset, record.length);
+      addToSummary(segment.summary, alone(entry));
+      if ((entry.traits & Trait.Apart) !== 0) segment.apartBytes += entry.weight;
+      const { offset, length } = entry;
+      entry.offset = runs.targetEnd;
+      // What it replaced or ended is not in the new segment.
+      entry.traits &= ~(Trait.Replaces | Trait.EndsPrepare);
+      visit(entry);
+      runs.add(offset, length);
     });
     segment.length = runs.targetEnd;
     return { segment, runs: runs.finish() };
   }
 
+  readonly #checkCancelled = (): void => {
+    if (Atomics.load(this.#request.cancelled, 0) !== 0)
+      throw new Error('the compaction was called off');
+  };
+
   /** As in Couchbase, the record with the highest seqno stays, so that a segment shows its own. */
-  #isPurgeable({ kind, expiry, seqno }: RecordHeader, highSeqno: number): boolean {
+  #isPurgeable({ kind, expiry, seqno }: IndexEntry, highSeqno: number): boolean {
     return kind !== RecordKind.Mutation && expiry < this.#request.purgeHorizon && seqno < highSeqno;
   }
 }
 
 /** A replica from before this record may have a document or a prepare that nothing else would end. */
-function noteLossToReplicas(segment: Segment, { seqno }: RecordHeader): void {
+function noteLossToReplicas(segment: Segment, { seqno }: IndexEntry): void {
   segment.purgeSeqno = Math.max(segment.purgeSeqno, seqno);
 }
 
 /** A change feed need not hear of an abort. */
-function notePurge(segment: Segment, record: RecordHeader): void {
+function notePurge(segment: Segment, record: IndexEntry): void {
   noteLossToReplicas(segment, record);
   if (record.kind !== RecordKind.Abort)
     segment.purgeCommit = Math.max(segment.purgeCommit, record.commit);

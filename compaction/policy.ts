@@ -1,7 +1,8 @@
-/** When a segment is worth rewriting. */
-import { FILE_HEADER_BYTES } from '../format/file-header.js';
-import type { Segment } from '../format/manifest.js';
+/** When a segment or a value file is worth rewriting. */
+import type { Segment, ValueFile } from '../format/manifest.js';
 import type { Summary } from '../format/summary.js';
+import type { ValueList } from '../format/value-map.js';
+import { valueFileBytes } from '../wal/values/value-writer.js';
 
 /** Garbage is worth reclaiming if it reaches both. */
 export interface Worth {
@@ -24,13 +25,9 @@ export function neededBytes({ liveBytes, tombstoneBytes, preparedBytes }: Summar
   return liveBytes + tombstoneBytes + preparedBytes;
 }
 
-export function recordBytes({ length }: Segment): number {
-  return Math.max(0, length - FILE_HEADER_BYTES);
-}
-
 /** The least that a rewrite would drop. */
 export function knownGarbage(segment: Segment): number {
-  return recordBytes(segment) - neededBytes(segment.summary);
+  return segment.summary.totalBytes - neededBytes(segment.summary);
 }
 
 /** Tombstones written before this Unix second may be purged. */
@@ -53,8 +50,34 @@ export function score(
   failures: number = 0,
 ): number | undefined {
   const { tombstoneBytes, oldestTombstone } = segment.summary;
-  const [garbage, total] = [knownGarbage(segment), recordBytes(segment)];
+  const [garbage, total] = [knownGarbage(segment), segment.summary.totalBytes];
   const purgeable = oldestTombstone < horizon ? tombstoneBytes : 0;
   const isDue = segment.needsRecount || isWorthReclaiming(garbage + purgeable, total, worth);
   return isDue ? garbage / (total + 1) - failures : undefined;
+}
+
+export interface PlannedValues {
+  source: ValueFile;
+  /** Those that stay. Undefined if none is in use. */
+  values: ValueList | undefined;
+  gainedBytes: number;
+}
+
+/** The value files that are worth rewriting or removing, given the values in use. The best is last. */
+export function valueRewrites(
+  files: readonly ValueFile[],
+  used: ReadonlyMap<number, ValueList>,
+  worth: Worth,
+): PlannedValues[] {
+  return files
+    .flatMap((source) => {
+      const values = used.get(source.generation);
+      if (values === undefined) return { source, values, gainedBytes: source.length };
+      const gainedBytes = Math.max(1, source.length - valueFileBytes(values));
+      const hasGarbage = source.hasOtherRecords || values.length / 2 < source.count;
+      return hasGarbage && isWorthReclaiming(gainedBytes, source.length, worth)
+        ? { source, values, gainedBytes }
+        : [];
+    })
+    .sort((a, b) => a.gainedBytes / a.source.length - b.gainedBytes / b.source.length);
 }

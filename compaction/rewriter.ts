@@ -27,7 +27,7 @@ const BATCH_BYTES_OVER_QUOTA: number = 1024 * 1024;
 export class Rewriter {
   segmentsRewritten: number = 0;
   reclaimedBytes: number = 0;
-  /** To segments and indexes. */
+  /** To segments, indexes and value files. */
   writtenBytes: number = 0;
   /** The vBuckets whose segments cannot be read, and are left as they are. */
   readonly damaged: Map<number, CorruptionError> = new Map();
@@ -59,7 +59,8 @@ export class Rewriter {
     );
     const fileCost = Math.min(FILE_COST_BYTES, room / 16);
     const count = queue.findIndex((id) => {
-      room -= Math.max(fileCost, neededBytes(host.versions.current.segments[id]!.summary));
+      const { summary, length } = host.versions.current.segments[id]!;
+      room -= Math.max(fileCost, Math.min(length, neededBytes(summary)));
       return room < 0;
     });
     return queue.splice(0, count === -1 ? queue.length : Math.max(1, count));
@@ -73,12 +74,18 @@ export class Rewriter {
     );
   }
 
+  /** Resolves when the rate limit allows a step that writes this much. */
+  async awaitRate(bytes: number, cancellation: Cancellation): Promise<void> {
+    await cancellation.sleepUntil(this.readyAt);
+    this.readyAt = this.#host.clock.monotonic() + (1000 * bytes) / this.#bytesPerSecond;
+  }
+
   async #rewrite(batch: number[], worth: Worth, cancellation: Cancellation): Promise<Set<number>> {
     if (batch.length === 0) return new Set();
     const { versions, clock } = this.#host;
     const startedAt = clock.monotonic();
     cancellation.check();
-    const segmentId = await versions.newSegmentId();
+    const segmentId = await versions.newFileId();
     let plans: Plan[];
     try {
       plans = await this.#writeFiles(batch, segmentId, worth, cancellation);
@@ -127,8 +134,7 @@ export class Rewriter {
       ];
     });
     await copyInSteps(copies, this.#stepBytes, async (pieces, bytes) => {
-      await cancellation.sleepUntil(this.readyAt);
-      this.readyAt = clock.monotonic() + (1000 * bytes) / this.#bytesPerSecond;
+      await this.awaitRate(bytes, cancellation);
       await reach(Failpoint.CompactionStep, pieces);
       await host.copyPieces(pieces);
     });
@@ -153,12 +159,12 @@ export class Rewriter {
         this.#noteDamage(id, new CorruptionError(plan.file, plan.offset, plan.reason));
         versions.abandonSegment(id, segmentId);
       } else if (plan.outcome === 'rewrite') {
-        await this.#host.install(id, plan.segment, plan.runs);
+        await this.#host.install(id, plan.segment);
         rewritten.add(id);
         writtenBytes += fileBytes([plan.segment]);
         reclaimedBytes += fileBytes([before]) - fileBytes([plan.segment]);
       } else if (before.needsRecount) {
-        await this.#host.install(id, plan.segment, undefined);
+        await this.#host.install(id, plan.segment);
       }
     }
     if (rewritten.size === 0) return rewritten;

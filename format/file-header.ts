@@ -8,20 +8,29 @@
  */
 import { checksum } from './checksum.js';
 
-export const FORMAT_VERSION: number = 1;
+export const FORMAT_VERSION: number = 2;
 export const FILE_HEADER_BYTES: number = 32;
 
 const MAGIC: string = 'SETTLEDB';
 const CHECKSUM_AT: number = 28;
 
-export const FileKind = { Manifest: 1, Log: 2, Segment: 3, Index: 4 } as const;
+export const FileKind = {
+  Manifest: 1,
+  Log: 2,
+  Segment: 3,
+  Index: 4,
+  Run: 5,
+  Values: 6,
+  Witness: 7,
+  Codebooks: 8,
+} as const;
 
 export interface FileIdentity {
   kind: number;
   /** 16 hex digits, drawn when the store is created. */
   storeId: string;
   vbucket: number;
-  /** A log's generation, or the id of a segment and its index. */
+  /** A log's generation, or the id of a segment and its index, of a run, or of a value file. */
   fileId: number;
 }
 

@@ -11,13 +11,25 @@
  * The directory repeats each record's vBucket (u16) and length (u32). With it, a damaged record
  * header is confined to one vBucket; from the record headers, a damaged directory or frame header
  * can be worked out again.
+ *
+ * Of a long record, the checksum of the records covers only the start. That holds the value's own
+ * checksum, so no large value is summed twice.
  */
 import { checksum, isSealed, seal } from './checksum.js';
-import { putU16, putU32 } from './integers.js';
-import { RECORD_HEADER_BYTES, recordLengthAt } from './record.js';
+import { putU16, putU32, u16At, u32At } from './integers.js';
+import {
+  hasIntactValue,
+  LARGE_VALUE_BYTES_MIN,
+  readPlausibleHeader,
+  RECORD_BYTES_MIN,
+  RECORD_HEAD_BYTES_MAX,
+  RecordHeader,
+} from './record.js';
 
 export const FRAME_HEADER_BYTES: number = 40;
 export const DIRECTORY_ENTRY_BYTES: number = 6;
+
+const LONG_RECORD_BYTES: number = RECORD_HEAD_BYTES_MAX + LARGE_VALUE_BYTES_MIN;
 
 export interface FrameHeader {
   /**
@@ -48,17 +60,17 @@ export function writeDirectoryEntry(
 }
 
 export function directoryVbucket(bytes: Buffer, at: number): number {
-  return bytes.readUInt16LE(at);
+  return u16At(bytes, at);
 }
 
 export function directoryLength(bytes: Buffer, at: number): number {
-  return bytes.readUInt32LE(at + 2);
+  return u32At(bytes, at + 2);
 }
 
 /** Writes the header of a frame that starts at byte 0 of `bytes` and is otherwise complete. */
 export function encodeFrameHeader(header: FrameHeader, bytes: Buffer, salt: number): void {
   const directoryAt = FRAME_HEADER_BYTES + header.recordsLength;
-  bytes.writeUInt32LE(checksum(bytes, FRAME_HEADER_BYTES, directoryAt), 4);
+  bytes.writeUInt32LE(checksumOfRecords(bytes, FRAME_HEADER_BYTES, header), 4);
   bytes.writeUInt32LE(header.previous, 8);
   bytes.writeUInt32LE(header.offset, 12);
   bytes.writeUInt32LE(header.recordsLength, 16);
@@ -99,28 +111,53 @@ export function frameLink(bytes: Buffer, at: number): number {
   return bytes.readUInt32LE(at);
 }
 
-export function hasIntactRecords(file: Buffer, { offset, recordsLength }: FrameHeader): boolean {
-  const start = offset + FRAME_HEADER_BYTES;
-  return matches(file, offset + 4, start, start + recordsLength);
-}
-
 export function hasIntactDirectory(file: Buffer, header: FrameHeader): boolean {
   const { offset, recordsLength } = header;
   const start = offset + FRAME_HEADER_BYTES + recordsLength;
   return matches(file, offset + 36, start, offset + frameLength(header));
 }
 
-/** Whether the directory lists the records that are there. Readers find records by it alone. */
-export function hasMatchingDirectory(file: Buffer, header: FrameHeader): boolean {
-  let at = header.offset + FRAME_HEADER_BYTES;
-  const directoryAt = at + header.recordsLength;
+/**
+ * Whether the records are intact, and are those that the directory lists. Readers find them by the
+ * directory alone, which must be intact.
+ */
+export function hasIntactRecords(file: Buffer, header: FrameHeader): boolean {
+  const start = header.offset + FRAME_HEADER_BYTES;
+  const directoryAt = start + header.recordsLength;
   const end = header.offset + frameLength(header);
+  const record = new RecordHeader();
+  let at = start;
   for (let entryAt = directoryAt; entryAt < end; entryAt += DIRECTORY_ENTRY_BYTES) {
     const length = directoryLength(file, entryAt);
-    if (at + RECORD_HEADER_BYTES > directoryAt || recordLengthAt(file, at) !== length) return false;
+    if (length < RECORD_BYTES_MIN || at + length > directoryAt) return false;
+    if (!readPlausibleHeader(file, at, record) || record.isApart || record.length !== length)
+      return false;
+    if (length >= LONG_RECORD_BYTES && !hasIntactValue(file, at, record)) return false;
     at += length;
   }
-  return at === directoryAt;
+  return (
+    at === directoryAt &&
+    file.readUInt32LE(header.offset + 4) === checksumOfRecords(file, start, header)
+  );
+}
+
+function checksumOfRecords(
+  bytes: Buffer,
+  start: number,
+  { recordsLength, count }: FrameHeader,
+): number {
+  const directoryAt = start + recordsLength;
+  let sum = 0;
+  let from = start;
+  for (let index = 0, at = start; index < count && recordsLength >= LONG_RECORD_BYTES; index++) {
+    const length = directoryLength(bytes, directoryAt + index * DIRECTORY_ENTRY_BYTES);
+    if (length >= LONG_RECORD_BYTES) {
+      sum = checksum(bytes, from, at + RECORD_HEAD_BYTES_MAX, sum);
+      from = at + length;
+    }
+    at += length;
+  }
+  return checksum(bytes, from, directoryAt, sum);
 }
 
 function matches(file: Buffer, checksumAt: number, start: number, end: number): boolean {

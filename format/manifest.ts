@@ -4,6 +4,8 @@
  */
 import * as schema from '#schema';
 import type { CasParts } from './cas.js';
+import { DICTIONARY_BYTES_MAX } from './codec/dictionary.js';
+import { SHAPE_FIELDS_MAX, SHAPES_MAX } from './codec/shapes.js';
 import { isSealed, seal } from './checksum.js';
 import {
   decodeFileHeader,
@@ -11,10 +13,11 @@ import {
   FILE_HEADER_BYTES,
   FileKind,
   FORMAT_VERSION,
+  hasFileHeader,
 } from './file-header.js';
 import { VBUCKETS_MAX } from './limits.js';
 import { CorruptionError, UnsupportedFormatError } from './storage-errors.js';
-import type { CollectionTally, Summary } from './summary.js';
+import { type CollectionTally, emptySummary, type Summary } from './summary.js';
 
 export interface Manifest {
   /** Stored in the file header. */
@@ -32,9 +35,39 @@ export interface Manifest {
   segments: Segment[];
   tallies: CollectionTally[];
   failoverLogs: FailoverLog[];
-  segmentIdCeiling: number;
+  fileIdCeiling: number;
   branches: Branch[];
   membership: Membership;
+  hashSeed: number;
+  runs: Run[];
+  needsOrder: boolean;
+  valueFiles: ValueFile[];
+  codebooks: StoredCodebook[];
+  codebookCeiling: number;
+}
+
+export interface Run {
+  id: number;
+  length: number;
+  directoryOffset: number;
+  keys: number;
+  removals: number;
+}
+
+export interface ValueFile {
+  generation: number;
+  id: number;
+  length: number;
+  count: number;
+  hasOtherRecords: boolean;
+}
+
+export interface StoredCodebook {
+  number: number;
+  collectionId: number;
+  shapes: { names: string[] }[];
+  dictionary: Uint8Array;
+  packedPermille: number;
 }
 
 export interface Membership {
@@ -102,6 +135,21 @@ export interface Segment {
   compactedSeqno: number;
   purgeCommit: number;
   needsRecount: boolean;
+  apartBytes: number;
+}
+
+/** For a vBucket that no checkpoint has written to. */
+export function emptySegment(): Segment {
+  const seqnos = { purgeSeqno: 0, compactedSeqno: 0, purgeCommit: 0 };
+  return {
+    id: 0,
+    length: 0,
+    indexLength: 0,
+    summary: emptySummary(),
+    ...seqnos,
+    needsRecount: false,
+    apartBytes: 0,
+  };
 }
 
 export interface FailoverLog {
@@ -154,6 +202,38 @@ export function decodeManifest(bytes: Buffer, file: string): Manifest {
   return { ...message, storeId: header.storeId };
 }
 
+/** The spare copy of a store's codebooks has the manifest's layout, with a protobuf `Codebooks`. */
+export function encodeCodebooks(storeId: string, codebooks: StoredCodebook[]): Buffer {
+  const bytes = Buffer.concat([
+    encodeFileHeader({ kind: FileKind.Codebooks, storeId, vbucket: 0, fileId: 0 }),
+    Buffer.alloc(4),
+    schema.Codebooks.encode({ codebooks }).finish(),
+  ]);
+  seal(bytes, FILE_HEADER_BYTES, bytes.length);
+  return bytes;
+}
+
+export function decodeCodebooks(bytes: Buffer, storeId: string): StoredCodebook[] | undefined {
+  const isIntact =
+    hasFileHeader(bytes, { kind: FileKind.Codebooks, storeId, vbucket: 0, fileId: 0 }) &&
+    bytes.length >= MESSAGE_AT &&
+    isSealed(bytes, FILE_HEADER_BYTES, bytes.length);
+  if (!isIntact) return undefined;
+  const message = parse<Pick<Manifest, 'codebooks'>>(() =>
+    schema.Codebooks.toObject(schema.Codebooks.decode(bytes.subarray(MESSAGE_AT)), PLAIN_DATA),
+  );
+  return message?.codebooks.every(isSoundCodebook) ? message.codebooks : undefined;
+}
+
+export function isSoundCodebook({ number, shapes, dictionary }: StoredCodebook): boolean {
+  return (
+    number > 0 &&
+    dictionary.length <= DICTIONARY_BYTES_MAX &&
+    shapes.length <= SHAPES_MAX &&
+    shapes.every(({ names }) => names.length <= SHAPE_FIELDS_MAX)
+  );
+}
+
 export function encodeCatalog(catalog: Catalog): Buffer {
   return Buffer.from(schema.Catalog.encode(catalog).finish());
 }
@@ -171,7 +251,7 @@ function parse<Message>(decode: () => object): Message | undefined {
 }
 
 export function isSound(manifest: Manifest): boolean {
-  return isComplete(manifest) && isInRange(manifest);
+  return isComplete(manifest) && isInRange(manifest) && manifest.codebooks.every(isSoundCodebook);
 }
 
 /** The format has a role for each vBucket, and all vBuckets of a store have the same one. */
@@ -191,6 +271,8 @@ function isInRange(manifest: Manifest): boolean {
   return (
     settings.durabilityLevel <= DURABILITY_LEVEL_MAX &&
     nextGeneration < 2 ** 31 &&
+    manifest.runs.every(({ directoryOffset, length }) => directoryOffset < length) &&
+    manifest.valueFiles.every(({ count, length }) => count < length) &&
     Math.max(checkpointedCommit, durableCommit, ...segments.map(highest)) < 2 ** 48 &&
     logs.every(({ generation }, at) => generation < (logs[at + 1]?.generation ?? nextGeneration))
   );

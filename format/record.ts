@@ -1,29 +1,40 @@
 /**
- * One change to one key. The log and the segments hold the same bytes.
+ * One change to one key, in the log or in a segment. Its *head* is a header and the key.
  *
- *     0  u32 checksum of bytes 4 to the key's end      28  u32 CAS seconds
- *     4  u32 checksum of the value                     32  u32 CAS nanoseconds
- *     8  u32 value length                              36  u32 replaced length
- *    12  u8  kind            13  u8 datatype           40  u16 vBucket
- *    14  u8  key length      15  u8 marks              42  u48 seqno
- *    16  u32 collection id                             48  u48 rev
- *    20  u32 flags                                     54  u48 commit number
- *    24  u32 expiry                                    60  key, then value
+ *     0  u32 checksum of bytes 4 to the key's end      13  u32 CAS seconds
+ *     4  u32 checksum of the value                     17  u32 CAS nanoseconds
+ *     8  u32 the bit fields below                      21  the fields that vary, the key, the value
+ *    12  u8  key length
+ *
+ * From the lowest bit: kind (3), marks (4), datatype (3), coding (2), which of `USUAL_FLAGS` it has
+ * (2), whether it has an expiry (1), whether its value lies apart (1), vBucket (10), and the length
+ * of the fields that vary (6).
+ *
+ * Those fields are varints for the value's length, the collection id, seqno, rev, commit number and
+ * replaced weight, and then only as needed: a varint for the codebook, u32 flags, u32 expiry, and a
+ * u32 generation and u32 offset for a value that lies apart.
  *
  * The value has a checksum of its own, so that damage to it leaves the key identifiable.
  */
 import type { CasParts } from './cas.js';
 import { checksum, isSealed, seal } from './checksum.js';
-import { putU16, putU32, putU48, u16At, u32At, u48At } from './integers.js';
-import { KEY_BYTES_MAX, VALUE_BYTES_MAX } from './limits.js';
+import { copyBytes, FieldReader, putU32, putVarint, u32At } from './integers.js';
+import { KEY_BYTES_MAX, VALUE_BYTES_MAX, VBUCKETS_MAX } from './limits.js';
 
-export const RECORD_HEADER_BYTES: number = 60;
+const FIXED_BYTES: number = 21;
+const VARYING_BYTES_MAX: number = 63;
+const POINTER_BYTES: number = 8;
+export const RECORD_BYTES_MIN: number = FIXED_BYTES + 6;
 /** Enough bytes to decode any record's header and key. */
-export const RECORD_HEAD_BYTES_MAX: number = RECORD_HEADER_BYTES + KEY_BYTES_MAX;
+export const RECORD_HEAD_BYTES_MAX: number = FIXED_BYTES + VARYING_BYTES_MAX + KEY_BYTES_MAX;
+/** What a header adds to a record's weight. It is about the length of one. */
+export const HEADER_WEIGHT: number = 30;
+/** A checkpoint leaves a value of this length where the log has it, and copies only the head. */
+export const LARGE_VALUE_BYTES_MIN: number = 2048;
 
 /**
- * A kind fits four bits. With replicas, a durable write is first a prepare, which changes nothing.
- * Its key's next record ends it: the mutation or deletion itself, marked `Commits`, or an abort.
+ * With replicas, a durable write is first a prepare, which changes nothing. Its key's next record
+ * ends it: the mutation or deletion itself, marked `Commits`, or an abort.
  */
 export const RecordKind = {
   Mutation: 1,
@@ -46,121 +57,228 @@ export function isPrepare(kind: number): boolean {
 
 export const Datatype = { Raw: 0, Json: 1, Snappy: 2, Xattr: 4 } as const;
 
+/** How a record holds its body. */
+export const Coding = {
+  /** As it is, or in Snappy's format if the datatype has that bit. */
+  Plain: 0,
+  /** Compressed against its codebook's dictionary. */
+  Dictionary: 1,
+  /** Encoded by its codebook's shapes, and then compressed against the dictionary. */
+  Shaped: 2,
+  /** As it is, whatever the datatype says. No file holds such a record. */
+  Unpacked: 3,
+} as const;
+
 /** The low two bits of the marks are the write's durability level. */
 export const Mark = { Level: 3, BatchContinues: 4, Commits: 8 } as const;
 
-/** The vBucket of a record that concerns the whole store. */
+/** The vBucket of a catalog record, which concerns the whole store. */
 export const NO_VBUCKET: number = 0xffff;
+
+/** Those of JSON, of bytes and of text in every Couchbase SDK. */
+const USUAL_FLAGS: readonly number[] = [0x0200_0000, 0x0300_0002, 0x0400_0004];
+const OTHER_FLAGS: number = USUAL_FLAGS.length;
+const HAS_EXPIRY: number = 1 << 14;
+const IS_APART: number = 1 << 15;
 
 export class RecordHeader implements CasParts {
   kind: number = 0;
   datatype: number = 0;
   marks: number = 0;
+  coding: number = 0;
+  /** The number of the codebook that its coding needs, or 0. */
+  codebook: number = 0;
+  /** Set when the header is written or read. */
+  headerLength: number = 0;
   keyLength: number = 0;
   valueLength: number = 0;
+  /** Signed, since V8 keeps such a number in the object itself. */
+  valueChecksum: number = 0;
+  /** For a value that lies apart, the log generation that it was written to. Otherwise 0. */
+  valueGeneration: number = 0;
+  /** Where in that generation the value was written. */
+  valuePosition: number = 0;
   collectionId: number = 0;
-  flags: number = 0;
+  flags: number = USUAL_FLAGS[0]!;
   /** Unix seconds, or 0 for never. In a tombstone, the time of the deletion. */
   expiry: number = 0;
   casSeconds: number = 0;
   casNanos: number = 0;
   /**
-   * The length of the live record that this one supersedes, or 0 if there is none. It lets the
+   * The weight of the live record that this one supersedes, or 0 if there is none. It lets the
    * counts of documents and garbage be kept without looking a key up. In an abort, the prepare's.
    */
-  replacedLength: number = 0;
+  replacedWeight: number = 0;
   vbucket: number = 0;
   seqno: number = 0;
   rev: number = 0;
   /** The record's place in the history of the whole store. It rises by one with each record. */
   commit: number = 0;
 
-  get valueOffset(): number {
-    return RECORD_HEADER_BYTES + this.keyLength;
+  get headLength(): number {
+    return this.headerLength + this.keyLength;
+  }
+
+  /** Whether the value is in a value file, and the record is only its head. */
+  get isApart(): boolean {
+    return this.valueGeneration !== 0;
   }
 
   get length(): number {
-    return RECORD_HEADER_BYTES + this.keyLength + this.valueLength;
+    return this.headLength + (this.isApart ? 0 : this.valueLength);
+  }
+
+  /** The length of a record of the log once a checkpoint has put it in its segment. */
+  get checkpointedLength(): number {
+    const staysInLog = !this.isApart && this.valueLength >= LARGE_VALUE_BYTES_MIN;
+    return staysInLog ? this.headLength + POINTER_BYTES : this.length;
+  }
+
+  /**
+   * The record's size in all accounts of space. Unlike its length, that is the same on every copy of
+   * the store, and wherever the value lies.
+   */
+  get weight(): number {
+    return HEADER_WEIGHT + this.keyLength + this.valueLength;
+  }
+
+  /** Sets `valueChecksum` for the value at `bytes[at]`. A copied record keeps the one that it has. */
+  sumValue(bytes: Buffer, at: number): void {
+    this.valueChecksum = checksum(bytes, at, at + this.valueLength) | 0;
+  }
+
+  /** Whether the record's value is at `bytes[at]`, whole and undamaged. */
+  matchesValue(bytes: Buffer, at: number): boolean {
+    const end = at + this.valueLength;
+    return end <= bytes.length && this.valueChecksum === (checksum(bytes, at, end) | 0);
   }
 }
 
-/** Writes the header and both checksums around a key and a value that are already in place. */
-export function encodeRecordHeader(header: RecordHeader, bytes: Buffer, at: number): void {
-  const valueAt = at + header.valueOffset;
-  putU32(bytes, at + 4, checksum(bytes, valueAt, valueAt + header.valueLength));
-  rewriteRecordHeader(header, bytes, at);
+/** Writes the header and the key at `target[start]`, and returns where the value goes. */
+export function writeHead(
+  header: RecordHeader,
+  key: Buffer,
+  keyAt: number,
+  target: Buffer,
+  start: number,
+): number {
+  const { flags, expiry, coding } = header;
+  const usual = flags === USUAL_FLAGS[0] ? 0 : USUAL_FLAGS.indexOf(flags);
+  let at = putVarint(target, start + FIXED_BYTES, header.valueLength);
+  at = putVarint(target, at, header.collectionId);
+  at = putVarint(target, at, header.seqno);
+  at = putVarint(target, at, header.rev);
+  at = putVarint(target, at, header.commit);
+  at = putVarint(target, at, header.replacedWeight);
+  if (needsCodebook(coding)) at = putVarint(target, at, header.codebook);
+  if (usual === -1) at = appendU32(target, at, flags);
+  if (expiry !== 0) at = appendU32(target, at, expiry);
+  if (header.isApart)
+    at = appendU32(target, appendU32(target, at, header.valueGeneration), header.valuePosition);
+  header.headerLength = at - start;
+
+  const bits =
+    header.kind |
+    (header.marks << 3) |
+    (header.datatype << 7) |
+    (coding << 10) |
+    ((usual === -1 ? OTHER_FLAGS : usual) << 12) |
+    (expiry === 0 ? 0 : HAS_EXPIRY) |
+    (header.isApart ? IS_APART : 0) |
+    ((header.vbucket % VBUCKETS_MAX) << 16) |
+    ((header.headerLength - FIXED_BYTES) << 26);
+  putU32(target, start + 4, header.valueChecksum);
+  putU32(target, start + 8, bits);
+  target[start + 12] = header.keyLength;
+  putU32(target, start + 13, header.casSeconds);
+  putU32(target, start + 17, header.casNanos);
+  const end = copyBytes(key, keyAt, header.keyLength, target, at);
+  seal(target, start, end);
+  return end;
 }
 
-/** The same for a copied record. Its value keeps its checksum, so that damage to it stays evident. */
-export function rewriteRecordHeader(header: RecordHeader, bytes: Buffer, at: number): void {
-  putU32(bytes, at + 8, header.valueLength);
-  bytes[at + 12] = header.kind;
-  bytes[at + 13] = header.datatype;
-  bytes[at + 14] = header.keyLength;
-  bytes[at + 15] = header.marks;
-  putU32(bytes, at + 16, header.collectionId);
-  putU32(bytes, at + 20, header.flags);
-  putU32(bytes, at + 24, header.expiry);
-  putU32(bytes, at + 28, header.casSeconds);
-  putU32(bytes, at + 32, header.casNanos);
-  putU32(bytes, at + 36, header.replacedLength);
-  putU16(bytes, at + 40, header.vbucket);
-  putU48(bytes, at + 42, header.seqno);
-  putU48(bytes, at + 48, header.rev);
-  putU48(bytes, at + 54, header.commit);
-  seal(bytes, at, at + header.valueOffset);
+/** A record in a buffer of its own, which holds `value` even if the original's lies apart. */
+export function wholeRecord(original: RecordHeader, key: Buffer, value: Buffer): Buffer {
+  const header = Object.assign(new RecordHeader(), original);
+  header.valueGeneration = header.valuePosition = 0;
+  header.valueLength = value.length;
+  const bytes = Buffer.allocUnsafe(RECORD_HEAD_BYTES_MAX + value.length);
+  return bytes.subarray(
+    0,
+    copyBytes(value, 0, value.length, bytes, writeHead(header, key, 0, bytes, 0)),
+  );
 }
 
-/** Leaves the checksums stale, so it is for copies that stay in memory. */
-export function writeValueLength(bytes: Buffer, at: number, valueLength: number): void {
-  putU32(bytes, at + 8, valueLength);
-}
-
-/** The length of a record that a checksum has already vouched for. */
-export function recordLengthAt(bytes: Buffer, at: number): number {
-  return RECORD_HEADER_BYTES + bytes[at + 14]! + u32At(bytes, at + 8);
-}
+const fields: FieldReader = new FieldReader();
 
 /** Fills `into` from bytes that a checksum has already vouched for. */
 export function readRecordHeader(bytes: Buffer, at: number, into: RecordHeader): void {
-  into.valueLength = u32At(bytes, at + 8);
-  into.kind = bytes[at + 12]!;
-  into.datatype = bytes[at + 13]!;
-  into.keyLength = bytes[at + 14]!;
-  into.marks = bytes[at + 15]!;
-  into.collectionId = u32At(bytes, at + 16);
-  into.flags = u32At(bytes, at + 20);
-  into.expiry = u32At(bytes, at + 24);
-  into.casSeconds = u32At(bytes, at + 28);
-  into.casNanos = u32At(bytes, at + 32);
-  into.replacedLength = u32At(bytes, at + 36);
-  into.vbucket = u16At(bytes, at + 40);
-  into.seqno = u48At(bytes, at + 42);
-  into.rev = u48At(bytes, at + 48);
-  into.commit = u48At(bytes, at + 54);
+  const bits = u32At(bytes, at + 8) | 0;
+  const usual = (bits >> 12) & 3;
+  into.kind = bits & 7;
+  into.marks = (bits >> 3) & 15;
+  into.datatype = (bits >> 7) & 7;
+  into.coding = (bits >> 10) & 3;
+  into.vbucket = into.kind === RecordKind.Catalog ? NO_VBUCKET : (bits >> 16) & (VBUCKETS_MAX - 1);
+  into.headerLength = FIXED_BYTES + (bits >>> 26);
+  into.valueChecksum = u32At(bytes, at + 4) | 0;
+  into.keyLength = bytes[at + 12]!;
+  into.casSeconds = u32At(bytes, at + 13);
+  into.casNanos = u32At(bytes, at + 17);
+
+  fields.from(bytes, at + FIXED_BYTES);
+  into.valueLength = fields.varint();
+  into.collectionId = fields.varint();
+  into.seqno = fields.varint();
+  into.rev = fields.varint();
+  into.commit = fields.varint();
+  into.replacedWeight = fields.varint();
+  into.codebook = needsCodebook(into.coding) ? fields.varint() : 0;
+  into.flags = usual === OTHER_FLAGS ? fields.u32() : USUAL_FLAGS[usual]!;
+  into.expiry = (bits & HAS_EXPIRY) === 0 ? 0 : fields.u32();
+  into.valueGeneration = (bits & IS_APART) === 0 ? 0 : fields.u32();
+  into.valuePosition = (bits & IS_APART) === 0 ? 0 : fields.u32();
 }
 
-/** Fills `into` and returns true if an intact header and key start at `at`. */
-export function decodeRecordHeader(bytes: Buffer, at: number, into: RecordHeader): boolean {
-  if (at + RECORD_HEADER_BYTES > bytes.length) return false;
-  if (!isSealed(bytes, at, at + RECORD_HEADER_BYTES + bytes[at + 14]!)) return false;
+/** Fills `into` and returns true if an intact head starts at `at` and ends by `end`. */
+export function decodeRecordHeader(
+  bytes: Buffer,
+  at: number,
+  into: RecordHeader,
+  end: number = bytes.length,
+): boolean {
+  if (at + RECORD_BYTES_MIN > end) return false;
+  const headEnd = at + FIXED_BYTES + (bytes[at + 11]! >> 2) + bytes[at + 12]!;
+  return headEnd <= end && isSealed(bytes, at, headEnd) && readPlausibleHeader(bytes, at, into);
+}
+
+/**
+ * Fills `into` without a look at the checksum. Returns whether the fields fit the header, and those
+ * that size an allocation or choose a branch are in range.
+ */
+export function readPlausibleHeader(bytes: Buffer, at: number, into: RecordHeader): boolean {
   readRecordHeader(bytes, at, into);
-  return isPlausible(into);
-}
-
-/** Whether the fields that size an allocation or choose a branch are in range. */
-export function isPlausible(header: RecordHeader): boolean {
   return (
-    header.kind >= RecordKind.Mutation &&
-    header.kind <= RecordKind.Abort &&
-    header.keyLength <= KEY_BYTES_MAX &&
-    header.valueLength <= VALUE_BYTES_MAX
+    fields.at === at + into.headerLength &&
+    into.kind !== 0 &&
+    into.coding !== Coding.Unpacked &&
+    into.keyLength <= KEY_BYTES_MAX &&
+    into.valueLength <= VALUE_BYTES_MAX &&
+    into.collectionId < 2 ** 31 &&
+    Math.max(into.seqno, into.rev, into.commit, into.replacedWeight) < 2 ** 48
   );
 }
 
+/** For a record at `bytes[at]` that holds its own value. */
 export function hasIntactValue(bytes: Buffer, at: number, header: RecordHeader): boolean {
-  const end = at + header.length;
-  return (
-    end <= bytes.length && u32At(bytes, at + 4) === checksum(bytes, at + header.valueOffset, end)
-  );
+  return !header.isApart && header.matchesValue(bytes, at + header.headLength);
+}
+
+function needsCodebook(coding: number): boolean {
+  return coding === Coding.Dictionary || coding === Coding.Shaped;
+}
+
+function appendU32(bytes: Buffer, at: number, value: number): number {
+  putU32(bytes, at, value);
+  return at + 4;
 }

@@ -12,10 +12,11 @@ import {
   PLAIN_DATA,
   type Segment,
   type Settings,
+  type StoredCodebook,
 } from './manifest.js';
 import { ReplicationError } from './storage-errors.js';
 
-export const PROTOCOL_VERSION: number = 1;
+export const PROTOCOL_VERSION: number = 2;
 export const ENVELOPE_BYTES: number = 8;
 /** The largest batch, with its keys and headers, after the records that share its message. */
 export const MESSAGE_BYTES_MAX: number = 40 * 1024 * 1024;
@@ -31,6 +32,7 @@ export interface Bodies {
   snapshotEnd: object;
   records: Records;
   catalog: Catalog;
+  codebooks: { codebooks: StoredCodebook[] };
   ack: Ack;
   read: { id: number; collectionId: number; key: string };
   readReply: { id: number; record: Buffer; failure: string };
@@ -63,6 +65,7 @@ export interface Start {
   logs: FailoverLog[];
   catalog: Catalog;
   snapshot: Snapshot | null;
+  codebooks: StoredCodebook[];
 }
 
 export interface Snapshot {

@@ -1,25 +1,106 @@
 /**
- * A seqno index lists a segment's records without their values, in blocks:
+ * A seqno index lists a segment's records in about eleven bytes each, with a hash in place of the
+ * key. It is also the saved form of the vBucket's key lookup. It is made of blocks:
  *
  *     0  u32 checksum of bytes 4 to the block's end, salted     20  u48 last seqno
  *     4  u32 length of the block                                26  u48 last commit number
  *     8  u48 segment offset of the first record                 32  entries
  *    14  u48 segment offset after the last record
  *
- * An entry is: u8 kind + 16 × datatype; u8 key length; varints for value length, collection id,
- * seqno, commit number, rev, CAS seconds and expiry; u32 CAS nanoseconds; the key. Seqno, commit
- * number and CAS seconds count from the block's previous entry, and a tombstone's time counts back
- * from its CAS. Times wrap at 32 bits. Offsets follow from the lengths.
+ * An entry is a u8 of the kind (3 bits) and the `Trait` bits; the u32 hash; varints for the length,
+ * the weight less the length (zigzag), the collection id, the seqno and the commit number; and a u32
+ * expiry if it has one. Seqno and commit number count from the block's previous entry. Offsets
+ * follow from the lengths.
  */
 import { isSealed, seal } from './checksum.js';
-import { KEY_BYTES_MAX } from './limits.js';
-import { isPlausible, type RecordHeader, RecordKind } from './record.js';
+import { FieldReader, putU32, putVarint, unzigzag, zigzag } from './integers.js';
+import { hashKey } from './key-hash.js';
+import { Datatype, Mark, RECORD_BYTES_MIN, type RecordHeader, RecordKind } from './record.js';
 
 export const INDEX_BLOCK_BYTES_MAX: number = 64 * 1024;
 
 const BLOCK_HEADER_BYTES: number = 32;
-const VARINT_BYTES_MAX: number = 7;
-const ENTRY_BYTES_MAX: number = 2 + 7 * VARINT_BYTES_MAX + 4 + KEY_BYTES_MAX;
+const ENTRY_BYTES_MAX: number = 1 + 4 + 5 * 8 + 4;
+const KIND_MASK: number = 7;
+
+export const Trait = {
+  /** An earlier record of this segment is a live revision of the same key. If unset, one still may be. */
+  Replaces: 8,
+  /** An earlier record of this segment is the prepare that this one ends. If unset, one still may be. */
+  EndsPrepare: 16,
+  /** It has no xattrs. */
+  Bare: 32,
+  /** Its value is in a value file. */
+  Apart: 64,
+} as const;
+
+const HAS_EXPIRY: number = 128;
+
+/** What an index has of a record. */
+export class IndexEntry {
+  kind: number = 0;
+  /** A sum of `Trait` bits. */
+  traits: number = 0;
+  hash: number = 0;
+  offset: number = 0;
+  length: number = 0;
+  weight: number = 0;
+  collectionId: number = 0;
+  seqno: number = 0;
+  commit: number = 0;
+  expiry: number = 0;
+
+  /** Takes all but the offset from the record whose key is at `bytes[keyAt]`. */
+  describe(header: RecordHeader, bytes: Buffer, keyAt: number, hashSeed: number): this {
+    this.kind = header.kind;
+    this.traits = ownTraits(header);
+    this.hash = hashKey(hashSeed, header.collectionId, bytes, keyAt, header.keyLength);
+    this.length = header.length;
+    this.weight = header.weight;
+    this.collectionId = header.collectionId;
+    this.seqno = header.seqno;
+    this.commit = header.commit;
+    this.expiry = header.expiry;
+    return this;
+  }
+
+  /** Whether this could be the entry of the record that `other` was described from. */
+  agreesWith(other: IndexEntry): boolean {
+    return (
+      this.kind === other.kind &&
+      this.hash === other.hash &&
+      this.length === other.length &&
+      this.weight === other.weight &&
+      this.collectionId === other.collectionId &&
+      this.seqno === other.seqno &&
+      this.commit === other.commit &&
+      this.expiry === other.expiry
+    );
+  }
+}
+
+export function ownTraits({ datatype, isApart }: RecordHeader): number {
+  return ((datatype & Datatype.Xattr) === 0 ? Trait.Bare : 0) | (isApart ? Trait.Apart : 0);
+}
+
+/** A tombstone with no system xattrs. All that later writes need of it is in the summary. */
+export function isBareTombstone({ kind, traits }: Pick<IndexEntry, 'kind' | 'traits'>): boolean {
+  return (
+    (kind === RecordKind.Deletion || kind === RecordKind.Expiration) && (traits & Trait.Bare) !== 0
+  );
+}
+
+/** The traits that are certain of a record that has come through the log, which has no gaps. */
+export function loggedTraits({ kind, marks, replacedWeight }: RecordHeader): number {
+  if (kind === RecordKind.Abort) return Trait.EndsPrepare;
+  return (
+    (replacedWeight > 0 ? Trait.Replaces : 0) |
+    ((marks & Mark.Commits) === 0 ? 0 : Trait.EndsPrepare)
+  );
+}
+
+/** It must not keep the entry, which is reused. */
+export type EntryVisitor = (entry: IndexEntry) => void;
 
 export interface IndexBlock {
   bytes: Buffer;
@@ -29,15 +110,7 @@ export interface IndexBlock {
   lastCommit: number;
 }
 
-/** Called with a record's header, where its key is, and its offset. Keeps none of them. */
-export type RecordVisitor = (
-  header: RecordHeader,
-  bytes: Buffer,
-  keyAt: number,
-  offset: number,
-) => void;
-
-/** Turns consecutive records of one segment into blocks. */
+/** Turns the entries of consecutive records of one segment into blocks. */
 export class IndexEncoder {
   readonly #bytes: Buffer = Buffer.allocUnsafe(INDEX_BLOCK_BYTES_MAX);
   #at: number = BLOCK_HEADER_BYTES;
@@ -45,7 +118,6 @@ export class IndexEncoder {
   #endOffset: number = 0;
   #seqno: number = 0;
   #commit: number = 0;
-  #casSeconds: number = 0;
 
   get isEmpty(): boolean {
     return this.#at === BLOCK_HEADER_BYTES;
@@ -55,26 +127,22 @@ export class IndexEncoder {
     return this.#at + ENTRY_BYTES_MAX > INDEX_BLOCK_BYTES_MAX;
   }
 
-  add(header: RecordHeader, source: Buffer, keyAt: number, offset: number): void {
+  add(entry: IndexEntry): void {
     const bytes = this.#bytes;
-    if (this.isEmpty) this.#startOffset = offset;
+    if (this.isEmpty) this.#startOffset = entry.offset;
     let at = this.#at;
-    bytes[at++] = header.kind | (header.datatype << 4);
-    bytes[at++] = header.keyLength;
-    at = writeVarint(bytes, at, header.valueLength);
-    at = writeVarint(bytes, at, header.collectionId);
-    at = writeVarint(bytes, at, header.seqno - this.#seqno);
-    at = writeVarint(bytes, at, header.commit - this.#commit);
-    at = writeVarint(bytes, at, header.rev);
-    at = writeVarint(bytes, at, (header.casSeconds - this.#casSeconds) >>> 0);
-    at = writeVarint(bytes, at, recodeExpiry(header, header.expiry));
-    at = bytes.writeUInt32LE(header.casNanos, at);
-    for (let i = 0; i < header.keyLength; i++) bytes[at++] = source[keyAt + i]!;
+    bytes[at] = entry.kind | entry.traits | (entry.expiry === 0 ? 0 : HAS_EXPIRY);
+    putU32(bytes, at + 1, entry.hash);
+    at = putVarint(bytes, at + 5, entry.length);
+    at = putVarint(bytes, at, zigzag(entry.weight - entry.length));
+    at = putVarint(bytes, at, entry.collectionId);
+    at = putVarint(bytes, at, entry.seqno - this.#seqno);
+    at = putVarint(bytes, at, entry.commit - this.#commit);
+    if (entry.expiry !== 0) at = bytes.writeUInt32LE(entry.expiry, at);
     this.#at = at;
-    this.#endOffset = offset + header.length;
-    this.#seqno = header.seqno;
-    this.#commit = header.commit;
-    this.#casSeconds = header.casSeconds;
+    this.#endOffset = entry.offset + entry.length;
+    this.#seqno = entry.seqno;
+    this.#commit = entry.commit;
   }
 
   /** Ends the block. The bytes are valid until the next `add`. */
@@ -87,7 +155,7 @@ export class IndexEncoder {
     block.writeUIntLE(this.#commit, 26, 6);
     seal(block, 0, block.length, salt);
     this.#at = BLOCK_HEADER_BYTES;
-    this.#seqno = this.#commit = this.#casSeconds = 0;
+    this.#seqno = this.#commit = 0;
     return block;
   }
 }
@@ -107,58 +175,36 @@ export function decodeIndexBlock(bytes: Buffer, salt: number): IndexBlock | unde
 }
 
 /**
- * Visits a block's entries through `header`, whose other fields it leaves alone. Returns the
- * segment offset reached, which falls short of the block's end if an entry makes no sense.
+ * Visits a block's entries. Returns the segment offset reached, which falls short of the block's end
+ * if an entry makes no sense.
  */
 export function visitIndexBlock(
   { bytes, startOffset, endOffset }: IndexBlock,
-  header: RecordHeader,
-  visit: RecordVisitor,
+  visit: EntryVisitor,
 ): number {
-  let at = BLOCK_HEADER_BYTES;
-  const varint = (): number => {
-    let value = 0;
-    for (let scale = 1; at < bytes.length; scale *= 0x80) {
-      const byte = bytes[at++]!;
-      value += (byte & 0x7f) * scale;
-      if (byte < 0x80) break;
-    }
-    return value;
-  };
-
+  const fields = new FieldReader().from(bytes, BLOCK_HEADER_BYTES);
+  const entry = new IndexEntry();
   let offset = startOffset;
-  header.seqno = header.commit = header.casSeconds = 0;
-  while (at + 2 <= bytes.length) {
-    header.kind = bytes[at]! & 0xf;
-    header.datatype = bytes[at++]! >> 4;
-    header.keyLength = bytes[at++]!;
-    header.valueLength = varint();
-    header.collectionId = varint();
-    header.seqno += varint();
-    header.commit += varint();
-    header.rev = varint();
-    header.casSeconds = (header.casSeconds + varint()) >>> 0;
-    header.expiry = recodeExpiry(header, varint());
-    const keyAt = at + 4;
-    if (keyAt + header.keyLength > bytes.length) break;
-    if (!isPlausible(header) || offset + header.length > endOffset) break;
-    header.casNanos = bytes.readUInt32LE(at);
-    at = keyAt + header.keyLength;
-    visit(header, bytes, keyAt, offset);
-    offset += header.length;
+  for (let seqno = 0, commit = 0; fields.at < bytes.length;) {
+    const bits = bytes[fields.at++]!;
+    entry.kind = bits & KIND_MASK;
+    entry.traits = bits & ~(KIND_MASK | HAS_EXPIRY);
+    entry.hash = fields.u32() | 0;
+    entry.offset = offset;
+    const length = (entry.length = fields.varint());
+    entry.weight = length + unzigzag(fields.varint());
+    entry.collectionId = fields.varint();
+    entry.seqno = seqno += fields.varint();
+    entry.commit = commit += fields.varint();
+    entry.expiry = (bits & HAS_EXPIRY) === 0 ? 0 : fields.u32();
+    const isSound =
+      fields.at <= bytes.length &&
+      entry.kind !== 0 &&
+      length >= RECORD_BYTES_MIN &&
+      entry.weight > 0;
+    if (!isSound || offset + length > endOffset) break;
+    offset += length;
+    visit(entry);
   }
   return offset;
-}
-
-/** Turns an expiry into what an entry stores, and that back into the expiry. */
-function recodeExpiry({ kind, casSeconds }: RecordHeader, value: number): number {
-  return (kind === RecordKind.Mutation ? value : casSeconds - value) >>> 0;
-}
-
-function writeVarint(bytes: Buffer, start: number, value: number): number {
-  let at = start;
-  let rest = value;
-  for (; rest >= 0x80; rest = Math.floor(rest / 0x80)) bytes[at++] = (rest & 0x7f) | 0x80;
-  bytes[at++] = rest;
-  return at;
 }

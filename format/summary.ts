@@ -1,12 +1,15 @@
 /**
  * What records add up to. The checkpoint, recovery and the write path all count with these
- * functions, so the manifest's figures and the live ones agree.
+ * functions, so the manifest's figures and the live ones agree. Bytes are counted by weight.
  */
 import { isPrepare, isProvisional, Mark, type RecordHeader, RecordKind } from './record.js';
+import type { IndexEntry } from './seqno-index.js';
 
 export interface Summary {
   highSeqno: number;
   maxDeletedRev: number;
+  /** Of all the records held, needed or not. */
+  totalBytes: number;
   liveBytes: number;
   /** Tombstone records held, including those whose key has since been written again. */
   tombstones: number;
@@ -28,6 +31,7 @@ export function emptySummary(): Summary {
   return {
     highSeqno: 0,
     maxDeletedRev: 0,
+    totalBytes: 0,
     liveBytes: 0,
     tombstones: 0,
     tombstoneBytes: 0,
@@ -37,33 +41,40 @@ export function emptySummary(): Summary {
   };
 }
 
-export function addToSummary(summary: Summary, record: RecordHeader): void {
+/** What the accounts need of a record. */
+type Counted = Pick<
+  RecordHeader,
+  'kind' | 'marks' | 'collectionId' | 'seqno' | 'rev' | 'expiry' | 'weight' | 'replacedWeight'
+>;
+
+export function addToSummary(summary: Summary, record: Counted): void {
+  const { weight } = record;
   if (record.seqno > summary.highSeqno) summary.highSeqno = record.seqno;
+  summary.totalBytes += weight;
   if (isProvisional(record.kind)) return addProvisional(summary, record);
-  if ((record.marks & Mark.Commits) !== 0) summary.preparedBytes -= record.length;
-  summary.liveBytes -= record.replacedLength;
+  if ((record.marks & Mark.Commits) !== 0) summary.preparedBytes -= weight;
+  summary.liveBytes -= record.replacedWeight;
   if (record.kind === RecordKind.Mutation) {
-    summary.liveBytes += record.length;
+    summary.liveBytes += weight;
     summary.earliestExpiry = earlier(summary.earliestExpiry, record.expiry);
   } else {
     summary.tombstones++;
-    summary.tombstoneBytes += record.length;
+    summary.tombstoneBytes += weight;
     summary.oldestTombstone = earlier(summary.oldestTombstone, record.expiry);
     if (record.rev > summary.maxDeletedRev) summary.maxDeletedRev = record.rev;
   }
 }
 
-function addProvisional(summary: Summary, record: RecordHeader): void {
-  if (isPrepare(record.kind)) return void (summary.preparedBytes += record.length);
-  summary.preparedBytes -= record.replacedLength;
-  summary.tombstoneBytes += record.length;
+function addProvisional(summary: Summary, record: Counted): void {
+  if (isPrepare(record.kind)) return void (summary.preparedBytes += record.weight);
+  summary.preparedBytes -= record.replacedWeight;
+  summary.tombstoneBytes += record.weight;
   summary.oldestTombstone = earlier(summary.oldestTombstone, record.expiry);
 }
 
-/** Counts a record that is its key's last, into a summary that has none of the key's others. */
-export function addAlone(summary: Summary, record: RecordHeader): void {
-  record.replacedLength = record.marks = 0;
-  addToSummary(summary, record);
+/** A key's last record, for accounts that have none of the key's others. It adds nothing to `maxDeletedRev`. */
+export function alone({ kind, collectionId, seqno, expiry, weight }: IndexEntry): Counted {
+  return { kind, marks: 0, collectionId, seqno, rev: 0, expiry, weight, replacedWeight: 0 };
 }
 
 /** Documents and live bytes, by collection. */
@@ -83,16 +94,16 @@ export class Tallies {
     return tally;
   }
 
-  add(record: RecordHeader): void {
+  add(record: Counted): void {
     if (isProvisional(record.kind)) return;
     const tally = this.of(record.collectionId);
-    if (record.replacedLength > 0) {
+    if (record.replacedWeight > 0) {
       tally.documents--;
-      tally.liveBytes -= record.replacedLength;
+      tally.liveBytes -= record.replacedWeight;
     }
     if (record.kind === RecordKind.Mutation) {
       tally.documents++;
-      tally.liveBytes += record.length;
+      tally.liveBytes += record.weight;
     }
   }
 

@@ -1,7 +1,7 @@
 /**
  * A record's value. With the datatype's Xattr bit it starts with the xattr section: a u32 length,
  * then for each xattr a u8 name length, the name, a u32 length and its JSON text. The rest is the
- * body, in Snappy's raw format if the datatype has that bit.
+ * body, as the record's coding says.
  */
 import type * as Snappy from 'snappy';
 import { loadAddon } from './addon.js';
@@ -15,8 +15,8 @@ export const NO_XATTRS: Xattrs = new Map();
 
 const LENGTH_BYTES: number = 4;
 /** Below this, the call into Snappy costs more than the bytes that it saves. */
-const COMPRESSED_BODY_BYTES_MIN: number = 1024;
-const COMPRESSION_RATIO_MIN: number = 1.2;
+export const COMPRESSED_BODY_BYTES_MIN: number = 1024;
+export const COMPRESSION_RATIO_MIN: number = 1.2;
 /** Bytes this long are sampled first, since much that is large and binary is compressed already. */
 const SAMPLED_BODY_BYTES_MIN: number = 32 * 1024;
 const SAMPLE_PIECES: number = 8;
@@ -85,12 +85,10 @@ export function checkBodySize(body: string | Uint8Array): void {
 }
 
 /** The compressed body, if compressing pays. */
-export function compressBody(body: string | Buffer): Buffer | undefined {
-  if (3 * body.length < COMPRESSED_BODY_BYTES_MIN) return undefined;
-  if (Buffer.byteLength(body) < COMPRESSED_BODY_BYTES_MIN) return undefined;
-  const isSampled = typeof body !== 'string' && body.length >= SAMPLED_BODY_BYTES_MIN;
-  if (isSampled && !hasSampleThatShrinks(body)) return undefined;
-  const plain = typeof body === 'string' ? Buffer.from(body) : body;
+export function compressBody(plain: Buffer, isText: boolean): Buffer | undefined {
+  if (plain.length < COMPRESSED_BODY_BYTES_MIN) return undefined;
+  if (!isText && plain.length >= SAMPLED_BODY_BYTES_MIN && !hasSampleThatShrinks(plain))
+    return undefined;
   const compressed = loadSnappy().compressSync(plain);
   return compressed.length * COMPRESSION_RATIO_MIN <= plain.length ? compressed : undefined;
 }

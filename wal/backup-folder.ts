@@ -4,6 +4,7 @@
  * Invariant: from before its first file until after its last sync, it holds a marker that makes
  * `open` refuse it. So whatever interrupts a backup, the rest cannot pass for a store.
  */
+import { writeSpareCodebooks } from './manifest/spare-codebooks.js';
 import { join } from 'node:path';
 import type { Manifest } from '../format/manifest.js';
 import { ForeignFolderError, IncompleteBackupError } from '../format/storage-errors.js';
@@ -13,10 +14,12 @@ import { holdsStore, makeFolder, makeSubfolder } from './folder/folder.js';
 import { type FolderLock, lockFolder } from './folder/folder-lock.js';
 import { writeManifest } from './manifest/manifest-file.js';
 import {
+  CODEBOOKS_NAME,
   INCOMPLETE_BACKUP_NAME,
+  WITNESS_NAME,
   LOG_NAME,
   MANIFEST_NAMES,
-  SEGMENT_OR_INDEX_NAME,
+  SEGMENTS_FILE_NAME,
   SEGMENTS_NAME,
 } from './folder/store-files.js';
 
@@ -55,10 +58,13 @@ export async function clearBackupFolder(disk: Disk, folder: string): Promise<voi
   const segments = join(folder, SEGMENTS_NAME);
   await removeFiles(disk, [
     ...names
-      .filter((name) => MANIFEST_NAMES.includes(name) || LOG_NAME.test(name))
+      .filter(
+        (name) =>
+          [...MANIFEST_NAMES, CODEBOOKS_NAME, WITNESS_NAME].includes(name) || LOG_NAME.test(name),
+      )
       .map((name) => join(folder, name)),
     ...(unless(['ENOENT'], () => disk.list(segments)) ?? [])
-      .filter((name) => SEGMENT_OR_INDEX_NAME.test(name))
+      .filter((name) => SEGMENTS_FILE_NAME.test(name))
       .map((name) => join(segments, name)),
   ]);
 }
@@ -69,6 +75,7 @@ export async function finishBackupFolder(
   { folder, manifest }: { folder: string; manifest: Manifest },
 ): Promise<void> {
   await syncDirectory(disk, join(folder, SEGMENTS_NAME));
+  await writeSpareCodebooks(disk, folder, manifest);
   await writeManifest(disk, folder, manifest);
   await disk.remove(join(folder, INCOMPLETE_BACKUP_NAME));
   await syncDirectory(disk, folder);

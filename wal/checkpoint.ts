@@ -1,56 +1,65 @@
 /**
- * A checkpoint appends sealed log generations to the vBuckets' segments.
+ * A checkpoint appends sealed log generations to the vBuckets' segments, and makes a run of the keys
+ * that they add and remove. Large values stay where they are, and the segments point at them.
  *
- * Invariant: every record is copied, in order and byte for byte, even a damaged one. So a record's
- * offset in its segment is known when it is logged, and no key table changes when it gets there.
+ * Invariant: every record is copied, in order, even a damaged one. So a record's offset in its segment
+ * is known when it is logged, and no key lookup changes when it gets there.
  *
- * It writes only past the lengths that the manifest lists. If it is interrupted nothing has
- * happened, and the next one writes the same bytes again.
+ * It writes only new files, and past the lengths that the manifest lists. If it is interrupted
+ * nothing has happened, and the next one writes records of the same lengths to the same places.
  */
 import { join } from 'node:path';
-import { encodeFileHeader, FILE_HEADER_BYTES } from '../format/file-header.js';
-import type { Segment } from '../format/manifest.js';
-import { NO_VBUCKET, RECORD_HEADER_BYTES, RecordHeader } from '../format/record.js';
-import { IndexEncoder } from '../format/seqno-index.js';
-import { addToSummary, type CollectionTally, Tallies } from '../format/summary.js';
-import { type Disk, isOutOfSpace, syncDirectory, unless, withFile, writeFully } from './io/disk.js';
+import type { Run, Segment, ValueFile } from '../format/manifest.js';
+import { NO_VBUCKET } from '../format/record.js';
+import { type CollectionTally, Tallies } from '../format/summary.js';
+import type { ValueList } from '../format/value-map.js';
 import { makeSubfolder } from './folder/folder.js';
-import { IndexWriter } from './segments/index-writer.js';
-import { forEachRecord, type Frame, identifyRecord, type LogChain } from './log-reader.js';
-import { type DamagedPlace, openListingDamage } from './record-check.js';
 import {
   FIRST_SEGMENT_ID,
   indexFile,
+  type KeyedPlace,
   segmentFile,
   SEGMENTS_NAME,
   type StorePlace,
 } from './folder/store-files.js';
+import { type Disk, isOutOfSpace, syncDirectory, unless, withFile } from './io/disk.js';
 import { SyncPipeline } from './io/sync-pipeline.js';
+import { forEachRecord, type LoadedLog, type LogChain } from './log-reader.js';
+import { type DamagedPlace, openListingDamage } from './record-check.js';
+import { RunWriter } from './runs/run-writer.js';
+import { SegmentAppender, type Share } from './segments/segment-appender.js';
+import { valueFileBytes, writeValueFile } from './values/value-writer.js';
 
-const GATHER_BYTES: number = 1024 * 1024;
+/** A generation is kept as it is if its large values make up this much of it. Otherwise they are copied out. */
+const KEPT_SHARE_MIN: number = 0.8;
 
-export interface CheckpointState {
+export interface Checkpoint {
+  /** Its `durableCommit` is the last record's. */
+  chain: LogChain & { place: KeyedPlace };
   segments: Segment[];
   tallies: CollectionTally[];
+  /** Undefined while the store has no runs to add to. */
+  run: { id: number; keepsRemovals: boolean } | undefined;
+  /** One for each of the chain's generations, in case its values are copied out. */
+  valueFileIds: number[];
 }
 
-export interface Checkpoint extends CheckpointState {
-  /** Its `durableCommit` is the last record's. */
-  chain: LogChain;
+export interface Checkpointed {
+  segments: Segment[];
+  tallies: CollectionTally[];
+  run: Run | undefined;
+  valueFiles: ValueFile[];
+  damage: DamagedPlace[];
+  /** Those with a record whose key is not known. If there is one, no run is made. */
+  damagedVbuckets: number[];
 }
-
-/** One vBucket's records in the log: for each, the index of its frame, its offset and its length. */
-type Share = number[];
-const SHARE_STRIDE: number = 3;
 
 /** Returns what the manifest should list, once all of that is durable, and the damage in the log. */
-export async function writeCheckpoint(
-  disk: Disk,
-  job: Checkpoint,
-): Promise<CheckpointState & { damage: DamagedPlace[] }> {
+export async function writeCheckpoint(disk: Disk, job: Checkpoint): Promise<Checkpointed> {
   const { place } = job.chain;
   const damage: DamagedPlace[] = [];
-  const frames = [...(await openListingDamage(disk, job.chain, damage)).frames()];
+  const reader = await openListingDamage(disk, job.chain, damage);
+  const frames = [...reader.frames()];
   const shares = job.segments.map((): Share => []);
   frames.forEach((frame, index) => {
     forEachRecord(frame, (at, vbucket, length) => {
@@ -60,12 +69,12 @@ export async function writeCheckpoint(
   });
 
   const directory = join(place.folder, SEGMENTS_NAME);
-  const createsFiles = job.segments.some(
-    ({ id }, vbucket) => id === 0 && shares[vbucket]!.length > 0,
-  );
   await makeSubfolder(disk, directory);
   const appender = new SegmentAppender(disk, place, frames, new Tallies(job.tallies));
+  const { keyChanges, largeValues, damagedVbuckets } = appender;
   const segments: Segment[] = [];
+  const valueFiles: ValueFile[] = [];
+  let run: Run | undefined;
   try {
     await SyncPipeline.run(disk, async (files) => {
       for (const [vbucket, segment] of job.segments.entries()) {
@@ -74,14 +83,52 @@ export async function writeCheckpoint(
           share.length === 0 ? segment : await appender.append(files, vbucket, segment, share),
         );
       }
+      if (job.run !== undefined && keyChanges.count > 0 && damagedVbuckets.size === 0) {
+        const { id, keepsRemovals } = job.run;
+        run = await RunWriter.write(disk, files, place, id, (writer) =>
+          writer.addPage(keyChanges.sortAll(), keepsRemovals),
+        );
+      }
+      for (const [index, log] of reader.logs.entries()) {
+        const values = largeValues.get(log.fileId)?.finish();
+        if (values === undefined) continue;
+        const records = frames.reduce(
+          (sum, frame) => sum + (frame.log === log ? frame.header.count : 0),
+          0,
+        );
+        valueFiles.push(
+          await keepValues(disk, files, place, log, {
+            id: job.valueFileIds[index]!,
+            values,
+            records,
+          }),
+        );
+      }
     });
   } catch (error) {
     // What it has written would keep the last of the room from compaction and from removals.
     if (isOutOfSpace(error)) await trimSegments(disk, place, job.segments).catch(() => undefined);
     throw error;
   }
-  if (createsFiles || appender.recreatedFiles) await syncDirectory(disk, directory);
-  return { segments, tallies: appender.tallies.list(), damage };
+  await syncDirectory(disk, directory);
+  const tallies = appender.tallies.list();
+  return { segments, tallies, run, valueFiles, damage, damagedVbuckets: [...damagedVbuckets] };
+}
+
+async function keepValues(
+  disk: Disk,
+  files: SyncPipeline,
+  place: StorePlace,
+  { bytes, fileId: generation }: LoadedLog,
+  { id, values, records }: { id: number; values: ValueList; records: number },
+): Promise<ValueFile> {
+  const count = values.length / 2;
+  if (valueFileBytes(values) >= KEPT_SHARE_MIN * bytes.length) {
+    return { generation, id: 0, length: bytes.length, count, hasOtherRecords: records > count };
+  }
+  return writeValueFile(disk, files, place, { generation, id, values }, (origin, length) =>
+    bytes.subarray(origin, origin + length),
+  );
 }
 
 /** Frees whatever lies past the lengths that the manifest lists. */
@@ -99,95 +146,5 @@ async function trimSegments(disk: Disk, place: StorePlace, segments: Segment[]):
         if (disk.size(fd) > listed) disk.truncate(fd, listed);
       });
     }
-  }
-}
-
-class SegmentAppender {
-  readonly tallies: Tallies;
-  /** A segment had gone missing. Its new records are kept, and reads of the old ones fail. */
-  recreatedFiles: boolean = false;
-  readonly #disk: Disk;
-  readonly #place: StorePlace;
-  readonly #frames: readonly Frame[];
-  readonly #gathered: Buffer = Buffer.allocUnsafe(GATHER_BYTES);
-  readonly #encoder: IndexEncoder = new IndexEncoder();
-
-  constructor(disk: Disk, place: StorePlace, frames: readonly Frame[], tallies: Tallies) {
-    this.#disk = disk;
-    this.#place = place;
-    this.#frames = frames;
-    this.tallies = tallies;
-  }
-
-  async append(
-    files: SyncPipeline,
-    vbucket: number,
-    before: Segment,
-    share: Share,
-  ): Promise<Segment> {
-    const disk = this.#disk;
-    const isNew = before.id === 0;
-    const id = isNew ? FIRST_SEGMENT_ID : before.id;
-    const start = isNew ? FILE_HEADER_BYTES : before.length;
-    const after: Segment = { ...before, id, summary: { ...before.summary } };
-    const mode = isNew ? 'replace' : 'write';
-
-    const file = segmentFile(this.#place, vbucket, id);
-    await files.write(file.path, mode, (fd) => {
-      if (isNew) writeFully(disk, fd, encodeFileHeader(file), FILE_HEADER_BYTES, 0);
-      else this.recreatedFiles ||= disk.size(fd) === 0;
-      after.length = this.#copyRecords(fd, share, start);
-    });
-
-    const index = indexFile(this.#place, vbucket, id);
-    await withFile(disk, index.path, mode, async (fd) => {
-      const writer = new IndexWriter(disk, fd, index, before.indexLength, this.#encoder);
-      this.#describeRecords(writer, share, start, after);
-      after.indexLength = writer.length;
-    });
-    return after;
-  }
-
-  #copyRecords(fd: number, share: Share, start: number): number {
-    const gathered = this.#gathered;
-    let end = start;
-    let used = 0;
-    const write = (bytes: Buffer, length: number): void => {
-      writeFully(this.#disk, fd, bytes, length, end);
-      end += length;
-    };
-    for (let index = 0; index < share.length; index += SHARE_STRIDE) {
-      const { bytes } = this.#frames[share[index]!]!.log;
-      const at = share[index + 1]!;
-      const length = share[index + 2]!;
-      if (used + length > gathered.length) {
-        write(gathered, used);
-        used = 0;
-      }
-      if (length > gathered.length) write(bytes.subarray(at), length);
-      else used += bytes.copy(gathered, used, at, at + length);
-    }
-    write(gathered, used);
-    return end;
-  }
-
-  #describeRecords(writer: IndexWriter, share: Share, start: number, { summary }: Segment): void {
-    const header = new RecordHeader();
-    let offset = start;
-    for (let index = 0; index < share.length; index += SHARE_STRIDE) {
-      const frame = this.#frames[share[index]!]!;
-      const at = share[index + 1]!;
-      if (identifyRecord(frame, at, header)) {
-        writer.add(header, frame.log.bytes, at + RECORD_HEADER_BYTES, offset);
-        addToSummary(summary, header);
-        this.tallies.add(header);
-      } else {
-        // The gap in the index sends the vBucket's next load to the damaged header.
-        writer.endBlock();
-        summary.highSeqno++;
-      }
-      offset += share[index + 2]!;
-    }
-    writer.endBlock();
   }
 }

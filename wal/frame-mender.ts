@@ -15,7 +15,7 @@ import {
 import {
   decodeRecordHeader,
   hasIntactValue,
-  RECORD_HEADER_BYTES,
+  RECORD_BYTES_MIN,
   RecordHeader,
 } from '../format/record.js';
 
@@ -99,15 +99,16 @@ function checkRecords(file: Buffer, header: FrameHeader): FrameDamage[] | undefi
   for (let index = 0; index < header.count; index++) {
     const entryAt = directoryAt + index * DIRECTORY_ENTRY_BYTES;
     const length = directoryLength(file, entryAt);
-    if (length < RECORD_HEADER_BYTES || offset + length > directoryAt) return undefined;
+    if (length < RECORD_BYTES_MIN || offset + length > directoryAt) return undefined;
     const isIdentified =
       decodeRecordHeader(file, offset, record) &&
       record.commit === header.firstCommit + index &&
       record.vbucket === directoryVbucket(file, entryAt) &&
+      !record.isApart &&
       record.length === length;
     if (!isIdentified) {
       // A misplaced sector can hold an intact record that does not belong here.
-      file.fill(0, offset, offset + RECORD_HEADER_BYTES);
+      file.fill(0, offset, offset + RECORD_BYTES_MIN);
       damage.push({ extent: 'record', offset, reason: 'bad record header' });
     } else if (!hasIntactValue(file, offset, record)) {
       damage.push({ extent: 'value', offset, reason: 'bad value checksum' });

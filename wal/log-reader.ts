@@ -18,7 +18,6 @@ import {
   frameLink,
   hasIntactDirectory,
   hasIntactRecords,
-  hasMatchingDirectory,
 } from '../format/log-frame.js';
 import type { LogEntry } from '../format/manifest.js';
 import { decodeRecordHeader, readRecordHeader, type RecordHeader } from '../format/record.js';
@@ -171,8 +170,7 @@ export class LogReader {
     const intact =
       header !== undefined &&
       hasIntactDirectory(log.bytes, header) &&
-      hasIntactRecords(log.bytes, header) &&
-      hasMatchingDirectory(log.bytes, header);
+      hasIntactRecords(log.bytes, header);
     return intact ? { log, header, intact } : undefined;
   }
 

@@ -12,7 +12,8 @@ import {
   writeDirectoryEntry,
 } from '../format/log-frame.js';
 import { invariant } from '../format/invariant.js';
-import { encodeRecordHeader, type RecordHeader, rewriteRecordHeader } from '../format/record.js';
+import { copyBytes } from '../format/integers.js';
+import { RECORD_HEAD_BYTES_MAX, type RecordHeader, writeHead } from '../format/record.js';
 import { type Disk, typedError, writeFully, writeFullyAsync } from './io/disk.js';
 import type { Flusher } from './flusher.js';
 import type { FolderLock } from './folder/folder-lock.js';
@@ -36,8 +37,6 @@ export interface LogWriterListener<Record> {
 }
 
 export class LogWriter<Record extends RecordHeader> {
-  /** The frame being built. `reserve` may replace it. */
-  slab: Buffer = Buffer.allocUnsafeSlow(SLAB_BYTES_MIN);
   writtenCommit: number = 0;
   bytesWritten: number = 0;
   readonly #disk: Disk;
@@ -46,6 +45,8 @@ export class LogWriter<Record extends RecordHeader> {
   readonly #files: LogFiles;
   readonly #flusher: Flusher;
   readonly #listener: LogWriterListener<Record>;
+  /** The frame being built. */
+  #slab: Buffer = Buffer.allocUnsafeSlow(SLAB_BYTES_MIN);
   #spareSlab: Buffer | undefined;
   #staged: Record[] = [];
   #stagedEnd: number = FRAME_HEADER_BYTES;
@@ -106,34 +107,25 @@ export class LogWriter<Record extends RecordHeader> {
     this.#files.generations.push(next);
   }
 
-  /** Makes room in `slab` for a record of up to `length` bytes, and returns where it goes. */
-  reserve(length: number): number {
-    const needed = this.#stagedEnd + length + (this.#staged.length + 1) * DIRECTORY_ENTRY_BYTES;
-    if (needed > this.slab.length) {
-      const larger = Buffer.allocUnsafeSlow(Math.max(needed, 2 * this.slab.length));
-      this.slab.copy(larger, 0, 0, this.#stagedEnd);
-      this.slab = larger;
-    }
-    return this.#stagedEnd;
-  }
-
   /**
-   * Adds the record whose key and value the caller has put at the reserved place, and gives it its
-   * commit number. An urgent record has its frame synced at once.
+   * Adds a record with this key and this value, and gives it its commit number. Its `valueChecksum`
+   * must be set. An urgent record has its frame synced at once.
    */
-  stage(record: Record, isUrgent: boolean): void {
+  stage(
+    record: Record,
+    key: Buffer,
+    keyAt: number,
+    value: Buffer,
+    valueAt: number,
+    isUrgent: boolean,
+  ): void {
+    this.#reserve(RECORD_HEAD_BYTES_MAX + record.valueLength);
     record.commit = ++this.#stagedCommit;
-    encodeRecordHeader(record, this.slab, this.#stagedEnd);
-    this.#add(record, isUrgent);
-  }
-
-  /** Adds a record with the key and the value of the one at `source[at]`. */
-  stageCopy(record: Record, source: Buffer, at: number, isUrgent: boolean): void {
-    const place = this.reserve(record.length);
-    source.copy(this.slab, place, at, at + record.length);
-    record.commit = ++this.#stagedCommit;
-    rewriteRecordHeader(record, this.slab, place);
-    this.#add(record, isUrgent);
+    const headEnd = writeHead(record, key, keyAt, this.#slab, this.#stagedEnd);
+    this.#stagedEnd = copyBytes(value, valueAt, record.valueLength, this.#slab, headEnd);
+    this.#staged.push(record);
+    this.#stagedIsUrgent ||= isUrgent;
+    this.#schedule();
   }
 
   /**
@@ -153,11 +145,12 @@ export class LogWriter<Record extends RecordHeader> {
     this.#flusher.startAt(commit, this.#files.active.end);
   }
 
-  #add(record: Record, isUrgent: boolean): void {
-    this.#stagedEnd += record.length;
-    this.#staged.push(record);
-    this.#stagedIsUrgent ||= isUrgent;
-    this.#schedule();
+  #reserve(length: number): void {
+    const needed = this.#stagedEnd + length + (this.#staged.length + 1) * DIRECTORY_ENTRY_BYTES;
+    if (needed <= this.#slab.length) return;
+    const larger = Buffer.allocUnsafeSlow(Math.max(needed, 2 * this.#slab.length));
+    this.#slab.copy(larger, 0, 0, this.#stagedEnd);
+    this.#slab = larger;
   }
 
   /** Resolves once no write is under way. */
@@ -209,7 +202,7 @@ export class LogWriter<Record extends RecordHeader> {
       return this.#fail([], typedError(error));
     }
 
-    const { slab } = this;
+    const slab = this.#slab;
     const records = this.#staged;
     const isUrgent = this.#stagedIsUrgent;
     const offset = this.#files.active.length;
@@ -217,7 +210,7 @@ export class LogWriter<Record extends RecordHeader> {
     this.#resetFrame();
 
     if (length >= ASYNC_WRITE_BYTES_MIN) {
-      this.slab = this.#spareSlab ?? Buffer.allocUnsafeSlow(SLAB_BYTES_MIN);
+      this.#slab = this.#spareSlab ?? Buffer.allocUnsafeSlow(SLAB_BYTES_MIN);
       this.#spareSlab = slab.length <= SLAB_BYTES_KEPT_MAX ? slab : undefined;
       this.#asyncWrite = writeFullyAsync(
         this.#disk,
@@ -250,14 +243,14 @@ export class LogWriter<Record extends RecordHeader> {
     const { length } = this.#staged;
     const end = this.#stagedEnd + length * DIRECTORY_ENTRY_BYTES;
     invariant(this.#fd !== -1, 'records are staged only once the log is open for appending');
-    invariant(end <= this.slab.length, 'each record fits the room that was reserved for it');
+    invariant(end <= this.#slab.length, 'each record fits the room that was reserved for it');
     invariant(this.#stagedCommit === this.writtenCommit + length, 'commit numbers have no gaps');
   }
 
   #sealFrame(offset: number): number {
     let end = this.#stagedEnd;
     for (const record of this.#staged) {
-      writeDirectoryEntry(this.slab, end, record.vbucket, record.length);
+      writeDirectoryEntry(this.#slab, end, record.vbucket, record.length);
       end += DIRECTORY_ENTRY_BYTES;
     }
     const header = {
@@ -268,7 +261,7 @@ export class LogWriter<Record extends RecordHeader> {
       firstCommit: this.writtenCommit + 1,
       durableCommit: this.#flusher.durableCommit,
     };
-    encodeFrameHeader(header, this.slab, this.#salt);
+    encodeFrameHeader(header, this.#slab, this.#salt);
     return end;
   }
 

@@ -1,4 +1,5 @@
 /** Replaying the log when a store opens, and making it safe to append to after a crash. */
+import { claimedCommit } from './witness.js';
 import { saltOf } from '../format/file-header.js';
 import { encodeFrameHeader, frameLength, frameLink } from '../format/log-frame.js';
 import type { Manifest } from '../format/manifest.js';
@@ -36,7 +37,8 @@ export async function replayLog(
   files: LogFiles,
   visit: (frame: Frame, generation: Generation) => void,
 ): Promise<Replay> {
-  const { logs, checkpointedCommit, durableCommit } = manifest;
+  const { logs, checkpointedCommit } = manifest;
+  const durableCommit = await claimedCommit(disk, place, manifest);
   const damage: CorruptionError[] = [];
   const chain = { place, logs, firstCommit: checkpointedCommit + 1, durableCommit };
   const reader = await LogReader.open(disk, chain, (found) => {

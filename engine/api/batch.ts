@@ -7,7 +7,6 @@ import { accessOf, type Collection } from './collection.js';
 import { checkBatchedOptions, checkCommitOptions } from './document-options.js';
 import type { InsertOptions, RemoveOptions, UpsertOptions, WriteOptions } from './options.js';
 import type { MutationResult } from './results.js';
-import { encodeValue } from './values.js';
 
 /** An operation's own options. Those that say how to write belong to `commit`. */
 export type InBatch<Options> = Omit<Options, keyof WriteOptions>;
@@ -96,8 +95,10 @@ export class Batch {
           `a batch may have at most ${BATCH_OPERATIONS_MAX} operations`,
         );
       }
-      const value = content && encodeValue(content.value, given.transcoder);
-      checkBatchSize((this.#bytes += Buffer.byteLength(value?.body ?? '')));
+      const value = content && access.encode(content.value, given.transcoder);
+      checkBatchSize(
+        (this.#bytes += value?.shaped?.jsonBytesMin ?? Buffer.byteLength(value?.body ?? '')),
+      );
       const mutation = access.mutation(key, requires, value, given);
       detachMutation(mutation);
       this.#mutations.push(mutation);

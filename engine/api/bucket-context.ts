@@ -6,7 +6,6 @@ import {
   InvalidDurabilityReplicateToLevel,
 } from '../../format/errors.js';
 import { REPLICAS_MAX } from '../../format/limits.js';
-import { indexesOf } from '../scan/key-indexes.js';
 import type { ReplicaSet } from '../replication/replica-set.js';
 import { DurabilityLevel, type Revision, type Store, type WriteControls } from '../store/index.js';
 import { checkBoolean, checkDurabilityLevel, checkMilliseconds, show } from './arguments.js';
@@ -22,8 +21,6 @@ export class BucketContext {
 
   constructor(store: Store, replicaSet: ReplicaSet, waitIfBusy: boolean) {
     this.store = store;
-    // Even with no scan, closing must remove the index files that writes have left behind.
-    indexesOf(store);
     this.replicaSet = replicaSet;
     this.name = basename(store.folder);
     this.#defaults = {

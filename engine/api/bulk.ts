@@ -1,5 +1,5 @@
 /** Whole-store operations that the package's own commands need. They are not public. */
-import { type CollectionFilter, FoundKey } from '../store/index.js';
+import { type CollectionFilter, FoundRecord } from '../store/index.js';
 import type { Xattrs } from '../../format/value.js';
 import { isJson } from '../subdoc/json-validator.js';
 import { type Bucket, storeOf } from './bucket.js';
@@ -26,7 +26,7 @@ export async function* storedDocuments(
   const { view, catalog } = store;
   const walk = view.iterate({ collections: isWanted });
   for (let found = walk.next(); found !== undefined; found = walk.next()) {
-    if (found instanceof FoundKey) {
+    if (found instanceof FoundRecord) {
       const { key } = found;
       const { scope, name: collection } = catalog.byId(found.collectionId)!;
       yield view.fetch(found, ({ body, xattrs, flags, expiry }) => ({
@@ -39,7 +39,7 @@ export async function* storedDocuments(
         expiry,
       }));
     }
-    await (found instanceof FoundKey ? store.runtime.pacer.pause() : found);
+    await (found instanceof FoundRecord ? store.runtime.pacer.pause() : found);
   }
 }
 

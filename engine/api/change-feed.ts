@@ -9,7 +9,7 @@ import {
   type Place,
 } from '../feed/cursor.js';
 import { type FeedItem, FeedReader } from '../feed/feed-reader.js';
-import { CollectionName, FoundRecord, type KnownCollection, type Store } from '../store/index.js';
+import { CollectionName, StoredRecord, type KnownCollection, type Store } from '../store/index.js';
 import { checkBoolean, checkCollectionPath, checkSignal, invalid } from './arguments.js';
 import type { BucketContext } from './bucket-context.js';
 import { type Change, changeOf, dropChangeOf } from './changes.js';
@@ -154,7 +154,7 @@ export class ChangeFeed<Item = Change> implements AsyncIterableIterator<Item> {
     const item = this.#items[this.#taken++]!;
     const cursor = this.#cursors!.write(item.commit, this.#reader.backfillCommit);
     let change;
-    if (item instanceof FoundRecord) {
+    if (item instanceof StoredRecord) {
       const { catalog } = this.#store;
       const collection = this.#collection
         ? catalog.stillThere(this.#collection)

@@ -2,10 +2,10 @@
 import { formatCas } from '../../format/cas.js';
 import type { Drop } from '../../format/manifest.js';
 import { RecordKind } from '../../format/record.js';
-import type { FoundRecord, KnownCollection } from '../store/index.js';
+import type { StoredRecord, KnownCollection } from '../store/index.js';
 import type { AnyContent, RevisionInfo } from './results.js';
 import type { Transcoder } from './transcoders.js';
-import { decodeBody } from './values.js';
+import { decodeRecord } from './values.js';
 
 interface DocumentChange extends RevisionInfo {
   scope: string;
@@ -40,7 +40,7 @@ export interface DropChange {
 }
 
 export function changeOf(
-  record: FoundRecord,
+  record: StoredRecord,
   { scope, name: collection }: KnownCollection,
   cursor: string,
   transcoder: Transcoder | undefined,
@@ -51,8 +51,7 @@ export function changeOf(
     const type = kind === RecordKind.Deletion ? 'deletion' : 'expiration';
     return { type, scope, collection, key, content: undefined, cas, rev, vbucket, seqno, cursor };
   }
-  if (!record.unpack()) throw record.damage('malformed value');
-  const content = decodeBody(record.bytes, record.bodyStart, record.end, flags, transcoder);
+  const content = decodeRecord(record, transcoder);
   const type = 'mutation';
   return {
     type,

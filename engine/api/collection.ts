@@ -52,7 +52,7 @@ import {
 import { mutateIn, type MutateInOptions, type MutateInResult } from './subdoc/mutate-in.js';
 import { getProjected, type Projected, type Projecting } from './subdoc/projection.js';
 import type { LookupInSpec, MutateInSpec } from './subdoc/specs.js';
-import { decodeBody, encodeValue } from './values.js';
+import { decodeRecord } from './values.js';
 
 /** Apart from GetOptions and RemoveOptions, so that code which passes those on gets a result. */
 interface IfMissing {
@@ -102,16 +102,15 @@ export class Collection<Content = AnyContent> {
         if (throwIfMissing) throw notFound(key);
         return undefined;
       }
-      const { bytes, bodyStart, end, flags } = record;
       const result = new ReadResult(undefined, cas, record);
       if (withExpiry) result.expiryTime = record.expiry;
       // Last, since a transcoder may read another document into the same record.
-      result.content = decodeBody(bytes, bodyStart, end, flags, transcoder);
+      result.content = decodeRecord(record, transcoder);
       return result;
     });
   }
 
-  /** Answers from memory, without reading the value. */
+  /** Decodes nothing, and leaves a large value unread. */
   async exists(key: string, options?: ExistsOptions): Promise<ExistsResult> {
     checkDocumentOptions(options);
     const { context, collection } = this.#access;
@@ -310,7 +309,7 @@ export class Collection<Content = AnyContent> {
       const { context } = this.#access;
       const { store } = context;
       const given = checkDocumentOptions(options);
-      const encoded = hasValue ? encodeValue(value, given.transcoder) : undefined;
+      const encoded = hasValue ? this.#access.encode(value, given.transcoder) : undefined;
       const mutation = this.#access.mutation(key, requires, encoded, given);
       return store.writer.write(mutation, context.controls(given), context.mutationResult);
     } catch (error) {

@@ -1,3 +1,5 @@
+import { JSON_FLAGS, type Transcoder } from './transcoders.js';
+import { encodeValue } from './values.js';
 import {
   type CollectionName,
   type DocumentView,
@@ -24,6 +26,16 @@ export class DocumentAccess {
   /** Turns an `expiry` option into Unix seconds, or 0 for never. */
   expiryOf(expiry: number | Date | undefined): number {
     return checkExpiry(expiry, this.context.store.nowSeconds);
+  }
+
+  /** For a write that stores the value as it is given. */
+  encode(value: unknown, transcoder: Transcoder | undefined): EncodedValue {
+    const isObject =
+      transcoder === undefined && typeof value === 'object' && !ArrayBuffer.isView(value);
+    return (
+      (isObject && this.context.store.writer.shape(this.collection, value, JSON_FLAGS)) ||
+      encodeValue(value, transcoder)
+    );
   }
 
   target(key: string, requires: Target['requires'], cas: CasInput | undefined): Target {

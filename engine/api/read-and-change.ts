@@ -108,7 +108,7 @@ export async function update<Content>(
   const controls = context.controls({ ...options, waitIfBusy });
   const revision = await store.writer.update(target, controls, async (current) => {
     const { body, flags } = current ?? initial!;
-    content = await change(decodeBody(body, 0, body.length, flags, transcoder) as Content);
+    content = await change(decodeBody(body, flags, transcoder) as Content);
     return { value: encodeEdited(content, transcoder, current), expiry, preserveExpiry };
   });
   return { ...context.mutationResult(revision), content };
@@ -116,5 +116,5 @@ export async function update<Content>(
 
 export function resultOf(document: DocumentView, transcoder: Transcoder | undefined): GetResult {
   const { body, flags, cas } = document;
-  return new ReadResult(decodeBody(body, 0, body.length, flags, transcoder), cas, document);
+  return new ReadResult(decodeBody(body, flags, transcoder), cas, document);
 }

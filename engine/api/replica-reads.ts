@@ -1,6 +1,7 @@
 /** Reading a document from every copy at once. */
+import { formatCas } from '../../format/cas.js';
 import { DocumentNotFoundError, DocumentUnretrievableError } from '../../format/errors.js';
-import { type DocumentView, notFound, StoredRecord, viewOf } from '../store/index.js';
+import { type DocumentView, notFound, viewOf } from '../store/index.js';
 import { checkBoolean, checkMilliseconds } from './arguments.js';
 import type { DocumentAccess } from './document-access.js';
 import type { CallOptions } from './options.js';
@@ -108,7 +109,7 @@ function readersOf(
     ...replicaSet.links.map((link) => async (): Promise<FromCopy<DocumentView>> => {
       const bytes = await store.finishBeforeClose(link.read(id, key, timeoutMs));
       if (bytes.length === 0) throw notFound(key);
-      const document = viewOf(new StoredRecord().load(bytes, 0), vbucket);
+      const document = viewOf(store.view.recordIn(bytes), vbucket);
       if (await hasExpiredHere(access, key, document)) throw notFound(key);
       return { ...document, isReplica: true };
     }),
@@ -123,7 +124,11 @@ async function hasExpiredHere(
 ): Promise<boolean> {
   if (!store.view.mayHaveExpired(expiry)) return false;
   try {
-    return await store.view.head(collection, key, (found) => found?.storedCas !== cas);
+    return await store.view.head(
+      collection,
+      key,
+      (found) => found === undefined || formatCas(found.casSeconds, found.casNanos) !== cas,
+    );
   } catch {
     // The active copy cannot tell, which is when a replica's answer is of most use.
     return store.view.isPast(expiry);

@@ -1,7 +1,7 @@
 /** What a scan selects, under the SDK's names. */
 import { KEY_BYTES_MAX } from '../../format/limits.js';
 import type { Selection } from '../scan/document-walk.js';
-import type { Bound, KeyRange } from '../scan/key-cursor.js';
+import type { Bound, KeyRange } from '../store/index.js';
 import { checkBoolean, checkInteger, invalid } from './arguments.js';
 import { type NamesOf, type OptionsCheck, optionsCheck } from './option-names.js';
 import { type MutationResult, MutationToken } from './results.js';
@@ -97,8 +97,8 @@ export class MutationState {
 /** No UTF-8 has this byte, so it sorts after whatever may follow a prefix. */
 const BEYOND: number = 0xff;
 const EVERY_KEY: KeyRange = {
-  lower: { key: Buffer.of(0), isExclusive: false },
-  upper: { key: Buffer.of(1, BEYOND), isExclusive: false },
+  lower: { key: Buffer.alloc(0), isExclusive: false },
+  upper: { key: Buffer.of(BEYOND), isExclusive: false },
 };
 
 const checkTermNames: OptionsCheck = optionsCheck('a ScanTerm', {
@@ -113,9 +113,8 @@ export function selectionOf(type: ScanType, randomSeed: () => number): Selection
     return { range: { lower, upper: boundOf('end', type.end) ?? EVERY_KEY.upper } };
   }
   if (type instanceof PrefixScan) {
-    const lower = { key: pack('the prefix', type.prefix), isExclusive: false };
+    const lower = { key: termOf('the prefix', type.prefix), isExclusive: false };
     const key = Buffer.concat([lower.key, Buffer.of(BEYOND)]);
-    key[0]!++;
     return { range: { lower, upper: { key, isExclusive: false } } };
   }
   if (type instanceof SamplingScan) {
@@ -134,17 +133,15 @@ function boundOf(name: string, term: ScanTerm | undefined): Bound | undefined {
   if (typeof term !== 'object') throw invalid(name, 'a ScanTerm', term);
   checkTermNames(term);
   return {
-    key: pack(`the ${name} term`, term.term),
+    key: termOf(`the ${name} term`, term.term),
     isExclusive: checkBoolean('exclusive', term.exclusive, false),
   };
 }
 
 /** Bytes past the first one that no key has cannot change how a term compares with a key. */
-function pack(name: string, text: string): Buffer {
+function termOf(name: string, text: string): Buffer {
   if (typeof text !== 'string' || !text.isWellFormed()) {
     throw invalid(name, 'a string with no lone surrogate', text);
   }
-  const bytes = Buffer.from(`\0${text.slice(0, KEY_BYTES_MAX + 1)}`).subarray(0, KEY_BYTES_MAX + 2);
-  bytes[0] = bytes.length - 1;
-  return bytes;
+  return Buffer.from(text.slice(0, KEY_BYTES_MAX + 1)).subarray(0, KEY_BYTES_MAX + 1);
 }

@@ -15,7 +15,7 @@ import type { CallOptions } from './options.js';
 import type { AnyContent } from './results.js';
 import { MutationState, type ScanType, selectionOf } from './scan-types.js';
 import type { Transcoder } from './transcoders.js';
-import { checkTranscoder, decodeBody } from './values.js';
+import { checkTranscoder, decodeRecord } from './values.js';
 
 export interface ScanOptions extends CallOptions {
   /** Gives only `id`, and reads no document. */
@@ -203,9 +203,9 @@ class ScanIterator<Result> implements AsyncIterableIterator<Result> {
   ): Step<Result> | Promise<Step<Result>> {
     const { store } = this.#access.context;
     return store.view.fetch(found, (record, cas) => {
-      const { bytes, bodyStart, end, flags, expiry: expiryTime } = record;
+      const expiryTime = record.expiry;
       // Last, since a transcoder may read another document into the same record.
-      const content = decodeBody(bytes, bodyStart, end, flags, transcoder);
+      const content = decodeRecord(record, transcoder);
       return { done: false, value: { id, content, cas, expiryTime } as Result };
     });
   }
@@ -213,7 +213,7 @@ class ScanIterator<Result> implements AsyncIterableIterator<Result> {
 
 type Step<Result> = IteratorResult<Result, undefined>;
 
-/** The work goes on, since other scans may be waiting for the same index. */
+/** The work goes on, since other scans may be waiting for the same keys. */
 function unlessAborted<Value>(
   work: Promise<Value>,
   signal: AbortSignal | undefined,

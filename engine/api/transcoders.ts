@@ -35,17 +35,17 @@ export function encodeByDefault(value: unknown): { body: string | Buffer; flags:
   return { body: toJson(value), flags: JSON_FLAGS };
 }
 
-export function decodeByDefault(bytes: Buffer, start: number, end: number, flags: number): unknown {
+export function decodeByDefault(bytes: Buffer, flags: number): unknown {
   const format = formatOf(flags);
-  if (format === 'string') return bytes.toString('utf8', start, end);
+  if (format === 'string') return bytes.toString();
   if (format === 'json') {
     try {
-      return JSON.parse(bytes.toString('utf8', start, end));
+      return JSON.parse(bytes.toString());
     } catch {
       // As in the SDK, what claims to be JSON and is not comes back as bytes.
     }
   }
-  return Buffer.from(bytes.subarray(start, end));
+  return Buffer.from(bytes);
 }
 
 /** A Buffer over the bytes of a Uint8Array or an ArrayBuffer of any realm, and else undefined. */
@@ -77,7 +77,7 @@ export class DefaultTranscoder implements Transcoder {
   }
 
   decode(bytes: Buffer, flags: number): unknown {
-    return decodeByDefault(bytes, 0, bytes.length, flags);
+    return decodeByDefault(bytes, flags);
   }
 }
 

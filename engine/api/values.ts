@@ -1,11 +1,13 @@
 /** Values on their way into and out of the store, through a transcoder or the default's fast path. */
+import { Coding } from '../../format/record.js';
 import { CouchbaseError, DecodingFailureError, EncodingFailureError } from '../../format/errors.js';
 import { checkBodySize } from '../../format/value.js';
-import type { DocumentView, EncodedValue } from '../store/index.js';
+import type { DocumentView, EncodedValue, StoredRecord } from '../store/index.js';
 import { isJson } from '../subdoc/json-validator.js';
 import { invalid, show } from './arguments.js';
 import { keepDigits } from './stored-numbers.js';
 import {
+  BYTES_FLAGS,
   bytesOf,
   decodeByDefault,
   DefaultTranscoder,
@@ -30,7 +32,7 @@ export function encodeValue(value: unknown, transcoder: Transcoder | undefined):
     transcoder === undefined ? encodeByDefault(value) : encodeWith(transcoder, value);
   checkBodySize(body);
   const isKnownJson = transcoder === undefined && flags === JSON_FLAGS;
-  return { body, flags, isJson: isKnownJson || holdsJson(body) };
+  return { body, flags, isJson: isKnownJson || holdsJson(body), isShapeable: isKnownJson };
 }
 
 /** Encodes what a caller has made of the content of `stored`, with the digits that it did not touch. */
@@ -45,24 +47,31 @@ export function encodeEdited(
   if (!isDefault || stored === undefined || !isJsonFormat(stored) || !isJsonFormat(encoded)) {
     return encoded;
   }
-  return { ...encoded, body: keepDigits(`${stored.body}`, `${encoded.body}`) };
+  return { ...encoded, isShapeable: false, body: keepDigits(`${stored.body}`, `${encoded.body}`) };
 }
 
 function isJsonFormat(value: EncodedValue): boolean {
   return value.isJson && formatOf(value.flags) === 'json';
 }
 
+export function decodeRecord(record: StoredRecord, transcoder: Transcoder | undefined): unknown {
+  const { flags } = record;
+  if (transcoder !== undefined) return decodeBody(record.body, flags, transcoder);
+  if (record.coding === Coding.Shaped) return record.unshape();
+  return flags === BYTES_FLAGS && record.hasOwnBody
+    ? record.body
+    : decodeByDefault(record.body, flags);
+}
+
 export function decodeBody(
   bytes: Buffer,
-  start: number,
-  end: number,
   flags: number,
   transcoder: Transcoder | undefined,
 ): unknown {
-  if (transcoder === undefined) return decodeByDefault(bytes, start, end, flags);
+  if (transcoder === undefined) return decodeByDefault(bytes, flags);
   checkTranscoder(transcoder, 'decode');
   try {
-    return transcoder.decode(Buffer.from(bytes.subarray(start, end)), flags);
+    return transcoder.decode(Buffer.from(bytes), flags);
   } catch (cause) {
     if (cause instanceof CouchbaseError) throw cause;
     throw new DecodingFailureError(`the transcoder failed: ${(cause as Error)?.message}`, {

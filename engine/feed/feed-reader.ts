@@ -3,11 +3,11 @@
  * calls. A feed that has an end reads the files as they were at its start, until `release`.
  */
 import type { Drop } from '../../format/manifest.js';
-import { hasIntactValue, isProvisional, RecordKind } from '../../format/record.js';
+import { isProvisional, RecordKind } from '../../format/record.js';
 import { StaleCursorError } from '../../format/storage-errors.js';
 import { typedError } from '../../wal/io/disk.js';
 import {
-  type FoundRecord,
+  type StoredRecord,
   type History,
   type KnownCollection,
   type Store,
@@ -29,7 +29,7 @@ type FeedSource = Pick<
   'runtime' | 'health' | 'catalog' | 'vbuckets' | 'view' | 'follower' | 'persisted'
 >;
 
-export type FeedItem = FoundRecord | Drop;
+export type FeedItem = StoredRecord | Drop;
 
 /** A consumer may drop a feed without ending it. */
 const abandoned: FinalizationRegistry<() => void> = new FinalizationRegistry((release) =>
@@ -156,7 +156,7 @@ export class FeedReader implements Place {
       : collectionId === collection.id;
   }
 
-  readonly #wants = (record: FoundRecord): boolean => {
+  readonly #wants = (record: StoredRecord): boolean => {
     const { collectionId, kind, commit } = record;
     if (kind === RecordKind.Catalog || isProvisional(kind) || !this.#isInScope(collectionId))
       return false;
@@ -173,19 +173,18 @@ export class FeedReader implements Place {
   };
 
   /** A damaged value ends the feed, unless its key has been written since. That is the way past it. */
-  async #withoutDamage(stretch: Stretch): Promise<FoundRecord[]> {
+  async #withoutDamage(stretch: Stretch): Promise<StoredRecord[]> {
     const { health, view } = this.#store;
-    const intact: FoundRecord[] = [];
+    const intact: StoredRecord[] = [];
     for (const record of stretch.records) {
-      if (hasIntactValue(record.bytes, record.at, record)) {
+      const damage = stretch.damage.get(record);
+      if (damage === undefined) {
         intact.push(record);
         continue;
       }
       await view.load(record.vbucket);
-      const damage = record.damage(record.isWhole ? 'bad value checksum' : 'the file is cut short');
       health.noteIfDamage(damage);
-      const isHeadThere = record.at + record.valueOffset <= record.bytes.length;
-      if (!isHeadThere || !this.#hasSuccessorToCome(record)) {
+      if (!this.#hasSuccessorToCome(record)) {
         this.#failure = damage;
         stretch.through = record.commit - 1;
         break;
@@ -196,7 +195,7 @@ export class FeedReader implements Place {
   }
 
   /** Whether this feed will give a later revision of the record's key, or the key is gone. */
-  #hasSuccessorToCome(record: FoundRecord): boolean {
+  #hasSuccessorToCome(record: StoredRecord): boolean {
     const current = this.#store.view.latestSeqno(record);
     if (current === undefined) return true;
     const isBeforeEnd = this.#request.follows || current <= this.#startSeqnos![record.vbucket]!;

@@ -7,7 +7,7 @@
 import { isUtf8 } from 'node:buffer';
 import { randomInt } from 'node:crypto';
 import { isPrepare, isProvisional, RecordHeader, RecordKind } from '../../format/record.js';
-import { vbucketOf } from '../../format/vbucket-hash.js';
+import { vbucketOf } from '../../format/key-hash.js';
 import { type Entry, EntryState, KeyProbe, KeyTable, NO_ENTRY } from '../store/index.js';
 import type { FileFindings } from './findings.js';
 import type { SeenRecord, Sighting } from './sighting.js';

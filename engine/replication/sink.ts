@@ -50,6 +50,7 @@ export class Sink {
         const message = await this.#channel.receive();
         if (message.records) await this.#takeRecords(message.records);
         else if (message.catalog) await this.#takeCatalog(message.catalog);
+        else if (message.codebooks) await this.#takeCodebooks(message.codebooks);
         else if (message.start) await this.#start(message.start);
         else if (message.read) void this.#answer(message.read);
         else if (message.pulled) return;
@@ -61,10 +62,10 @@ export class Sink {
     }
   }
 
-  async #start({ logs, catalog, snapshot }: Start): Promise<void> {
+  async #start({ logs, catalog, snapshot, codebooks }: Start): Promise<void> {
     const { replica, vbuckets } = this.#store;
     if (!catalog || !areWholeLogs(logs, vbuckets.length)) throw malformed('an incomplete start');
-    const lead = { logs, catalog, ownLogs: this.#ownLogs };
+    const lead = { logs, catalog, codebooks, ownLogs: this.#ownLogs };
     if (snapshot) {
       await replica.installSnapshot(lead, snapshot, () => this.#nextPieces());
       this.#setAside.look();
@@ -105,6 +106,11 @@ export class Sink {
     this.#done();
   }
 
+  async #takeCodebooks({ codebooks }: Bodies['codebooks']): Promise<void> {
+    await this.#store.replica.takeCodebooks(codebooks);
+    this.#done();
+  }
+
   async #answer({ id, collectionId, key }: Bodies['read']): Promise<void> {
     const { catalog, view } = this.#store;
     const reply = { id, record: NO_RECORD, failure: '' };
@@ -112,9 +118,7 @@ export class Sink {
       const collection = catalog.byId(collectionId);
       if (collection === undefined) throw new Error('it has no such collection');
       const name = new CollectionName(collection.scope, collection.name);
-      reply.record = await view.get(name, key, (record) =>
-        record ? Buffer.from(record.bytes.subarray(record.at, record.end)) : NO_RECORD,
-      );
+      reply.record = await view.get(name, key, (record) => record?.unpacked() ?? NO_RECORD);
     } catch (error) {
       reply.failure = typedError(error).message;
     }

@@ -3,11 +3,11 @@
  * back from the log, so a sink that is slow costs no memory, and one that the log has left behind
  * gets a snapshot.
  */
-import { decodeCatalog } from '../../format/manifest.js';
+import { decodeCatalog, type StoredCodebook } from '../../format/manifest.js';
 import { hasIntactValue, Mark, RecordKind } from '../../format/record.js';
 import type { Ack, Position } from '../../format/replication.js';
 import { typedError } from '../../wal/io/disk.js';
-import { branchOf, type FoundRecord, type Store } from '../store/index.js';
+import { branchOf, type StoredRecord, type Store } from '../store/index.js';
 import type { Channel } from './channel.js';
 import { keptSeqnos } from './position.js';
 import { SendWindow } from './send-window.js';
@@ -24,13 +24,14 @@ export class Source {
   readonly #channel: Channel;
   readonly #window: SendWindow;
   readonly #checksValues: boolean;
-  readonly #read: (commit: number) => FoundRecord;
+  readonly #read: (commit: number) => StoredRecord;
   readonly #stopListening: () => void;
   /** What the sink will have of each vBucket, once it has dealt with all that was sent. */
   #seqnos: number[];
   #sentCommit: number;
   /** A records message is due even if there are no records, to say how far the sink is. */
   #owesMessage: boolean = true;
+  #sentCodebooks: readonly StoredCodebook[] = [];
   #snapshot: Promise<void> | undefined;
 
   /**
@@ -54,7 +55,14 @@ export class Source {
     if (isLogEnough) {
       // Records that the sink has are not read, so damage to them here does not cut the sink off.
       this.#sentCommit = follower.commitCoveredBy(this.#seqnos);
-      this.#window.send({ start: { logs, catalog: catalog.current, snapshot: null } });
+      this.#window.send({
+        start: {
+          logs,
+          catalog: catalog.current,
+          snapshot: null,
+          codebooks: this.#unsentCodebooks(),
+        },
+      });
     } else {
       this.#startSnapshot();
     }
@@ -116,7 +124,14 @@ export class Source {
     const snapshot = await follower.snapshot(this.#seqnos);
     try {
       const logs = follower.version.failoverLogs;
-      window.send({ start: { logs, catalog: catalog.current, snapshot: snapshot.outline } });
+      window.send({
+        start: {
+          logs,
+          catalog: catalog.current,
+          snapshot: snapshot.outline,
+          codebooks: this.#unsentCodebooks(),
+        },
+      });
       for await (const pieces of snapshot.pieces(this.#checksValues, () => window.opened())) {
         const bytes = pieces.reduce((sum, { records }) => sum + records.length, 0);
         window.send({ segmentData: { pieces } }, bytes);
@@ -131,9 +146,11 @@ export class Source {
 
   #sendRecords(): void {
     const { follower, prepares } = this.#store;
+    const codebooks = this.#unsentCodebooks();
+    if (codebooks.length > 0) this.#window.send({ codebooks: { codebooks } });
     const firstCommit = this.#sentCommit + 1;
     const parts: Buffer[] = [];
-    let catalog: FoundRecord | undefined;
+    let catalog: StoredRecord | undefined;
     let bytes = 0;
     let isInBatch = false;
     while (this.#sentCommit < follower.lastCommit && (isInBatch || bytes < MESSAGE_BYTES)) {
@@ -150,7 +167,7 @@ export class Source {
       if (isChecked && !hasIntactValue(record.bytes, record.at, record))
         throw record.damage('bad value checksum');
       this.#seqnos[record.vbucket] = record.seqno;
-      parts.push(record.bytes.subarray(record.at, record.end));
+      parts.push(record.bytes.subarray(record.at, record.at + record.length));
     }
 
     const { durableCommit } = follower;
@@ -167,8 +184,17 @@ export class Source {
     if (catalog !== undefined) this.#sendCatalog(catalog);
   }
 
-  #sendCatalog(record: FoundRecord): void {
-    const catalog = hasIntactValue(record.bytes, record.at, record) && decodeCatalog(record.body);
+  /** The caller sends them. */
+  #unsentCodebooks(): StoredCodebook[] {
+    const sent = this.#sentCodebooks;
+    this.#sentCodebooks = this.#store.follower.version.codebooks;
+    return sent === this.#sentCodebooks
+      ? []
+      : this.#sentCodebooks.filter((codebook) => !sent.includes(codebook));
+  }
+
+  #sendCatalog(record: StoredRecord): void {
+    const catalog = record.takeValue() && decodeCatalog(record.body);
     if (!catalog) throw record.damage('the list of collections cannot be read');
     this.#window.send({ catalog });
     this.#sentCommit++;

@@ -1,4 +1,7 @@
 /** The long-running work that leaves the main thread: plain functions of a disk and plain data. */
+import { rewriteValues, surveyValues } from '../../compaction/value-survey.js';
+import { mergeRuns } from '../../wal/runs/run-merge.js';
+import { rebuildRun } from '../../wal/runs/run-rebuild.js';
 import { takeCensuses } from '../../compaction/census.js';
 import { planRewrites } from '../../compaction/plan.js';
 import { clearBackupFolder, finishBackupFolder } from '../../wal/backup-folder.js';
@@ -8,7 +11,7 @@ import { type Disk, removeFiles } from '../../wal/io/disk.js';
 import { copyPieces } from '../../wal/io/file-copy.js';
 import { type FolderStamp, stampedDisk } from '../../wal/folder/guarded-disk.js';
 import { rebuildIndex } from '../../wal/segments/index-writer.js';
-import { checkSpans, judgeLog, judgeSegment } from '../../wal/record-check.js';
+import { judgeLog, judgeSegments } from '../../wal/record-check.js';
 import {
   appendPieces,
   extendIndexes,
@@ -22,8 +25,11 @@ const jobs = {
   seekCommit,
   planRewrites,
   copyPieces,
-  checkSpans,
-  judgeSegment,
+  surveyValues,
+  rewriteValues,
+  mergeRuns,
+  rebuildRun,
+  judgeSegments,
   judgeLog,
   removeFiles,
   finishBackupFolder,

@@ -17,7 +17,6 @@ let shared: Runtime | undefined;
 export function nodeRuntime(): Runtime {
   shared ??= {
     disk: nodeDisk,
-    hasRealFiles: true,
     clock: systemClock,
     pacer: new Pacer(systemClock),
     descriptors: new DescriptorCache(systemClock, descriptorBudget()),

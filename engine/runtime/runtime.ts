@@ -9,8 +9,6 @@ import type { JobInput, JobName, JobOutput } from './jobs.js';
 /** Everything outside a store that it depends on. Open stores share one; the harness has its own. */
 export interface Runtime {
   disk: Disk;
-  /** Whether a library that does its own I/O would see the same files as `disk`. */
-  hasRealFiles?: boolean;
   clock: Clock;
   pacer: Pacer;
   descriptors: DescriptorCache;

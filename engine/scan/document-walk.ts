@@ -1,18 +1,21 @@
 /**
- * Finds a collection's documents in key order. Each key is looked up in its key table at the moment
- * when it is asked for, unless only the key is wanted and nothing in the collection can have expired.
+ * Finds a collection's documents in key order. Each key is looked up at the moment when it is asked
+ * for, unless only the key is wanted and nothing in the store can have expired.
  */
 import type { Catalog } from '../../format/manifest.js';
-import type { FoundKey, KnownCollection, Store } from '../store/index.js';
-import { KeyCursor, type KeyRange } from './key-cursor.js';
-import type { KeyIndex } from './key-index.js';
-import { indexesOf } from './key-indexes.js';
-import type { PageSource } from './key-page.js';
+import {
+  type FoundRecord,
+  KeyCursor,
+  type KeyRange,
+  type KnownCollection,
+  orderingOf,
+  type Store,
+} from '../store/index.js';
 import { RecommitBarrier } from './recommit-barrier.js';
 import { drawSample } from './sample.js';
 
-/** Reading the clock for each key would be a tenth of the work of giving only its id. */
-const KEYS_PER_CLOCK_READING: number = 16;
+/** Reading the clock for each key would be a tenth of the work of giving it. */
+const KEYS_PER_CLOCK_READING: number = 8;
 
 export interface Selection {
   range: KeyRange;
@@ -26,32 +29,29 @@ export interface WalkPlan {
 }
 
 export class DocumentWalk {
-  /** What `advance` has found. It holds until the next `await`, and is not set for `idsOnly`. */
-  found!: FoundKey;
+  /** What `advance` has found. It holds until the next `await` or read, and may not be set for `idsOnly`. */
+  found!: FoundRecord;
   readonly #store: Store;
   readonly #collection: KnownCollection;
-  readonly #selection: Selection;
-  readonly #cursor: KeyCursor;
+  readonly #plan: WalkPlan;
   readonly #barrier: RecommitBarrier;
-  readonly #trustsIndex: boolean;
+  /** Undefined until a sample has been drawn. */
+  #cursor: KeyCursor | undefined;
   #catalog: Catalog | undefined;
-  #index: KeyIndex | undefined;
-  #sample: readonly PageSource[] | undefined;
-  /** The cursor's key has yet to be looked up. */
+  /** The cursor's key has yet to be given or passed over. */
   #isProposed: boolean = false;
+  /** What a lookup of that key has come to after a wait. */
+  #awaited: { record: FoundRecord | undefined } | undefined;
   #keysUntilClock: number = 0;
 
-  constructor(
-    store: Store,
-    collection: KnownCollection,
-    { selection, reverse, idsOnly }: WalkPlan,
-  ) {
-    this.#trustsIndex = idsOnly && selection.sample === undefined;
+  constructor(store: Store, collection: KnownCollection, plan: WalkPlan) {
+    const { selection, reverse } = plan;
     this.#store = store;
     this.#collection = collection;
-    this.#selection = selection;
-    this.#cursor = new KeyCursor(selection.range, reverse);
+    this.#plan = plan;
     this.#barrier = new RecommitBarrier(store.view, collection.id, selection.range, reverse);
+    if (selection.sample === undefined)
+      this.#cursor = store.view.keys(collection.id, selection.range, reverse);
   }
 
   /** Throws now if the walk would fail at a key whose write waits to be committed again. */
@@ -60,7 +60,8 @@ export class DocumentWalk {
   }
 
   get key(): string {
-    return this.#cursor.text;
+    const { bytes, keyAt, keyLength } = this.#cursor!;
+    return bytes.toString('utf8', keyAt, keyAt + keyLength);
   }
 
   /** Whether there is another document. After a promise, it must be asked again. */
@@ -71,60 +72,60 @@ export class DocumentWalk {
     store.checkOpen();
     if (this.#catalog !== catalog.current) catalog.stillThere(this.#collection);
     this.#catalog = catalog.current;
+    if (cursor === undefined) return this.#draw();
     for (;;) {
-      if (this.#keysUntilClock-- === 0) {
-        this.#keysUntilClock = this.#trustsIndex ? KEYS_PER_CLOCK_READING : 0;
-        const pause = runtime.pacer.pause();
-        if (pause !== undefined) return pause;
-      }
       if (!this.#isProposed) {
-        const step = this.#propose();
-        if (typeof step !== 'string') return step;
+        if (this.#keysUntilClock-- <= 0) {
+          this.#keysUntilClock = KEYS_PER_CLOCK_READING;
+          const pause = runtime.pacer.pause();
+          if (pause !== undefined) return pause;
+        }
+        const step = cursor.advance();
+        if (step === 'more') {
+          this.#keysUntilClock = 0;
+          continue;
+        }
         if (step === 'end') {
           this.#barrier.checkAll();
           return false;
         }
-        this.#barrier.checkUpTo(cursor.bytes, cursor.at);
-        if (step === 'removed') continue;
-        if (this.#trustsIndex && !this.#index!.mayHoldExpired) return true;
+        if (step !== 'key') return step;
+        this.#barrier.checkUpTo(cursor);
+        if (
+          this.#plan.idsOnly &&
+          this.#plan.selection.sample === undefined &&
+          !view.mayHoldExpired()
+        )
+          return true;
         this.#isProposed = true;
       }
-      const found = view.find(
-        this.#collection.id,
-        cursor.bytes,
-        cursor.at + 1,
-        cursor.bytes[cursor.at]!,
-      );
-      if (found instanceof Promise) return found;
+      const awaited = this.#awaited;
+      this.#awaited = undefined;
+      const found =
+        awaited !== undefined && awaited.record?.isUsable !== false
+          ? awaited.record
+          : view.find(this.#collection.id, cursor.bytes, cursor.keyAt, cursor.keyLength);
+      if (found instanceof Promise)
+        return found.then((record) => void (this.#awaited = { record }));
       this.#isProposed = false;
       if (found === undefined) continue;
+      // Decoding a long document is work enough to look at the clock after it.
+      this.#keysUntilClock -= found.valueLength >> 8;
       this.found = found;
       return true;
     }
   }
 
-  #propose(): ReturnType<KeyCursor['advance']> | Promise<void> {
-    const { sample } = this.#selection;
-    if (sample !== undefined) {
-      return this.#sample ? this.#cursor.advance(this.#sample) : this.#draw(sample);
-    }
-    if (this.#index === undefined || this.#index.isRetired) {
-      this.#index = indexesOf(this.#store).of(this.#collection.id);
-    }
-    const index = this.#index;
-    if (index.layers.length === 0) return index.built;
-    try {
-      const step = this.#cursor.advance(index.layers);
-      if (step === 'removed') index.noteSkip();
-      return step;
-    } catch (error) {
-      index.fail(error);
-      return Promise.resolve();
-    }
-  }
-
-  async #draw({ size, seed }: { size: number; seed: number }): Promise<void> {
+  async #draw(): Promise<void> {
+    const { selection, reverse } = this.#plan;
+    const { size, seed } = selection.sample!;
+    const { id } = this.#collection;
     this.#barrier.checkAll();
-    this.#sample = [await drawSample(this.#store, this.#collection.id, size, seed)];
+    this.#cursor = new KeyCursor(
+      orderingOf(await drawSample(this.#store, id, size, seed)),
+      id,
+      selection.range,
+      reverse,
+    );
   }
 }

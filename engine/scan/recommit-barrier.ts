@@ -1,31 +1,40 @@
 /**
  * Stops a scan where a `get` would fail: at a key whose write waits to be committed again. A new
- * key of that kind is in no index yet, so the scan could otherwise step over it.
+ * key of that kind is not among the ordered keys yet, so the scan could otherwise step over it.
  */
-import { type ReadView, type Recommit, recommitInProgress } from '../store/index.js';
-import type { Bound, KeyRange } from './key-cursor.js';
-import { compareKeys } from './packed-key.js';
+import {
+  type Bound,
+  type KeyCursor,
+  type KeyRange,
+  type ReadView,
+  type Recommit,
+  recommitInProgress,
+} from '../store/index.js';
 
 export class RecommitBarrier {
   /** 1 or -1. */
   readonly #direction: number;
   /** The range's waiting keys. The one that the scan would reach first is last. */
-  readonly #ahead: (Recommit & { packed: Buffer })[];
+  readonly #ahead: (Recommit & { bytes: Buffer })[];
 
   constructor(view: ReadView, collectionId: number, range: KeyRange, reverse: boolean) {
     this.#direction = reverse ? -1 : 1;
     this.#ahead = view
       .recommitsIn(({ id }) => id === collectionId)
-      .map((recommit) => ({ ...recommit, packed: pack(recommit.key) }))
-      .filter(({ packed }) => isWithin(packed, range.lower, 1) && isWithin(packed, range.upper, -1))
-      .sort((a, b) => this.#direction * compareKeys(b.packed, 0, a.packed, 0));
+      .map((recommit) => ({ ...recommit, bytes: Buffer.from(recommit.key) }))
+      .filter(({ bytes }) => isWithin(bytes, range.lower, 1) && isWithin(bytes, range.upper, -1))
+      .sort((a, b) => this.#direction * b.bytes.compare(a.bytes));
   }
 
-  /** Throws if a key waits that the scan would reach no later than the one packed at `bytes[at]`. */
-  checkUpTo(bytes: Buffer, at: number): void {
+  /** Throws if a key waits that the scan would reach no later than the cursor's. */
+  checkUpTo(cursor: KeyCursor): void {
     if (this.#ahead.length === 0) return;
     const next = this.#nearest();
-    if (next !== undefined && this.#direction * compareKeys(next.packed, 0, bytes, at) <= 0) {
+    const { bytes, keyAt, keyLength } = cursor;
+    if (
+      next !== undefined &&
+      this.#direction * next.bytes.compare(bytes, keyAt, keyAt + keyLength) <= 0
+    ) {
       throw recommitInProgress(next.key);
     }
   }
@@ -36,19 +45,15 @@ export class RecommitBarrier {
     if (next !== undefined) throw recommitInProgress(next.key);
   }
 
-  #nearest(): (Recommit & { packed: Buffer }) | undefined {
+  #nearest(): (Recommit & { bytes: Buffer }) | undefined {
     const ahead = this.#ahead;
     while (ahead.length > 0 && !ahead.at(-1)!.isWaiting()) ahead.pop();
     return ahead.at(-1);
   }
 }
 
-function pack(key: string): Buffer {
-  return Buffer.concat([Buffer.of(Buffer.byteLength(key)), Buffer.from(key)]);
-}
-
 /** `side` is 1 for a lower bound and -1 for an upper one. */
-function isWithin(packed: Buffer, { key, isExclusive }: Bound, side: number): boolean {
-  const order = side * compareKeys(packed, 0, key, 0);
+function isWithin(bytes: Buffer, { key, isExclusive }: Bound, side: number): boolean {
+  const order = side * bytes.compare(key);
   return order > 0 || (order === 0 && !isExclusive);
 }

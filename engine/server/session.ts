@@ -1,4 +1,4 @@
-import { vbucketOf } from '../../format/vbucket-hash.js';
+import { vbucketOf } from '../../format/key-hash.js';
 import { accessOf, type Collection } from '../api/collection.js';
 import type { DocumentAccess } from '../api/document-access.js';
 import type { MutationResult } from '../api/results.js';

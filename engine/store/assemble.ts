@@ -1,4 +1,15 @@
 /** Builds the parts of a store from the bottom up, gives each what it uses, and ends them in order. */
+import { ExpiryBound } from './keys/expiry-bound.js';
+import { Codebooks } from '../../format/codec/codebook.js';
+import type { Run } from '../../format/manifest.js';
+import { ValueFiles } from '../../wal/values/value-files.js';
+import { keptCollectionIds } from './background/dropped-collections.js';
+import { OrderKeeper } from './background/order-keeper.js';
+import { ReadMeter } from './keys/read-meter.js';
+import { KeyOrder } from './order/key-order.js';
+import { ExpiredMarks } from './read/expired-marks.js';
+import { CodebookTrainer } from './write/codebook-trainer.js';
+import { ValuePacker } from './write/value-packer.js';
 import { type CompactionLimits, Compactor } from '../../compaction/compactor.js';
 import { SpaceAccounts } from '../../compaction/space.js';
 import type { CorruptionError } from '../../format/storage-errors.js';
@@ -22,10 +33,9 @@ import { Expirer } from './expiry/expirer.js';
 import { ExpiryPager } from './expiry/expiry-pager.js';
 import { LogFollower } from './history/log-follower.js';
 import { KeyStates } from './keys/key-states.js';
-import { RecordLister } from './keys/record-lister.js';
-import { replayInto } from './keys/replay.js';
-import { TableLoader } from './keys/table-loader.js';
-import { ValueCache } from './keys/value-cache.js';
+import { replayInto } from './history/replay.js';
+import { LookupLoader } from './keys/lookup-loader.js';
+import { RecordCache } from './keys/record-cache.js';
 import { VBucket } from './keys/vbucket.js';
 import { Prepares } from './prepare/prepares.js';
 import { ReadView } from './read/read-view.js';
@@ -76,20 +86,25 @@ export async function assembleStore(
   const logFiles = new LogFiles(place, runtime);
   const commits = new CommitPositions(() => versions.current.checkpointedCommit);
   const casClock = new CasClock(stored.casCeiling);
-  const cache = new ValueCache(limits.cacheBytes);
+  const cache = new RecordCache(limits.cacheBytes);
   const states = new KeyStates();
-  const shared = { readers: runtime, place, logFiles, cache, states };
+  const expiries = new ExpiryBound();
+  const shared = { readers: runtime, place, logFiles, catalog, cache, expiries };
   const vbuckets = stored.segments.map(
     (segment, id) => new VBucket(id, segment, stored.failoverLogs[id]!.uuids[0]!, shared),
   );
-  const seed = runtime.randomBytes(4).readInt32LE();
+  const meter = new ReadMeter(clock, descriptors);
+  const restore = (damaged: Run | undefined): Promise<void> => orderKeeper.restore(damaged);
+  const order = new KeyOrder({ runtime, health, versions, meter, restore }, limits.cacheBytes);
   const { end, tornBytes, damage } = await replayInto(runtime, versions, {
     logFiles,
     commits,
     vbuckets,
     tallies,
     catalog,
+    order,
   });
+  expiries.recount(vbuckets);
   const recovery = {
     closedCleanly: stored.closed,
     replayedRecords: end.lastCommit - stored.checkpointedCommit,
@@ -100,20 +115,23 @@ export async function assembleStore(
   const space = new SpaceAccounts({ vbuckets, tallies, catalog, logFiles, versions });
 
   // Reading. A part reaches one that is built after it only through a callback.
-  const lister = new RecordLister(disk, pacer, place);
-  const loader: TableLoader = new TableLoader(
-    {
-      health,
-      descriptors,
-      catalog,
-      tallies,
-      lister,
-      vbucketCount: vbuckets.length,
-      onStaleIndex: (vbucket) => checkpointer.rebuildIndex(vbucket),
-    },
-    seed,
-  );
-  const reader = new RecordReader(runtime, health, cache);
+  const values = new ValueFiles(runtime, place);
+  const codebooks = new Codebooks(() => versions.current.codebooks);
+  const decoding = {
+    codebooks,
+    onMalformed: (error: Error): void => void health.noteIfDamage(error),
+  };
+  const loader: LookupLoader = new LookupLoader({
+    runtime,
+    health,
+    place,
+    catalog,
+    tallies,
+    vbucketCount: vbuckets.length,
+    onStaleIndex: (vbucket) => checkpointer.rebuildIndex(vbucket),
+  });
+  const reader = new RecordReader({ health, versions, vbuckets, meter, cache, values, decoding });
+  const marks = new ExpiredMarks(clock);
   const view: ReadView = new ReadView({
     runtime,
     health,
@@ -122,9 +140,12 @@ export async function assembleStore(
     vbuckets,
     states,
     loader,
-    lister,
     reader,
-    onExpired: (vbucket, entry) => expirer.notice(vbucket, entry),
+    order,
+    marks,
+    expiries,
+    decoding,
+    onExpired: (expired) => expirer.notice(expired),
   });
 
   // Writing.
@@ -150,6 +171,7 @@ export async function assembleStore(
       vbuckets,
       casClock,
       states,
+      order,
       loader,
       room,
     },
@@ -168,26 +190,52 @@ export async function assembleStore(
     commits,
     states,
     loader,
-    lister,
+    versions,
+    reader,
+    values,
     path,
   });
-  const claims = new KeyClaims({ role, catalog, vbuckets, states, loader, view, queue });
-  const stager = new Stager({ seed, versions, states, reader, casClock, reserve, path, preparer });
+  const claims = new KeyClaims({ role, catalog, vbuckets, states, loader, reader, view, queue });
+  const trainer = new CodebookTrainer(
+    { pacer, health, versions, catalog, tallies },
+    generationBytes,
+  );
+  const packer = new ValuePacker({ versions, catalog, codebooks, trainer });
+  const stager = new Stager({
+    versions,
+    states,
+    claims,
+    packer,
+    casClock,
+    reserve,
+    path,
+    preparer,
+  });
   const writer = new DocumentWriter({
     clock,
     calls,
     states,
-    reader,
+    packer,
     queue,
     claims,
     stager,
     persisted,
   });
   const catalogWriter = new CatalogWriter({ versions, catalog, path, preparer });
-  const expirer = new Expirer({ health, role, catalog, states, view, queue, stager });
+  const expirer = new Expirer({ health, role, catalog, marks, queue, claims, stager });
 
   // Work in the background.
   const segmentLock = new SegmentLock(runtime, versions, health);
+  const orderKeeper: OrderKeeper = new OrderKeeper({
+    runtime,
+    health,
+    role,
+    versions,
+    order,
+    segmentLock,
+    keptCollectionIds: () => keptCollectionIds(catalog, versions),
+    checkpoint: () => checkpoint(),
+  });
   const checkpointer: Checkpointer = new Checkpointer(
     {
       runtime,
@@ -199,6 +247,9 @@ export async function assembleStore(
       loader,
       reserve,
       path,
+      values,
+      order,
+      orderKeeper,
       segmentLock,
       mayCheckpoint: () => compactor.mayCheckpoint(),
       onCheckpointed: () => compactor.review(),
@@ -220,6 +271,8 @@ export async function assembleStore(
       path,
       segmentLock,
       checkpointer,
+      orderKeeper,
+      values,
     }),
     limits,
   );
@@ -230,6 +283,8 @@ export async function assembleStore(
     catalog,
     vbuckets,
     loader,
+    reader,
+    expiries,
     view,
     expirer,
   });
@@ -262,6 +317,8 @@ export async function assembleStore(
     commits,
     casClock,
     path,
+    values,
+    decoding,
     checkpoint,
     onUnpinned,
   });
@@ -278,7 +335,9 @@ export async function assembleStore(
     casClock,
     cache,
     loader,
-    lister,
+    order,
+    values,
+    decoding,
     view,
     path,
     catalogWriter,
@@ -299,7 +358,12 @@ export async function assembleStore(
     expirer.stop();
     timer.stop();
     events.emit('closing');
-    await Promise.allSettled([longCalls.stop(calls.closedError()), compactor.stop(), pager.stop()]);
+    await Promise.allSettled([
+      longCalls.stop(calls.closedError()),
+      compactor.stop(),
+      pager.stop(),
+      trainer.stop(),
+    ]);
     // A long call that was cancelled while it waited for the lock has left its turn in the queue.
     await segmentLock.idle();
     await calls.finished();
@@ -317,6 +381,8 @@ export async function assembleStore(
       await events.emitAndWait('closed');
       await loader.turns.idle();
       logFiles.closeReaders();
+      order.close();
+      values.keepOnly([]);
       for (const vbucket of vbuckets) vbucket.closeReader();
       states.unlockAll();
       lock.release();
@@ -369,6 +435,8 @@ export async function assembleStore(
           path,
           checkpointer,
           compactor,
+          order,
+          orderKeeper,
           recovery,
         },
         options,

@@ -1,17 +1,9 @@
 /** What a store tells the parts that keep something of their own in step with it. */
-import type { RecordHeader } from '../../format/record.js';
-
-export interface PublishedRecord extends RecordHeader {
-  /** Copies the key's words to `target[at]`, and returns its length in bytes. Not for a catalog. */
-  copyKey(target: Int32Array, at: number): number;
-}
 
 /** A listener must not throw, and must not write in the tick in which it is called. */
 interface Listeners {
   /** A frame has reached the operating system. */
   written(): void;
-  /** These records have become visible, in this tick. */
-  published(records: readonly PublishedRecord[]): void;
   /** A sync of the log has ended. */
   synced(): void;
   /** Writes have stopped for good. */
@@ -25,7 +17,7 @@ interface Listeners {
 }
 
 type EventName = keyof Listeners;
-type Listener = (records?: readonly PublishedRecord[]) => unknown;
+type Listener = () => unknown;
 
 /** Unlike an EventEmitter, it removes one of thousands of listeners in constant time. */
 export class StoreEvents {
@@ -38,9 +30,9 @@ export class StoreEvents {
     return () => sets.forEach((set) => set.delete(listener as Listener));
   }
 
-  emit(name: EventName, records?: readonly PublishedRecord[]): void {
+  emit(name: EventName): void {
     const listeners = this.#listeners[name];
-    if (listeners !== undefined) for (const listener of listeners) listener(records);
+    if (listeners !== undefined) for (const listener of listeners) listener();
   }
 
   async emitAndWait(name: 'drained' | 'closed'): Promise<void> {

@@ -1,7 +1,6 @@
 /** The store's face. Code outside this folder imports nothing else from it. */
 export { DEFAULT_LIMITS, openStore, type StoreOptions } from './open-store.js';
 export type { Store } from './store.js';
-export type { PublishedRecord } from './events.js';
 export type {
   CollectionStats,
   RecoveryReport,
@@ -27,26 +26,28 @@ export {
   ensureCollection,
 } from './catalog/catalog-edits.js';
 
-export { checkKey, hashKey, KeyProbe } from './keys/key-probe.js';
-export { type Entry, EntryState, KeyTable, NO_ENTRY } from './keys/key-table.js';
+export { checkKey, KeyProbe } from './keys/key-probe.js';
 export type { VBucketInfo } from './keys/vbucket.js';
 
+export { type Bound, KeyCursor, type KeyRange, orderingOf } from './order/key-cursor.js';
+
 export { type DocumentView, keep, NO_BODY, viewOf } from './read/document-view.js';
-export { FoundKey } from './read/key-walk.js';
+export { FoundRecord, type Later } from './read/record-reader.js';
 export {
   type CollectionFilter,
   type ReadView,
   type Recommit,
   recommitInProgress,
 } from './read/read-view.js';
-export { StoredRecord } from './read/stored-record.js';
+export { type Decoding, StoredRecord } from './read/stored-record.js';
 
 export { checkBatchSize } from './write/batch-write.js';
 export type { Edit, Stamp } from './write/document-edit.js';
 export { detachMutation, type Mutation } from './write/document-write.js';
 export { DurabilityLevel } from './write/durability-level.js';
 export { notFound, type Target } from './write/key-claims.js';
-export type { Change, EncodedValue } from './write/stager.js';
+export type { Change } from './write/stager.js';
+export type { EncodedValue } from './write/value-packer.js';
 export { PLAIN_WRITE, type Revision, type WriteControls } from './write/write-op.js';
 export { DURABLE_SHARE } from './write/write-queue.js';
 export type { Quorum } from './prepare/prepares.js';
@@ -60,7 +61,6 @@ export {
 } from './history/failover-log.js';
 export type { History } from './history/history.js';
 export type { LogFollower } from './history/log-follower.js';
-export { FoundRecord } from './history/record-window.js';
 export { Stretch } from './history/stretch.js';
 
 export type { BackupOptions, BackupResult } from './background/backup.js';

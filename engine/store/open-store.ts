@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { BucketNotFoundError, InvalidArgumentError } from '../../format/errors.js';
 import { VBUCKETS_MAX } from '../../format/limits.js';
 import {
+  emptySegment,
   isReplicaCopy,
   type Manifest,
   ownMembership,
@@ -15,7 +16,6 @@ import {
   NotActiveError,
   ReplicationError,
 } from '../../format/storage-errors.js';
-import { emptySummary } from '../../format/summary.js';
 import { loadSnappy } from '../../format/value.js';
 import { holdsStore, makeFolder, strayFiles } from '../../wal/folder/folder.js';
 import { type FolderLock, lockFolder } from '../../wal/folder/folder-lock.js';
@@ -181,20 +181,17 @@ async function createManifest(
     durableCommit: 0,
     logs: [],
     nextGeneration: 1,
-    segments: Array.from(perVBucket, () => ({
-      id: 0,
-      length: 0,
-      indexLength: 0,
-      summary: emptySummary(),
-      purgeSeqno: 0,
-      compactedSeqno: 0,
-      purgeCommit: 0,
-      needsRecount: false,
-    })),
+    segments: Array.from(perVBucket, emptySegment),
     tallies: [],
     branches: [],
     membership: ownMembership(epoch, 1),
-    segmentIdCeiling: FIRST_SEGMENT_ID,
+    hashSeed: runtime.randomBytes(4).readInt32LE(),
+    runs: [],
+    needsOrder: false,
+    valueFiles: [],
+    codebooks: [],
+    codebookCeiling: 0,
+    fileIdCeiling: FIRST_SEGMENT_ID,
     failoverLogs: withRole(logs, replicaOf === undefined ? 'active' : 'replica'),
   };
   // The manifest comes before any data file, so data files without one always mean damage.

@@ -1,3 +1,5 @@
+import type { OrderKeeper } from './background/order-keeper.js';
+import type { KeyOrder } from './order/key-order.js';
 import type { Compactor } from '../../compaction/compactor.js';
 import type { SpaceAccounts } from '../../compaction/space.js';
 import type { CorruptionError } from '../../format/storage-errors.js';
@@ -6,7 +8,7 @@ import type { LogFiles } from '../../wal/log-files.js';
 import type { Health, HealthReport } from '../../wal/tasks/health.js';
 import type { Checkpointer } from './background/checkpointer.js';
 import type { LiveCatalog } from './catalog/catalog.js';
-import type { ValueCache } from './keys/value-cache.js';
+import type { RecordCache } from './keys/record-cache.js';
 import type { VBucket } from './keys/vbucket.js';
 import type { RecordReader } from './read/record-reader.js';
 import type { WritePath } from './write/write-path.js';
@@ -22,13 +24,13 @@ export interface StoreStats {
   /** An expired document counts until its tombstone is written. */
   documents: number;
   tombstones: number;
-  /** The current revisions' records: headers, keys and values. */
+  /** The current revisions: the key and the stored value of each, and 30 bytes for its header. */
   liveBytes: number;
   /** The lengths of the store's files. */
   diskBytes: number;
   /** The share of segments and log, from 0 to 1, that is known to be garbage. */
   fragmentation: number;
-  /** Bytes written to log, segments and indexes for each byte written to the log. 0 before any. */
+  /** Bytes written to all data files for each byte written to the log. 0 before any. */
   writeAmplification: number;
   collections: CollectionStats[];
   log: { files: number; sizeBytes: number; writtenBytes: number; checkpoints: number };
@@ -44,6 +46,7 @@ export interface StoreStats {
   };
   compaction: { running: boolean; segmentsRewritten: number; reclaimedBytes: number };
   cache: { hits: number; misses: number; usedBytes: number; capacityBytes: number };
+  /** The vBuckets' key lookups. `memoryBytes` also counts what is kept of the log's records and of the order of keys. */
   keyTables: { loaded: number; total: number; memoryBytes: number };
   recovery: RecoveryReport;
   vbuckets?: VBucketStats[];
@@ -81,21 +84,24 @@ interface StatsSources {
   vbuckets: readonly VBucket[];
   logFiles: LogFiles;
   space: SpaceAccounts;
-  cache: ValueCache;
+  cache: RecordCache;
   reader: RecordReader;
   path: WritePath;
   checkpointer: Checkpointer;
   compactor: Compactor;
+  order: KeyOrder;
+  orderKeeper: OrderKeeper;
   recovery: RecoveryReport;
 }
 
 export function gatherStats(sources: StatsSources, options: StatsOptions): StoreStats {
   const { vbuckets, logFiles, reader, path, checkpointer, compactor, recovery } = sources;
   const { flusher, log } = path;
-  const segmentBytesWritten = checkpointer.writtenBytes + compactor.rewriter.writtenBytes;
+  const segmentBytesWritten =
+    checkpointer.writtenBytes + compactor.rewriter.writtenBytes + sources.orderKeeper.writtenBytes;
   const syncs = flusher.syncMicroseconds;
   const space = sources.space.measure();
-  const garbage = space.segmentGarbage + space.logGarbage + space.droppedBytes;
+  const garbage = space.segmentGarbage + space.valueGarbage + space.logGarbage + space.droppedBytes;
   const collections = sources.catalog.all().map(({ id, scope, name }) => {
     const { documents, liveBytes } = sources.tallies.of(id);
     return { scope, name, documents, liveBytes };
@@ -135,9 +141,11 @@ export function gatherStats(sources: StatsSources, options: StatsOptions): Store
       capacityBytes: sources.cache.capacityBytes,
     },
     keyTables: {
-      loaded: sum(vbuckets, ({ table }) => (table === undefined ? 0 : 1)),
+      loaded: sum(vbuckets, ({ lookup }) => (lookup === undefined ? 0 : 1)),
       total: vbuckets.length,
-      memoryBytes: sum(vbuckets, ({ table }) => table?.bytes ?? 0),
+      memoryBytes:
+        sum(vbuckets, ({ lookup, tail }) => (lookup?.bytes ?? 0) + tail.memoryBytes) +
+        sources.order.memoryBytes,
     },
     recovery: { ...recovery, damage: [...recovery.damage] },
   };

@@ -3,12 +3,15 @@ import { join } from 'node:path';
 import { FILE_HEADER_BYTES } from '../../format/file-header.js';
 import { SET_ASIDE_NAME } from '../../engine/store/index.js';
 import type { Manifest } from '../../format/manifest.js';
-import type { RecordVisitor } from '../../format/seqno-index.js';
+import type { EntryVisitor } from '../../format/seqno-index.js';
 import { type Disk, unless } from '../../wal/io/disk.js';
 import { readManifest } from '../../wal/manifest/manifest-file.js';
-import { readIndex, scanSegment } from '../../wal/segments/segment-reader.js';
+import { readIndex, scanEntries } from '../../wal/segments/segment-reader.js';
 import {
+  CODEBOOKS_NAME,
   indexFile,
+  runFile,
+  valueFile,
   LOCK_NAME,
   logFile,
   MANIFEST_NAMES,
@@ -27,16 +30,18 @@ export function vitalFiles(folder: string, manifest: Manifest): Map<string, numb
   manifest.segments.forEach(({ id, length }, vbucket) => {
     if (id !== 0) files.set(segmentFile(place, vbucket, id).path, length);
   });
+  for (const listed of manifest.valueFiles) files.set(valueFile(place, listed).path, listed.length);
   return files;
 }
 
 /** Checks the folder of a store that has been recovered and closed. */
 export async function checkFiles(disk: Disk, folder: string): Promise<void> {
   const { manifest } = await readManifest(disk, folder);
-  const place = { folder, storeId: manifest.storeId };
+  const place = { folder, storeId: manifest.storeId, hashSeed: manifest.hashSeed };
   const expected = new Set([
     ...vitalFiles(folder, manifest).keys(),
-    ...[LOCK_NAME, SEGMENTS_NAME, SET_ASIDE_NAME, ...MANIFEST_NAMES].map((name) =>
+    ...manifest.runs.map(({ id }) => runFile(place, id).path),
+    ...[CODEBOOKS_NAME, LOCK_NAME, SEGMENTS_NAME, SET_ASIDE_NAME, ...MANIFEST_NAMES].map((name) =>
       join(folder, name),
     ),
   ]);
@@ -49,7 +54,7 @@ export async function checkFiles(disk: Disk, folder: string): Promise<void> {
     const indexed: string[] = [];
     const scanned: string[] = [];
     await readIndex(source, listInto(indexed));
-    await scanSegment(source, FILE_HEADER_BYTES, listInto(scanned));
+    await scanEntries(source, FILE_HEADER_BYTES, listInto(scanned));
     // A power cut may have shortened the index. The engine reads the rest from the segment.
     const wrong = indexed.findIndex((entry, index) => entry !== scanned[index]);
     if (wrong >= 0) {
@@ -67,12 +72,7 @@ export async function checkFiles(disk: Disk, folder: string): Promise<void> {
   if (stray !== undefined) throw new Violation('liveness', `${stray} was left behind`);
 }
 
-function listInto(entries: string[]): RecordVisitor {
-  return (record, bytes, keyAt, offset) => {
-    const { seqno, kind, collectionId, rev, expiry, length, casSeconds, casNanos } = record;
-    const key = bytes.toString('utf8', keyAt, keyAt + record.keyLength);
-    entries.push(
-      [key, offset, seqno, kind, collectionId, rev, expiry, length, casSeconds, casNanos].join(),
-    );
-  };
+function listInto(entries: string[]): EntryVisitor {
+  return ({ hash, offset, seqno, commit, kind, collectionId, expiry, length, weight }) =>
+    entries.push([hash, offset, seqno, commit, kind, collectionId, expiry, length, weight].join());
 }

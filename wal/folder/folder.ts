@@ -20,9 +20,10 @@ import {
   INCOMPLETE_BACKUP_NAME,
   LOCK_NAME,
   LOG_NAME,
+  CODEBOOKS_NAME,
   filesOf,
   MANIFEST_NAMES,
-  SEGMENT_OR_INDEX_NAME,
+  SEGMENTS_FILE_NAME,
   SEGMENTS_NAME,
   TEMPORARY_SUFFIX,
 } from './store-files.js';
@@ -31,6 +32,10 @@ const TEMPORARY_MANIFEST_NAMES: readonly string[] = MANIFEST_NAMES.map(
   (name) => name + TEMPORARY_SUFFIX,
 );
 
+const TEMPORARY_NAMES: readonly string[] = [
+  ...TEMPORARY_MANIFEST_NAMES,
+  CODEBOOKS_NAME + TEMPORARY_SUFFIX,
+];
 /** What version control, file managers, backup programs and mount points put in an unused folder. */
 const PLACEHOLDER_NAME: RegExp = new RegExp(
   `^(?:${[
@@ -138,10 +143,10 @@ export function strayFiles(disk: Disk, folder: string, manifest: Manifest): stri
   return [
     ...disk
       .list(folder)
-      .filter((name) => isOwnLog(name) || TEMPORARY_MANIFEST_NAMES.includes(name))
+      .filter((name) => isOwnLog(name) || TEMPORARY_NAMES.includes(name))
       .map((name) => join(folder, name)),
     ...(unless(['ENOENT'], () => disk.list(segments)) ?? [])
-      .filter((name) => SEGMENT_OR_INDEX_NAME.test(name))
+      .filter((name) => SEGMENTS_FILE_NAME.test(name))
       .map((name) => join(segments, name)),
   ].filter((path) => !listed.has(path));
 }

@@ -135,3 +135,8 @@ export class CachedFile {
     return this.#fd;
   }
 }
+
+export interface FilePlace {
+  file: CachedFile;
+  position: number;
+}

@@ -36,6 +36,8 @@ export function segmentsEdit(version: Version, changes: Iterable<[number, Segmen
 
 function deeplyFrozen<Value>(value: Value): Value {
   if (typeof value !== 'object' || value === null || Object.isFrozen(value)) return value;
+  // Bytes cannot be frozen.
+  if (ArrayBuffer.isView(value)) return value;
   for (const member of Object.values(value)) deeplyFrozen(member);
   return Object.freeze(value);
 }

@@ -15,20 +15,22 @@ import { strayFiles } from '../folder/folder.js';
 import {
   FIRST_SEGMENT_ID,
   filesOf,
-  logFile,
+  type KeyedPlace,
+  sharedFilesOf,
   segmentAndIndex,
   type StoreFile,
-  type StorePlace,
 } from '../folder/store-files.js';
 import type { Disk } from '../io/disk.js';
 import { Failpoint, reach } from '../tasks/failpoints.js';
 import type { Health } from '../tasks/health.js';
 import { SerialQueue } from '../tasks/serial-queue.js';
 import { writeManifest } from './manifest-file.js';
+import { writeSpareCodebooks } from './spare-codebooks.js';
 import { checkSaveable, edited, type Version, type VersionEdit } from './version.js';
 
+const FILE_FIELDS = ['logs', 'segments', 'tallies', 'runs', 'valueFiles', 'codebooks'] as const;
 const IDS_RESERVED_AT_ONCE: number = 64;
-const SEGMENT_ID_MAX: number = 0xffff_ffff;
+const FILE_ID_MAX: number = 0xffff_ffff;
 
 /** Keeps files of one version from being removed. */
 export interface Pin {
@@ -38,7 +40,7 @@ export interface Pin {
 }
 
 export class Versions {
-  readonly place: StorePlace;
+  readonly place: KeyedPlace;
   /** The size of one copy of the manifest on disk. */
   savedBytes: number;
   readonly #disk: Disk;
@@ -46,6 +48,8 @@ export class Versions {
   readonly #saves: SerialQueue = new SerialQueue();
   #current: Version;
   #saved: Version;
+  /** What the spare copy of the codebooks is known to hold. */
+  #spareCodebooks: Version['codebooks'] | undefined;
   #claim: (() => VersionEdit) | undefined;
   /** Files that the current version has dropped, and a manifest on disk may still list. */
   readonly #replaced: string[] = [];
@@ -53,27 +57,30 @@ export class Versions {
   readonly #obsolete: Set<string> = new Set();
   /** The files of each pin, and the function that asks its holder to release it. */
   readonly #pins: Map<Set<string>, (() => void) | undefined> = new Map();
-  #lastSegmentId: number;
-  #reservedSegmentIds: number = 0;
+  #lastFileId: number;
+  #reservedFileIds: number = 0;
 
   constructor(disk: Disk, folder: string, manifest: Manifest, bytes: number, health: Health) {
-    this.place = { folder, storeId: manifest.storeId };
+    this.place = { folder, storeId: manifest.storeId, hashSeed: manifest.hashSeed };
     this.savedBytes = bytes;
     this.#disk = disk;
     this.#health = health;
     this.#current = this.#saved = edited(manifest, manifest);
-    this.#lastSegmentId = manifest.segmentIdCeiling;
+    this.#lastFileId = manifest.fileIdCeiling;
   }
 
   get current(): Version {
     return this.#current;
   }
 
+  /** The version that both copies of the manifest hold. */
+  get saved(): Version {
+    return this.#saved;
+  }
+
   /** Whether the current version says anything of the data files that the saved one does not. */
   get hasUnsavedFiles(): boolean {
-    const { logs, segments, tallies } = this.#saved;
-    const current = this.#current;
-    return logs !== current.logs || segments !== current.segments || tallies !== current.tallies;
+    return FILE_FIELDS.some((field) => this.#saved[field] !== this.#current[field]);
   }
 
   get hasRemovableFiles(): boolean {
@@ -85,9 +92,10 @@ export class Versions {
     const before = this.#current;
     this.#current = this.#health.guard(() => edited(before, edit));
     const { place } = this;
-    for (const { generation } of edit.logs === undefined ? [] : before.logs) {
-      if (edit.logs!.some((log) => log.generation === generation)) continue;
-      this.#replaced.push(logFile(place, generation).path);
+    if ((edit.logs ?? edit.runs ?? edit.valueFiles) !== undefined) {
+      const kept = new Set(sharedFilesOf(place, this.#current).map(({ path }) => path));
+      for (const { path } of sharedFilesOf(place, before))
+        if (!kept.has(path)) this.#replaced.push(path);
     }
     edit.segments?.forEach(({ id }, vbucket) => {
       const oldId = before.segments[vbucket]!.id;
@@ -133,24 +141,33 @@ export class Versions {
    * An id salts its index's checksums, and an index is not synced. Were an id used twice, what is
    * left of an interrupted rewrite could pass for the index of a later one.
    */
-  async newSegmentId(): Promise<number> {
-    if (this.#reservedSegmentIds === 0) {
-      if (this.#lastSegmentId + IDS_RESERVED_AT_ONCE > SEGMENT_ID_MAX) {
-        this.#lastSegmentId = FIRST_SEGMENT_ID;
+  async newFileId(): Promise<number> {
+    if (this.#reservedFileIds === 0) {
+      if (this.#lastFileId + IDS_RESERVED_AT_ONCE > FILE_ID_MAX) {
+        this.#lastFileId = FIRST_SEGMENT_ID;
       }
-      await this.apply({ segmentIdCeiling: this.#lastSegmentId + IDS_RESERVED_AT_ONCE });
-      this.#reservedSegmentIds = IDS_RESERVED_AT_ONCE;
+      await this.apply({ fileIdCeiling: this.#lastFileId + IDS_RESERVED_AT_ONCE });
+      this.#reservedFileIds = IDS_RESERVED_AT_ONCE;
     }
-    this.#reservedSegmentIds--;
-    const id = ++this.#lastSegmentId;
+    this.#reservedFileIds--;
+    const id = ++this.#lastFileId;
     // An id can be in use only after the ids have wrapped round.
-    return this.#current.segments.some((segment) => segment.id === id) ? this.newSegmentId() : id;
+    const { segments, runs, valueFiles } = this.#current;
+    return [segments, runs, valueFiles].some((files) => files.some((file) => file.id === id))
+      ? this.newFileId()
+      : id;
   }
 
   /** Gives up a new segment, finished or not, that no version will list. */
   abandonSegment(vbucket: number, segmentId: number): void {
     invariant(this.#current.segments[vbucket]!.id !== segmentId, 'no listed segment is abandoned');
     for (const { path } of segmentAndIndex(this.place, vbucket, segmentId))
+      this.#obsolete.add(path);
+  }
+
+  /** Gives up a new run or value file, finished or not, unless the current version lists it. */
+  abandonUnlessListed({ path }: StoreFile): void {
+    if (!sharedFilesOf(this.place, this.#current).some((file) => file.path === path))
       this.#obsolete.add(path);
   }
 
@@ -186,6 +203,10 @@ export class Versions {
     }));
     const replacedCount = this.#replaced.length;
     this.savedBytes = await writeManifest(this.#disk, this.place.folder, version);
+    if (version.codebooks !== this.#spareCodebooks) {
+      await writeSpareCodebooks(this.#disk, this.place.folder, version);
+      this.#spareCodebooks = version.codebooks;
+    }
     this.#saved = version;
     for (const path of this.#replaced.splice(0, replacedCount)) this.#obsolete.add(path);
   }

@@ -4,10 +4,10 @@ import type { IndexBlock } from '../../format/seqno-index.js';
 import { CorruptionError } from '../../format/storage-errors.js';
 import type { Disk } from '../io/disk.js';
 import { listSegment } from './segment-reader.js';
-import type { StorePlace } from '../folder/store-files.js';
+import type { KeyedPlace } from '../folder/store-files.js';
 
 export interface CommitSeek {
-  place: StorePlace;
+  place: KeyedPlace;
   sources: { vbucket: number; segment: Segment }[];
   afterCommit: number;
 }
@@ -26,12 +26,9 @@ export async function seekCommit(
     const wantsBlock = ({ lastCommit }: IndexBlock): boolean =>
       found === undefined && lastCommit > afterCommit;
     try {
-      await listSegment(
-        { disk, place, vbucket, segment, wantsBlock },
-        ({ commit }, _, __, offset) => {
-          if (commit > afterCommit) found ??= offset;
-        },
-      );
+      await listSegment({ disk, place, vbucket, segment, wantsBlock }, ({ commit, offset }) => {
+        if (commit > afterCommit) found ??= offset;
+      });
       results.push(found ?? segment.length);
     } catch (error) {
       if (!(error instanceof CorruptionError)) throw error;

@@ -1,11 +1,10 @@
 /** Writing a seqno index. It is derived and checked whenever it is read, so it is never synced. */
 import { encodeFileHeader, FILE_HEADER_BYTES, saltOf } from '../../format/file-header.js';
 import type { Segment } from '../../format/manifest.js';
-import type { RecordHeader } from '../../format/record.js';
-import { IndexEncoder } from '../../format/seqno-index.js';
+import { IndexEncoder, type IndexEntry } from '../../format/seqno-index.js';
 import { type Disk, withFile, writeFully } from '../io/disk.js';
-import { scanSegment } from './segment-reader.js';
-import { indexFile, type StoreFile, type StorePlace } from '../folder/store-files.js';
+import { scanEntries } from './segment-reader.js';
+import { indexFile, type StoreFile, type KeyedPlace } from '../folder/store-files.js';
 
 export class IndexWriter {
   length: number;
@@ -24,9 +23,9 @@ export class IndexWriter {
     if (length === 0) this.#append(encodeFileHeader(file));
   }
 
-  add(header: RecordHeader, bytes: Buffer, keyAt: number, offset: number): void {
+  add(entry: IndexEntry): void {
     if (this.#encoder.isFull) this.endBlock();
-    this.#encoder.add(header, bytes, keyAt, offset);
+    this.#encoder.add(entry);
   }
 
   endBlock(): void {
@@ -40,7 +39,7 @@ export class IndexWriter {
 }
 
 export interface IndexRebuild {
-  place: StorePlace;
+  place: KeyedPlace;
   vbucket: number;
   segment: Segment;
 }
@@ -53,10 +52,10 @@ export async function rebuildIndex(
   const file = indexFile(place, vbucket, segment.id);
   const source = { disk, place, vbucket, segment };
   // A dry run first: what is left of the old index may be all that identifies a damaged record.
-  await scanSegment(source, FILE_HEADER_BYTES, () => undefined);
+  await scanEntries(source, FILE_HEADER_BYTES, () => undefined);
   return withFile(disk, file.path, 'replace', async (fd) => {
     const writer = new IndexWriter(disk, fd, file, 0, new IndexEncoder());
-    await scanSegment(source, FILE_HEADER_BYTES, writer.add.bind(writer));
+    await scanEntries(source, FILE_HEADER_BYTES, writer.add.bind(writer));
     writer.endBlock();
     return writer.length;
   });

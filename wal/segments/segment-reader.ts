@@ -1,28 +1,24 @@
 /** Listing a segment's records: from its seqno index as far as that can be trusted, then from it. */
 import { FILE_HEADER_BYTES, hasFileHeader, saltOf } from '../../format/file-header.js';
 import type { Segment } from '../../format/manifest.js';
-import {
-  decodeRecordHeader,
-  RECORD_HEAD_BYTES_MAX,
-  RECORD_HEADER_BYTES,
-  RecordHeader,
-} from '../../format/record.js';
+import { decodeRecordHeader, RECORD_HEAD_BYTES_MAX, RecordHeader } from '../../format/record.js';
 import {
   decodeIndexBlock,
+  type EntryVisitor,
   INDEX_BLOCK_BYTES_MAX,
   type IndexBlock,
-  type RecordVisitor,
+  IndexEntry,
   visitIndexBlock,
 } from '../../format/seqno-index.js';
 import { CorruptionError } from '../../format/storage-errors.js';
+import { indexFile, type KeyedPlace, segmentFile } from '../folder/store-files.js';
 import { type Disk, errnoOf, unless } from '../io/disk.js';
 import { FileWindow } from '../io/file-window.js';
 import type { Pacer } from '../tasks/pacer.js';
-import { indexFile, segmentFile, type StorePlace } from '../folder/store-files.js';
 
 export interface SegmentSource {
   disk: Disk;
-  place: StorePlace;
+  place: KeyedPlace;
   vbucket: number;
   segment: Segment;
   /** Given on a thread whose event loop must stay free. */
@@ -31,18 +27,27 @@ export interface SegmentSource {
   wantsBlock?: (block: IndexBlock) => boolean;
 }
 
-/** Visits every record in seqno order. Returns false if the index needs rebuilding. */
-export async function listSegment(source: SegmentSource, visit: RecordVisitor): Promise<boolean> {
+/** Called with a record's header, where its key is, and its offset. It keeps none of them. */
+export type HeadVisitor = (
+  header: RecordHeader,
+  bytes: Buffer,
+  keyAt: number,
+  offset: number,
+) => void;
+
+/** Visits the entry of every record in seqno order. Returns false if the index needs rebuilding. */
+export async function listSegment(source: SegmentSource, visit: EntryVisitor): Promise<boolean> {
+  if (source.segment.id === 0) return true;
   const indexedTo = await readIndex(source, visit);
   if (indexedTo >= source.segment.length) return true;
-  await scanSegment(source, indexedTo, visit);
+  await scanEntries(source, indexedTo, visit);
   return false;
 }
 
 /** Visits the records that the index vouches for, and returns the segment offset after them. */
 export async function readIndex(
   { disk, place, vbucket, segment, pacer, wantsBlock }: SegmentSource,
-  visit: RecordVisitor,
+  visit: EntryVisitor,
 ): Promise<number> {
   const file = indexFile(place, vbucket, segment.id);
   let offset = FILE_HEADER_BYTES;
@@ -52,15 +57,16 @@ export async function readIndex(
     const window = new FileWindow(disk, fd, Infinity);
     if (!hasFileHeader(await window.from(0, FILE_HEADER_BYTES), file)) return offset;
     const salt = saltOf(file);
-    const header = new RecordHeader();
-    header.vbucket = vbucket;
     for (let position = FILE_HEADER_BYTES; offset < segment.length;) {
-      const block = decodeIndexBlock(await window.from(position, INDEX_BLOCK_BYTES_MAX), salt);
+      const bytes =
+        window.peek(position, INDEX_BLOCK_BYTES_MAX) ??
+        (await window.from(position, INDEX_BLOCK_BYTES_MAX));
+      const block = decodeIndexBlock(bytes, salt);
       if (block?.startOffset !== offset || block.endOffset > segment.length) break;
-      offset =
-        wantsBlock?.(block) === false ? block.endOffset : visitIndexBlock(block, header, visit);
+      offset = wantsBlock?.(block) === false ? block.endOffset : visitIndexBlock(block, visit);
       position += block.bytes.length;
-      await pacer?.pause();
+      const pause = pacer?.pause();
+      if (pause !== undefined) await pause;
     }
     return offset;
   } catch (error) {
@@ -72,11 +78,24 @@ export async function readIndex(
   }
 }
 
-/** Visits the records from offset `from` by their headers. Their values are not checked. */
+/** Visits the records from offset `from` with the entries that their heads give. */
+export function scanEntries(
+  source: SegmentSource,
+  from: number,
+  visit: EntryVisitor,
+): Promise<void> {
+  const entry = new IndexEntry();
+  return scanSegment(source, from, (header, bytes, keyAt, offset) => {
+    entry.offset = offset;
+    visit(entry.describe(header, bytes, keyAt, source.place.hashSeed));
+  });
+}
+
+/** Visits the records from offset `from` by their heads. Their values are not checked. */
 export async function scanSegment(
   { disk, place, vbucket, segment, pacer }: SegmentSource,
   from: number,
-  visit: RecordVisitor,
+  visit: HeadVisitor,
 ): Promise<void> {
   const file = segmentFile(place, vbucket, segment.id);
   const fd = unless(['ENOENT'], () => disk.open(file.path, 'read'));
@@ -99,7 +118,7 @@ export async function scanSegment(
         throw new CorruptionError(file.path, offset, 'bad record header');
       }
       seqno = header.seqno;
-      visit(header, bytes, RECORD_HEADER_BYTES, offset);
+      visit(header, bytes, header.headerLength, offset);
       const pause = pacer?.pause();
       if (pause !== undefined) await pause;
     }

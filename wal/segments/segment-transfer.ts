@@ -1,13 +1,15 @@
 /** Moving the records of one store's segments onto the end of another's, for a replica that is behind. */
+import { ValueFiles } from '../values/value-files.js';
 import { encodeFileHeader, FILE_HEADER_BYTES } from '../../format/file-header.js';
-import type { Segment } from '../../format/manifest.js';
+import { copyBytes } from '../../format/integers.js';
+import type { Segment, ValueFile } from '../../format/manifest.js';
 import {
   decodeRecordHeader,
   hasIntactValue,
   RECORD_HEAD_BYTES_MAX,
   RecordHeader,
-  RecordKind,
-  rewriteRecordHeader,
+  wholeRecord,
+  writeHead,
 } from '../../format/record.js';
 import { type IndexBlock, IndexEncoder } from '../../format/seqno-index.js';
 import { CorruptionError } from '../../format/storage-errors.js';
@@ -15,8 +17,8 @@ import { addToSummary, type CollectionTally, Tallies } from '../../format/summar
 import { type Disk, unless, withFile, writeFully } from '../io/disk.js';
 import { FileWindow } from '../io/file-window.js';
 import { IndexWriter } from './index-writer.js';
-import { listSegment, scanSegment } from './segment-reader.js';
-import { indexFile, segmentFile, type StorePlace } from '../folder/store-files.js';
+import { listSegment, scanEntries } from './segment-reader.js';
+import { indexFile, segmentFile, type KeyedPlace } from '../folder/store-files.js';
 import { SyncPipeline } from '../io/sync-pipeline.js';
 
 /** A vBucket's segment, and an offset in it. */
@@ -38,7 +40,7 @@ export async function seekSeqnos(
   {
     place,
     sources,
-  }: { place: StorePlace; sources: { vbucket: number; segment: Segment; seqno: number }[] },
+  }: { place: KeyedPlace; sources: { vbucket: number; segment: Segment; seqno: number }[] },
 ): Promise<number[]> {
   const offsets: number[] = [];
   for (const { vbucket, segment, seqno } of sources) {
@@ -46,8 +48,8 @@ export async function seekSeqnos(
     const wantsBlock = ({ lastSeqno }: IndexBlock): boolean =>
       found === undefined && lastSeqno > seqno;
     if (found === undefined) {
-      await listSegment({ disk, place, vbucket, segment, wantsBlock }, (record, _, __, offset) => {
-        if (record.seqno > seqno) found ??= offset;
+      await listSegment({ disk, place, vbucket, segment, wantsBlock }, (entry) => {
+        if (entry.seqno > seqno) found ??= entry.offset;
       });
     }
     offsets.push(found ?? segment.length);
@@ -56,53 +58,76 @@ export async function seekSeqnos(
 }
 
 export interface PiecesWanted {
-  place: StorePlace;
+  place: KeyedPlace;
+  valueFiles: ValueFile[];
   marks: SegmentMark[];
   bytesMax: number;
   /** Otherwise a damaged value is read as it is. */
   checksValues: boolean;
 }
 
-/** Reads from each mark in turn to its segment's end, until it has about `bytesMax`. */
-export async function readPieces(
+/**
+ * Reads from each mark in turn to its segment's end, until it has about `bytesMax`. Each record is
+ * given its own value. A piece comes with the offset that its mark has reached.
+ */
+export function readPieces(
   disk: Disk,
-  { place, marks, bytesMax, checksValues }: PiecesWanted,
-): Promise<Piece[]> {
-  const pieces: Piece[] = [];
-  const header = new RecordHeader();
-  let room = bytesMax;
-  for (const { vbucket, segment, offset } of marks) {
-    const { path } = segmentFile(place, vbucket, segment.id);
-    const fd = unless(['ENOENT'], () => disk.open(path, 'read'));
-    if (fd === undefined) throw new CorruptionError(path, 0, 'the file is missing');
-    try {
-      const window = new FileWindow(disk, fd, segment.length);
-      let bytes = await window.from(offset, room + RECORD_HEAD_BYTES_MAX);
-      let length = 0;
-      for (; length < room && offset + length < segment.length; length += header.length) {
-        if (!decodeRecordHeader(bytes, length, header)) {
-          throw new CorruptionError(path, offset + length, 'bad record header');
-        }
-      }
-      bytes = await window.from(offset, length);
-      if (bytes.length < length) throw new CorruptionError(path, offset, 'the file is cut short');
-      for (let at = 0; checksValues && at < length; at += header.length) {
-        if (!decodeRecordHeader(bytes, at, header) || !hasIntactValue(bytes, at, header))
-          throw new CorruptionError(path, offset + at, 'bad value checksum');
-      }
-      // A copy, since crossing to another thread would clone the whole window.
-      pieces.push({ vbucket, records: new Uint8Array(bytes.subarray(0, length)) });
-      room -= length;
-    } finally {
-      disk.close(fd);
+  wanted: PiecesWanted,
+): Promise<(Piece & { offset: number })[]> {
+  return ValueFiles.use(disk, wanted.place, async (values) => {
+    const pieces: (Piece & { offset: number })[] = [];
+    for (let index = 0, room = wanted.bytesMax; index < wanted.marks.length && room > 0; index++) {
+      pieces.push(await readPiece(disk, wanted, values, wanted.marks[index]!, room));
+      room -= pieces[index]!.records.length;
     }
-    if (room <= 0) break;
+    return pieces;
+  });
+}
+
+async function readPiece(
+  disk: Disk,
+  { place, valueFiles, checksValues }: PiecesWanted,
+  values: ValueFiles,
+  { vbucket, segment, offset: start }: SegmentMark,
+  bytesMax: number,
+): Promise<Piece & { offset: number }> {
+  const { path } = segmentFile(place, vbucket, segment.id);
+  const fd = unless(['ENOENT'], () => disk.open(path, 'read'));
+  if (fd === undefined) throw new CorruptionError(path, 0, 'the file is missing');
+  try {
+    const window = new FileWindow(disk, fd, segment.length);
+    const header = new RecordHeader();
+    const records: Buffer[] = [];
+    let offset = start;
+    for (let room = bytesMax; room > 0 && offset < segment.length; offset += header.length) {
+      let bytes =
+        window.peek(offset, RECORD_HEAD_BYTES_MAX) ??
+        (await window.from(offset, RECORD_HEAD_BYTES_MAX));
+      if (!decodeRecordHeader(bytes, 0, header))
+        throw new CorruptionError(path, offset, 'bad record header');
+      if (bytes.length < header.length) bytes = await window.from(offset, header.length);
+      if (bytes.length < header.length)
+        throw new CorruptionError(path, offset, 'the file is cut short');
+      const { headerLength, headLength, length } = header;
+      if (header.isApart) {
+        const value = values.read(valueFiles, header, checksValues);
+        records.push(wholeRecord(header, bytes.subarray(headerLength, headLength), value));
+      } else {
+        if (checksValues && !hasIntactValue(bytes, 0, header))
+          throw new CorruptionError(path, offset, 'bad value checksum');
+        records.push(Buffer.from(bytes.subarray(0, length)));
+      }
+      room -= records.at(-1)!.length;
+    }
+    // Not from Buffer's pool, since crossing to another thread would clone the whole of that.
+    return { vbucket, records: new Uint8Array(Buffer.concat(records)), offset };
+  } finally {
+    disk.close(fd);
   }
-  return pieces;
 }
 
 export interface Append {
-  place: StorePlace;
+  place: KeyedPlace;
   /** A segment of length 0 is created. */
   pieces: (Piece & { segment: Segment })[];
   /** The records get this store's own commit numbers, from the next one on. */
@@ -126,17 +151,29 @@ export async function appendPieces(disk: Disk, append: Append): Promise<Appended
     for (const { vbucket, segment, records } of append.pieces) {
       const bytes = Buffer.from(records.buffer, records.byteOffset, records.length);
       const summary = { ...segment.summary };
-      for (let at = 0; at < bytes.length; at += header.length) {
+      // A record's header grows with its commit number, but never to twice the least that it can be.
+      const renumbered = Buffer.allocUnsafe(2 * bytes.length);
+      let length = 0;
+      for (let at = 0; at < bytes.length;) {
         const isNext =
           decodeRecordHeader(bytes, at, header) &&
           at + header.length <= bytes.length &&
-          header.kind !== RecordKind.Catalog &&
+          !header.isApart &&
           header.vbucket === vbucket &&
           header.seqno > summary.highSeqno;
         if (!isNext)
           throw new Error(`the peer sent a record that does not belong in vBucket ${vbucket}`);
+        const keyAt = at + header.headerLength;
+        at += header.length;
         header.commit = ++lastCommit;
-        rewriteRecordHeader(header, bytes, at);
+        const valueAt = writeHead(header, bytes, keyAt, renumbered, length);
+        length = copyBytes(
+          bytes,
+          keyAt + header.keyLength,
+          header.valueLength,
+          renumbered,
+          valueAt,
+        );
         addToSummary(summary, header);
         tallies.add(header);
       }
@@ -145,9 +182,9 @@ export async function appendPieces(disk: Disk, append: Append): Promise<Appended
       await files.write(file.path, segment.length === 0 ? 'replace' : 'write', (fd) => {
         if (segment.length === 0)
           writeFully(disk, fd, encodeFileHeader(file), FILE_HEADER_BYTES, 0);
-        writeFully(disk, fd, bytes, bytes.length, start);
+        writeFully(disk, fd, renumbered, length, start);
       });
-      segments.push({ ...segment, summary, length: start + bytes.length });
+      segments.push({ ...segment, summary, length: start + length });
     }
   });
   return { segments, tallies: tallies.list(), lastCommit };
@@ -160,7 +197,7 @@ export async function appendPieces(disk: Disk, append: Append): Promise<Appended
  */
 export async function extendIndexes(
   disk: Disk,
-  { place, marks }: { place: StorePlace; marks: SegmentMark[] },
+  { place, marks }: { place: KeyedPlace; marks: SegmentMark[] },
 ): Promise<number[]> {
   const encoder = new IndexEncoder();
   const lengths: number[] = [];
@@ -168,7 +205,7 @@ export async function extendIndexes(
     const file = indexFile(place, vbucket, segment.id);
     await withFile(disk, file.path, 'write', async (fd) => {
       const writer = new IndexWriter(disk, fd, file, segment.indexLength, encoder);
-      await scanSegment({ disk, place, vbucket, segment }, offset, writer.add.bind(writer));
+      await scanEntries({ disk, place, vbucket, segment }, offset, writer.add.bind(writer));
       writer.endBlock();
       lengths.push(writer.length);
     });

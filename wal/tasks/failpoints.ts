@@ -9,6 +9,10 @@ export const Failpoint = {
   CompactionPlan: 'CompactionPlan',
   /** A compaction is about to copy the pieces that the handler is given. */
   CompactionStep: 'CompactionStep',
+  /** A value file is about to be rewritten without its garbage. */
+  ValueRewrite: 'ValueRewrite',
+  /** Runs are about to be merged, or made again from the segments. */
+  RunWrite: 'RunWrite',
   /** Dropped collections that have been noted are about to become garbage. */
   DropRelease: 'DropRelease',
   /** A backup is about to copy the pieces that the handler is given. */

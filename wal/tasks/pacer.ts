@@ -15,6 +15,16 @@ export class Pacer {
     this.#clock = clock;
   }
 
+  /** Runs long work to its end, and lets the event loop turn between its steps. */
+  async finish<Result>(steps: Generator<void, Result>): Promise<Result> {
+    for (;;) {
+      const pause = this.pause();
+      if (pause !== undefined) await pause;
+      const { done, value } = steps.next();
+      if (done) return value;
+    }
+  }
+
   /** A promise for the next turn if this one has used up its slice, else undefined. */
   pause(): Promise<void> | undefined {
     const now = this.#clock.monotonic();

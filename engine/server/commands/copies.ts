@@ -4,7 +4,6 @@ import {
   type DocumentView,
   notFound,
   type Store,
-  StoredRecord,
   type VBucketInfo,
   viewOf,
 } from '../../store/index.js';
@@ -39,7 +38,7 @@ export async function fromReplica(
     throw new Refusal(Status.Busy, errors.map(({ message }: Error) => message).join('; '));
   });
   if (bytes.length === 0) throw notFound(key);
-  return inspect(viewOf(new StoredRecord().load(bytes, 0), copy.vbucket(request.vbucket)));
+  return inspect(viewOf(copy.store.view.recordIn(bytes), copy.vbucket(request.vbucket)));
 }
 
 export function getReplica(request: Request, session: Session): Promise<Buffer> {

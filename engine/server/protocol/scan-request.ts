@@ -3,7 +3,7 @@ import { KEY_BYTES_MAX } from '../../../format/limits.js';
 import { checkBoolean, invalid } from '../../api/arguments.js';
 import { SamplingScan, selectionOf } from '../../api/scan-types.js';
 import type { Selection } from '../../scan/document-walk.js';
-import type { Bound } from '../../scan/key-cursor.js';
+import type { Bound } from '../../store/index.js';
 import { Refusal, Status } from './status.js';
 
 const REQUEST_BYTES_MAX: number = 64 * 1024;
@@ -66,5 +66,5 @@ function boundIn(range: Record<string, unknown>, name: 'start' | 'end'): Bound {
   const text = range[isExclusive ? `excl_${name}` : name];
   if (typeof text !== 'string') throw invalid(`the range's ${name}`, 'base64 text', text);
   const term = Buffer.from(text, 'base64').subarray(0, KEY_BYTES_MAX + 1);
-  return { key: Buffer.concat([Buffer.of(term.length), term]), isExclusive };
+  return { key: term, isExclusive };
 }

@@ -1,7 +1,7 @@
 /**
  * A hot backup is a copy of the files as they stood at one synced point of the log. Those files are
  * only ever appended to, so it is enough to note their lengths and keep them from being removed.
- * Every record is checked in the copy before that can be opened.
+ * Before the copy can be opened, every record in it is checked and its garbage is taken out.
  */
 import type { Manifest } from '../../../format/manifest.js';
 import { DiskFullError, StorageError, SyncFailedError } from '../../../format/storage-errors.js';
@@ -11,11 +11,15 @@ import { wholeFile } from '../../../wal/io/runs.js';
 import {
   indexFile,
   logFile,
+  runFile,
   segmentFile,
+  valueFile,
   type StoreFile,
   type StorePlace,
 } from '../../../wal/folder/store-files.js';
-import { BackupCheck } from './backup-check.js';
+import type { SpaceAccounts } from '../../../compaction/space.js';
+import { checkCopy } from './backup-check.js';
+import { purgeCopy } from './backup-purge.js';
 import type { Cancellation, ProgressOptions } from '../../../wal/tasks/cancellation.js';
 import { ownersRuntime, type Runtime } from '../../runtime/runtime.js';
 import type { LogFiles } from '../../../wal/log-files.js';
@@ -31,6 +35,7 @@ export interface BackupDeps {
   versions: Versions;
   logFiles: LogFiles;
   catalog: LiveCatalog;
+  space: SpaceAccounts;
   path: WritePath;
 }
 
@@ -97,11 +102,11 @@ async function copyStore(
     const manifest = snapshot(deps);
     const target = { ...versions.place, folder };
     const copies = copiesOf(manifest, versions.place, target);
-    const check = new BackupCheck(
-      { runtime, health, logFiles, folder: versions.place.folder },
-      manifest,
-      target,
+    const lastCommits = logFiles.generations.map(({ lastCommit }) =>
+      Math.min(lastCommit, manifest.durableCommit),
     );
+    const copy = { runtime, cancellation, place: target, manifest, lastCommits };
+    const { logGarbage, droppedCollections, loggedVbuckets } = deps.space.measure();
     const totalBytes = copies.reduce((sum, { length }) => sum + length, 0);
     let doneBytes = 0;
     onProgress?.({ doneBytes, totalBytes });
@@ -109,14 +114,13 @@ async function copyStore(
       cancellation.check();
       await reach(Failpoint.BackupStep, pieces);
       await runtime.runJob('copyPieces', pieces);
-      await check.copied(pieces);
       for (const { source, end, length } of pieces) if (end === length) pin.release(source);
       doneBytes += bytes;
       onProgress?.({ doneBytes, totalBytes });
     });
-    await check.finish(cancellation);
-    cancellation.check();
-    await runtime.runJob('finishBackupFolder', { folder, manifest });
+    await checkCopy(copy, health, versions.place.folder);
+    const purged = await purgeCopy(copy, loggedVbuckets > 0 && logGarbage + droppedCollections > 0);
+    await runtime.runJob('finishBackupFolder', { folder, manifest: purged });
     return { copiedBytes: totalBytes };
   } finally {
     pin.release();
@@ -156,6 +160,13 @@ function copiesOf(manifest: Manifest, from: StorePlace, to: StorePlace): FileCop
   return [
     ...manifest.logs.map(({ generation, length }) =>
       copyOf((place) => logFile(place, generation), length),
+    ),
+    ...manifest.runs.map(({ id, length }) => ({
+      ...copyOf((place) => runFile(place, id), length),
+      isDerived: true,
+    })),
+    ...manifest.valueFiles.map((listed) =>
+      copyOf((place) => valueFile(place, listed), listed.length),
     ),
     ...manifest.segments.flatMap(({ id, length, indexLength }, vbucket) =>
       id === 0

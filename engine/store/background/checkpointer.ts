@@ -1,5 +1,11 @@
 /** Decides when the log moves on to a new generation, and when old ones go into the segments. */
-import { fileBytes, type SpaceAccounts } from '../../../compaction/space.js';
+import { invariant } from '../../../format/invariant.js';
+import type { Checkpoint, Checkpointed } from '../../../wal/checkpoint.js';
+import { runFile, valueFile } from '../../../wal/folder/store-files.js';
+import type { ValueFiles } from '../../../wal/values/value-files.js';
+import type { KeyOrder } from '../order/key-order.js';
+import type { OrderKeeper } from './order-keeper.js';
+import { fileBytes, lengthOf, type SpaceAccounts } from '../../../compaction/space.js';
 import { CorruptionError } from '../../../format/storage-errors.js';
 import type { Generation, LogFiles } from '../../../wal/log-files.js';
 import type { Versions } from '../../../wal/manifest/versions.js';
@@ -10,7 +16,7 @@ import type { Health } from '../../../wal/tasks/health.js';
 import { RetryLoop } from '../../../wal/tasks/retry-loop.js';
 import type { Runtime } from '../../runtime/runtime.js';
 import { amendSegments } from '../keys/segments.js';
-import type { TableLoader } from '../keys/table-loader.js';
+import type { LookupLoader } from '../keys/lookup-loader.js';
 import type { VBucket } from '../keys/vbucket.js';
 import type { DiskReserve } from '../write/disk-reserve.js';
 import type { LogRoom, WritePath } from '../write/write-path.js';
@@ -21,6 +27,10 @@ const GENERATIONS_IN_FULL_LOG: number = 4;
 const SEALED_GENERATIONS_MAX: number = 16;
 /** A checkpoint holds its generations in memory. */
 const GENERATIONS_IN_CHECKPOINT: number = 2;
+/** Memory and the time to recover go by the number of records, so each counts for at least this much of the log. */
+const RECORD_COST_BYTES: number = 256;
+/** A longer log is checkpointed at close, since replaying it would be most of the next open. */
+const CLOSED_LOG_BYTES_MAX: number = 2 * 1024 * 1024;
 
 interface CheckpointerDeps {
   runtime: Runtime;
@@ -29,9 +39,12 @@ interface CheckpointerDeps {
   logFiles: LogFiles;
   vbuckets: readonly VBucket[];
   space: SpaceAccounts;
-  loader: TableLoader;
+  loader: LookupLoader;
   reserve: DiskReserve;
   path: WritePath;
+  values: ValueFiles;
+  order: KeyOrder;
+  orderKeeper: OrderKeeper;
   segmentLock: SegmentLock;
   /** False while compaction is behind. The compactor then calls `review` as it catches up. */
   mayCheckpoint(): boolean;
@@ -46,7 +59,7 @@ export class Checkpointer implements LogRoom {
   /** Generations are shorter when the disk is nearly full. */
   readonly generationBytesMax: number;
   checkpoints: number = 0;
-  /** To segments and indexes. */
+  /** To segments, indexes, runs and value files. */
   writtenBytes: number = 0;
   readonly #deps: CheckpointerDeps;
   readonly #rotation: RetryLoop;
@@ -61,6 +74,9 @@ export class Checkpointer implements LogRoom {
   #requestedCommit: number = 0;
   /** The last checkpoint found much of the log to be garbage, or to make garbage. */
   #isOverwriting: boolean = false;
+  /** A checkpoint has left work for the order keeper. */
+  #isOrderDue: boolean = false;
+  #isClosing: boolean = false;
 
   constructor(deps: CheckpointerDeps, generationBytesMax: number) {
     const { runtime, health, path, segmentLock } = deps;
@@ -88,16 +104,18 @@ export class Checkpointer implements LogRoom {
   /** Starts whatever is due. Call it only once the log writer runs. */
   review(isAwaited: boolean = false): void {
     const { logFiles, path } = this.#deps;
+    const active = logFiles.generations.length - 1;
     const wasFull = this.#isLogFull;
     // A checkpoint of overwrites adds a generation of garbage to the segments, out of the same cap.
     const generations = GENERATIONS_IN_FULL_LOG - (this.#isOverwriting ? 1 : 0);
     this.#isLogFull =
-      logFiles.bytes >= generations * this.#generationBytes ||
-      logFiles.active.length >= 1.5 * this.#generationBytes;
+      this.#sizeOf(0, active) >= generations * this.#generationBytes ||
+      this.#sizeOf(active, active) >= 1.5 * this.#generationBytes;
     // More room on the disk can end the writers' wait with no checkpoint having run.
     if (wasFull && !this.#isLogFull) queueMicrotask(() => path.afterWait(undefined));
     if (this.#isRotationDue()) this.#rotation.start(isAwaited);
-    if (this.#isCheckpointDue() || this.#staleIndexes.size > 0) this.#copying.start(isAwaited);
+    if (this.#isCheckpointDue() || this.#staleIndexes.size > 0 || this.#isOrderDue)
+      this.#copying.start(isAwaited);
   }
 
   /** Has everything written so far go into the segments before long. */
@@ -126,7 +144,14 @@ export class Checkpointer implements LogRoom {
     else path.beginInBackground();
   }
 
+  /** A store on a disk that has no room for it closes with its log as it is. */
   async stop(): Promise<void> {
+    const { path, health, logFiles } = this.#deps;
+    this.#isClosing = true;
+    const isLong =
+      path.hasBegun && this.#sizeOf(0, logFiles.generations.length - 1) > CLOSED_LOG_BYTES_MAX;
+    if (isLong && health.failure === undefined && health.report().state !== 'disk-full')
+      await this.checkpointAll().catch(() => undefined);
     await Promise.all([this.#rotation.stop(), this.#copying.stop()]);
   }
 
@@ -138,9 +163,19 @@ export class Checkpointer implements LogRoom {
     return this.#deps.versions.current.checkpointedCommit;
   }
 
+  /** What the generations from index `first` to index `last` count for. */
+  #sizeOf(first: number, last: number): number {
+    const { generations } = this.#deps.logFiles;
+    let bytes = 0;
+    for (let index = first; index <= last; index++) bytes += generations[index]!.length;
+    const before = first === 0 ? this.#checkpointedCommit : generations[first - 1]!.lastCommit;
+    return Math.max(bytes, RECORD_COST_BYTES * (generations[last]!.lastCommit - before));
+  }
+
   #isRotationDue(): boolean {
-    const { active, generations } = this.#deps.logFiles;
-    if (active.length >= this.#generationBytes) return true;
+    const { generations } = this.#deps.logFiles;
+    if (this.#sizeOf(generations.length - 1, generations.length - 1) >= this.#generationBytes)
+      return true;
     const sealedCommit = generations.at(-2)?.lastCommit ?? this.#checkpointedCommit;
     return Math.max(this.#demandedCommit, this.#requestedCommit) > sealedCommit;
   }
@@ -153,7 +188,7 @@ export class Checkpointer implements LogRoom {
     const isWanted =
       this.hasRequest ||
       sealedCount > SEALED_GENERATIONS_MAX ||
-      logFiles.bytes - logFiles.active.length >= this.#generationBytes;
+      this.#sizeOf(0, sealedCount - 1) >= this.#generationBytes;
     return isWanted && mayCheckpoint();
   }
 
@@ -171,11 +206,20 @@ export class Checkpointer implements LogRoom {
     await versions.apply();
     await path.log.switchTo(this.#nextGeneration);
     this.#nextGeneration = undefined;
+    this.#deps.order.seal();
   }
 
   async #copy(): Promise<void> {
     await this.#rebuildIndexes();
-    if (!this.#copying.isStopped && this.#isCheckpointDue()) await this.#checkpoint();
+    const { orderKeeper } = this.#deps;
+    const isDue = !this.#copying.isStopped && this.#isCheckpointDue();
+    // They take turns, so that neither holds up the other for ever, nor keeps it back by failing.
+    const mergesNow = this.#isOrderDue && !this.#isClosing && orderKeeper.isWorkDue;
+    this.#isOrderDue = false;
+    if (mergesNow) await orderKeeper.work();
+    else if (isDue) await this.#checkpoint();
+    if (mergesNow && isDue) return;
+    this.#isOrderDue = !this.#isClosing && orderKeeper.isWorkDue;
   }
 
   async #rebuildIndexes(): Promise<void> {
@@ -195,7 +239,8 @@ export class Checkpointer implements LogRoom {
   }
 
   async #checkpoint(): Promise<void> {
-    const { runtime, health, versions, logFiles, vbuckets, loader, path } = this.#deps;
+    const { runtime, health, versions, logFiles, vbuckets, loader, path, order, values } =
+      this.#deps;
     const { place, current: before } = versions;
     const startedAt = runtime.clock.monotonic();
     const sealed = this.#oldestSealed();
@@ -205,30 +250,53 @@ export class Checkpointer implements LogRoom {
 
     await reach(Failpoint.CheckpointWrite);
     const firstCommit = before.checkpointedCommit + 1;
-    const { segments, tallies, damage } = await runtime.runJob('writeCheckpoint', {
-      chain: { place, logs, firstCommit, durableCommit: lastCommit },
-      segments: before.segments,
-      tallies: before.tallies,
-    });
-    for (const { file, offset, reason } of damage) {
+    const done = await this.#write({ place, logs, firstCommit, durableCommit: lastCommit });
+    const { segments, tallies, damage, damagedVbuckets } = done;
+    for (const { file, offset, reason } of damage)
       health.notify(new CorruptionError(file, offset, reason));
-    }
-    for (const vbucket of vbuckets) vbucket.checkCheckpoint(segments[vbucket.id]!, end);
+    const misplaced = vbuckets.filter(
+      (vbucket) => !vbucket.fitsCheckpoint(segments[vbucket.id]!, end),
+    );
+    invariant(
+      misplaced.every(({ id }) => damagedVbuckets.includes(id)),
+      'a checkpoint puts each record at the offset that the key lookup has for it',
+    );
+    // Each vBucket's records point at these as soon as it has its new segment, before any version lists them.
+    values.expect(done.valueFiles);
 
-    // A key table that is loading must not see records move from the log to the segment.
+    // A key lookup that is loading must not see records move from the log to the segment.
     await loader.turns.run(async () => {
       for (const vbucket of vbuckets) {
+        if (misplaced.includes(vbucket)) vbucket.lookup = undefined;
         vbucket.checkpointed(segments[vbucket.id]!, end);
         const pause = runtime.pacer.pause();
         if (pause !== undefined) await pause;
       }
     });
     const liveLogs = versions.current.logs.slice(sealed.length);
-    versions.stage({ logs: liveLogs, segments, tallies, checkpointedCommit: lastCommit });
+    const needsOrder = before.needsOrder || damagedVbuckets.length > 0;
+    const newRuns = done.run === undefined ? [] : [done.run];
+    const runs = needsOrder ? [] : [...before.runs, ...newRuns];
+    const valueFiles = [...before.valueFiles, ...done.valueFiles];
+    versions.stage({
+      logs: liveLogs,
+      segments,
+      tallies,
+      runs,
+      needsOrder,
+      valueFiles,
+      checkpointedCommit: lastCommit,
+    });
+    values.expect([]);
+    order.follow();
     for (const generation of logFiles.generations.splice(0, sealed.length))
       generation.reader.close();
 
-    const writtenBytes = fileBytes(segments) - fileBytes(before.segments);
+    const writtenBytes =
+      fileBytes(segments) -
+      fileBytes(before.segments) +
+      lengthOf(newRuns) +
+      lengthOf(done.valueFiles.filter(({ id }) => id !== 0));
     this.writtenBytes += writtenBytes;
     this.checkpoints++;
     this.#deps.onCheckpointed();
@@ -240,15 +308,41 @@ export class Checkpointer implements LogRoom {
     });
   }
 
+  async #write(chain: Checkpoint['chain']): Promise<Checkpointed> {
+    const { runtime, versions } = this.#deps;
+    const { place } = versions;
+    const runId = await versions.newFileId();
+    const valueFileIds: number[] = [];
+    while (valueFileIds.length < chain.logs.length) valueFileIds.push(await versions.newFileId());
+    const { segments, tallies, runs, needsOrder } = versions.current;
+    const run = needsOrder ? undefined : { id: runId, keepsRemovals: runs.length > 0 };
+    try {
+      const done = await runtime.runJob('writeCheckpoint', {
+        chain,
+        segments,
+        tallies,
+        run,
+        valueFileIds,
+      });
+      if (done.run === undefined) versions.abandonUnlessListed(runFile(place, runId));
+      return done;
+    } catch (error) {
+      versions.abandonUnlessListed(runFile(place, runId));
+      for (const id of valueFileIds)
+        versions.abandonUnlessListed(valueFile(place, { generation: 0, id }));
+      throw error;
+    }
+  }
+
   #oldestSealed(): Generation[] {
     const { space, logFiles } = this.#deps;
     // Two generations at once halve the syncs, but overwrites would swell the segments by as much.
     this.#isOverwriting = space.measure().logGarbage > this.#generationBytes / 2;
     let room =
       ((this.#isOverwriting ? 1 : GENERATIONS_IN_CHECKPOINT) - 0.5) * this.#generationBytes;
-    return logFiles.generations.slice(0, -1).filter((generation) => {
+    return logFiles.generations.slice(0, -1).filter((_, index) => {
       const fits = room > 0;
-      room -= generation.length;
+      room -= this.#sizeOf(index, index);
       return fits;
     });
   }

@@ -1,56 +1,40 @@
 /** The store as the compactor sees it. */
+import type { ValueFiles } from '../../../wal/values/value-files.js';
+import type { OrderKeeper } from './order-keeper.js';
 import { join } from 'node:path';
 import type { CompactionHost } from '../../../compaction/host.js';
-import { invariant } from '../../../format/invariant.js';
 import { SEGMENTS_NAME } from '../../../wal/folder/store-files.js';
 import { syncDirectory } from '../../../wal/io/disk.js';
 import { segmentsEdit } from '../../../wal/manifest/version.js';
 import { sleep } from '../../../wal/io/clock.js';
 import type { Health } from '../../../wal/tasks/health.js';
 import type { Runtime } from '../../runtime/runtime.js';
-import { EntryState, NO_ENTRY } from '../keys/key-table.js';
-import type { TableLoader } from '../keys/table-loader.js';
-import type { VBucket } from '../keys/vbucket.js';
+import type { LookupLoader } from '../keys/lookup-loader.js';
 import type { DiskReserve } from '../write/disk-reserve.js';
 import type { WritePath } from '../write/write-path.js';
 import type { Checkpointer } from './checkpointer.js';
-import { DroppedCollections, type DroppedCollectionsDeps } from './dropped-collections.js';
-
-const ENTRIES_PER_SLICE: number = 1024;
+import {
+  DroppedCollections,
+  type DroppedCollectionsDeps,
+  keptCollectionIds,
+} from './dropped-collections.js';
 
 interface CompactionHostDeps extends DroppedCollectionsDeps {
   runtime: Runtime;
   health: Health;
-  loader: TableLoader;
+  loader: LookupLoader;
   reserve: DiskReserve;
   path: WritePath;
   checkpointer: Checkpointer;
+  orderKeeper: OrderKeeper;
+  values: ValueFiles;
 }
 
 export function compactionHost(deps: CompactionHostDeps): CompactionHost {
   const { runtime, health, versions, space, catalog, vbuckets } = deps;
-  const { loader, reserve, path, checkpointer, segmentLock } = deps;
-  const { clock, descriptors, disk, pacer } = runtime;
+  const { loader, reserve, path, checkpointer, segmentLock, values, orderKeeper } = deps;
+  const { clock, descriptors, disk } = runtime;
   const dropped = new DroppedCollections(deps, path.log);
-
-  /** Points each entry at the new segment, and lets go of those whose records are garbage. */
-  async function updateTable(vbucket: VBucket): Promise<void> {
-    const { table } = vbucket;
-    if (table === undefined) return;
-    let count = 0;
-    for (let entry = table.next(NO_ENTRY); entry !== NO_ENTRY; entry = table.next(entry)) {
-      if (count++ % ENTRIES_PER_SLICE === 0) await pacer.pause();
-      if (!table.hasRevision(entry)) continue;
-      const isKept = vbucket.relocate(entry);
-      if (catalog.has(table.collectionId(entry))) {
-        if (isKept) continue;
-        invariant(table.state(entry) !== EntryState.Live, 'a rewrite keeps every live document');
-      }
-      vbucket.forget(table, entry);
-      path.queue.unlockKey(vbucket.keyId(entry));
-    }
-    vbucket.endRelocation();
-  }
 
   return {
     clock,
@@ -64,28 +48,34 @@ export function compactionHost(deps: CompactionHostDeps): CompactionHost {
 
     async prepare() {
       await path.begin();
-      if (dropped.areCheckpointed) await dropped.release();
+      if (!dropped.areCheckpointed) return;
+      await dropped.release();
+      await orderKeeper.mergeAll();
     },
     hasUnfinishedWork: () => segmentLock.hasUnfinishedWork || dropped.areCheckpointed,
     exclusively: (work) => segmentLock.run(work),
-    // A dropped collection stays while it has a tally, since the log may yet refer to its records.
-    keptCollectionIds: () => [
-      ...catalog.all().map(({ id }) => id),
-      ...versions.current.tallies.map(({ collectionId }) => collectionId),
-    ],
+    keptCollectionIds: () => keptCollectionIds(catalog, versions),
     planRewrites: (request) => runtime.runJob('planRewrites', request),
     copyPieces: (pieces) => runtime.runJob('copyPieces', pieces),
     syncSegmentNames: () => syncDirectory(disk, join(versions.place.folder, SEGMENTS_NAME)),
     removeAbandonedFiles: () => segmentLock.removeObsoleteFiles(),
-    install: (id, segment, runs) =>
+    install: (id, segment) =>
       loader.turns.run(async () => {
         segmentLock.checkHeld();
         const vbucket = vbuckets[id]!;
-        vbucket.checkRewrite(segment, runs);
-        versions.stage(segmentsEdit(versions.current, [[id, segment]]));
-        vbucket.compacted(segment, runs);
-        await updateTable(vbucket);
+        vbucket.checkRewrite(segment);
+        await loader.takeRewrite(vbucket, segment, () =>
+          versions.stage(segmentsEdit(versions.current, [[id, segment]])),
+        );
       }),
+    surveyValues: (survey) => runtime.runJob('surveyValues', survey),
+    rewriteValues: (rewrite) => runtime.runJob('rewriteValues', rewrite),
+    installValueFiles(valueFiles) {
+      segmentLock.checkHeld();
+      versions.stage({ valueFiles });
+      values.keepOnly(valueFiles);
+    },
+    mergeAllRuns: () => orderKeeper.mergeAll(),
 
     async checkpointNow(cancellation) {
       await path.begin();

@@ -3,7 +3,6 @@
  * since those count against revisions in the segments, and so need them to be counted still.
  */
 import { Failpoint, reach } from '../../../wal/tasks/failpoints.js';
-import { recordBytes } from '../../../compaction/policy.js';
 import type { SpaceAccounts } from '../../../compaction/space.js';
 import type { Tallies } from '../../../format/summary.js';
 import type { Versions } from '../../../wal/manifest/versions.js';
@@ -65,12 +64,34 @@ export class DroppedCollections {
       versions.stage({
         tallies: versions.current.tallies.filter(({ collectionId }) => !ids.has(collectionId)),
       });
+      this.#forgetCodebooks();
       if ([...ids].some((id) => tallies.of(id).liveBytes > 0)) {
         amendSegments(versions, vbuckets, ({ segment }) => ({
-          needsRecount: recordBytes(segment) > 0,
+          needsRecount: segment.summary.totalBytes > 0,
         }));
       }
       for (const id of ids) tallies.forget(id);
     });
   }
+
+  /** A replica may have a codebook before it has heard of its collection, so that one is not taken for dropped. */
+  #forgetCodebooks(): void {
+    const { versions, catalog } = this.#deps;
+    const { codebooks, tallies } = versions.current;
+    const kept = codebooks.filter(
+      ({ collectionId: id }) =>
+        catalog.has(id) ||
+        id >= catalog.current.nextId ||
+        tallies.some((tally) => tally.collectionId === id),
+    );
+    if (kept.length < codebooks.length) versions.stage({ codebooks: kept });
+  }
+}
+
+/** A dropped collection is kept while it has a tally, since the log may yet refer to its records. */
+export function keptCollectionIds(catalog: LiveCatalog, versions: Versions): number[] {
+  return [
+    ...catalog.all().map(({ id }) => id),
+    ...versions.current.tallies.map(({ collectionId }) => collectionId),
+  ];
 }

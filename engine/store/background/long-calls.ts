@@ -1,6 +1,5 @@
 /** `compact` and `backup`: the calls that take long, report progress, and can be called off. */
 import type { Compactor } from '../../../compaction/compactor.js';
-import type { SpaceAccounts } from '../../../compaction/space.js';
 import { SyncFailedError } from '../../../format/storage-errors.js';
 import { typedError } from '../../../wal/io/disk.js';
 import { Cancellation, type ProgressOptions } from '../../../wal/tasks/cancellation.js';
@@ -17,7 +16,6 @@ export interface CompactResult {
 }
 
 interface LongCallsDeps extends BackupDeps {
-  space: SpaceAccounts;
   reserve: DiskReserve;
   pager: ExpiryPager;
   compactor: Compactor;

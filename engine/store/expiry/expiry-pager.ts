@@ -1,21 +1,22 @@
 /** Finds the expired documents that nobody asks for, and has their tombstones written. */
+import type { ExpiryBound } from '../keys/expiry-bound.js';
+import { RecordKind } from '../../../format/record.js';
+import type { RecordReader } from '../read/record-reader.js';
 import { CorruptionError } from '../../../format/storage-errors.js';
 import { earlier } from '../../../format/summary.js';
 import { SerialQueue } from '../../../wal/tasks/serial-queue.js';
 import { RetryLoop } from '../../../wal/tasks/retry-loop.js';
 import { Cancellation } from '../../../wal/tasks/cancellation.js';
 import type { Expirer } from './expirer.js';
-import { EntryState, NO_ENTRY } from '../keys/key-table.js';
 import type { VBucket } from '../keys/vbucket.js';
 import { unixSeconds } from '../../../wal/io/clock.js';
 import type { Health } from '../../../wal/tasks/health.js';
 import type { Runtime } from '../../runtime/runtime.js';
 import type { LiveCatalog } from '../catalog/catalog.js';
-import type { TableLoader } from '../keys/table-loader.js';
+import type { LookupLoader } from '../keys/lookup-loader.js';
 import type { ReadView } from '../read/read-view.js';
 import type { Role } from '../role.js';
 
-const ENTRIES_PER_SLICE: number = 4096;
 /** Few enough that the service's own writes do not wait long behind them. */
 const EXPIRATIONS_IN_FLIGHT_MAX: number = 256;
 /** A pass looks at every key of a vBucket, so a large store gets fewer passes. */
@@ -26,8 +27,10 @@ interface ExpiryPagerDeps {
   health: Health;
   role: Role;
   catalog: LiveCatalog;
+  reader: RecordReader;
+  expiries: ExpiryBound;
   vbuckets: readonly VBucket[];
-  loader: TableLoader;
+  loader: LookupLoader;
   view: ReadView;
   expirer: Expirer;
 }
@@ -36,7 +39,7 @@ export class ExpiryPager {
   readonly #deps: ExpiryPagerDeps;
   readonly #loop: RetryLoop;
   readonly #cancellation: Cancellation;
-  /** The vBuckets whose keys cannot be listed. */
+  /** The vBuckets with a key that cannot be read. They call for no pass, but get one with the others. */
   readonly #damaged: Set<VBucket> = new Set();
   readonly #passes: SerialQueue = new SerialQueue();
   #entriesSeen: number = 0;
@@ -90,7 +93,7 @@ export class ExpiryPager {
   }
 
   async #pass(cancellation: Cancellation): Promise<void> {
-    const { runtime, role, vbuckets, loader, view } = this.#deps;
+    const { runtime, role, vbuckets, view } = this.#deps;
     this.#entriesSeen = 0;
     this.#isPaging = true;
     try {
@@ -98,55 +101,59 @@ export class ExpiryPager {
         if (role.isReplica || !view.isPast(vbucket.summary.earliestExpiry)) continue;
         cancellation.check();
         try {
-          await loader.load(vbucket);
+          await this.#page(vbucket, cancellation);
         } catch (error) {
           if (!(error instanceof CorruptionError)) throw error;
           this.#damaged.add(vbucket);
-          continue;
         }
-        await this.#page(vbucket, cancellation);
       }
     } finally {
       this.#isPaging = false;
+      this.#deps.expiries.recount(vbuckets);
       this.#restsUntil =
         runtime.clock.monotonic() + (1000 * this.#entriesSeen) / ENTRIES_PER_SECOND_OF_REST;
     }
   }
 
   async #page(vbucket: VBucket, cancellation: Cancellation): Promise<void> {
-    const { runtime, catalog, expirer } = this.#deps;
+    const { runtime, catalog, loader } = this.#deps;
     const { summary } = vbucket;
-    const table = vbucket.table!;
     const now = unixSeconds(runtime.clock);
-    // Writes during the walk note their expiries in the summary, and the walk adds the others.
     const earliestBefore = summary.earliestExpiry;
-    summary.earliestExpiry = 0;
-    let inFlight: Promise<boolean>[] = [];
-    const settle = async (): Promise<void> => {
-      const outcomes = await Promise.all(inFlight);
-      inFlight = [];
-      if (!outcomes.includes(false)) return;
-      summary.earliestExpiry = earlier(summary.earliestExpiry, earliestBefore);
-    };
-    try {
-      for (let entry = table.next(NO_ENTRY); entry !== NO_ENTRY; entry = table.next(entry)) {
-        if (
-          ++this.#entriesSeen % ENTRIES_PER_SLICE === 0 ||
-          inFlight.length === EXPIRATIONS_IN_FLIGHT_MAX
-        ) {
-          await settle();
-          await runtime.pacer.pause();
-          cancellation.check();
-        }
-        const expiry = table.state(entry) === EntryState.Live ? table.expiry(entry) : 0;
-        if (expiry === 0 || !catalog.has(table.collectionId(entry))) continue;
-        if (expiry < now) inFlight.push(expirer.expire(vbucket, entry));
-        else summary.earliestExpiry = earlier(summary.earliestExpiry, expiry);
-      }
-      await settle();
-    } catch (error) {
-      summary.earliestExpiry = earlier(summary.earliestExpiry, earliestBefore);
-      throw error;
+    const due: number[] = [];
+    vbucket.earliestShownExpiry = 0;
+    let earliestLeft = 0;
+    await loader.listCurrent(vbucket, ({ kind, expiry, collectionId, hash }) => {
+      this.#entriesSeen++;
+      if (kind !== RecordKind.Mutation || expiry === 0 || !catalog.has(collectionId)) return;
+      if (expiry < now) due.push(hash);
+      else earliestLeft = earlier(earliestLeft, expiry);
+    });
+    for (let start = 0; start < due.length; start += EXPIRATIONS_IN_FLIGHT_MAX) {
+      cancellation.check();
+      const hashes = due.slice(start, start + EXPIRATIONS_IN_FLIGHT_MAX);
+      const outcomes = await Promise.all(hashes.map((hash) => this.#expire(vbucket, hash, now)));
+      if (outcomes.includes(false)) earliestLeft = earliestBefore;
+      await runtime.pacer.pause();
     }
+    // Until here the summary has kept its bound, which scans rely on.
+    summary.earliestExpiry = earlier(earliestLeft, vbucket.earliestShownExpiry);
+  }
+
+  /** Gives false if an expired document with this hash is still there. One that cannot be read stays, and no reader sees it. */
+  async #expire(vbucket: VBucket, hash: number, now: number): Promise<boolean> {
+    const { loader, reader, expirer } = this.#deps;
+    if (vbucket.lookup === undefined) await loader.load(vbucket);
+    for (const found of await reader.withHash(vbucket, hash)) {
+      if (found instanceof CorruptionError) {
+        this.#damaged.add(vbucket);
+        return false;
+      }
+      if (found instanceof Error) throw found;
+      if (found.kind !== RecordKind.Mutation || found.expiry === 0 || found.expiry >= now) continue;
+      const { collectionId, key, commit } = found;
+      if (!(await expirer.expire({ collectionId, key, commit }))) return false;
+    }
+    return true;
   }
 }

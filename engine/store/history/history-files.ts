@@ -5,18 +5,20 @@
  * A feed that has an end needs the pin. Compaction drops a revision once its key has a later one,
  * which may lie past the feed's end, so a feed that read the new segment would miss that key.
  */
+import { ValueFiles } from '../../../wal/values/value-files.js';
+import type { Decoding, StoredRecord } from '../read/stored-record.js';
 import { FileKind } from '../../../format/file-header.js';
 import { DiskFullError } from '../../../format/storage-errors.js';
 import type { CommitPositions } from '../../../wal/commit-positions.js';
 import { segmentFile } from '../../../wal/folder/store-files.js';
-import { CachedFile } from '../../../wal/io/descriptor-cache.js';
+import { CachedFile, type FilePlace } from '../../../wal/io/descriptor-cache.js';
 import type { Generation, LogFiles } from '../../../wal/log-files.js';
 import type { Version } from '../../../wal/manifest/version.js';
 import type { Pin, Versions } from '../../../wal/manifest/versions.js';
 import type { Runtime } from '../../runtime/runtime.js';
 import type { StoreEvents } from '../events.js';
 import type { VBucket } from '../keys/vbucket.js';
-import type { FoundRecord, RecordWindow } from './record-window.js';
+import { RecordWindow } from './record-window.js';
 
 export interface HistoryFilesDeps {
   runtime: Runtime;
@@ -25,6 +27,8 @@ export interface HistoryFilesDeps {
   vbuckets: readonly VBucket[];
   logFiles: LogFiles;
   commits: CommitPositions;
+  values: ValueFiles;
+  decoding: Decoding;
   /** Has the files removed that only a released pin was keeping. */
   onUnpinned(): void;
 }
@@ -40,6 +44,8 @@ export class HistoryFiles {
   readonly #deps: HistoryFilesDeps;
   /** For pinned segments that compaction has replaced. */
   readonly #readers: Map<number, CachedFile> = new Map();
+  /** For the value files of a pinned version. */
+  #values: ValueFiles | undefined;
   #pinned: Pinned | undefined;
   /** Set once the pin is released. Any later read throws it. */
   #end: Error | undefined;
@@ -60,8 +66,8 @@ export class HistoryFiles {
     const generations = logFiles.generations.filter(({ lastCommit }) => lastCommit > after);
     const needsSegments = after < versions.current.checkpointedCommit;
     const pin = versions.pin(
-      ({ kind, path }) =>
-        kind === FileKind.Segment
+      ({ kind, path, holdsValues }) =>
+        kind === FileKind.Segment || holdsValues
           ? needsSegments
           : generations.some(({ file }) => file.path === path),
       () => {
@@ -92,8 +98,23 @@ export class HistoryFiles {
     return this.#readers.get(vbucket)!;
   }
 
+  newWindow(bytes: number): RecordWindow {
+    return new RecordWindow(this.#deps.decoding, bytes);
+  }
+
+  /** Where the value is of a record that `file` has. It is good only until the next `await`. */
+  placeOfValue(record: StoredRecord, file: CachedFile): FilePlace {
+    if (!record.isApart) return { file, position: record.offset + record.headLength };
+    const { runtime, versions, values } = this.#deps;
+    const reader =
+      this.#pinned === undefined
+        ? values
+        : (this.#values ??= new ValueFiles(runtime, versions.place));
+    return reader.locate(this.version.valueFiles, record);
+  }
+
   /** The record with this commit number, which must be past `checkpointedCommit`, and its file. */
-  logRecord(commit: number, window: RecordWindow): [FoundRecord, CachedFile] {
+  logRecord(commit: number, window: RecordWindow): [StoredRecord, CachedFile] {
     if (this.#end !== undefined) throw this.#end;
     const position = (this.#pinned ?? this.#deps.commits).positionOf(commit);
     const { generations } = this.#pinned ?? this.#deps.logFiles;
@@ -110,6 +131,7 @@ export class HistoryFiles {
     const { pin, generations, stopListening } = this.#pinned;
     stopListening();
     for (const reader of this.#readers.values()) reader.close();
+    this.#values?.keepOnly([]);
     for (const generation of generations) {
       if (!this.#deps.logFiles.generations.includes(generation)) generation.reader.close();
     }

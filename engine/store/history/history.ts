@@ -1,8 +1,8 @@
 /** A store's synced records in commit order: from the segments as far as they go, then from the log. */
-import type { StorePlace } from '../../../wal/folder/store-files.js';
+import type { KeyedPlace } from '../../../wal/folder/store-files.js';
 import type { Runtime } from '../../runtime/runtime.js';
 import type { HistoryFiles } from './history-files.js';
-import { RecordWindow } from './record-window.js';
+import type { RecordWindow } from './record-window.js';
 import { SegmentMerge } from './segment-merge.js';
 import type { Stretch } from './stretch.js';
 
@@ -11,11 +11,12 @@ const LOG_WINDOW_BYTES: number = 128 * 1024;
 export class History {
   readonly files: HistoryFiles;
   readonly #newMerge: () => SegmentMerge;
-  readonly #logWindow: RecordWindow = new RecordWindow(LOG_WINDOW_BYTES);
+  readonly #logWindow: RecordWindow;
   #merge: SegmentMerge | undefined;
 
-  constructor(runtime: Runtime, place: StorePlace, files: HistoryFiles) {
+  constructor(runtime: Runtime, place: KeyedPlace, files: HistoryFiles) {
     this.files = files;
+    this.#logWindow = files.newWindow(LOG_WINDOW_BYTES);
     this.#newMerge = () => new SegmentMerge(runtime, place, files);
   }
 
@@ -32,7 +33,7 @@ export class History {
   fill(stretch: Stretch, through: number): void {
     if (this.#merge !== undefined) return this.#merge.fill(stretch, through);
     while (!stretch.isFull && stretch.through < through) {
-      stretch.offer(...this.files.logRecord(stretch.through + 1, this.#logWindow));
+      stretch.offer(...this.files.logRecord(stretch.through + 1, this.#logWindow), this.files);
     }
   }
 }

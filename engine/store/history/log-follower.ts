@@ -1,9 +1,9 @@
 /** A store's records in commit order, and how far they go: all that the feed and replicas read. */
+import type { StoredRecord } from '../read/stored-record.js';
 import type { CasParts } from '../../../format/cas.js';
 import type { Version } from '../../../wal/manifest/version.js';
 import { History } from './history.js';
 import { HistoryFiles, type HistoryFilesDeps } from './history-files.js';
-import { type FoundRecord, RecordWindow } from './record-window.js';
 import { SegmentSnapshot } from './segment-snapshot.js';
 
 interface LogProgress {
@@ -69,14 +69,13 @@ export class LogFollower {
   }
 
   /** Gives a function that reads a whole record that is past the last checkpoint. */
-  logReader(windowBytes: number): (commit: number) => FoundRecord {
+  logReader(windowBytes: number): (commit: number) => StoredRecord {
     const files = new HistoryFiles(this.#deps);
-    const window = new RecordWindow(windowBytes);
+    const window = files.newWindow(windowBytes);
     return (commit) => {
       const [record, file] = files.logRecord(commit, window);
       if (record.isWhole) return record;
-      record.bytes = Buffer.allocUnsafe(record.length);
-      record.at = 0;
+      record.placeHead(Buffer.allocUnsafe(record.length), 0, record.length);
       if (file.read(record.bytes, 0, record.length, record.offset) === record.length) return record;
       throw record.damage('the file is cut short');
     };
@@ -87,7 +86,7 @@ export class LogFollower {
     const { vbuckets, commits } = this.#deps;
     const lacking = vbuckets
       .filter((vbucket) => seqnos[vbucket.id]! < vbucket.seqnoBefore(Infinity))
-      .map(({ id, tail }) => tail.positionOf(seqnos[id]! + 1));
+      .map((vbucket) => vbucket.logPositionOf(seqnos[vbucket.id]! + 1));
     const position = Math.min(...lacking);
     // Past the version's claim there may be a catalog record that the present catalog lacks.
     let { checkpointedCommit: commit } = this.version;

@@ -1,51 +1,34 @@
-import {
-  decodeRecordHeader,
-  RECORD_HEAD_BYTES_MAX,
-  RECORD_HEADER_BYTES,
-} from '../../../format/record.js';
-import { CorruptionError } from '../../../format/storage-errors.js';
+import { decodeRecordHeader, RECORD_HEAD_BYTES_MAX } from '../../../format/record.js';
 import type { CachedFile } from '../../../wal/io/descriptor-cache.js';
-import { StoredRecord } from '../read/stored-record.js';
+import { type Decoding, StoredRecord } from '../read/stored-record.js';
 
-/** A record met in a file. Its buffer is never reused, but may end before its value does. */
-export class FoundRecord extends StoredRecord {
-  path: string = '';
-  offset: number = 0;
-
-  get isWhole(): boolean {
-    return this.end <= this.bytes.length;
-  }
-
-  get key(): string {
-    const keyAt = this.at + RECORD_HEADER_BYTES;
-    return this.bytes.toString('utf8', keyAt, keyAt + this.keyLength);
-  }
-
-  damage(reason: string): CorruptionError {
-    return new CorruptionError(this.path, this.offset, reason);
-  }
-}
-
-/** Reads records that follow one another, many with each system call. */
+/** Reads records that follow one another, many with each system call. Their buffers are never reused. */
 export class RecordWindow {
+  readonly #decoding: Decoding;
   readonly #windowBytes: number;
   #path: string | undefined;
   #bytes: Buffer | undefined;
   #start: number = 0;
 
-  constructor(windowBytes: number) {
+  constructor(decoding: Decoding, windowBytes: number) {
+    this.#decoding = decoding;
     this.#windowBytes = windowBytes;
   }
 
   /** The record at `offset`, whole if it fits a window. Nothing at or past `end` is read. */
-  recordAt(file: CachedFile, offset: number, end: number): FoundRecord {
-    const record = new FoundRecord();
+  recordAt(file: CachedFile, offset: number, end: number): StoredRecord {
+    const record = new StoredRecord(this.#decoding);
     record.path = file.path;
     record.offset = offset;
     const buffered = this.#path === file.path ? this.#start + this.#bytes!.length - offset : 0;
     if (buffered < Math.min(RECORD_HEAD_BYTES_MAX, end - offset)) this.#fill(file, offset, end);
     this.#decode(record);
-    if (!record.isWhole && record.length <= this.#windowBytes && offset > this.#start) {
+    if (
+      !record.isWhole &&
+      !record.isApart &&
+      record.length <= this.#windowBytes &&
+      offset > this.#start
+    ) {
       this.#fill(file, offset, end);
       this.#decode(record);
     }
@@ -53,9 +36,8 @@ export class RecordWindow {
     return record;
   }
 
-  #decode(record: FoundRecord): void {
-    record.bytes = this.#bytes!;
-    record.at = record.offset - this.#start;
+  #decode(record: StoredRecord): void {
+    record.placeHead(this.#bytes!, record.offset - this.#start, this.#bytes!.length);
     if (!decodeRecordHeader(record.bytes, record.at, record))
       throw record.damage('bad record header');
   }

@@ -2,15 +2,16 @@
  * Reads all segments side by side, in commit order. When its files have a new segment in the place
  * of one that it was reading, the merge finds its place in the new one.
  */
+import type { StoredRecord } from '../read/stored-record.js';
 import { FILE_HEADER_BYTES } from '../../../format/file-header.js';
 import type { Segment } from '../../../format/manifest.js';
 import { CorruptionError } from '../../../format/storage-errors.js';
 import type { SeekResult } from '../../../wal/segments/commit-seek.js';
 import { follows } from '../../../wal/segments/segment-reader.js';
 import type { HistoryFiles } from './history-files.js';
-import { type FoundRecord, RecordWindow } from './record-window.js';
+import type { RecordWindow } from './record-window.js';
 import type { Stretch } from './stretch.js';
-import type { StorePlace } from '../../../wal/folder/store-files.js';
+import type { KeyedPlace } from '../../../wal/folder/store-files.js';
 import type { Runtime } from '../../runtime/runtime.js';
 
 /** Shared among the vBuckets. */
@@ -20,7 +21,7 @@ const WINDOW_BYTES_MAX: number = 128 * 1024;
 /** One segment's next record. */
 interface Lane {
   commit: number;
-  record: FoundRecord;
+  record: StoredRecord;
   vbucket: number;
   segment: Segment;
   window: RecordWindow;
@@ -30,14 +31,14 @@ export class SegmentMerge {
   /** Every segment has its vBucket's history up to this commit number. */
   readonly through: number;
   readonly #runtime: Runtime;
-  readonly #place: StorePlace;
+  readonly #place: KeyedPlace;
   readonly #files: HistoryFiles;
   /** A binary heap, with the lowest commit number first. */
   readonly #lanes: Lane[] = [];
   /** No record can be given out until these have a lane, or are known to need none. */
   #unplaced: number[];
 
-  constructor(runtime: Runtime, place: StorePlace, files: HistoryFiles) {
+  constructor(runtime: Runtime, place: KeyedPlace, files: HistoryFiles) {
     const { segments, checkpointedCommit } = files.version;
     this.#runtime = runtime;
     this.#place = place;
@@ -81,7 +82,7 @@ export class SegmentMerge {
       if (lane === undefined || lane.commit > end) return void (stretch.through = end);
       if (this.#isReplaced(lane)) return this.#dropReplacedLanes();
       const { record, vbucket, segment } = lane;
-      stretch.offer(record, this.#files.segmentReaderOf(vbucket));
+      stretch.offer(record, this.#files.segmentReaderOf(vbucket), this.#files);
       const offset = record.offset + record.length;
       if (offset < segment.length) {
         lane.record = this.#read(lane, offset, record.seqno);
@@ -99,7 +100,7 @@ export class SegmentMerge {
       throw new CorruptionError(start.file, start.offset, start.reason);
     if (start >= segment.length) return;
     const share = Math.floor(WINDOWS_BYTES / this.#files.version.segments.length);
-    const window = new RecordWindow(Math.min(WINDOW_BYTES_MAX, share));
+    const window = this.#files.newWindow(Math.min(WINDOW_BYTES_MAX, share));
     const record = this.#read({ vbucket, segment, window }, start, 0);
     this.#lanes.push({ commit: record.commit, record, vbucket, segment, window });
   }
@@ -108,7 +109,7 @@ export class SegmentMerge {
     { vbucket, segment, window }: Omit<Lane, 'commit' | 'record'>,
     offset: number,
     previousSeqno: number,
-  ): FoundRecord {
+  ): StoredRecord {
     const record = window.recordAt(this.#files.segmentReaderOf(vbucket), offset, segment.length);
     if (follows(record, previousSeqno, vbucket, segment, offset)) return record;
     throw record.damage('another record is in its place');

@@ -2,7 +2,7 @@
 import type { CasParts } from '../../../format/cas.js';
 import { FileKind } from '../../../format/file-header.js';
 import type { Snapshot } from '../../../format/replication.js';
-import type { StorePlace } from '../../../wal/folder/store-files.js';
+import type { KeyedPlace } from '../../../wal/folder/store-files.js';
 import type { Pin, Versions } from '../../../wal/manifest/versions.js';
 import type { Piece } from '../../../wal/segments/segment-transfer.js';
 import type { Runtime } from '../../runtime/runtime.js';
@@ -17,7 +17,7 @@ export class SegmentSnapshot {
   /** The other copy then has the history up to this commit number. */
   readonly commit: number;
   readonly #runtime: Runtime;
-  readonly #place: StorePlace;
+  readonly #place: KeyedPlace;
   readonly #pin: Pin;
 
   /** `commonSeqnos` says how far the other copy has each vBucket's history already. */
@@ -41,7 +41,9 @@ export class SegmentSnapshot {
     this.#runtime = runtime;
     this.#place = versions.place;
     this.#pin = versions.pin(
-      ({ kind, vbucket }) => kind !== FileKind.Log && this.#hasNews(vbucket),
+      ({ kind, vbucket, holdsValues }) =>
+        holdsValues ??
+        ((kind === FileKind.Segment || kind === FileKind.Index) && this.#hasNews(vbucket)),
     );
   }
 
@@ -61,9 +63,15 @@ export class SegmentSnapshot {
     while ((marks = marks.filter(({ segment, offset }) => offset < segment.length)).length > 0) {
       await whenReady();
       const next = marks.slice(0, PIECES_PER_MESSAGE_MAX);
-      const request = { place, marks: next, bytesMax: MESSAGE_BYTES, checksValues };
+      const request = {
+        place,
+        valueFiles: this.#pin.version.valueFiles,
+        marks: next,
+        bytesMax: MESSAGE_BYTES,
+        checksValues,
+      };
       const pieces = await this.#runtime.runJob('readPieces', request);
-      pieces.forEach(({ records }, index) => (next[index]!.offset += records.length));
+      pieces.forEach(({ offset }, index) => (next[index]!.offset = offset));
       yield pieces;
     }
   }

@@ -1,67 +1,73 @@
 import { InvalidArgumentError } from '../../../format/errors.js';
+import { copyBytes } from '../../../format/integers.js';
+import { hashKey } from '../../../format/key-hash.js';
 import { KEY_BYTES_MAX } from '../../../format/limits.js';
-
-const PROBE_BYTES: number = 256;
+import type { RecordHeader } from '../../../format/record.js';
 
 /**
- * A key in the form that key tables compare: its UTF-8 bytes padded with zeros to whole words, and
- * their hash. A probe is reused for key after key. It is private to the object that fills it, which
- * passes it on as an argument.
+ * A key's UTF-8 bytes and their hash. A probe is reused for key after key. It is private to the
+ * object that fills it, which passes it on as an argument.
  */
 export class KeyProbe {
-  readonly words: Int32Array = new Int32Array(PROBE_BYTES / 4);
-  readonly bytes: Buffer = Buffer.from(this.words.buffer);
+  readonly bytes: Buffer = Buffer.alloc(KEY_BYTES_MAX);
   readonly seed: number;
   collectionId: number = 0;
   length: number = 0;
   hash: number = 0;
 
-  /** A secret seed keeps whoever chooses the keys from choosing ones that collide. */
   constructor(seed: number) {
     this.seed = seed;
   }
 
+  /** Throws unless `key` is a valid key. */
   setText(collectionId: number, key: string): this {
-    checkKeyType(key);
-    const { bytes } = this;
-    let length = key.length;
-    let allBits = length > KEY_BYTES_MAX ? 0x80 : 0;
-    for (let index = 0; index < length && allBits < 0x80; index++) {
-      const unit = key.charCodeAt(index);
-      allBits |= unit;
-      bytes[index] = unit;
-    }
-    if (allBits >= 0x80) {
-      checkKey(key);
-      length = bytes.write(key);
-    }
-    return this.#finish(collectionId, length);
+    return this.#finish(collectionId, writeKey(key, this.bytes));
   }
 
   setBytes(collectionId: number, source: Buffer, at: number, length: number): this {
-    for (let index = 0; index < length; index++) this.bytes[index] = source[at + index]!;
-    return this.#finish(collectionId, length);
+    return this.#finish(collectionId, copyBytes(source, at, length, this.bytes, 0));
   }
 
-  /** Whether `source` has this key's bytes at `at`. */
-  isAt(source: Buffer, at: number): boolean {
-    for (let index = 0; index < this.length; index++) {
-      if (source[at + index] !== this.bytes[index]) return false;
+  /** Whether this is the key of the record at `bytes[at]`. */
+  isKeyOf(
+    { collectionId, headerLength, keyLength }: RecordHeader,
+    bytes: Buffer,
+    at: number,
+  ): boolean {
+    if (keyLength !== this.length || collectionId !== this.collectionId) return false;
+    const keyAt = at + headerLength;
+    for (let index = 0; index < keyLength; index++) {
+      if (bytes[keyAt + index] !== this.bytes[index]) return false;
     }
     return true;
   }
 
-  copyTo(target: Buffer, at: number): void {
-    for (let index = 0; index < this.length; index++) target[at + index] = this.bytes[index]!;
+  /** For work that goes on after an `await`. */
+  copy(): KeyProbe {
+    return new KeyProbe(this.seed).setBytes(this.collectionId, this.bytes, 0, this.length);
   }
 
   #finish(collectionId: number, length: number): this {
-    this.bytes[length] = this.bytes[length + 1] = this.bytes[length + 2] = 0;
     this.collectionId = collectionId;
     this.length = length;
-    this.hash = hashKey(this.seed, collectionId, this.words, 0, length);
+    this.hash = hashKey(this.seed, collectionId, this.bytes, 0, length);
     return this;
   }
+}
+
+/** Writes a key's UTF-8 to the start of `bytes`, and returns its length. Throws unless it is valid. */
+export function writeKey(key: string, bytes: Buffer): number {
+  checkKeyType(key);
+  const { length } = key;
+  let allBits = length > KEY_BYTES_MAX ? 0x80 : 0;
+  for (let index = 0; index < length && allBits < 0x80; index++) {
+    const unit = key.charCodeAt(index);
+    allBits |= unit;
+    bytes[index] = unit;
+  }
+  if (allBits < 0x80) return length;
+  checkKey(key);
+  return bytes.write(key);
 }
 
 function checkKeyType(key: unknown): void {
@@ -86,27 +92,4 @@ export function checkKey(key: string): void {
       'a key must not contain a lone surrogate, which UTF-8 cannot hold',
     );
   }
-}
-
-export function wordsFor(keyLength: number): number {
-  return (keyLength + 3) >> 2;
-}
-
-export function hashKey(
-  seed: number,
-  collectionId: number,
-  words: Int32Array,
-  start: number,
-  keyLength: number,
-): number {
-  let hash = mix(seed ^ collectionId) ^ keyLength;
-  const end = start + wordsFor(keyLength);
-  for (let index = start; index < end; index++) hash = mix(hash ^ words[index]!);
-  return hash;
-}
-
-function mix(value: number): number {
-  const once = Math.imul(value ^ (value >>> 16), 0x7feb352d);
-  const twice = Math.imul(once ^ (once >>> 15), 0x846ca68b);
-  return twice ^ (twice >>> 16);
 }

@@ -1,70 +1,119 @@
 /** What is going on with a key besides its stored revision. None of it outlives the process. */
-import { VBUCKETS_MAX } from '../../../format/limits.js';
-import type { Entry } from './key-table.js';
 
-/** Why a key cannot take another write just now. A batch or an update holds it before writing. */
+/**
+ * Why a key cannot take another write just now. A batch or an update holds it before writing, and so
+ * does a write that waits for the disk to give it the present revision.
+ */
 export const Busy = { No: 0, Writing: 1, DurableWrite: 2, Held: 3 } as const;
-
-/** Names an entry across all of a store's key tables. */
-export type KeyId = number;
 
 export interface Lock {
   cas: string;
   cancelLapse(): void;
 }
 
-export function keyIdOf(vbucket: number, entry: Entry): KeyId {
-  return entry * VBUCKETS_MAX + vbucket;
+const CHAINS_MIN: number = 64;
+
+export class KeyState {
+  readonly hash: number;
+  readonly collectionId: number;
+  readonly key: string;
+  busy: number = Busy.No;
+  lock: Lock | undefined;
+  /** The next in its chain. */
+  next: KeyState | undefined;
+
+  constructor(hash: number, collectionId: number, key: string) {
+    this.hash = hash;
+    this.collectionId = collectionId;
+    this.key = key;
+  }
 }
 
-export function placeOfKey(id: KeyId): { vbucket: number; entry: Entry } {
-  return { vbucket: id % VBUCKETS_MAX, entry: Math.floor(id / VBUCKETS_MAX) };
-}
-
-/** Invariant: a key that is busy or locked keeps its entry, so its id names no other key. */
+/**
+ * Invariant: a key that is busy or locked has exactly one state, which therefore names it.
+ *
+ * Every write adds a state and removes it again, and a `Map` would rebuild itself all the while.
+ */
 export class KeyStates {
   /**
    * The keys whose prepare was found open at a restart or a promotion. Such a write may have been
-   * acknowledged, and the key table does not show it until it is committed again.
+   * acknowledged, and readers do not see it until it is committed again.
    */
-  readonly recommitting: Set<KeyId> = new Set();
-  readonly #busy: Map<KeyId, number> = new Map();
-  readonly #locks: Map<KeyId, Lock> = new Map();
-  readonly #locksByVbucket: Uint32Array = new Uint32Array(VBUCKETS_MAX);
+  readonly recommitting: Set<KeyState> = new Set();
+  readonly #locked: Set<KeyState> = new Set();
+  #chains: (KeyState | undefined)[] = Array.from({ length: CHAINS_MIN });
+  #count: number = 0;
 
-  busy(id: KeyId): number {
-    return this.#busy.get(id) ?? Busy.No;
+  get hasLocks(): boolean {
+    return this.#locked.size > 0;
   }
 
-  setBusy(id: KeyId, busy: number): void {
-    if (busy === Busy.No) this.#busy.delete(id);
-    else this.#busy.set(id, busy);
+  find(hash: number, collectionId: number, key: string): KeyState | undefined {
+    let state = this.#chains[hash & (this.#chains.length - 1)];
+    while (
+      state !== undefined &&
+      (state.hash !== hash || state.collectionId !== collectionId || state.key !== key)
+    ) {
+      state = state.next;
+    }
+    return state;
   }
 
-  hasLocksIn(vbucket: number): boolean {
-    return this.#locksByVbucket[vbucket] !== 0;
+  /** The caller makes it busy or locks it, in the same tick. */
+  obtain(hash: number, collectionId: number, key: string): KeyState {
+    const known = this.find(hash, collectionId, key);
+    if (known !== undefined) return known;
+    if (this.#count++ === this.#chains.length) this.#grow();
+    return this.#link(new KeyState(hash, collectionId, key));
   }
 
-  lockOn(id: KeyId): Lock | undefined {
-    return this.#locks.size === 0 ? undefined : this.#locks.get(id);
+  /** Forgets the state, unless its key is busy or locked. */
+  dropIfIdle(state: KeyState): void {
+    if (state.busy !== Busy.No || state.lock !== undefined) return;
+    const chain = state.hash & (this.#chains.length - 1);
+    let before = this.#chains[chain];
+    if (before === state) {
+      this.#chains[chain] = state.next;
+    } else {
+      while (before !== undefined && before.next !== state) before = before.next;
+      if (before === undefined) return;
+      before.next = state.next;
+    }
+    this.#count--;
   }
 
-  lock(id: KeyId, lock: Lock): void {
-    this.unlock(id);
-    this.#locks.set(id, lock);
-    this.#locksByVbucket[id % VBUCKETS_MAX]!++;
+  lock(state: KeyState, lock: Lock): void {
+    this.unlock(state);
+    state.lock = lock;
+    this.#locked.add(state);
   }
 
   /** Returns false if there was no lock. */
-  unlock(id: KeyId): boolean {
-    const lock = this.lockOn(id);
-    if (lock === undefined) return false;
-    lock.cancelLapse();
-    this.#locksByVbucket[id % VBUCKETS_MAX]!--;
-    return this.#locks.delete(id);
+  unlock(state: KeyState): boolean {
+    if (state.lock === undefined) return false;
+    state.lock.cancelLapse();
+    state.lock = undefined;
+    return this.#locked.delete(state);
   }
 
   unlockAll(): void {
-    for (const id of this.#locks.keys()) this.unlock(id);
+    for (const state of this.#locked) this.unlock(state);
+  }
+
+  #link(state: KeyState): KeyState {
+    const chain = state.hash & (this.#chains.length - 1);
+    state.next = this.#chains[chain];
+    return (this.#chains[chain] = state);
+  }
+
+  #grow(): void {
+    const chains = this.#chains;
+    this.#chains = Array.from({ length: 4 * chains.length });
+    for (const first of chains) {
+      for (let state = first, next; state !== undefined; state = next) {
+        next = state.next;
+        this.#link(state);
+      }
+    }
   }
 }

@@ -1,45 +1,128 @@
-const STRIDE: number = 2;
-const ITEMS_MIN: number = 8;
-const NO_ITEMS: Float64Array = new Float64Array(0);
+/** A vBucket's records that no checkpoint has copied yet: what its seqno index will say of them, and where the log has them. */
+import type { RecordHeader } from '../../../format/record.js';
+import { type IndexEntry, loggedTraits, ownTraits } from '../../../format/seqno-index.js';
 
-/** The seqno and log position of each of a vBucket's records that no checkpoint has copied yet. */
+// An item is four doubles, of which the last two are read as four words.
+const DOUBLES: number = 4;
+const WORDS: number = 8;
+const POSITION: number = 0;
+const START: number = 1;
+const HASH: number = 4;
+const EXPIRY: number = 5;
+const COLLECTION: number = 6;
+/** The weight, above the kind and the traits as an index has them. */
+const BITS: number = 7;
+const WEIGHT_SHIFT: number = 7;
+const KIND_MASK: number = 7;
+const TRAITS_MASK: number = (1 << WEIGHT_SHIFT) - 1 - KIND_MASK;
+/** Marks a collection's id while readers may not see the record. */
+const HIDDEN: number = 1 << 31;
+
+const ITEMS_MIN: number = 8;
+const NO_DOUBLES: Float64Array = new Float64Array(0);
+const NO_WORDS: Int32Array = new Int32Array(0);
+
+/** The kind of a record whose header is damaged. */
+export const UNKNOWN_KIND: number = 0;
+
 export class LogTail {
   count: number = 0;
-  #items: Float64Array = NO_ITEMS;
+  #doubles: Float64Array = NO_DOUBLES;
+  #words: Int32Array = NO_WORDS;
+  /** Starts count the bytes that checkpoints will add, since the store was opened. */
+  #end: number = 0;
 
-  push(seqno: number, position: number): void {
-    const at = this.count * STRIDE;
-    if (at === this.#items.length) {
-      const items = new Float64Array(Math.max(ITEMS_MIN * STRIDE, 2 * at));
-      items.set(this.#items);
-      this.#items = items;
-    }
-    this.#items[at] = seqno;
-    this.#items[at + 1] = position;
-    this.count++;
+  get memoryBytes(): number {
+    return this.#doubles.byteLength;
   }
 
-  seqnoAt(index: number): number {
-    return this.#items[index * STRIDE]!;
+  /** The record is hidden until `show`. */
+  push(record: RecordHeader, hash: number, position: number): void {
+    const at = this.#add(position, record.checkpointedLength);
+    const words = this.#words;
+    words[at + HASH] = hash;
+    words[at + EXPIRY] = record.expiry;
+    words[at + COLLECTION] = record.collectionId | HIDDEN;
+    words[at + BITS] =
+      (record.weight << WEIGHT_SHIFT) | record.kind | ownTraits(record) | loggedTraits(record);
+  }
+
+  pushUnknown(position: number, length: number): void {
+    const at = this.#add(position, length);
+    this.#words.fill(UNKNOWN_KIND, at + HASH, at + WORDS);
+  }
+
+  show(index: number): void {
+    this.#words[index * WORDS + COLLECTION]! &= ~HIDDEN;
+  }
+
+  isHidden(index: number): boolean {
+    return this.#words[index * WORDS + COLLECTION]! < 0;
+  }
+
+  /** Fills in all but the commit number. The segment that the records will follow ends at `end`, with `seqno`. */
+  describe(index: number, end: number, seqno: number, into: IndexEntry): IndexEntry {
+    const words = this.#words;
+    const at = index * WORDS;
+    const bits = words[at + BITS]!;
+    const offset = this.offsetAt(index);
+    into.kind = bits & KIND_MASK;
+    into.traits = bits & TRAITS_MASK;
+    into.weight = bits >>> WEIGHT_SHIFT;
+    into.hash = words[at + HASH]!;
+    into.expiry = words[at + EXPIRY]! >>> 0;
+    into.collectionId = words[at + COLLECTION]! & ~HIDDEN;
+    into.offset = end + offset;
+    into.length = this.offsetAt(index + 1) - offset;
+    into.seqno = seqno + 1 + index;
+    return into;
+  }
+
+  /** How far past the segment's end a checkpoint will put the record. `index` may be `count`. */
+  offsetAt(index: number): number {
+    if (index === 0) return 0;
+    return (
+      (index === this.count ? this.#end : this.#doubles[index * DOUBLES + START]!) -
+      this.#doubles[START]!
+    );
+  }
+
+  indexOfOffset(offset: number): number {
+    return this.#countBelow(START, this.#doubles[START]! + offset);
   }
 
   positionAt(index: number): number {
-    return this.#items[index * STRIDE + 1]!;
-  }
-
-  positionOf(seqno: number): number {
-    return this.positionAt(this.#countBelow(0, seqno));
+    return this.#doubles[index * DOUBLES + POSITION]!;
   }
 
   countBefore(position: number): number {
-    return this.#countBelow(1, position);
+    return this.#countBelow(POSITION, position);
   }
 
-  dropBefore(position: number): void {
-    const dropped = this.countBefore(position);
-    this.#items.copyWithin(0, dropped * STRIDE, this.count * STRIDE);
-    this.count -= dropped;
-    if (this.count === 0) this.#items = NO_ITEMS;
+  dropFirst(count: number): void {
+    this.#doubles.copyWithin(0, count * DOUBLES, this.count * DOUBLES);
+    this.count -= count;
+    if (this.count > 0) return;
+    this.#doubles = NO_DOUBLES;
+    this.#words = NO_WORDS;
+  }
+
+  /** Gives the place of the new item's words. */
+  #add(position: number, length: number): number {
+    const at = this.count * DOUBLES;
+    if (at === this.#doubles.length) {
+      const doubles = new Float64Array(
+        DOUBLES *
+          Math.max(ITEMS_MIN, this.count < 128 ? 4 * this.count : Math.ceil(1.5 * this.count)),
+      );
+      doubles.set(this.#doubles);
+      this.#doubles = doubles;
+      this.#words = new Int32Array(doubles.buffer);
+    }
+    this.#doubles[at + POSITION] = position;
+    this.#doubles[at + START] = this.#end;
+    this.#end += length;
+    return this.count++ * WORDS;
   }
 
   /** Both fields rise from item to item. */
@@ -48,7 +131,7 @@ export class LogTail {
     let high = this.count;
     while (low < high) {
       const middle = (low + high) >>> 1;
-      if (this.#items[middle * STRIDE + field]! < limit) low = middle + 1;
+      if (this.#doubles[middle * DOUBLES + field]! < limit) low = middle + 1;
       else high = middle;
     }
     return low;

@@ -1,49 +1,39 @@
 /**
- * One vBucket in memory. Its records form one sequence of bytes: the part below `segment.length`
- * is in the segment file, and the rest is still in the log, where `tail` finds it.
- *
- * The key table holds *shifted* offsets, which count the bytes that compaction has dropped since
- * the store was opened. So a rewrite of the segment leaves those of the log's records as they are.
+ * One vBucket in memory. Its records form one sequence of bytes: the part below `segment.length` is in
+ * the segment file, and the rest is still in the log, where `tail` finds it. The key lookup holds
+ * offsets in that sequence, so a checkpoint changes none of them.
  */
+import type { ExpiryBound } from './expiry-bound.js';
+import { RecordKind } from '../../../format/record.js';
 import { FILE_HEADER_BYTES } from '../../../format/file-header.js';
 import { invariant } from '../../../format/invariant.js';
+import { vbucketOf } from '../../../format/key-hash.js';
 import type { Segment } from '../../../format/manifest.js';
-import { Datatype, type RecordHeader, RecordKind } from '../../../format/record.js';
-import type { Summary } from '../../../format/summary.js';
-import { vbucketOf } from '../../../format/vbucket-hash.js';
+import { IndexEntry, isBareTombstone, Trait } from '../../../format/seqno-index.js';
+import { earlier, type Summary } from '../../../format/summary.js';
 import { segmentFile, type StorePlace } from '../../../wal/folder/store-files.js';
-import { CachedFile, type FileReaders } from '../../../wal/io/descriptor-cache.js';
-import { type Runs, targetOffsetOf } from '../../../wal/io/runs.js';
+import { CachedFile, type FilePlace, type FileReaders } from '../../../wal/io/descriptor-cache.js';
 import type { LogFiles } from '../../../wal/log-files.js';
+import type { KeyLookup, SameKey } from '../../../wal/segments/key-lookup.js';
+import { keyComparer } from '../../../wal/segments/segment-heads.js';
+import type { LiveCatalog } from '../catalog/catalog.js';
 import type { KeyProbe } from './key-probe.js';
-import { Busy, type KeyId, keyIdOf, type KeyStates } from './key-states.js';
-import { type Entry, EntryState, type KeyTable, NO_ENTRY } from './key-table.js';
 import { LogTail } from './log-tail.js';
-import type { ValueCache } from './value-cache.js';
+import type { RecordCache } from './record-cache.js';
 
 interface VBucketDeps {
   readers: FileReaders;
   place: StorePlace;
   logFiles: LogFiles;
-  cache: ValueCache;
-  states: KeyStates;
-}
-
-/** A rewrite that the key table has yet to catch up with. */
-interface Relocation {
-  runs: Runs;
-  oldShift: number;
-  /** The entries up to this one have their new offsets. */
-  doneThrough: Entry;
-}
-
-export interface FilePlace {
-  file: CachedFile;
-  position: number;
+  catalog: LiveCatalog;
+  cache: RecordCache;
+  expiries: ExpiryBound;
 }
 
 /** What code outside the store may know of a vBucket. */
 export type VBucketInfo = Readonly<Pick<VBucket, 'id' | 'uuid' | 'seqnoBefore'>>;
+
+const entry: IndexEntry = new IndexEntry();
 
 export class VBucket {
   readonly id: number;
@@ -54,17 +44,19 @@ export class VBucket {
   readonly summary: Summary;
   /** The current version's, except that a checkpoint gives each vBucket its new one first. */
   segment: Segment;
-  /** Undefined until it is first needed. */
-  table: KeyTable | undefined;
+  /** Undefined until it is needed. It has each key's last record that readers may see, except for tombstones that a segment has without xattrs. */
+  lookup: KeyLookup | undefined;
   /** The last seqno given out. A write that fails gives its seqno back. */
   assignedSeqno: number;
+  /** Rises when records move between files, which outdates every place that was found before. */
+  moves: number = 0;
+  /** Rises with each record that readers come to see. */
+  shown: number = 0;
+  /** Of the documents that have been shown since the expiry pager last set it to 0. */
+  earliestShownExpiry: number = 0;
   readonly #deps: VBucketDeps;
   #segmentReader: CachedFile | undefined;
-  #endOffset: number;
-  #shift: number = 0;
-  #relocation: Relocation | undefined;
-  /** Entries that held a tombstone when last seen. They leave the table once it is checkpointed. */
-  #tombstones: Entry[] = [];
+  #sameKey: SameKey | undefined;
 
   constructor(id: number, segment: Segment, uuid: number, deps: VBucketDeps) {
     this.id = id;
@@ -73,57 +65,36 @@ export class VBucket {
     this.uuid = uuid;
     this.summary = { ...segment.summary };
     this.assignedSeqno = segment.summary.highSeqno;
-    this.#endOffset = this.checkpointedEnd;
   }
 
   /** Compaction replaces the reader, so it is good only until the next `await`. */
   get segmentReader(): CachedFile {
+    return (this.#segmentReader ??= this.readerOf(this.segment));
+  }
+
+  readerOf({ id }: Segment): CachedFile {
     const { readers, place } = this.#deps;
-    return (this.#segmentReader ??= new CachedFile(
-      readers,
-      segmentFile(place, this.id, this.segment.id).path,
-    ));
+    return new CachedFile(readers, segmentFile(place, this.id, id).path);
   }
 
-  /** The shifted offset of the first record that is only in the log. */
-  get checkpointedEnd(): number {
-    return this.shifted(Math.max(FILE_HEADER_BYTES, this.segment.length));
+  /** Where the record at this offset is now. */
+  locate(offset: number): FilePlace {
+    const { segment } = this;
+    return offset < segment.length
+      ? { file: this.segmentReader, position: offset }
+      : this.locateInTail(offset, segment);
   }
 
-  shifted(offset: number): number {
-    return offset + this.#shift;
-  }
-
-  /**
-   * Where the entry's record is in the segment, or will be after a checkpoint. Undefined if
-   * compaction has just dropped it.
-   */
-  offsetOf(entry: Entry): number | undefined {
-    const shifted = this.table!.offset(entry);
-    const moved = this.#relocation;
-    if (moved === undefined || entry <= moved.doneThrough || shifted >= this.checkpointedEnd) {
-      return shifted - this.#shift;
-    }
-    return targetOffsetOf(moved.runs, shifted - moved.oldShift);
-  }
-
-  /** Where the record with this seqno is now. `offset` is its place in the segment, or will be. */
-  locate(seqno: number, offset: number): FilePlace {
-    if (offset < this.segment.length) return { file: this.segmentReader, position: offset };
-    return this.locateInLog(this.tail.positionOf(seqno));
-  }
-
-  locateInLog(logPosition: number): FilePlace {
+  /** For an offset past the end of `segment`, which has the same history as the present one. */
+  locateInTail(offset: number, segment: Segment): FilePlace {
+    const logPosition = this.tail.positionAt(this.tail.indexOfOffset(offset - endOf(segment)));
     const generation = this.#deps.logFiles.holding(logPosition);
     return { file: generation.reader, position: generation.offsetOf(logPosition) };
   }
 
-  hasRecord(entry: Entry): boolean {
-    return this.table!.hasRevision(entry) && this.offsetOf(entry) !== undefined;
-  }
-
-  keyId(entry: Entry): KeyId {
-    return keyIdOf(this.id, entry);
+  /** The entry of one of the tail's records. It is good only until the next call. */
+  tailEntry(index: number, segment: Segment = this.segment): IndexEntry {
+    return this.tail.describe(index, endOf(segment), segment.summary.highSeqno, entry);
   }
 
   closeReader(): void {
@@ -133,98 +104,74 @@ export class VBucket {
 
   /** The last seqno before this position of the log. */
   seqnoBefore(position: number): number {
+    return this.segment.summary.highSeqno + this.tail.countBefore(position);
+  }
+
+  /** Of a record that is past the last checkpoint. */
+  logPositionOf(seqno: number): number {
+    return this.tail.positionAt(seqno - this.segment.summary.highSeqno - 1);
+  }
+
+  /** Makes a revision in the log its key's current one. */
+  show(seqno: number): void {
+    const index = seqno - this.segment.summary.highSeqno - 1;
+    invariant(index >= 0 && index < this.tail.count, 'a record is shown before it is checkpointed');
+    this.tail.show(index);
+    this.shown++;
+    const shown = this.tailEntry(index);
+    if (shown.expiry !== 0 && shown.kind === RecordKind.Mutation) {
+      this.earliestShownExpiry = earlier(this.earliestShownExpiry, shown.expiry);
+      this.#deps.expiries.note(shown.expiry);
+    }
+    this.#deps.cache.evict(shown.hash);
+    if (this.lookup === undefined || !this.#deps.catalog.has(shown.collectionId)) return;
+    putRevision(this.lookup, shown, this.sameKey);
+  }
+
+  /** Whether `segment` has the log up to `position` at the offsets that the lookup has for it. */
+  fitsCheckpoint(segment: Segment, position: number): boolean {
     const count = this.tail.countBefore(position);
-    return count === 0 ? this.segment.summary.highSeqno : this.tail.seqnoAt(count - 1);
-  }
-
-  /** Notes a record that has reached the log, and returns its shifted offset. */
-  logged(seqno: number, position: number, length: number): number {
-    this.tail.push(seqno, position);
-    const offset = this.#endOffset;
-    this.#endOffset += length;
-    return offset;
-  }
-
-  /** Makes a record from the log the current revision of the key at `entry`, and ends its lock. */
-  show(table: KeyTable, entry: Entry, record: RecordHeader, offset: number): void {
-    this.#uncache(table, entry);
-    table.set(entry, record, offset);
-    this.#deps.states.unlock(this.keyId(entry));
-    if (isBareTombstone(record)) this.#tombstones.push(entry);
-  }
-
-  /** Takes away a revision that is garbage. A busy key keeps a blank entry until it is released. */
-  forget(table: KeyTable, entry: Entry): void {
-    this.#uncache(table, entry);
-    if (this.#isBusy(entry)) table.blank(entry);
-    else table.remove(entry);
-  }
-
-  /** Throws unless `segment` could be the result of checkpointing the log up to `position`. */
-  checkCheckpoint(segment: Segment, position: number): void {
-    const end = this.shifted(Math.max(FILE_HEADER_BYTES, segment.length));
-    const isAll = this.tail.countBefore(position) === this.tail.count;
-    invariant(
-      isAll ? end === this.#endOffset : end < this.#endOffset,
-      'a checkpoint puts each record at the offset that the key table has for it',
+    return (
+      endOf(segment) === endOf(this.segment) + this.tail.offsetAt(count) &&
+      segment.summary.highSeqno === this.segment.summary.highSeqno + count
     );
   }
 
   /** Takes the segment that a checkpoint of the log up to `position` has made. */
   checkpointed(segment: Segment, position: number): void {
+    const count = this.tail.countBefore(position);
+    const { lookup } = this;
+    if (lookup !== undefined && segment.summary.tombstones !== this.segment.summary.tombstones) {
+      for (let index = 0; index < count; index++) {
+        const copied = this.tailEntry(index);
+        if (isBareTombstone(copied)) lookup.remove(lookup.slotOf(copied.hash, copied.offset));
+      }
+      lookup.trim();
+    }
     this.segment = segment;
-    this.tail.dropBefore(position);
-    const { table } = this;
-    if (table === undefined) return;
-    // A key that is removed again and again is listed each time.
-    this.#tombstones = [...new Set(this.#tombstones)].filter((entry) => {
-      if (table.state(entry) !== EntryState.Tombstone || table.datatype(entry) !== Datatype.Raw)
-        return false;
-      if (this.#isBusy(entry) || table.offset(entry) >= this.checkpointedEnd) return true;
-      this.forget(table, entry);
-      return false;
-    });
+    this.tail.dropFirst(count);
+    this.moves++;
   }
 
-  /** Throws unless `compacted` may be given these. */
-  checkRewrite({ id, summary }: Segment, runs: Runs | undefined): void {
-    invariant(this.#relocation === undefined, 'one rewrite is taken in before the next');
-    invariant((id === this.segment.id) === (runs === undefined), 'a rewrite has a file of its own');
+  /** Throws unless `compacted` may be given this. */
+  checkRewrite({ summary }: Segment): void {
     invariant(
       summary.highSeqno === this.segment.summary.highSeqno,
       'a rewrite keeps the last seqno',
     );
   }
 
-  /**
-   * Takes a segment that holds the same history as the present one: a rewrite made of `runs`, or
-   * else the same file counted anew. After a rewrite, `relocate` must be given every entry in
-   * order before the segment changes again.
-   */
-  compacted(segment: Segment, runs: Runs | undefined): void {
+  /** Takes a segment that holds the same history as the present one: a rewrite with a lookup of its own, or the same file counted anew. */
+  compacted(segment: Segment, lookup: KeyLookup | undefined): void {
     const before = this.segment;
     this.segment = segment;
-    for (const count of ['liveBytes', 'tombstones', 'tombstoneBytes'] as const) {
+    for (const count of ['totalBytes', 'liveBytes', 'tombstones', 'tombstoneBytes'] as const) {
       this.summary[count] += segment.summary[count] - before.summary[count];
     }
-    if (runs === undefined) return;
+    if (segment.id === before.id) return;
     this.closeReader();
-    if (this.table !== undefined) {
-      this.#relocation = { runs, oldShift: this.#shift, doneThrough: NO_ENTRY };
-    }
-    this.#shift += before.length - segment.length;
-  }
-
-  /** Gives an entry its offset in the new segment. Returns false if its record is not there. */
-  relocate(entry: Entry): boolean {
-    const offset = this.offsetOf(entry);
-    if (offset !== undefined) this.table!.setOffset(entry, this.shifted(offset));
-    if (this.#relocation !== undefined) this.#relocation.doneThrough = entry;
-    return offset !== undefined;
-  }
-
-  endRelocation(): void {
-    this.#relocation = undefined;
+    this.lookup = lookup;
+    this.moves++;
   }
 
   /** Takes a segment with another history. */
@@ -233,25 +180,23 @@ export class VBucket {
     this.closeReader();
     this.segment = segment;
     Object.assign(this.summary, segment.summary);
+    this.#deps.expiries.note(segment.summary.earliestExpiry);
     this.assignedSeqno = segment.summary.highSeqno;
-    this.#shift = 0;
-    this.#endOffset = this.checkpointedEnd;
-    this.unload();
+    this.lookup = undefined;
+    this.moves++;
+    this.shown++;
   }
 
-  /** Forgets the key table, or what a load that failed half way had noted. */
-  unload(): void {
-    this.table = undefined;
-    this.#tombstones = [];
-  }
-
-  #isBusy(entry: Entry): boolean {
-    return this.#deps.states.busy(this.keyId(entry)) !== Busy.No;
-  }
-
-  #uncache(table: KeyTable, entry: Entry): void {
-    const { cache } = this.#deps;
-    if (cache.usedBytes > 0 && table.hasRevision(entry)) cache.evict(table.hashOf(entry));
+  /** A record that has been written must be shown whatever the disk does, so this never throws. */
+  get sameKey(): SameKey {
+    return (this.#sameKey ??= keyComparer((into, offset) => {
+      try {
+        const { file, position } = this.locate(offset);
+        return file.read(into, 0, into.length, position);
+      } catch {
+        return 0;
+      }
+    }));
   }
 }
 
@@ -259,7 +204,21 @@ export function vbucketFor(vbuckets: readonly VBucket[], key: KeyProbe): VBucket
   return vbuckets[vbucketOf(key.bytes, key.length, vbuckets.length)]!;
 }
 
-/** A tombstone with no system xattrs. All that later writes need of it is in the summary. */
-export function isBareTombstone(record: RecordHeader): boolean {
-  return record.kind !== RecordKind.Mutation && record.datatype === Datatype.Raw;
+/** Points the lookup at a revision that comes after all those that it has of the same key. */
+export function putRevision(
+  lookup: KeyLookup,
+  { hash, offset, length, seqno, traits }: IndexEntry,
+  sameKey: SameKey,
+): void {
+  lookup.put(
+    lookup.slotOfKey(hash, offset, (traits & Trait.Replaces) !== 0, sameKey),
+    hash,
+    offset,
+    length,
+    seqno,
+  );
+}
+
+function endOf({ length }: Segment): number {
+  return length === 0 ? FILE_HEADER_BYTES : length;
 }

@@ -3,83 +3,116 @@ import {
   decodeRecordHeader,
   isPrepare,
   Mark,
-  RECORD_HEADER_BYTES,
+  RECORD_HEAD_BYTES_MAX,
+  RecordKind,
 } from '../../../format/record.js';
-import type { RecordVisitor } from '../../../format/seqno-index.js';
+import { IndexEntry } from '../../../format/seqno-index.js';
 import { CorruptionError } from '../../../format/storage-errors.js';
+import type { Versions } from '../../../wal/manifest/versions.js';
+import { LastRecords } from '../../../wal/segments/last-records.js';
+import { listSegment } from '../../../wal/segments/segment-reader.js';
+import type { ValueFiles } from '../../../wal/values/value-files.js';
 import { KeyProbe } from '../keys/key-probe.js';
 import { Busy, type KeyStates } from '../keys/key-states.js';
-import type { RecordLister } from '../keys/record-lister.js';
-import type { TableLoader } from '../keys/table-loader.js';
-import type { FilePlace, VBucket } from '../keys/vbucket.js';
+import type { LookupLoader } from '../keys/lookup-loader.js';
+import type { VBucket } from '../keys/vbucket.js';
+import type { RecordReader } from '../read/record-reader.js';
+import { describeUnreadable } from '../write/unreadable.js';
 import { StagedRecord, type WriteOp } from '../write/write-op.js';
 import type { Prepare } from './prepare-ending.js';
 
 export interface OpenPreparesDeps {
+  versions: Versions;
   states: KeyStates;
-  loader: TableLoader;
-  lister: RecordLister;
-}
-
-interface Listed {
-  seqno: number;
-  length: number;
-  /** In the segment. Infinity for a record in the log. */
-  offset: number;
+  loader: LookupLoader;
+  reader: RecordReader;
+  values: ValueFiles;
 }
 
 /** Gives them in seqno order, with their keys made busy. `op` stands in for their lost callers. */
 export async function claimOpenPrepares(
-  { states, loader, lister }: OpenPreparesDeps,
+  deps: OpenPreparesDeps,
   vbucket: VBucket,
   op: WriteOp,
 ): Promise<Prepare[]> {
+  const { states, loader } = deps;
   await loader.load(vbucket);
-  return loader.turns.run(async () => {
-    const open = new Map<string, Listed>();
-    const visit: RecordVisitor = (
-      { kind, collectionId, keyLength, seqno, length },
-      bytes,
-      keyAt,
-      offset,
-    ) => {
-      if (open.size === 0 && !isPrepare(kind)) return;
-      const key = `${collectionId}/${bytes.toString('latin1', keyAt, keyAt + keyLength)}`;
-      open.delete(key);
-      if (isPrepare(kind)) open.set(key, { seqno, length, offset });
-    };
-    await lister.segment(vbucket.id, vbucket.segment, visit);
-    await lister.tail(vbucket, (record, bytes, keyAt) => visit(record, bytes, keyAt, Infinity));
-    const prepares = [...open.values()].map((listed) =>
-      readPrepare(vbucket.locate(listed.seqno, listed.offset), listed, op),
-    );
-
-    const table = vbucket.table!;
-    const probe = new KeyProbe(loader.seed);
-    for (const { record, bytes } of prepares) {
-      probe.setBytes(record.collectionId, bytes, RECORD_HEADER_BYTES, record.keyLength);
-      record.owner = vbucket;
-      record.entry = table.find(probe) || table.add(probe);
-      states.setBusy(vbucket.keyId(record.entry), Busy.DurableWrite);
-    }
-    return prepares;
-  });
+  const prepares = await loader.turns.run(async () =>
+    (await listOpen(loader, vbucket)).map((entry) => readPrepare(deps, vbucket, entry, op)),
+  );
+  for (const prepare of prepares)
+    prepare.replacedWeight = await liveWeightUnder(deps, vbucket, prepare);
+  for (const { record, key } of prepares) {
+    record.state = states.obtain(record.hash, record.collectionId, key.toString());
+    record.state.busy = Busy.DurableWrite;
+  }
+  return prepares;
 }
 
+async function listOpen(loader: LookupLoader, vbucket: VBucket): Promise<IndexEntry[]> {
+  const source = loader.sourceOf(vbucket);
+  const listAll = async (visit: (entry: IndexEntry) => void): Promise<void> => {
+    await listSegment(source, visit);
+    for (let index = 0; index < vbucket.tail.count; index++) visit(vbucket.tailEntry(index));
+  };
+  const last = new LastRecords();
+  await listAll((entry) => last.add(entry, vbucket.sameKey));
+  const open: IndexEntry[] = [];
+  await listAll(
+    (entry) =>
+      isPrepare(entry.kind) && last.has(entry) && open.push(Object.assign(new IndexEntry(), entry)),
+  );
+  return open;
+}
+
+/** A damaged value is committed as it is, and then fails each read. */
 function readPrepare(
-  { file, position }: FilePlace,
-  { seqno, length }: Listed,
+  { versions, values }: OpenPreparesDeps,
+  vbucket: VBucket,
+  entry: IndexEntry,
   op: WriteOp,
 ): Prepare {
-  const bytes = Buffer.allocUnsafe(length);
+  const { file, position } = vbucket.locate(entry.offset);
+  const head = Buffer.allocUnsafe(RECORD_HEAD_BYTES_MAX);
   const record = new StagedRecord(op);
   const isIntact =
-    file.read(bytes, 0, length, position) === length &&
-    decodeRecordHeader(bytes, 0, record) &&
-    record.seqno === seqno &&
-    record.length === length;
-  if (!isIntact) throw new CorruptionError(file.path, position, 'bad record header');
+    decodeRecordHeader(head, 0, record, file.read(head, 0, head.length, position)) &&
+    record.seqno === entry.seqno;
+  if (!isIntact || record.weight !== entry.weight)
+    throw new CorruptionError(file.path, position, 'bad record header');
+  const value = record.isApart
+    ? values.read(versions.current.valueFiles, record, false)
+    : Buffer.alloc(record.valueLength);
+  if (!record.isApart) file.read(value, 0, value.length, position + record.headLength);
   // A batch's other prepares may be in any vBucket. None can be aborted now, so all are committed.
   record.marks &= Mark.Level;
-  return { record, bytes };
+  record.owner = vbucket;
+  record.hash = entry.hash;
+  return {
+    record,
+    key: head.subarray(record.headerLength, record.headLength),
+    value,
+    replacedWeight: 0,
+  };
+}
+
+async function liveWeightUnder(
+  { loader, reader }: OpenPreparesDeps,
+  vbucket: VBucket,
+  { record, key }: Prepare,
+): Promise<number> {
+  const weightOf = (present: Pick<IndexEntry, 'kind' | 'weight'> | undefined): number =>
+    present?.kind === RecordKind.Mutation ? present.weight : 0;
+  try {
+    return weightOf(
+      reader.findNow(
+        vbucket,
+        new KeyProbe(loader.seed).setBytes(record.collectionId, key, 0, key.length),
+      ),
+    );
+  } catch (error) {
+    const unreadable = await describeUnreadable(loader, vbucket, record.hash, error as Error);
+    if (unreadable instanceof Error) throw unreadable;
+    return weightOf(unreadable.entry);
+  }
 }

@@ -1,14 +1,15 @@
 /** The records that end a prepared write: its commits, or its aborts. */
-import { Mark, RECORD_HEADER_BYTES, RecordKind } from '../../../format/record.js';
-import { EntryState } from '../keys/key-table.js';
-import { PLAIN_WRITE, StagedRecord, WriteOp } from '../write/write-op.js';
+import { Mark, RecordKind } from '../../../format/record.js';
 import type { LiveCatalog } from '../catalog/catalog.js';
+import { PLAIN_WRITE, StagedRecord, WriteOp } from '../write/write-op.js';
 import type { WritePath } from '../write/write-path.js';
 
 export interface Prepare {
   record: StagedRecord;
-  /** The whole record, as it was logged. */
-  bytes: Buffer;
+  key: Buffer;
+  value: Buffer;
+  /** Of the live record that its commit will supersede, or 0. */
+  replacedWeight: number;
 }
 
 export interface PrepareEndingDeps {
@@ -43,7 +44,8 @@ export class PrepareEnding extends WriteOp<void> {
   #recordFor(prepared: StagedRecord): StagedRecord {
     const record = new StagedRecord(this);
     record.owner = prepared.owner;
-    record.entry = prepared.entry;
+    record.state = prepared.state;
+    record.hash = prepared.hash;
     record.vbucket = prepared.vbucket;
     record.collectionId = prepared.collectionId;
     record.keyLength = prepared.keyLength;
@@ -56,32 +58,35 @@ export class PrepareEnding extends WriteOp<void> {
     return record;
   }
 
-  #stageCommit(record: StagedRecord, { record: prepared, bytes }: Prepare): void {
-    const table = record.owner!.table!;
+  #stageCommit(
+    record: StagedRecord,
+    { record: prepared, key, value, replacedWeight }: Prepare,
+  ): void {
     const isMutation = prepared.kind === RecordKind.PreparedMutation;
     record.kind = isMutation ? RecordKind.Mutation : RecordKind.Deletion;
     record.marks |= Mark.Commits;
     record.valueLength = prepared.valueLength;
+    record.valueChecksum = prepared.valueChecksum;
     record.datatype = prepared.datatype;
+    record.coding = prepared.coding;
+    record.codebook = prepared.codebook;
     record.flags = prepared.flags;
     record.expiry = prepared.expiry;
-    if (table.state(record.entry) === EntryState.Live)
-      record.replacedLength = table.length(record.entry);
-    this.#deps.path.log.stageCopy(record, bytes, 0, false);
+    record.replacedWeight = replacedWeight;
+    this.#deps.path.log.stage(record, key, 0, value, 0, false);
   }
 
-  #stageAbort(record: StagedRecord, { record: prepared, bytes }: Prepare, nowMs: number): void {
+  #stageAbort(record: StagedRecord, { record: prepared, key }: Prepare, nowMs: number): void {
     const { path } = this.#deps;
     record.kind = RecordKind.Abort;
     record.expiry = Math.floor(nowMs / 1000);
-    record.replacedLength = prepared.length;
+    record.replacedWeight = prepared.weight;
+    record.sumValue(key, 0);
     record.handOver = () => {
       if ((record.marks & Mark.BatchContinues) === 0) path.queue.succeed(this, undefined);
-      path.queue.releaseKey(record.owner!, record.entry);
+      path.queue.releaseKey(record.state!);
     };
-    const keyAt = path.log.reserve(record.length) + RECORD_HEADER_BYTES;
-    bytes.copy(path.log.slab, keyAt, RECORD_HEADER_BYTES, record.length);
     // The abort is synced at once, since a crash that loses an abort commits its prepare after all.
-    path.log.stage(record, true);
+    path.log.stage(record, key, 0, key, 0, true);
   }
 }

@@ -107,7 +107,7 @@ export class Prepares implements Preparer {
       if (role.isReplica || vbucket.summary.preparedBytes === 0) continue;
       for (const prepare of await this.#claimUnlessDamaged(vbucket)) {
         controls.level = Math.max(controls.level, prepare.record.marks & Mark.Level);
-        states.recommitting.add(vbucket.keyId(prepare.record.entry));
+        states.recommitting.add(prepare.record.state!);
         this.#pending.push({
           prepares: [prepare],
           op: undefined,
@@ -145,14 +145,19 @@ export class Prepares implements Preparer {
     );
   }
 
-  stage(record: StagedRecord, at: number): void {
-    const { path } = this.#deps;
+  stage(record: StagedRecord, key: Buffer, value: Buffer): void {
+    const { replacedWeight, keyLength } = record;
     const isMutation = record.kind === RecordKind.Mutation;
     record.kind = isMutation ? RecordKind.PreparedMutation : RecordKind.PreparedDeletion;
-    record.replacedLength = 0;
-    path.stage(record);
-    const bytes = Buffer.from(path.log.slab.subarray(at, at + record.length));
-    record.handOver = () => this.#written({ record, bytes });
+    record.replacedWeight = 0;
+    this.#deps.path.stage(record, key, value);
+    const prepare = {
+      record,
+      key: Buffer.from(key.subarray(0, keyLength)),
+      value: Buffer.from(value),
+      replacedWeight,
+    };
+    record.handOver = () => this.#written(prepare);
     if (this.#persistersFor(record.op.controls) > 0) this.syncWantedCommit = record.commit;
   }
 
@@ -267,8 +272,8 @@ export class Prepares implements Preparer {
     queue.submit(new PrepareEnding(this.#deps, prepares, commits!)).then(ended, failed);
   }
 
-  #noteRecommit({ owner, entry }: StagedRecord): void {
-    this.#deps.states.recommitting.delete(owner!.keyId(entry));
+  #noteRecommit({ state }: StagedRecord): void {
+    this.#deps.states.recommitting.delete(state!);
     if (!this.isRecommitting) this.#onRecommitted?.();
   }
 

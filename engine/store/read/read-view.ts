@@ -10,42 +10,45 @@
  * | An expired document                      | No document, even if the clock is set back |
  * | A locked document                        | The document, with a random CAS            |
  */
+import type { ExpiryBound } from '../keys/expiry-bound.js';
 import { formatCas } from '../../../format/cas.js';
 import { DurableWriteReCommitInProgressError } from '../../../format/errors.js';
-import { RECORD_HEADER_BYTES, RecordKind } from '../../../format/record.js';
+import { RecordKind } from '../../../format/record.js';
 import { typedError } from '../../../wal/io/disk.js';
-import { unixSeconds } from '../../../wal/io/clock.js';
+import { NO_SLOT } from '../../../wal/segments/key-lookup.js';
 import type { Health } from '../../../wal/tasks/health.js';
 import type { Runtime } from '../../runtime/runtime.js';
 import type { Calls } from '../calls.js';
 import type { CollectionName, KnownCollection, LiveCatalog } from '../catalog/catalog.js';
 import { KeyProbe } from '../keys/key-probe.js';
-import { type KeyStates, placeOfKey } from '../keys/key-states.js';
-import { type Entry, EntryState } from '../keys/key-table.js';
-import type { RecordLister } from '../keys/record-lister.js';
-import type { TableLoader } from '../keys/table-loader.js';
+import type { KeyStates } from '../keys/key-states.js';
+import type { LookupLoader } from '../keys/lookup-loader.js';
 import { type VBucket, vbucketFor, type VBucketInfo } from '../keys/vbucket.js';
+import { KeyCursor, type KeyRange } from '../order/key-cursor.js';
+import type { KeyOrder } from '../order/key-order.js';
 import { type DocumentView, viewOf } from './document-view.js';
-import { FoundKey, KeyWalk } from './key-walk.js';
-import type { RecordReader } from './record-reader.js';
-import type { StoredRecord } from './stored-record.js';
+import type { ExpiredKey, ExpiredMarks } from './expired-marks.js';
+import { KeyWalk } from './key-walk.js';
+import type { FoundRecord, Later, RecordReader } from './record-reader.js';
+import { type Decoding, StoredRecord } from './stored-record.js';
 import { findBareTombstone, viewAsDeleted } from './tombstone-lookup.js';
 
 interface ReadViewDeps {
-  runtime: Pick<Runtime, 'clock' | 'pacer' | 'randomBytes'>;
+  runtime: Pick<Runtime, 'pacer' | 'randomBytes'>;
   health: Health;
   calls: Calls;
   catalog: LiveCatalog;
   vbuckets: readonly VBucket[];
   states: KeyStates;
-  loader: TableLoader;
-  lister: RecordLister;
+  loader: LookupLoader;
   reader: RecordReader;
+  order: KeyOrder;
+  marks: ExpiredMarks;
+  expiries: ExpiryBound;
+  decoding: Decoding;
   /** Hears of each expired document that a call meets. */
-  onExpired(vbucket: VBucket, entry: Entry): void;
+  onExpired(expired: ExpiredKey): void;
 }
-
-type Later<Result> = Result | Promise<Result>;
 
 export type CollectionFilter = (collection: KnownCollection) => boolean;
 
@@ -59,8 +62,6 @@ export interface WalkOptions {
   collections: CollectionFilter;
   /** By default all, in order. */
   vbuckets?: readonly number[];
-  /** For an index of keys, whose readers ask `find` about each one. */
-  includesHidden?: boolean;
 }
 
 /** No real CAS has the top bit. */
@@ -69,37 +70,37 @@ const DECOY_BIT: bigint = 1n << 63n;
 export class ReadView {
   readonly #deps: ReadViewDeps;
   readonly #probe: KeyProbe;
-  /** The latest expiry of any document that a call has found expired. The clock may be behind it. */
-  #latestExpiryFound: number = 0;
 
   constructor(deps: ReadViewDeps) {
     this.#deps = deps;
     this.#probe = new KeyProbe(deps.loader.seed);
   }
 
-  /** Gives `use` the document's record and the CAS to show for it, or no record. */
+  /** Gives `use` the document's record, with its value, and the CAS to show for it. Or no record. */
   get<Result>(
     collection: CollectionName,
     key: string,
     use: (record: StoredRecord | undefined, cas: string) => Later<Result>,
   ): Later<Result> {
-    const pause = this.#enter();
-    return this.#tracked(
-      pause === undefined
-        ? this.#get(collection, key, use)
-        : pause.then(() => this.#get(collection, key, use)),
+    return this.head(collection, key, (found) =>
+      found === undefined ? use(undefined, '') : (this.fetch(found, use) as Later<Result>),
     );
   }
 
-  /** Like `get`, but answers from memory. */
+  /** Like `get`, but it leaves a large value unread. The record is good only until `inspect` returns. */
   head<Result>(
     collection: CollectionName,
     key: string,
-    inspect: (found: FoundKey | undefined) => Later<Result>,
+    inspect: (found: FoundRecord | undefined) => Later<Result>,
   ): Later<Result> {
-    const pause = this.#enter();
-    const lookUp = (): Later<Result> => this.#lookUp(collection, key, inspect);
-    return this.#tracked(pause === undefined ? lookUp() : pause.then(lookUp));
+    const { calls, runtime } = this.#deps;
+    calls.checkOpen();
+    const pause = runtime.pacer.pause();
+    const result =
+      pause === undefined
+        ? this.#lookUp(collection, key, inspect)
+        : pause.then(() => this.#lookUp(collection, key, inspect));
+    return result instanceof Promise ? calls.finishBeforeClose(result) : result;
   }
 
   /** Like `get`, with all of the document's metadata. With `accessDeleted`, a tombstone will do. */
@@ -110,9 +111,8 @@ export class ReadView {
     inspect: (document: DocumentView | undefined) => Result,
   ): Later<Result> {
     return this.get(collection, key, (record, cas) => {
-      if (record === undefined) {
+      if (record === undefined)
         return accessDeleted ? this.#getDeleted(collection, key, inspect) : inspect(undefined);
-      }
       const document = viewOf(record, this.#deps.vbuckets[record.vbucket]!);
       document.cas = cas;
       return inspect(document);
@@ -120,67 +120,80 @@ export class ReadView {
   }
 
   /** Walks over documents in no particular order. One that is written meanwhile may be left out. */
-  iterate({ collections, vbuckets: ids, includesHidden = false }: WalkOptions): KeyWalk {
-    const { calls, runtime, loader, catalog, vbuckets } = this.#deps;
+  iterate({ collections, vbuckets: ids }: WalkOptions): KeyWalk {
+    const { calls, runtime, loader, reader, catalog, vbuckets } = this.#deps;
     calls.checkOpen();
-    if (!includesHidden) this.checkNoRecommitIn(collections);
+    this.checkNoRecommitIn(collections);
     const chosen = ids?.map((id) => vbuckets[id]!) ?? vbuckets;
-    return new KeyWalk({ calls, pacer: runtime.pacer, loader }, chosen, (vbucket, entry) => {
-      const collection = catalog.byId(vbucket.table!.collectionId(entry));
-      if (collection === undefined || !collections(collection)) return false;
-      return includesHidden || this.shows(vbucket, entry);
+    return new KeyWalk({ calls, pacer: runtime.pacer, loader, reader }, chosen, (record) => {
+      const collection = catalog.byId(record.collectionId);
+      return collection !== undefined && collections(collection) && this.shows(record);
     });
   }
 
-  /** Looks up the key at `bytes[at]`, for a scan. After a promise, it must be asked again. */
+  /** Steps through a collection's keys in order. Their documents may have expired, which `find` tells. */
+  keys(collectionId: number, range: KeyRange, reverse: boolean): KeyCursor {
+    return new KeyCursor(this.#deps.order, collectionId, range, reverse);
+  }
+
+  /** Looks up the key at `bytes[at]`, for a scan. What a promise gives must be checked for `isUsable`. */
   find(
     collectionId: number,
     bytes: Buffer,
     at: number,
     length: number,
-  ): FoundKey | undefined | Promise<void> {
-    const { vbuckets, loader } = this.#deps;
-    const probe = this.#probe.setBytes(collectionId, bytes, at, length);
-    const vbucket = vbucketFor(vbuckets, probe);
-    const table = loader.tableOf(vbucket);
-    return table === undefined ? loader.load(vbucket) : this.#found(vbucket, table.find(probe));
+  ): Later<FoundRecord | undefined> {
+    const found = this.#find(this.#probe.setBytes(collectionId, bytes, at, length));
+    return found instanceof Promise
+      ? found.then((later) => this.#ifShown(later))
+      : this.#ifShown(found);
   }
 
-  /** Reads a document that was found in this tick. The record is good only until `use` returns. */
+  /** Reads the value of a record that is usable. The record is good only until `use` returns. */
   fetch<Result>(
-    found: FoundKey,
+    found: FoundRecord,
     use: (record: StoredRecord, cas: string) => Result,
   ): Later<Result> {
-    const decoy = this.#decoyFor(found);
-    return this.#deps.reader.fetch(found.vbucket, found.entry, (record) =>
-      use(record, decoy ?? formatCas(record.casSeconds, record.casNanos)),
-    );
+    const cas = this.casOf(found);
+    return found.value === undefined
+      ? this.#deps.reader.withValue(found, (record) => use(record, cas))
+      : use(found, cas);
   }
 
-  casOf(found: FoundKey): string {
-    return this.#decoyFor(found) ?? found.storedCas;
+  /** The CAS to show for a document, which is a random one while it is locked. */
+  casOf(found: FoundRecord): string {
+    const { states, runtime } = this.#deps;
+    const isLocked =
+      states.hasLocks && states.find(found.hash, found.collectionId, found.key)?.lock !== undefined;
+    return isLocked
+      ? `${runtime.randomBytes(8).readBigUInt64LE() | DECOY_BIT}`
+      : formatCas(found.casSeconds, found.casNanos);
   }
 
-  /** Whether readers see a document at this entry. If it has expired, its tombstone follows. */
-  shows(vbucket: VBucket, entry: Entry): boolean {
-    const table = vbucket.table!;
-    if (table.state(entry) !== EntryState.Live) return false;
-    const expiry = table.expiry(entry);
-    if (!this.isPast(expiry)) return true;
-    this.#latestExpiryFound = Math.max(this.#latestExpiryFound, expiry);
-    table.markExpired(entry);
-    this.#deps.onExpired(vbucket, entry);
+  /** Whether readers see a document in a key's current record. If it has expired, its tombstone follows. */
+  shows(
+    record: Pick<StoredRecord, 'kind' | 'collectionId' | 'key' | 'commit' | 'expiry'>,
+  ): boolean {
+    if (record.kind !== RecordKind.Mutation) return false;
+    const { marks, onExpired } = this.#deps;
+    if (!marks.hasExpired(record)) return true;
+    onExpired(marks.mark(record));
     return false;
   }
 
   /** Whether the clock says that a document with this expiry has expired. */
   isPast(expiry: number): boolean {
-    return expiry !== 0 && expiry < unixSeconds(this.#deps.runtime.clock);
+    return this.#deps.marks.isPast(expiry);
   }
 
   /** If false, no document with this expiry is gone. If true, only a lookup can tell. */
   mayHaveExpired(expiry: number): boolean {
-    return expiry !== 0 && (expiry <= this.#latestExpiryFound || this.isPast(expiry));
+    return this.#deps.marks.mayHaveExpired(expiry);
+  }
+
+  /** If false, every key that `keys` gives has a document. */
+  mayHoldExpired(): boolean {
+    return this.mayHaveExpired(this.#deps.expiries.earliest);
   }
 
   /** Throws unless `key` is a valid key. */
@@ -192,26 +205,46 @@ export class ReadView {
     return this.#deps.loader.load(this.#deps.vbuckets[vbucket]!);
   }
 
+  /** Takes a record that another copy has unpacked. */
+  recordIn(bytes: Buffer): StoredRecord {
+    return new StoredRecord(this.#deps.decoding).load(bytes, 0);
+  }
+
   /**
-   * The seqno of the newest revision of the record's key, whose vBucket must be loaded. Undefined
-   * if that is a tombstone that has left the key table.
+   * The seqno of the newest revision of the record's key, whose vBucket should be loaded. Undefined
+   * if that is a tombstone that has left the key lookup. If nothing can tell, it is the record's own.
    */
-  latestSeqno({ vbucket, collectionId, bytes, at, keyLength }: StoredRecord): number | undefined {
-    const table = this.#deps.vbuckets[vbucket]!.table!;
-    const keyAt = at + RECORD_HEADER_BYTES;
-    const entry = table.find(this.#probe.setBytes(collectionId, bytes, keyAt, keyLength));
-    return table.hasRevision(entry) ? table.seqno(entry) : undefined;
+  latestSeqno(record: StoredRecord): number | undefined {
+    const { vbuckets, reader } = this.#deps;
+    const vbucket = vbuckets[record.vbucket]!;
+    const { lookup } = vbucket;
+    if (lookup === undefined) return record.seqno;
+    const probe = this.#probe.setBytes(
+      record.collectionId,
+      record.bytes,
+      record.keyAt,
+      record.keyLength,
+    );
+    const slot = lookup.first(probe.hash);
+    if (slot === NO_SLOT) return undefined;
+    const { file, position } = vbucket.locate(lookup.offsetAt(slot));
+    if (position === record.offset && file.path === record.path) return record.seqno;
+    try {
+      return reader.findNow(vbucket, probe)?.seqno;
+    } catch {
+      // The reader has reported any damage, and whoever reads on will meet it.
+      return record.seqno;
+    }
   }
 
   /** No key joins these while the store is open. */
   recommitsIn(isWanted: CollectionFilter): Recommit[] {
-    const { states, vbuckets, catalog } = this.#deps;
-    return [...states.recommitting].flatMap((id) => {
-      const { vbucket, entry } = placeOfKey(id);
-      const { key, collectionId } = new FoundKey(vbuckets[vbucket]!, entry);
-      const collection = catalog.byId(collectionId);
+    const { states, catalog } = this.#deps;
+    if (states.recommitting.size === 0) return [];
+    return [...states.recommitting].flatMap((state) => {
+      const collection = catalog.byId(state.collectionId);
       if (collection === undefined || !isWanted(collection)) return [];
-      return [{ key, isWaiting: () => states.recommitting.has(id) }];
+      return [{ key: state.key, isWaiting: () => states.recommitting.has(state) }];
     });
   }
 
@@ -221,71 +254,52 @@ export class ReadView {
     if (first !== undefined) throw recommitInProgress(first.key);
   }
 
-  #enter(): Promise<void> | undefined {
-    this.#deps.calls.checkOpen();
-    return this.#deps.runtime.pacer.pause();
-  }
-
-  #tracked<Result>(result: Later<Result>): Later<Result> {
-    return result instanceof Promise ? this.#deps.calls.finishBeforeClose(result) : result;
-  }
-
-  #get<Result>(
-    collection: CollectionName,
-    key: string,
-    use: (record: StoredRecord | undefined, cas: string) => Later<Result>,
-  ): Later<Result> {
-    const { catalog, reader } = this.#deps;
-    const probe = this.#probe.setText(catalog.resolve(collection).id, key);
-    const cached = reader.peek(probe);
-    if (cached !== undefined && this.#showsAsCached(cached)) {
-      reader.cacheHits++;
-      return use(cached, formatCas(cached.casSeconds, cached.casNanos));
-    }
-    const read = (found: FoundKey | undefined): Later<Result> =>
-      found === undefined ? use(undefined, '') : (this.fetch(found, use) as Later<Result>);
-    return this.#lookUp(collection, key, read, probe);
-  }
-
-  /** False whenever the key table could have more to say than the cached record. */
-  #showsAsCached({ kind, expiry, vbucket }: StoredRecord): boolean {
-    const { states, vbuckets } = this.#deps;
-    return (
-      kind === RecordKind.Mutation &&
-      !this.mayHaveExpired(expiry) &&
-      states.recommitting.size === 0 &&
-      !states.hasLocksIn(vbucket) &&
-      vbuckets[vbucket]!.table !== undefined
-    );
-  }
-
   #lookUp<Result>(
     collection: CollectionName,
     key: string,
-    inspect: (found: FoundKey | undefined) => Later<Result>,
-    probe: KeyProbe = this.#probe.setText(this.#deps.catalog.resolve(collection).id, key),
+    inspect: (found: FoundRecord | undefined) => Later<Result>,
   ): Later<Result> {
-    const { vbuckets, loader, states } = this.#deps;
-    const vbucket = vbucketFor(vbuckets, probe);
-    const table = loader.tableOf(vbucket);
-    if (table === undefined) {
-      return loader.load(vbucket).then(() => this.#lookUp(collection, key, inspect));
-    }
-    const entry = table.find(probe);
-    if (states.recommitting.size > 0 && states.recommitting.has(vbucket.keyId(entry))) {
+    const { catalog, states } = this.#deps;
+    const probe = this.#probe.setText(catalog.resolve(collection).id, key);
+    if (
+      states.recommitting.size > 0 &&
+      states.recommitting.has(states.find(probe.hash, probe.collectionId, key)!)
+    ) {
       throw recommitInProgress(key);
     }
-    return inspect(this.#found(vbucket, entry));
+    const found = this.#find(probe);
+    if (!(found instanceof Promise)) return inspect(this.#ifShown(found));
+    return found.then((later) =>
+      later?.isUsable === false
+        ? this.#lookUp(collection, key, inspect)
+        : inspect(this.#ifShown(later)),
+    );
   }
 
-  #found(vbucket: VBucket, entry: Entry): FoundKey | undefined {
-    return this.shows(vbucket, entry) ? new FoundKey(vbucket, entry) : undefined;
+  /** The key's current record, which readers may not see. */
+  #find(probe: KeyProbe): Later<FoundRecord | undefined> {
+    const { vbuckets, loader, reader } = this.#deps;
+    const cached = reader.peek(probe);
+    if (cached !== undefined) {
+      reader.cacheHits++;
+      return cached;
+    }
+    const vbucket = vbucketFor(vbuckets, probe);
+    if (loader.lookupOf(vbucket) === undefined) return this.#findLoaded(vbucket, probe.copy());
+    const found = reader.find(vbucket, probe, true);
+    if (found !== undefined) reader.cacheMisses++;
+    return found;
   }
 
-  #decoyFor({ vbucket, entry }: FoundKey): string | undefined {
-    const { states, runtime } = this.#deps;
-    if (states.lockOn(vbucket.keyId(entry)) === undefined) return undefined;
-    return `${runtime.randomBytes(8).readBigUInt64LE() | DECOY_BIT}`;
+  /** The record is an object of its own, since other calls come between this one and its caller. */
+  async #findLoaded(vbucket: VBucket, probe: KeyProbe): Promise<FoundRecord | undefined> {
+    await this.#deps.loader.load(vbucket);
+    const found = this.#find(probe);
+    return found instanceof Promise ? found : found?.copy();
+  }
+
+  #ifShown(record: FoundRecord | undefined): FoundRecord | undefined {
+    return record !== undefined && this.shows(record) ? record : undefined;
   }
 
   /** Looks for the tombstone of a key under which `get` has just found no document. */
@@ -294,21 +308,25 @@ export class ReadView {
     key: string,
     inspect: (document: DocumentView | undefined) => Result,
   ): Promise<Result> {
-    const { catalog, vbuckets, loader, lister, reader, health } = this.#deps;
-    const { id } = catalog.resolve(collection);
-    const vbucket = vbucketFor(vbuckets, this.#probe.setText(id, key));
-    const table = vbucket.table!;
-    const findEntry = (): Entry => table.find(this.#probe.setText(id, key));
-    if (!vbucket.hasRecord(findEntry())) {
+    const { catalog, vbuckets, loader, reader, health } = this.#deps;
+    const probe = this.#probe.setText(catalog.resolve(collection).id, key).copy();
+    const vbucket = vbucketFor(vbuckets, probe);
+    for (;;) {
+      const { moves } = vbucket;
+      const pending = this.#find(probe);
+      const found = pending instanceof Promise ? await pending : pending;
+      if (found?.isUsable === false) continue;
+      if (found !== undefined) {
+        return reader.withValue(found, (record) =>
+          inspect((this.shows(record) ? viewOf : viewAsDeleted)(record, vbucket)),
+        );
+      }
       const tombstone = await loader.turns
-        .run(() => findBareTombstone(lister, vbucket, id, key))
+        .run(() => findBareTombstone(loader.sourceOf(vbucket), vbucket, probe))
         .catch((error: unknown) => Promise.reject(health.noteIfDamage(typedError(error))));
-      // If the key has been written since, the search may have passed its tombstone by.
-      if (tombstone !== undefined || !vbucket.hasRecord(findEntry())) return inspect(tombstone);
+      // If the segment has changed, the key's tombstone may have been superseded before the search.
+      if (tombstone !== undefined || vbucket.moves === moves) return inspect(tombstone);
     }
-    const entry = findEntry();
-    const record = reader.read(vbucket, entry);
-    return inspect((this.shows(vbucket, entry) ? viewOf : viewAsDeleted)(record, vbucket));
   }
 }
 

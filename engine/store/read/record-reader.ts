@@ -1,178 +1,360 @@
-/** Fetches the record that a key table's entry points to, and checks that it is that record. */
+/**
+ * Reads the records that a key lookup points at, and checks that each is the one that it should be.
+ * A read that could block on the disk goes to the thread pool, and gives a promise.
+ */
+import { hashKey } from '../../../format/key-hash.js';
 import {
+  Coding,
   Datatype,
   decodeRecordHeader,
-  hasIntactValue,
-  RECORD_HEADER_BYTES,
+  isProvisional,
+  RecordKind,
 } from '../../../format/record.js';
 import { CorruptionError } from '../../../format/storage-errors.js';
+import type { CachedFile, FilePlace } from '../../../wal/io/descriptor-cache.js';
 import { typedError } from '../../../wal/io/disk.js';
+import type { Versions } from '../../../wal/manifest/versions.js';
+import {
+  FIRST_READ_BYTES_MAX,
+  meetsCheck,
+  NO_SLOT,
+  type Slot,
+} from '../../../wal/segments/key-lookup.js';
 import type { Health } from '../../../wal/tasks/health.js';
-import type { Runtime } from '../../runtime/runtime.js';
+import type { ValueFiles } from '../../../wal/values/value-files.js';
 import type { KeyProbe } from '../keys/key-probe.js';
-import type { Entry } from '../keys/key-table.js';
-import { ReadMeter } from './read-meter.js';
-import { StoredRecord } from './stored-record.js';
-import { MISS, type ValueCache } from '../keys/value-cache.js';
-import type { FilePlace, VBucket } from '../keys/vbucket.js';
+import type { ReadMeter } from '../keys/read-meter.js';
+import { MISS, type RecordCache } from '../keys/record-cache.js';
+import type { VBucket } from '../keys/vbucket.js';
+import { type Decoding, StoredRecord } from './stored-record.js';
 
-/** From this size, a read is long enough to be worth moving off the main thread. */
-export const ASYNC_READ_BYTES_MIN: number = 1024 * 1024;
+export type Later<Result> = Result | Promise<Result>;
 
-/** Where a record should be, and what should be there. It stays true if the key changes. */
-interface Target extends FilePlace {
-  length: number;
-  vbucket: number;
-  seqno: number;
-  casNanos: number;
+/** A key's current record, whose head has been checked. */
+export class FoundRecord extends StoredRecord {
+  owner!: VBucket;
+  hash: number = 0;
+  /** The file that has the head. Undefined for a record from the cache. */
+  file: CachedFile | undefined;
+  /** The owner's counts when the read began. */
+  moves: number = 0;
+  shown: number = 0;
+  /** It is worth a place in the cache. */
+  isKept: boolean = false;
+
+  /** False if its value has yet to be read, and may no longer be where the head says. */
+  get isUsable(): boolean {
+    return this.moves === this.owner.moves || this.value !== undefined || this.isWhole;
+  }
+
+  /** One that outlasts the next read. */
+  copy(): FoundRecord {
+    const own = Object.assign(new FoundRecord(this.decoding), this);
+    own.bytes = Buffer.from(
+      this.bytes.subarray(this.at, this.at + (this.isWhole ? this.length : this.headLength)),
+    );
+    own.at = 0;
+    own.filledTo = own.bytes.length;
+    if (this.value !== this.bytes) return own;
+    own.value = own.bytes;
+    own.valueAt = own.headLength;
+    return own;
+  }
+}
+
+interface RecordReaderDeps {
+  health: Health;
+  versions: Versions;
+  vbuckets: readonly VBucket[];
+  meter: ReadMeter;
+  cache: RecordCache;
+  values: ValueFiles;
+  decoding: Decoding;
 }
 
 export class RecordReader {
   cacheHits: number = 0;
   cacheMisses: number = 0;
-  readonly #cache: ValueCache;
-  readonly #runtime: Pick<Runtime, 'clock' | 'descriptors'>;
-  readonly #health: Health;
-  readonly #meter: ReadMeter;
-  readonly #record: StoredRecord = new StoredRecord();
+  readonly #deps: RecordReaderDeps;
+  /** What every read that does not wait gives. It is good only until the next one. */
+  readonly #record: FoundRecord;
+  readonly #scratch: Buffer = Buffer.allocUnsafeSlow(FIRST_READ_BYTES_MAX);
 
-  constructor(runtime: Pick<Runtime, 'clock' | 'descriptors'>, health: Health, cache: ValueCache) {
-    this.#runtime = runtime;
-    this.#health = health;
-    this.#meter = new ReadMeter(runtime.clock);
-    this.#cache = cache;
+  constructor(deps: RecordReaderDeps) {
+    this.#deps = deps;
+    this.#record = new FoundRecord(deps.decoding);
   }
 
-  /** The key's current record, if it is in the cache. The caller counts the hit if it uses it. */
-  peek(probe: KeyProbe): StoredRecord | undefined {
-    const record = this.#cachedUnder(probe.hash);
-    const isOfKey =
-      record?.keyLength === probe.length &&
-      record.collectionId === probe.collectionId &&
-      probe.isAt(record.bytes, record.at + RECORD_HEADER_BYTES);
-    return isOfKey ? record : undefined;
+  /** The key's current record, if the cache has it. */
+  peek(probe: KeyProbe): FoundRecord | undefined {
+    const { cache, vbuckets, versions } = this.#deps;
+    const at = cache.find(probe.hash);
+    if (at === MISS) return undefined;
+    const record = this.#record.load(cache.ring, at);
+    if (!probe.isKeyOf(record, cache.ring, at)) return undefined;
+    if (cache.isAging) {
+      const front = cache.put(probe.hash, cache.ring, at, record.length);
+      record.load(cache.ring, front);
+    }
+    this.#stamp(record, vbuckets[record.vbucket]!, probe.hash, undefined, false);
+    record.path = versions.place.folder;
+    record.offset = 0;
+    return record;
   }
 
-  /** Passes the record to `use`, at once unless it must come from a file and that would take long. */
-  fetch<Result>(
-    vbucket: VBucket,
-    entry: Entry,
-    use: (record: StoredRecord) => Result,
-  ): Result | Promise<Result> {
-    const cached = this.#cached(vbucket, entry);
-    if (cached !== undefined) return use(cached);
-    const { clock, descriptors } = this.#runtime;
-    const now = clock.monotonic();
-    const blocks =
-      vbucket.table!.length(entry) < ASYNC_READ_BYTES_MIN &&
-      (this.#meter.allowsBlocking(now) || !descriptors.hasRoomToRead);
-    return blocks
-      ? use(this.#readFromFile(vbucket, entry, now))
-      : this.#fetchAsync(vbucket, entry, use);
+  /** The key's current record, which may be a tombstone. The vBucket's lookup must be loaded. */
+  find(vbucket: VBucket, probe: KeyProbe, isKept: boolean): Later<FoundRecord | undefined> {
+    const slot = vbucket.lookup!.first(probe.hash);
+    if (slot === NO_SLOT) return undefined;
+    if (this.#deps.meter.beginRead(0)) return this.#findFrom(vbucket, slot, probe, isKept);
+    const wanted = probe.copy();
+    return this.#readAllLater(vbucket, slot, isKept).then((outcomes) => {
+      const found = outcomes.find(
+        (each) => each instanceof FoundRecord && wanted.isKeyOf(each, each.bytes, each.at),
+      );
+      const outcome = found ?? outcomes.find((each) => each instanceof Error);
+      return outcome instanceof Error ? Promise.reject(outcome) : outcome;
+    });
   }
 
-  /** For a caller that cannot wait, such as a write that depends on the record. */
-  read(vbucket: VBucket, entry: Entry): StoredRecord {
-    return (
-      this.#cached(vbucket, entry) ??
-      this.#readFromFile(vbucket, entry, this.#runtime.clock.monotonic())
+  /** Like `find`, for a caller that cannot wait. */
+  findNow(vbucket: VBucket, probe: KeyProbe): FoundRecord | undefined {
+    this.#deps.meter.beginRead(0);
+    return this.#findFrom(vbucket, vbucket.lookup!.first(probe.hash), probe, false);
+  }
+
+  /** The records of all the keys with this hash, each in an object of its own, or else why it could not be read. */
+  withHash(vbucket: VBucket, hash: number): Later<(FoundRecord | Error)[]> {
+    const { meter, decoding } = this.#deps;
+    const lookup = vbucket.lookup!;
+    let slot = lookup.first(hash);
+    if (slot !== NO_SLOT && !meter.beginRead(0)) return this.#readAllLater(vbucket, slot, false);
+    const outcomes: (FoundRecord | Error)[] = [];
+    for (; slot !== NO_SLOT; slot = lookup.next(slot)) {
+      const record = new FoundRecord(decoding);
+      outcomes.push(
+        this.#readNow(
+          record,
+          vbucket,
+          slot,
+          Buffer.allocUnsafe(lookup.readBytesAt(slot)),
+          0,
+          false,
+        ) ?? record,
+      );
+    }
+    return outcomes;
+  }
+
+  /** Passes a usable record to `use` with its value, at once unless reading that would take long. */
+  withValue<Result>(record: FoundRecord, use: (record: FoundRecord) => Result): Later<Result> {
+    if (
+      record.value !== undefined ||
+      record.isWhole ||
+      this.#deps.meter.beginRead(record.valueLength)
+    ) {
+      return use(this.withValueNow(record));
+    }
+    const own = record.copy();
+    const { file, position } = this.#placeOfValue(own);
+    return file.readAsync(Buffer.allocUnsafe(own.valueLength), position).then(
+      (value) => use(this.#takeValue(own, value, { file, position })),
+      (error: unknown) => Promise.reject(this.#failure(error)),
     );
   }
 
-  #readFromFile(vbucket: VBucket, entry: Entry, now: number): StoredRecord {
-    const cache = this.#cache;
-    const target = this.#locate(vbucket, entry);
-    const { length } = target;
-    const isCachedAsRead =
-      length <= cache.recordBytesMax && (vbucket.table!.datatype(entry) & Datatype.Snappy) === 0;
-    const at = isCachedAsRead ? cache.reserve(length) : 0;
-    const bytes = isCachedAsRead ? cache.ring : Buffer.allocUnsafe(length);
-    let count: number;
+  /** Like `withValue`, for a caller that cannot wait, such as a write that depends on the value. */
+  withValueNow(record: FoundRecord): FoundRecord {
+    if (record.value !== undefined) return record;
+    if (record.isWhole) {
+      if (record.takeValue()) return record;
+      throw this.#failure(record.damage('bad value checksum'));
+    }
+    const { meter } = this.#deps;
+    const place = this.#placeOfValue(record);
+    let value = Buffer.allocUnsafe(record.valueLength);
     try {
-      count = target.file.read(bytes, at, length, target.position);
+      meter.beginRead(0);
+      const count = place.file.read(value, 0, value.length, place.position);
+      meter.endRead(count);
+      if (count < value.length) value = value.subarray(0, count);
     } catch (error) {
       throw this.#failure(error);
     }
-    this.#meter.note(now, length);
-    const record = this.#check(target, bytes, at, count);
-    const hash = vbucket.table!.hashOf(entry);
-    if (isCachedAsRead) cache.keep(hash, at);
-    else this.#copyToCache(hash, record);
-    return record;
+    return this.#takeValue(record, value, place);
   }
 
-  async #fetchAsync<Result>(
+  #findFrom(
     vbucket: VBucket,
-    entry: Entry,
-    use: (record: StoredRecord) => Result,
-  ): Promise<Result> {
-    const table = vbucket.table!;
-    const target = this.#locate(vbucket, entry);
-    const bytes = await target.file
-      .readAsync(Buffer.allocUnsafe(target.length), target.position)
-      .catch((error: unknown) => Promise.reject(this.#failure(error)));
-    const record = this.#check(target, bytes, 0, bytes.length);
-    const isStillCurrent =
-      vbucket.table === table && table.hasRevision(entry) && table.seqno(entry) === target.seqno;
-    if (isStillCurrent) this.#copyToCache(table.hashOf(entry), record);
-    return use(record);
-  }
-
-  #copyToCache(hash: number, { bytes, at, end, length }: StoredRecord): void {
-    const cache = this.#cache;
-    if (length > cache.recordBytesMax) return;
-    const place = cache.reserve(length);
-    bytes.copy(cache.ring, place, at, end);
-    cache.keep(hash, place);
-  }
-
-  #cached(vbucket: VBucket, entry: Entry): StoredRecord | undefined {
-    const table = vbucket.table!;
-    const record = this.#cachedUnder(table.hashOf(entry));
-    if (record?.vbucket !== vbucket.id || record.seqno !== table.seqno(entry)) {
-      return void this.cacheMisses++;
-    }
-    this.cacheHits++;
-    return record;
-  }
-
-  #cachedUnder(hash: number): StoredRecord | undefined {
-    const at = this.#cache.find(hash);
-    return at === MISS ? undefined : this.#record.load(this.#cache.ring, at);
-  }
-
-  #locate(vbucket: VBucket, entry: Entry): Target {
-    const table = vbucket.table!;
-    const seqno = table.seqno(entry);
-    const { file, position } = vbucket.locate(seqno, vbucket.offsetOf(entry)!);
-    const length = table.length(entry);
-    return { file, position, length, vbucket: vbucket.id, seqno, casNanos: table.casNanos(entry) };
-  }
-
-  #check(target: Target, bytes: Buffer, at: number, count: number): StoredRecord {
+    first: Slot,
+    probe: KeyProbe,
+    isKept: boolean,
+  ): FoundRecord | undefined {
+    const { cache } = this.#deps;
+    const lookup = vbucket.lookup!;
     const record = this.#record;
-    record.bytes = bytes;
-    record.at = at;
-    const fault = faultIn(record, target, count);
-    if (fault === undefined) return record;
-    throw this.#failure(new CorruptionError(target.file.path, target.position, fault));
+    let failure: Error | undefined;
+    for (let slot = first; slot !== NO_SLOT; slot = lookup.next(slot)) {
+      const length = lookup.readBytesAt(slot);
+      const isInRing = isKept && length <= cache.recordBytesMax;
+      const at = isInRing ? cache.room(length) : 0;
+      const error = this.#readNow(
+        record,
+        vbucket,
+        slot,
+        isInRing ? cache.ring : this.#scratch,
+        at,
+        isKept,
+      );
+      if (error !== undefined) {
+        failure = error;
+      } else if (probe.isKeyOf(record, record.bytes, at)) {
+        if (isInRing && isCacheable(record)) cache.keep(probe.hash, record.length);
+        return record;
+      }
+    }
+    // A record that cannot be read has this key's hash, so it is all but certainly this key's.
+    if (failure !== undefined) throw failure;
+    return undefined;
+  }
+
+  /** Reads the slot's record to `bytes[at]`, and gives the error if that fails. */
+  #readNow(
+    record: FoundRecord,
+    vbucket: VBucket,
+    slot: Slot,
+    bytes: Buffer,
+    at: number,
+    isKept: boolean,
+  ): Error | undefined {
+    const lookup = vbucket.lookup!;
+    const { file, position } = vbucket.locate(lookup.offsetAt(slot));
+    try {
+      const count = file.read(bytes, at, lookup.readBytesAt(slot), position);
+      this.#deps.meter.endRead(count);
+      record.placeHead(bytes, at, at + count);
+    } catch (error) {
+      return this.#failure(error);
+    }
+    this.#stamp(record, vbucket, lookup.hashAt(slot), file, isKept);
+    return this.#checkHead(record, position, lookup.checkAt(slot));
+  }
+
+  /** Every read starts in this tick, so together they show the keys as they are now. */
+  #readAllLater(vbucket: VBucket, first: Slot, isKept: boolean): Promise<(FoundRecord | Error)[]> {
+    const { cache, decoding } = this.#deps;
+    const lookup = vbucket.lookup!;
+    const reads: Promise<FoundRecord | Error>[] = [];
+    for (let slot = first; slot !== NO_SLOT; slot = lookup.next(slot)) {
+      const { file, position } = vbucket.locate(lookup.offsetAt(slot));
+      const record = new FoundRecord(decoding);
+      const check = lookup.checkAt(slot);
+      this.#stamp(record, vbucket, lookup.hashAt(slot), file, isKept);
+      const take = (bytes: Buffer): FoundRecord | Error => {
+        record.placeHead(bytes, 0, bytes.length);
+        const error = this.#checkHead(record, position, check);
+        const isCurrent = error === undefined && record.shown === vbucket.shown;
+        if (isKept && isCurrent && isCacheable(record))
+          cache.put(record.hash, bytes, 0, record.length);
+        return error ?? record;
+      };
+      reads.push(
+        file
+          .readAsync(Buffer.allocUnsafe(lookup.readBytesAt(slot)), position)
+          .then(take, (error: unknown) => this.#failure(error)),
+      );
+    }
+    return Promise.all(reads);
+  }
+
+  #stamp(
+    record: FoundRecord,
+    owner: VBucket,
+    hash: number,
+    file: CachedFile | undefined,
+    isKept: boolean,
+  ): void {
+    record.owner = owner;
+    record.hash = hash;
+    record.file = file;
+    record.moves = owner.moves;
+    record.shown = owner.shown;
+    record.isKept = isKept || file === undefined;
+  }
+
+  #checkHead(record: FoundRecord, position: number, check: number): Error | undefined {
+    const { bytes, at, filledTo } = record;
+    record.path = record.file!.path;
+    record.offset = position;
+    if (!decodeRecordHeader(bytes, at, record, filledTo)) {
+      return this.#failure(
+        record.damage(filledTo === at ? 'the file is cut short' : 'bad record header'),
+      );
+    }
+    const isExpected =
+      record.vbucket === record.owner.id &&
+      !isProvisional(record.kind) &&
+      meetsCheck(record.seqno, check) &&
+      record.hash ===
+        hashKey(
+          this.#deps.versions.place.hashSeed,
+          record.collectionId,
+          bytes,
+          record.keyAt,
+          record.keyLength,
+        );
+    return isExpected ? undefined : this.#failure(record.damage('another record is in its place'));
+  }
+
+  #placeOfValue(record: FoundRecord): FilePlace {
+    if (!record.isApart) return { file: record.file!, position: record.offset + record.headLength };
+    const { values, versions } = this.#deps;
+    try {
+      return values.locate(versions.current.valueFiles, record);
+    } catch (error) {
+      throw this.#failure(error);
+    }
+  }
+
+  /** Takes a value that was read by itself. */
+  #takeValue(record: FoundRecord, value: Buffer, { file, position }: FilePlace): FoundRecord {
+    if (record.isApart) {
+      record.path = file.path;
+      record.offset = position;
+    }
+    if (!record.takeValue(value, 0)) {
+      throw this.#failure(
+        record.damage(
+          value.length < record.valueLength ? 'the file is cut short' : 'bad value checksum',
+        ),
+      );
+    }
+    // Reading a large value again costs about as much as copying it from the cache, unless it must be inflated.
+    const { cache } = this.#deps;
+    const isSnappy = record.coding === Coding.Plain && (record.datatype & Datatype.Snappy) !== 0;
+    if (
+      !isSnappy ||
+      !record.isKept ||
+      record.shown !== record.owner.shown ||
+      value.length > cache.recordBytesMax
+    )
+      return record;
+    const unpacked = record.unpacked();
+    cache.put(record.hash, unpacked, 0, unpacked.length);
+    return record.load(unpacked, 0);
   }
 
   #failure(error: unknown): Error {
-    return this.#health.noteIfDamage(typedError(error));
+    return this.#deps.health.noteIfDamage(
+      error instanceof CorruptionError ? error : typedError(error),
+    );
   }
 }
 
-function faultIn(record: StoredRecord, target: Target, count: number): string | undefined {
-  if (count < target.length) return 'the file is cut short';
-  if (!decodeRecordHeader(record.bytes, record.at, record)) return 'bad record header';
-  // A vBucket and a seqno name one record, and the CAS rules out its twin from another history.
-  const isExpected =
-    record.vbucket === target.vbucket &&
-    record.seqno === target.seqno &&
-    record.casNanos === target.casNanos &&
-    record.length === target.length;
-  if (!isExpected) return 'another record is in its place';
-  if (!hasIntactValue(record.bytes, record.at, record)) return 'bad value checksum';
-  return record.unpack() ? undefined : 'malformed value';
+/** It checks the value on the way. A tombstone may leave the lookup, which the cache would not hear of. */
+function isCacheable(record: FoundRecord): boolean {
+  return (
+    record.kind === RecordKind.Mutation &&
+    (record.isApart || (record.isWhole && record.takeValue()))
+  );
 }

@@ -1,9 +1,12 @@
+import type { Codebook } from '../../../format/codec/codebook.js';
 import {
+  Coding,
   Datatype,
   readRecordHeader,
   RecordHeader,
-  writeValueLength,
+  wholeRecord,
 } from '../../../format/record.js';
+import { CorruptionError } from '../../../format/storage-errors.js';
 import {
   decodeXattrs,
   inflateBody,
@@ -14,59 +17,135 @@ import {
 
 const NO_BYTES: Buffer = Buffer.alloc(0);
 
+/** What it takes to decode a store's records. */
+export interface Decoding {
+  codebooks: { get(number: number): Codebook | undefined };
+  /** Hears of a value that is malformed although its checksum holds, before the error is thrown. */
+  onMalformed?(error: CorruptionError): void;
+}
+
 /** A record in a buffer that the next read may reuse. Copy whatever must last. */
 export class StoredRecord extends RecordHeader {
+  /** The head is at `bytes[at]`. */
   bytes: Buffer = NO_BYTES;
   at: number = 0;
+  /** How far the read that gave the head has filled `bytes`. */
+  filledTo: number = 0;
+  /** Where it was read from, for errors. */
+  path: string = '';
+  offset: number = 0;
+  /** Undefined until the value has been read and checked. It is then at `value[valueAt]`. */
+  value: Buffer | undefined;
+  valueAt: number = 0;
+  readonly decoding: Decoding;
 
-  get end(): number {
-    return this.at + this.length;
+  constructor(decoding: Decoding) {
+    super();
+    this.decoding = decoding;
   }
 
-  get bodyStart(): number {
-    const start = this.at + this.valueOffset;
-    return this.#hasXattrs ? xattrSectionEnd(this.bytes, start, this.end)! : start;
+  get keyAt(): number {
+    return this.at + this.headerLength;
   }
 
+  get key(): string {
+    return this.bytes.toString('utf8', this.keyAt, this.at + this.headLength);
+  }
+
+  /** Whether the value came with the head. */
+  get isWhole(): boolean {
+    return !this.isApart && this.at + this.length <= this.filledTo;
+  }
+
+  /** Whether each call of `body` gives a buffer that nothing else will change. */
+  get hasOwnBody(): boolean {
+    return this.value !== this.bytes || this.#isPacked;
+  }
+
+  /** Never compressed. It is worked out anew for each call. */
   get body(): Buffer {
-    return this.bytes.subarray(this.bodyStart, this.end);
+    if (this.coding === Coding.Shaped) return Buffer.from(JSON.stringify(this.unshape()));
+    const value = this.value!;
+    const [start, end] = [this.#bodyAt, this.valueAt + this.valueLength];
+    if (this.coding === Coding.Dictionary)
+      return this.#codebook.unpack(value, start, end) ?? this.#malformed();
+    const stored = start === 0 && end === value.length ? value : value.subarray(start, end);
+    return this.#isPacked ? (inflateBody(stored) ?? this.#malformed()) : stored;
   }
 
   get xattrs(): Xattrs {
-    return this.#hasXattrs ? this.#decodeXattrs()! : NO_XATTRS;
+    if ((this.datatype & Datatype.Xattr) === 0) return NO_XATTRS;
+    return decodeXattrs(this.value!.subarray(this.valueAt, this.#bodyAt)) ?? this.#malformed();
   }
 
-  /** Takes a record that has been checked and unpacked before. */
+  /** The content of a body that is encoded by shape. */
+  unshape(): unknown {
+    const content = this.#codebook.unshape(
+      this.value!,
+      this.#bodyAt,
+      this.valueAt + this.valueLength,
+    );
+    return content === undefined ? this.#malformed() : content;
+  }
+
+  /** Takes a record that has been checked before, with its value unless that lies apart. */
   load(bytes: Buffer, at: number): this {
-    this.bytes = bytes;
-    this.at = at;
     readRecordHeader(bytes, at, this);
+    this.placeHead(bytes, at, at + this.length);
+    if (this.isApart) return this;
+    this.value = bytes;
+    this.valueAt = at + this.headLength;
     return this;
   }
 
-  /**
-   * Readies a record whose checksums hold, and returns false if its value is malformed all the
-   * same. A compressed one moves to a new buffer with its body inflated. Its length is then the
-   * inflated one, while its datatype still says how it is stored.
-   */
-  unpack(): boolean {
-    if (this.#hasXattrs && this.#decodeXattrs() === undefined) return false;
-    if ((this.datatype & Datatype.Snappy) === 0) return true;
-    const body = inflateBody(this.body);
-    if (body === undefined) return false;
-    const inflated = Buffer.concat([this.bytes.subarray(this.at, this.bodyStart), body]);
-    writeValueLength(inflated, 0, inflated.length - this.valueOffset);
-    this.load(inflated, 0);
+  placeHead(bytes: Buffer, at: number, filledTo: number): void {
+    this.bytes = bytes;
+    this.at = at;
+    this.filledTo = filledTo;
+    this.value = undefined;
+  }
+
+  /** Takes the value at `bytes[at]` unless it is damaged. By default it is the one that came with the head. */
+  takeValue(bytes: Buffer = this.bytes, at: number = this.at + this.headLength): boolean {
+    if (!this.matchesValue(bytes, at)) return false;
+    this.value = bytes;
+    this.valueAt = at;
     return true;
   }
 
-  get #hasXattrs(): boolean {
-    return (this.datatype & Datatype.Xattr) !== 0;
+  /** The record in a buffer of its own, with a body that takes no codebook or Snappy to read. */
+  unpacked(): Buffer {
+    const header = Object.assign(new RecordHeader(), this, { coding: Coding.Unpacked });
+    const value = Buffer.concat([this.value!.subarray(this.valueAt, this.#bodyAt), this.body]);
+    return wholeRecord(header, this.bytes.subarray(this.keyAt), value);
   }
 
-  #decodeXattrs(): Xattrs | undefined {
-    const start = this.at + this.valueOffset;
-    const end = xattrSectionEnd(this.bytes, start, this.end);
-    return end === undefined ? undefined : decodeXattrs(this.bytes.subarray(start, end));
+  damage(reason: string): CorruptionError {
+    return new CorruptionError(this.path, this.offset, reason);
+  }
+
+  get #isPacked(): boolean {
+    return this.coding === Coding.Plain
+      ? (this.datatype & Datatype.Snappy) !== 0
+      : this.coding !== Coding.Unpacked;
+  }
+
+  get #bodyAt(): number {
+    const { valueAt } = this;
+    if ((this.datatype & Datatype.Xattr) === 0) return valueAt;
+    return xattrSectionEnd(this.value!, valueAt, valueAt + this.valueLength) ?? this.#malformed();
+  }
+
+  get #codebook(): Codebook {
+    const codebook = this.decoding.codebooks.get(this.codebook);
+    return codebook?.stored.collectionId === this.collectionId
+      ? codebook
+      : this.#malformed('its codebook is missing');
+  }
+
+  #malformed(reason: string = 'malformed value'): never {
+    const error = this.damage(reason);
+    this.decoding.onMalformed?.(error);
+    throw error;
   }
 }

@@ -1,18 +1,19 @@
 /** What is left of a document that readers no longer see. */
-import { Datatype, isProvisional, RecordHeader } from '../../../format/record.js';
+import { Datatype, isProvisional } from '../../../format/record.js';
+import { IndexEntry, isBareTombstone } from '../../../format/seqno-index.js';
 import { systemXattrs } from '../../../format/value.js';
-import type { RecordLister } from '../keys/record-lister.js';
-import { type DocumentView, NO_BODY, viewOf, viewWith } from './document-view.js';
+import { SegmentHeads } from '../../../wal/segments/segment-heads.js';
+import { listSegment, type SegmentSource } from '../../../wal/segments/segment-reader.js';
+import type { KeyProbe } from '../keys/key-probe.js';
+import type { VBucket } from '../keys/vbucket.js';
+import { type DocumentView, NO_BODY, viewWith } from './document-view.js';
 import type { StoredRecord } from './stored-record.js';
-import { isBareTombstone, type VBucket } from '../keys/vbucket.js';
 
 /** A tombstone, or an expired document as the tombstone that will follow it. */
 export function viewAsDeleted(record: StoredRecord, vbucket: VBucket): DocumentView {
   const xattrs = systemXattrs(record.xattrs);
   return {
-    ...viewOf(record, vbucket),
-    body: NO_BODY,
-    xattrs,
+    ...viewWith(record, vbucket, NO_BODY, xattrs),
     isJson: false,
     datatype: xattrs.size > 0 ? Datatype.Xattr : Datatype.Raw,
     flags: 0,
@@ -21,24 +22,27 @@ export function viewAsDeleted(record: StoredRecord, vbucket: VBucket): DocumentV
 }
 
 /**
- * Finds a tombstone that has left the key table, by reading the vBucket's seqno index. The caller
- * has a turn of the table loader, so that the segment stays as it is.
+ * Finds a tombstone that has left the key lookup, by reading the vBucket's seqno index. The caller
+ * has a turn of the lookup loader, so that the segment stays as it is.
  */
 export async function findBareTombstone(
-  lister: RecordLister,
+  source: SegmentSource,
   vbucket: VBucket,
-  collectionId: number,
-  key: string,
+  key: KeyProbe,
 ): Promise<DocumentView | undefined> {
-  const { id, segment } = vbucket;
-  if (segment.summary.tombstones === 0) return undefined;
-  const wanted = Buffer.from(key);
-  let last: RecordHeader | undefined;
-  await lister.segment(id, segment, (record, bytes, keyAt) => {
-    if (isProvisional(record.kind)) return;
-    if (record.collectionId !== collectionId || record.keyLength !== wanted.length) return;
-    if (wanted.compare(bytes, keyAt, keyAt + wanted.length) !== 0) return;
-    last = Object.assign(new RecordHeader(), record);
+  if (source.segment.summary.tombstones === 0) return undefined;
+  const candidates: IndexEntry[] = [];
+  await listSegment(source, (entry) => {
+    if (entry.hash === key.hash && !isProvisional(entry.kind))
+      candidates.push(Object.assign(new IndexEntry(), entry));
   });
-  return last !== undefined && isBareTombstone(last) ? viewWith(last, vbucket) : undefined;
+  return SegmentHeads.use(source, async (heads) => {
+    const last = candidates.findLast((entry) => {
+      const header = heads.demand(entry);
+      return key.isKeyOf(header, heads.bytes, heads.keyAt - header.headerLength);
+    });
+    return last !== undefined && isBareTombstone(last)
+      ? viewWith(heads.header, vbucket)
+      : undefined;
+  });
 }

@@ -1,14 +1,11 @@
 /** Records of the active copy, on their way into a replica's own log. */
-import {
-  decodeRecordHeader,
-  isProvisional,
-  RECORD_HEADER_BYTES,
-  RecordKind,
-} from '../../../format/record.js';
+import { hashKey } from '../../../format/key-hash.js';
+import { changesKeys } from '../../../format/order/key-changes.js';
+import { decodeRecordHeader, isProvisional } from '../../../format/record.js';
+import type { Versions } from '../../../wal/manifest/versions.js';
+import type { KeyOrder } from '../order/key-order.js';
 import { malformed } from '../../../format/replication.js';
 import { PLAIN_WRITE, StagedRecord, WriteOp } from '../write/write-op.js';
-import type { LiveCatalog } from '../catalog/catalog.js';
-import type { KeyProbe } from '../keys/key-probe.js';
 import type { VBucket } from '../keys/vbucket.js';
 import type { Role } from '../role.js';
 import type { CasClock } from '../write/cas-clock.js';
@@ -16,20 +13,21 @@ import type { WritePath } from '../write/write-path.js';
 
 interface CopiedRecordsDeps {
   role: Role;
-  catalog: LiveCatalog;
+  versions: Versions;
+  order: KeyOrder;
   vbuckets: readonly VBucket[];
   casClock: CasClock;
   path: WritePath;
 }
 
-/** The records share a frame, so a crash leaves a batch whole. No key table has to be loaded for them. */
+/** The records share a frame, so a crash leaves a batch whole. No key lookup has to be loaded for them. */
 export class CopiedRecords extends WriteOp<void> {
   readonly #deps: CopiedRecordsDeps;
   readonly #bytes: Buffer;
   readonly #records: StagedRecord[] = [];
 
   /** Throws unless `bytes` holds at least one record, and each is the next of a replica vBucket. */
-  constructor(deps: CopiedRecordsDeps, probe: KeyProbe, bytes: Buffer) {
+  constructor(deps: CopiedRecordsDeps, bytes: Buffer) {
     super(PLAIN_WRITE);
     this.#deps = deps;
     this.#bytes = bytes;
@@ -38,8 +36,7 @@ export class CopiedRecords extends WriteOp<void> {
     for (let at = 0; at < bytes.length;) {
       const record = new StagedRecord(this);
       const isWhole = decodeRecordHeader(bytes, at, record) && at + record.length <= bytes.length;
-      const owner =
-        isWhole && record.kind !== RecordKind.Catalog ? vbuckets[record.vbucket] : undefined;
+      const owner = isWhole && !record.isApart ? vbuckets[record.vbucket] : undefined;
       if (
         !role.isReplica ||
         owner === undefined ||
@@ -51,8 +48,15 @@ export class CopiedRecords extends WriteOp<void> {
       record.owner = owner;
       // The write queue's gate comes next, and waits until the saved ceiling is above this CAS.
       casClock.observe(record.casSeconds, record.casNanos);
-      const keyAt = at + RECORD_HEADER_BYTES;
-      record.handOver = () => this.#show(record, probe, keyAt);
+      const keyAt = at + record.headerLength;
+      record.hash = hashKey(
+        deps.versions.place.hashSeed,
+        record.collectionId,
+        bytes,
+        keyAt,
+        record.keyLength,
+      );
+      record.handOver = () => this.#show(record, keyAt);
       this.#records.push(record);
       at += record.length;
     }
@@ -63,21 +67,19 @@ export class CopiedRecords extends WriteOp<void> {
     let at = 0;
     for (const record of this.#records) {
       record.owner!.assignedSeqno = record.seqno;
-      log.stageCopy(record, this.#bytes, at, false);
+      // Staging gives the record this copy's commit number, and with that perhaps another length.
+      const keyAt = at + record.headerLength;
       at += record.length;
+      log.stage(record, this.#bytes, keyAt, this.#bytes, keyAt + record.keyLength, false);
     }
     // The active copy counts them towards a majority as soon as they are written.
     log.checkBeforeWriting();
   }
 
-  #show(record: StagedRecord, probe: KeyProbe, keyAt: number): void {
-    const { catalog, path } = this.#deps;
-    const owner = record.owner!;
-    const { table } = owner;
-    if (table !== undefined && !isProvisional(record.kind) && catalog.has(record.collectionId)) {
-      probe.setBytes(record.collectionId, this.#bytes, keyAt, record.keyLength);
-      owner.show(table, table.find(probe) || table.add(probe), record, record.segmentOffset);
-    }
+  #show(record: StagedRecord, keyAt: number): void {
+    const { order, path } = this.#deps;
+    if (!isProvisional(record.kind)) record.owner!.show(record.seqno);
+    if (changesKeys(record)) order.changed(record, this.#bytes, keyAt);
     if (record === this.#records.at(-1)) path.queue.succeed(this, undefined);
   }
 }

@@ -1,4 +1,5 @@
 /** All that replication may do to a store. */
+import { LiveCatalog } from '../catalog/catalog.js';
 import { isDeepStrictEqual } from 'node:util';
 import type { Compactor } from '../../../compaction/compactor.js';
 import {
@@ -6,16 +7,17 @@ import {
   type FailoverLog,
   type Membership,
   ownMembership,
+  isSoundCodebook,
   type Settings,
+  type StoredCodebook,
   withRole,
 } from '../../../format/manifest.js';
-import type { Snapshot } from '../../../format/replication.js';
+import { malformed, type Snapshot } from '../../../format/replication.js';
 import type { FencedError } from '../../../format/storage-errors.js';
 import type { Piece } from '../../../wal/segments/segment-transfer.js';
 import type { Checkpointer } from '../background/checkpointer.js';
 import type { Calls } from '../calls.js';
 import { branched, takeUuids } from '../history/failover-log.js';
-import { KeyProbe } from '../keys/key-probe.js';
 import type { Role } from '../role.js';
 import type { CatalogWriter } from '../write/catalog-write.js';
 import { CopiedRecords } from './copied-records.js';
@@ -33,17 +35,16 @@ interface ReplicaTargetDeps extends SnapshotInstallerDeps {
 export interface Lead {
   logs: readonly FailoverLog[];
   catalog: Catalog;
+  codebooks: readonly StoredCodebook[];
   /** If given, this store stays the active copy, and takes these in place of `logs`. */
   ownLogs: readonly FailoverLog[] | undefined;
 }
 
 export class ReplicaTarget {
   readonly #deps: ReplicaTargetDeps;
-  readonly #probe: KeyProbe;
 
   constructor(deps: ReplicaTargetDeps) {
     this.#deps = deps;
-    this.#probe = new KeyProbe(deps.loader.seed);
   }
 
   /** A copy cannot roll back past what it has compacted, so compaction waits while it may have to. */
@@ -63,6 +64,7 @@ export class ReplicaTarget {
 
   /** Joins a history that goes on from this copy's own. */
   async follow(lead: Lead): Promise<void> {
+    await this.takeCodebooks(lead.codebooks);
     await this.replaceCatalog(lead.catalog);
     this.#stageLogs(lead);
     await this.#deps.versions.apply();
@@ -78,6 +80,7 @@ export class ReplicaTarget {
     receive: () => Promise<Piece[] | undefined>,
   ): Promise<void> {
     const { checkpointer, segmentLock, catalog } = this.#deps;
+    checkCodebooks(lead.codebooks);
     await checkpointer.checkpointAll();
     await segmentLock.run(async () => {
       const installer = new SnapshotInstaller(this.#deps, outline);
@@ -89,6 +92,8 @@ export class ReplicaTarget {
         );
         await installer.install(lead.logs, ids, () => {
           this.#stageLogs(lead);
+          this.#stageCodebooks(lead.codebooks);
+          this.#unloadIfRevived(lead.catalog);
           catalog.replace(this.#withOwnDrops(lead.catalog));
         });
       } finally {
@@ -99,13 +104,27 @@ export class ReplicaTarget {
 
   /** Rejects unless each of the records is the next of its vBucket. They share one frame. */
   async append(records: Buffer): Promise<void> {
-    await this.#deps.path.queue.submit(new CopiedRecords(this.#deps, this.#probe, records));
+    await this.#deps.path.queue.submit(new CopiedRecords(this.#deps, records));
   }
 
   async replaceCatalog(theirs: Catalog): Promise<void> {
-    const { catalog, catalogWriter } = this.#deps;
+    const { catalog, catalogWriter, loader } = this.#deps;
     const next = this.#withOwnDrops(theirs);
-    if (!isDeepStrictEqual(next, catalog.current)) await catalogWriter.replace(next);
+    if (isDeepStrictEqual(next, catalog.current)) return;
+    // In a turn, so that no lookup is half loaded under the old catalog.
+    await loader.turns.run(async () => {
+      const before = catalog.current;
+      await catalogWriter.replace(next);
+      this.#unloadIfRevived(next, before);
+    });
+  }
+
+  /** Resolves once they are saved, which must come before any record that needs one. */
+  async takeCodebooks(theirs: readonly StoredCodebook[]): Promise<void> {
+    const { versions } = this.#deps;
+    checkCodebooks(theirs);
+    this.#stageCodebooks(theirs);
+    if (versions.saved.codebooks !== versions.current.codebooks) await versions.apply();
   }
 
   /** Notes how many copies the active copy says that there are. The next save stores it. */
@@ -146,6 +165,34 @@ export class ReplicaTarget {
     await versions.apply();
   }
 
+  /**
+   * Another codebook under the same number was made on a branch of history that the lead does not
+   * have, so no record that this copy keeps can need it.
+   */
+  #stageCodebooks(theirs: readonly StoredCodebook[]): void {
+    const { versions } = this.#deps;
+    const { codebooks, codebookCeiling } = versions.current;
+    const byNumber = new Map(codebooks.map((own) => [own.number, own]));
+    const fresh = theirs
+      .map((each) => ({ ...each, dictionary: Buffer.from(each.dictionary) }))
+      .filter((each) => !isSameCodebook(each, byNumber.get(each.number)));
+    if (fresh.length === 0) return;
+    for (const each of fresh) byNumber.set(each.number, each);
+    versions.stage({
+      codebooks: [...byNumber.values()].sort((a, b) => a.number - b.number),
+      codebookCeiling: Math.max(codebookCeiling, ...byNumber.keys()),
+    });
+  }
+
+  /** A failover can undo a drop. Lookups leave out the keys of dropped collections, so they are loaded again. */
+  #unloadIfRevived(next: Catalog, before: Catalog = this.#deps.catalog.current): void {
+    const known = new LiveCatalog(before);
+    const revives = new LiveCatalog(next)
+      .all()
+      .some(({ id }) => id < before.nextId && !known.has(id));
+    if (revives) for (const vbucket of this.#deps.vbuckets) vbucket.lookup = undefined;
+  }
+
   #branchedHere(epoch: number): FailoverLog[] {
     const { runtime, versions, vbuckets } = this.#deps;
     const logs = withRole(versions.current.failoverLogs, 'active');
@@ -172,4 +219,16 @@ export class ReplicaTarget {
     const { drops, forgottenDropCommit } = this.#deps.catalog.current;
     return { ...theirs, drops, forgottenDropCommit };
   }
+}
+
+function checkCodebooks(codebooks: readonly StoredCodebook[]): void {
+  if (!codebooks.every(isSoundCodebook)) throw malformed('a codebook that is not one');
+}
+
+function isSameCodebook(a: StoredCodebook, b: StoredCodebook | undefined): boolean {
+  return (
+    a.collectionId === b?.collectionId &&
+    isDeepStrictEqual(a.shapes, b.shapes) &&
+    Buffer.compare(a.dictionary, b.dictionary) === 0
+  );
 }

@@ -4,10 +4,11 @@
  * Invariant: the files and their names are durable before the rollback is, and settledb never
  * removes them.
  */
+import type { ValueFiles } from '../../../wal/values/value-files.js';
 import { isUtf8 } from 'node:buffer';
 import { basename, join } from 'node:path';
-import { decodeRecordHeader, hasIntactValue } from '../../../format/record.js';
-import { RollbackError } from '../../../format/storage-errors.js';
+import { decodeRecordHeader } from '../../../format/record.js';
+import { CorruptionError, RollbackError } from '../../../format/storage-errors.js';
 import {
   type Disk,
   syncDirectory,
@@ -17,7 +18,7 @@ import {
 } from '../../../wal/io/disk.js';
 import { makeSubfolder } from '../../../wal/folder/folder.js';
 import { TEMPORARY_SUFFIX } from '../../../wal/folder/store-files.js';
-import { StoredRecord } from '../read/stored-record.js';
+import { type Decoding, StoredRecord } from '../read/stored-record.js';
 import {
   type DiscardedWrite,
   type DiscardedWritesDeps,
@@ -36,6 +37,8 @@ export interface SetAsideDeps extends DiscardedWritesDeps {
   runtime: Runtime;
   versions: Versions;
   commits: CommitPositions;
+  values: ValueFiles;
+  decoding: Decoding;
 }
 
 /** Each kind of line has a file of its own, so that `settledb import` can take the documents. */
@@ -91,15 +94,9 @@ function lineOf(deps: SetAsideDeps, vbucket: number, write: DiscardedWrite): [Li
 
   const bytes = Buffer.alloc(write.document.length);
   deps.vbuckets[vbucket]!.segmentReader.read(bytes, 0, bytes.length, write.document.offset);
-  const record = new StoredRecord();
-  const isIntact =
-    decodeRecordHeader(bytes, 0, record) &&
-    hasIntactValue(bytes, 0, record) &&
-    record.load(bytes, 0).unpack();
-  if (!isIntact) return ['damaged', { ...place, record: bytes.toString('base64') }];
-
-  const { flags, expiry, body } = record;
-  const xattrs = [...record.xattrs].map(([key, text]) => [key, text.toString()]);
+  const document = write.key === undefined ? undefined : documentIn(deps, bytes);
+  if (document === undefined) return ['damaged', { ...place, record: bytes.toString('base64') }];
+  const { flags, expiry, body, xattrs } = document;
   // An escaped control character takes six bytes, which could pass the import's line limit.
   const isText = isUtf8(body) && !/[^\P{Cc}\t\r\n]/u.test(body.toString());
   return [
@@ -112,6 +109,32 @@ function lineOf(deps: SetAsideDeps, vbucket: number, write: DiscardedWrite): [Li
       ...(isText ? { text: body.toString() } : { base64: body.toString('base64') }),
     },
   ];
+}
+
+/** Undefined if the record is damaged. */
+function documentIn(
+  { versions, values, decoding }: SetAsideDeps,
+  bytes: Buffer,
+): { flags: number; expiry: number; body: Buffer; xattrs: string[][] } | undefined {
+  const record = new StoredRecord(decoding);
+  record.placeHead(bytes, 0, bytes.length);
+  if (!decodeRecordHeader(bytes, 0, record)) return undefined;
+  const isIntact = record.isApart
+    ? record.takeValue(values.read(versions.current.valueFiles, record, false), 0)
+    : record.takeValue();
+  if (!isIntact) return undefined;
+  try {
+    const { flags, expiry, body } = record;
+    return {
+      flags,
+      expiry,
+      body,
+      xattrs: [...record.xattrs].map(([key, text]) => [key, text.toString()]),
+    };
+  } catch (error) {
+    if (error instanceof CorruptionError) return undefined;
+    throw error;
+  }
 }
 
 /** It gets its name only once it is whole. No descriptor stays open between calls. */

@@ -5,6 +5,7 @@
  * effect with one save. So a replica is at every moment a whole copy of some point of a history,
  * and may be promoted whenever the transfer is cut off.
  */
+import type { KeyOrder } from '../order/key-order.js';
 import { join } from 'node:path';
 import { FILE_HEADER_BYTES } from '../../../format/file-header.js';
 import type { FailoverLog, Segment } from '../../../format/manifest.js';
@@ -23,8 +24,7 @@ import { segmentsEdit } from '../../../wal/manifest/version.js';
 import type { Health } from '../../../wal/tasks/health.js';
 import type { SegmentLock } from '../background/segment-lock.js';
 import { amendSegments } from '../keys/segments.js';
-import type { TableLoader } from '../keys/table-loader.js';
-import type { ValueCache } from '../keys/value-cache.js';
+import type { RecordCache } from '../keys/record-cache.js';
 import type { CasClock } from '../write/cas-clock.js';
 import type { WritePath } from '../write/write-path.js';
 
@@ -32,8 +32,8 @@ export interface SnapshotInstallerDeps extends SetAsideDeps {
   health: Health;
   tallies: Tallies;
   casClock: CasClock;
-  cache: ValueCache;
-  loader: TableLoader;
+  cache: RecordCache;
+  order: KeyOrder;
   path: WritePath;
   segmentLock: SegmentLock;
 }
@@ -74,7 +74,7 @@ export class SnapshotInstaller {
     const { runtime, versions, vbuckets } = this.#deps;
     const { place } = versions;
     await makeSubfolder(runtime.disk, join(place.folder, SEGMENTS_NAME));
-    const id = await versions.newSegmentId();
+    const id = await versions.newFileId();
     const cut: { vbucket: number; segment: Segment; seqno: number }[] = [];
     for (const owner of vbuckets) {
       const { segment } = owner;
@@ -91,6 +91,7 @@ export class SnapshotInstaller {
           summary: emptySummary(),
           purgeSeqno: 0,
           compactedSeqno: 0,
+          apartBytes: 0,
         };
       } else if (isCut) {
         draft = { ...draft, id, indexLength: 0, summary: { ...segment.summary, highSeqno: seqno } };
@@ -245,6 +246,7 @@ export class SnapshotInstaller {
         if (!keepsNothing) this.#added.merge(before!.tallies, -1);
         this.#added.merge(after!.tallies, 1);
         segment.summary = after!.summary;
+        segment.apartBytes = after!.apartBytes;
         segment.needsRecount = false;
       });
     }
@@ -269,6 +271,7 @@ export class SnapshotInstaller {
         drafts.map(({ owner, segment }) => [owner.id, segment]),
       ),
       tallies: stored.list(),
+      ...(drafts.length > 0 && { runs: [], needsOrder: true }),
       checkpointedCommit: this.#lastCommit,
       casCeiling: isAboveCeiling ? { casSeconds: casSeconds + 1, casNanos: 0 } : before.casCeiling,
     });
@@ -277,5 +280,6 @@ export class SnapshotInstaller {
       loader.forgetDamage(owner);
     }
     cache.clear();
+    this.#deps.order.follow();
   }
 }

@@ -63,7 +63,7 @@ export class BatchWrite extends WriteOp<Revision[]> {
     const drafts = this.#steps.map(({ claim, mutation }) => {
       const resumed = claims.resume(claims.recheck(claim!), mutation);
       const draft = stager.draft(this, resumed, mutation, nowMs);
-      bytes += Buffer.byteLength(draft.body) + (draft.xattrSection?.length ?? 0);
+      bytes += draft.value.length;
       checkBatchSize(bytes);
       return draft;
     });

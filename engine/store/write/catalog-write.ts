@@ -7,7 +7,7 @@ import { purgeHorizon } from '../../../compaction/policy.js';
 import { DurabilityAmbiguousError } from '../../../format/errors.js';
 import { COLLECTIONS_MAX } from '../../../format/limits.js';
 import { type Catalog, encodeCatalog } from '../../../format/manifest.js';
-import { NO_VBUCKET, RECORD_HEADER_BYTES, RecordKind } from '../../../format/record.js';
+import { NO_VBUCKET, RecordKind } from '../../../format/record.js';
 import type { Versions } from '../../../wal/manifest/versions.js';
 import { SerialQueue } from '../../../wal/tasks/serial-queue.js';
 import type { LiveCatalog } from '../catalog/catalog.js';
@@ -73,12 +73,12 @@ class CatalogWrite extends WriteOp<void> {
     const { path } = this.#deps;
     this.#next = this.#withDrops(path.log.stagedCommit + 1, Math.floor(nowMs / 1000));
     const value = encodeCatalog(this.#next);
-    const at = path.log.reserve(RECORD_HEADER_BYTES + value.length);
     const record = new StagedRecord(this);
     record.kind = RecordKind.Catalog;
     record.vbucket = NO_VBUCKET;
-    record.valueLength = value.copy(path.log.slab, at + RECORD_HEADER_BYTES);
-    path.stage(record);
+    record.valueLength = value.length;
+    record.sumValue(value, 0);
+    path.stage(record, value, value);
   }
 
   override finish(): void {

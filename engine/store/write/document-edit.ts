@@ -2,7 +2,6 @@ import { formatCas } from '../../../format/cas.js';
 import { NO_XATTRS } from '../../../format/value.js';
 import { checkKey } from '../keys/key-probe.js';
 import { type DocumentView, viewOf } from '../read/document-view.js';
-import type { RecordReader } from '../read/record-reader.js';
 import type { WriteTools } from './document-write.js';
 import { notFound, type Target } from './key-claims.js';
 import type { Change } from './stager.js';
@@ -24,7 +23,6 @@ export interface Stamp {
 export type Edit = (current: DocumentView | undefined, stamp: Stamp) => Change | undefined;
 
 export interface EditTools extends WriteTools {
-  reader: RecordReader;
   queue: WriteQueue;
 }
 
@@ -48,11 +46,11 @@ export class DocumentEdit extends WriteOp<Revision> {
   }
 
   attempt(nowMs: number): void {
-    const { claims, stager, reader, queue } = this.#tools;
+    const { claims, stager, queue } = this.#tools;
     const claim = claims.claim(this, this.#target);
     if (claim === undefined) return;
-    const { vbucket, entry } = claim;
-    const stored = claim.exists ? reader.read(vbucket, entry) : undefined;
+    const { vbucket } = claim;
+    const stored = claim.exists ? claims.recordOf(claim) : undefined;
     const current = stored && viewOf(stored, vbucket);
 
     const cas = stager.nextCas(nowMs);
@@ -72,7 +70,7 @@ export class DocumentEdit extends WriteOp<Revision> {
     this.wasIdle = true;
     const revision: Revision = { casSeconds, casNanos, rev, seqno, owner: vbucket, created: false };
     queue.succeed(this, revision);
-    queue.unlockKey(vbucket.keyId(entry));
+    queue.unlockKey(claim.state);
   }
 
   override finish(record: StagedRecord): Revision {

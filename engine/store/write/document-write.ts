@@ -13,7 +13,8 @@ export interface WriteTools {
 /** Makes a mutation safe to keep after its call has returned. */
 export function detachMutation({ key, value }: Mutation): void {
   checkKey(key);
-  if (typeof value?.body === 'object') value.body = Buffer.from(value.body);
+  if (typeof value?.body === 'object' && value.shaped === undefined)
+    value.body = Buffer.from(value.body);
 }
 
 /** A change to one document that does not depend on what the document holds. */

@@ -1,4 +1,6 @@
 /** The calls that change documents, or lock them. Each takes its turn among the writes to its key. */
+import type { CollectionName } from '../catalog/catalog.js';
+import type { EncodedValue, ValuePacker } from './value-packer.js';
 import { formatCas } from '../../../format/cas.js';
 import {
   CasMismatchError,
@@ -10,7 +12,7 @@ import type { Calls } from '../calls.js';
 import { checkKey } from '../keys/key-probe.js';
 import type { KeyStates } from '../keys/key-states.js';
 import { type DocumentView, keep, viewOf } from '../read/document-view.js';
-import type { FoundKey } from '../read/key-walk.js';
+import type { FoundRecord } from '../read/record-reader.js';
 import { BatchWrite } from './batch-write.js';
 import { DocumentEdit, type Edit, type EditTools } from './document-edit.js';
 import { DocumentWrite, type Mutation } from './document-write.js';
@@ -27,6 +29,7 @@ interface DocumentWriterDeps extends EditTools {
   clock: Clock;
   calls: Calls;
   states: KeyStates;
+  packer: ValuePacker;
   persisted(): Promise<void>;
 }
 
@@ -35,6 +38,11 @@ export class DocumentWriter {
 
   constructor(deps: DocumentWriterDeps) {
     this.#deps = deps;
+  }
+
+  /** Encodes a value by its collection's shapes. If it gives undefined, the caller encodes the value as text. */
+  shape(collection: CollectionName, value: unknown, flags: number): EncodedValue | undefined {
+    return this.#deps.packer.shape(collection, value, flags);
   }
 
   write<Result>(
@@ -94,37 +102,36 @@ export class DocumentWriter {
       const document = this.#copyOf(claim);
       const { casSeconds, casNanos } = stager.nextCas(nowMs);
       const cas = (document.cas = formatCas(casSeconds, casNanos));
-      const id = claim.vbucket.keyId(claim.entry);
-      const lapse = (): void => queue.unlockKey(id);
+      const state = states.obtain(claim.hash, claim.collectionId, claim.key);
+      const lapse = (): void => queue.unlockKey(state);
       const cancelLapse = clock.after(1000 * heldSeconds, lapse, { keepAlive: false });
-      states.lock(id, { cas, cancelLapse });
+      states.lock(state, { cas, cancelLapse });
       return document;
     });
   }
 
   async unlock(target: Target, controls: WriteControls): Promise<void> {
-    const { claims, states, queue } = this.#deps;
+    const { claims, queue } = this.#deps;
     const { key, cas } = target;
     await this.#inTurn(key, controls, (op) => {
       const claim = claims.claimIdle(op, { ...target, cas: undefined });
       if (claim === undefined) return undefined;
       if (!claim.exists) throw notFound(key);
-      const id = claim.vbucket.keyId(claim.entry);
-      const lock = states.lockOn(id);
+      const lock = claim.state?.lock;
       if (lock === undefined) {
         throw new DocumentNotLockedError(`document ${JSON.stringify(key)} is not locked`);
       }
       if (lock.cas !== cas) {
         throw new CasMismatchError(`document ${JSON.stringify(key)} is locked with another CAS`);
       }
-      queue.unlockKey(id);
+      queue.unlockKey(claim.state);
       return true;
     });
   }
 
   /** Ends a lock without its CAS. */
-  breakLock({ vbucket, entry }: FoundKey): void {
-    this.#deps.queue.unlockKey(vbucket.keyId(entry));
+  breakLock({ hash, collectionId, key }: FoundRecord): void {
+    this.#deps.queue.unlockKey(this.#deps.states.find(hash, collectionId, key));
   }
 
   #submit<Result>(op: WriteOp<Result>): Promise<Result> {
@@ -146,8 +153,8 @@ export class DocumentWriter {
     );
   }
 
-  #copyOf({ vbucket, entry }: Claim): DocumentView {
-    return keep(viewOf(this.#deps.reader.read(vbucket, entry), vbucket));
+  #copyOf(claim: Claim): DocumentView {
+    return keep(viewOf(this.#deps.claims.recordOf(claim), claim.vbucket));
   }
 
   async #writeHeld(

@@ -1,4 +1,5 @@
 /** Finding the key that a call wants to change, and deciding whether it may: now, later or not. */
+import { formatCas } from '../../../format/cas.js';
 import {
   CasMismatchError,
   DocumentExistsError,
@@ -6,15 +7,20 @@ import {
   DocumentNotFoundError,
   DurableWriteInProgressError,
 } from '../../../format/errors.js';
+import { invariant } from '../../../format/invariant.js';
+import { Coding, Datatype, RecordKind } from '../../../format/record.js';
+import { type IndexEntry, Trait } from '../../../format/seqno-index.js';
 import { NotActiveError } from '../../../format/storage-errors.js';
+import { NO_SLOT } from '../../../wal/segments/key-lookup.js';
 import type { CollectionName, KnownCollection, LiveCatalog } from '../catalog/catalog.js';
 import { KeyProbe } from '../keys/key-probe.js';
-import { Busy, type KeyStates } from '../keys/key-states.js';
-import { type Entry, type KeyTable, NO_ENTRY } from '../keys/key-table.js';
-import type { TableLoader } from '../keys/table-loader.js';
+import { Busy, type KeyState, type KeyStates } from '../keys/key-states.js';
+import type { LookupLoader } from '../keys/lookup-loader.js';
 import { type VBucket, vbucketFor } from '../keys/vbucket.js';
 import type { ReadView } from '../read/read-view.js';
+import { FoundRecord, type RecordReader } from '../read/record-reader.js';
 import type { Role } from '../role.js';
+import { type Unreadable, describeUnreadable } from './unreadable.js';
 import type { WriteOp } from './write-op.js';
 import type { WriteQueue } from './write-queue.js';
 
@@ -26,25 +32,67 @@ export interface Target {
   cas: string | undefined;
 }
 
-/** A key that no other write is using. Unless it is held, that lasts only for the current attempt. */
-export interface Claim {
+/**
+ * A key that no other write is using, and what a write needs of its present record. Unless it is
+ * held, that lasts only for the current attempt.
+ */
+export class Claim {
   collection: KnownCollection;
-  key: string;
-  vbucket: VBucket;
-  table: KeyTable;
-  /** NO_ENTRY for a key that is not in the table. */
-  entry: Entry;
-  exists: boolean;
+  readonly key: string;
+  readonly hash: number;
+  readonly vbucket: VBucket;
+  /** Undefined if the key is neither held nor locked. */
+  state: KeyState | undefined;
+  /** Readers see a document. */
+  exists: boolean = false;
   /** Other writers wait until the key is released or a record is staged for it. */
-  isHeld: boolean;
+  isHeld: boolean = false;
+  /** 0 if the key has no record. */
+  kind: number = 0;
+  rev: number = 0;
+  commit: number = 0;
+  weight: number = 0;
+  expiry: number = 0;
+  hasXattrs: boolean = false;
+  /** The record, for the attempt that found it. */
+  record: FoundRecord | undefined;
+  /** Why the record cannot be read. The key can still be overwritten or removed. */
+  damage: Error | undefined;
+
+  constructor(
+    collection: KnownCollection,
+    key: string,
+    hash: number,
+    vbucket: VBucket,
+    state: KeyState | undefined,
+  ) {
+    this.collection = collection;
+    this.key = key;
+    this.hash = hash;
+    this.vbucket = vbucket;
+    this.state = state;
+  }
+
+  get collectionId(): number {
+    return this.collection.id;
+  }
+
+  /** Of the live record that a write would supersede, expired or not. */
+  get liveWeight(): number {
+    return this.kind === RecordKind.Mutation ? this.weight : 0;
+  }
 }
+
+/** What a read of a key's present record has come to. */
+type Present = FoundRecord | Unreadable | Error | undefined;
 
 interface KeyClaimsDeps {
   role: Role;
   catalog: LiveCatalog;
   vbuckets: readonly VBucket[];
   states: KeyStates;
-  loader: TableLoader;
+  loader: LookupLoader;
+  reader: RecordReader;
   view: ReadView;
   queue: WriteQueue;
 }
@@ -52,6 +100,8 @@ interface KeyClaimsDeps {
 export class KeyClaims {
   readonly #deps: KeyClaimsDeps;
   readonly #probe: KeyProbe;
+  /** Set while the ops that have waited for this read are attempted again. */
+  #fetched: { state: KeyState; present: Present } | undefined;
 
   constructor(deps: KeyClaimsDeps) {
     this.#deps = deps;
@@ -62,57 +112,71 @@ export class KeyClaims {
   claim(op: WriteOp, target: Target): Claim | undefined {
     const claim = this.claimIdle(op, target);
     if (claim === undefined || !claim.exists) return claim;
-    const { vbucket, table, entry } = claim;
     const { key, cas } = target;
-    if (target.requires === 'absent') {
+    if (target.requires === 'absent')
       throw new DocumentExistsError(`document ${JSON.stringify(key)} already exists`);
-    }
-    const id = vbucket.keyId(entry);
-    const lock = this.#deps.states.lockOn(id);
+    const lock = claim.state?.lock;
     if (lock === undefined) {
-      if (cas === undefined || cas === table.cas(entry)) return claim;
+      if (cas === undefined) return claim;
+      if (claim.damage !== undefined) throw claim.damage;
+      if (cas === formatCas(claim.record!.casSeconds, claim.record!.casNanos)) return claim;
       throw new CasMismatchError(
         `document ${JSON.stringify(key)} has changed since it had CAS ${cas}`,
       );
     }
     if (cas === lock.cas) return claim;
-    if (op.controls.waitIfBusy) return void this.#deps.queue.waitForKey(op, id, true);
+    if (op.controls.waitIfBusy) return void this.#deps.queue.waitForKey(op, claim.state!, true);
     throw new DocumentLockedError(`document ${JSON.stringify(key)} is locked`);
   }
 
   /** Claims a key whatever its lock and CAS. Returns undefined if the op has been put to wait. */
   claimIdle(op: WriteOp, target: Target): Claim | undefined {
-    const { role, catalog, vbuckets, states, loader, view, queue } = this.#deps;
+    const { catalog, view, queue } = this.#deps;
     const { key } = target;
-    const collection = catalog.resolve(target.collection);
-    const probe = this.#probe.setText(collection.id, key);
-    const vbucket = vbucketFor(vbuckets, probe);
-    if (role.isReplica) throw new NotActiveError(`vBucket ${vbucket.id} is a replica here`);
-    const table = loader.tableOf(vbucket);
-    if (table === undefined) return void queue.waitForTable(op, vbucket);
-
-    const entry = table.find(probe);
-    const busy = entry === NO_ENTRY ? Busy.No : states.busy(vbucket.keyId(entry));
+    const claim = this.#begin(catalog.resolve(target.collection), key);
+    const busy = claim.state?.busy ?? Busy.No;
     if (busy !== Busy.No && (busy !== Busy.DurableWrite || op.controls.waitIfBusy)) {
-      return void queue.waitForKey(op, vbucket.keyId(entry), busy === Busy.DurableWrite);
+      return void queue.waitForKey(op, claim.state!, busy === Busy.DurableWrite);
     }
-    const exists = view.shows(vbucket, entry);
-    if (!exists && needsDocument(target)) throw notFound(key);
-    if (busy !== Busy.No) {
-      throw new DurableWriteInProgressError(
-        `a durable write to ${JSON.stringify(key)} is under way`,
-      );
+    if (busy === Busy.No || needsDocument(target)) {
+      if (!this.#fill(op, claim)) return undefined;
+      claim.exists = view.shows(claim);
+      if (!claim.exists && needsDocument(target)) throw notFound(key);
     }
-    return { collection, key, vbucket, table, entry, exists, isHeld: false };
+    if (busy === Busy.No) return claim;
+    throw new DurableWriteInProgressError(`a durable write to ${JSON.stringify(key)} is under way`);
+  }
+
+  /** For the store's own writes, which leave a busy key alone. Returns undefined if the op has been put to wait. */
+  claimUnlessBusy(
+    op: WriteOp,
+    collection: KnownCollection,
+    key: string,
+  ): Claim | 'busy' | undefined {
+    const claim = this.#begin(collection, key);
+    if (claim.state !== undefined && claim.state.busy !== Busy.No) return 'busy';
+    return this.#fill(op, claim) ? claim : undefined;
+  }
+
+  /** The present record of a key that has one, with its value. It is good only until the next read. */
+  recordOf(claim: Claim): FoundRecord {
+    if (claim.damage !== undefined) throw claim.damage;
+    const { reader } = this.#deps;
+    const { vbucket } = claim;
+    const isAtHand = claim.record?.isUsable === true && claim.record.commit === claim.commit;
+    const record = isAtHand
+      ? claim.record
+      : reader.findNow(vbucket, this.#probe.setText(claim.collectionId, claim.key));
+    invariant(record?.commit === claim.commit, 'a claimed key keeps its record');
+    return reader.withValueNow(record);
   }
 
   /** Keeps a claim past the attempt that made it. */
   hold(claim: Claim): void {
-    if (claim.entry === NO_ENTRY) {
-      claim.entry = claim.table.add(this.#probe.setText(claim.collection.id, claim.key));
-    }
-    this.#deps.states.setBusy(claim.vbucket.keyId(claim.entry), Busy.Held);
+    claim.state ??= this.#deps.states.obtain(claim.hash, claim.collectionId, claim.key);
+    claim.state.busy = Busy.Held;
     claim.isHeld = true;
+    claim.record = undefined;
   }
 
   /**
@@ -122,13 +186,13 @@ export class KeyClaims {
   resume(claim: Claim, target: Target): Claim {
     const { catalog, view } = this.#deps;
     claim.collection = catalog.stillThere(claim.collection);
-    if (needsDocument(target) && !view.shows(claim.vbucket, claim.entry)) throw notFound(claim.key);
+    if (needsDocument(target) && !view.shows(claim)) throw notFound(claim.key);
     return claim;
   }
 
   /** For a write that has not read the document: one that has expired since it was held is absent. */
   recheck(claim: Claim): Claim {
-    claim.exists &&= this.#deps.view.shows(claim.vbucket, claim.entry);
+    claim.exists &&= this.#deps.view.shows(claim);
     return claim;
   }
 
@@ -136,8 +200,91 @@ export class KeyClaims {
   release(claim: Claim): void {
     if (!claim.isHeld) return;
     claim.isHeld = false;
-    this.#deps.queue.releaseKey(claim.vbucket, claim.entry);
+    this.#deps.queue.releaseKey(claim.state!);
   }
+
+  /** It leaves the key in the probe. */
+  #begin(collection: KnownCollection, key: string): Claim {
+    const { role, vbuckets, states } = this.#deps;
+    const probe = this.#probe.setText(collection.id, key);
+    const vbucket = vbucketFor(vbuckets, probe);
+    if (role.isReplica) throw new NotActiveError(`vBucket ${vbucket.id} is a replica here`);
+    return new Claim(
+      collection,
+      key,
+      probe.hash,
+      vbucket,
+      states.find(probe.hash, collection.id, key),
+    );
+  }
+
+  /** Gives the claim its key's present record. Returns false if the op has been put to wait. */
+  #fill(op: WriteOp, claim: Claim): boolean {
+    const { loader, states, queue } = this.#deps;
+    const { vbucket } = claim;
+    const lookup = loader.lookupOf(vbucket);
+    if (lookup === undefined) {
+      queue.waitForLookup(op, vbucket);
+      return false;
+    }
+    if (lookup.first(claim.hash) === NO_SLOT) return true;
+    const present =
+      claim.state !== undefined && claim.state === this.#fetched?.state
+        ? this.#fetched.present
+        : this.#read(claim);
+    if (!(present instanceof Promise)) return fillFrom(present, claim);
+
+    const state = states.obtain(claim.hash, claim.collectionId, claim.key);
+    state.busy = Busy.Held;
+    queue.waitForKey(op, state, false);
+    void present.then((later) => {
+      this.#fetched = { state, present: later };
+      queue.releaseKey(state);
+      this.#fetched = undefined;
+    });
+    return false;
+  }
+
+  /** A promise of it never rejects. */
+  #read({ vbucket, hash, state }: Claim): Present | Promise<Present> {
+    const { reader, loader } = this.#deps;
+    const probe = this.#probe;
+    const cached = reader.peek(probe);
+    // An unpacked record has lost its weight.
+    if (cached !== undefined && cached.coding !== Coding.Unpacked) return cached;
+    // A key that a durable write has cannot be held, and the caller is about to be refused.
+    if (state !== undefined && state.busy !== Busy.No) return reader.findNow(vbucket, probe);
+    try {
+      const found = reader.find(vbucket, probe, false);
+      return found instanceof Promise
+        ? found.catch((error: Error) => describeUnreadable(loader, vbucket, hash, error))
+        : found;
+    } catch (error) {
+      return describeUnreadable(loader, vbucket, hash, error as Error);
+    }
+  }
+}
+
+function fillFrom(present: Present, claim: Claim): true {
+  if (present === undefined) return true;
+  if (present instanceof Error) throw present;
+  const described: FoundRecord | IndexEntry =
+    present instanceof FoundRecord ? present : present.entry;
+  claim.kind = described.kind;
+  claim.weight = described.weight;
+  claim.expiry = described.expiry;
+  claim.commit = described.commit;
+  if (present instanceof FoundRecord) {
+    claim.record = present;
+    claim.rev = present.rev;
+    claim.hasXattrs = (present.datatype & Datatype.Xattr) !== 0;
+  } else {
+    claim.damage = present.error;
+    // No rev is higher than its seqno, so revs go on rising.
+    claim.rev = present.entry.seqno;
+    claim.hasXattrs = (present.entry.traits & Trait.Bare) === 0;
+  }
+  return true;
 }
 
 export function notFound(key: string): DocumentNotFoundError {

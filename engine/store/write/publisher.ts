@@ -1,16 +1,19 @@
 /**
  * Makes staged records visible and answers their callers.
  *
- * Invariant: a record enters its key table only once its write has succeeded, and at a persist level
+ * Invariant: a record enters its key lookup only once its write has succeeded, and at a persist level
  * only once its sync has. Until then the key is busy and readers see the revision before.
  */
+import { KEY_BYTES_MAX } from '../../../format/limits.js';
+import { changesKeys } from '../../../format/order/key-changes.js';
+import { writeKey } from '../keys/key-probe.js';
+import type { KeyStates } from '../keys/key-states.js';
+import type { KeyOrder } from '../order/key-order.js';
 import { DurabilityAmbiguousError } from '../../../format/errors.js';
 import { Mark, RecordKind } from '../../../format/record.js';
 import { addToSummary, type Tallies } from '../../../format/summary.js';
 import type { CommitPositions } from '../../../wal/commit-positions.js';
 import type { Clock } from '../../../wal/io/clock.js';
-import type { StoreEvents } from '../events.js';
-import { NO_ENTRY } from '../keys/key-table.js';
 import { durableMsOf, type WriteQueue } from './write-queue.js';
 import type { StagedRecord } from './write-op.js';
 
@@ -18,7 +21,8 @@ import type { StagedRecord } from './write-op.js';
 export const DEADLINE_CHECK_MS: number = 100;
 
 export interface PublisherDeps {
-  events: StoreEvents;
+  states: KeyStates;
+  order: KeyOrder;
   commits: CommitPositions;
   tallies: Tallies;
 }
@@ -27,6 +31,7 @@ export class Publisher {
   readonly #deps: PublisherDeps;
   readonly #clock: Clock;
   readonly #queue: WriteQueue;
+  readonly #key: Buffer = Buffer.alloc(KEY_BYTES_MAX);
   /** In commit order. */
   #awaitingSync: StagedRecord[] = [];
   #syncFailure: Error | undefined;
@@ -48,7 +53,7 @@ export class Publisher {
     let position = firstPosition;
     for (const record of records) {
       const { owner, length } = record;
-      if (owner !== undefined) record.segmentOffset = owner.logged(record.seqno, position, length);
+      owner?.tail.push(record, record.hash, position);
       this.#deps.commits.push(position);
       position += length;
     }
@@ -103,16 +108,20 @@ export class Publisher {
    */
   #publish(records: readonly StagedRecord[]): void {
     for (const record of records) this.#count(record);
+    for (const record of records) record.owner?.show(record.seqno);
     for (const record of records) {
-      const { owner } = record;
-      owner?.show(owner.table!, record.entry, record, record.segmentOffset);
+      const { state } = record;
+      if (state === undefined) continue;
+      this.#deps.states.unlock(state);
+      if (!changesKeys(record)) continue;
+      writeKey(state.key, this.#key);
+      this.#deps.order.changed(record, this.#key, 0);
     }
     for (const record of records) {
       const { op, marks } = record;
       if ((marks & Mark.BatchContinues) === 0) this.#queue.succeed(op, op.finish(record));
       this.#release(record);
     }
-    this.#deps.events.emit('published', records);
   }
 
   #count(record: StagedRecord): void {
@@ -123,13 +132,13 @@ export class Publisher {
 
   #abandon(record: StagedRecord, error: Error): void {
     this.#queue.fail(record.op, error);
-    // A prepare keeps its key until what ends it has been written, and a replica's record has none.
+    // A prepare keeps its key until what ends it has been written.
     const endsPrepare = (record.marks & Mark.Commits) !== 0 || record.kind === RecordKind.Abort;
-    if (!endsPrepare && record.entry !== NO_ENTRY) this.#release(record);
+    if (!endsPrepare) this.#release(record);
   }
 
-  #release({ owner, entry }: StagedRecord): void {
-    if (owner !== undefined) this.#queue.releaseKey(owner, entry);
+  #release({ state }: StagedRecord): void {
+    if (state !== undefined) this.#queue.releaseKey(state);
   }
 
   #watchDeadlines(): void {

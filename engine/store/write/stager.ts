@@ -4,40 +4,22 @@
  */
 import type { CasParts } from '../../../format/cas.js';
 import { invariant } from '../../../format/invariant.js';
-import {
-  Datatype,
-  RECORD_HEAD_BYTES_MAX,
-  RECORD_HEADER_BYTES,
-  RecordKind,
-} from '../../../format/record.js';
+import { KEY_BYTES_MAX } from '../../../format/limits.js';
+import { Datatype, RECORD_HEAD_BYTES_MAX, RecordKind } from '../../../format/record.js';
 import { CorruptionError } from '../../../format/storage-errors.js';
-import {
-  checkBodySize,
-  compressBody,
-  encodeXattrs,
-  NO_XATTRS,
-  systemXattrs,
-  type Xattrs,
-} from '../../../format/value.js';
+import { encodeXattrs, NO_XATTRS, systemXattrs, type Xattrs } from '../../../format/value.js';
 import type { Versions } from '../../../wal/manifest/versions.js';
-import { KeyProbe } from '../keys/key-probe.js';
+import { writeKey } from '../keys/key-probe.js';
 import { Busy, type KeyStates } from '../keys/key-states.js';
-import { EntryState, NO_ENTRY } from '../keys/key-table.js';
-import type { RecordReader } from '../read/record-reader.js';
+import { NO_BODY } from '../read/document-view.js';
 import type { CasClock } from './cas-clock.js';
 import type { DiskReserve } from './disk-reserve.js';
 import { DurabilityLevel } from './durability-level.js';
 import { limitExpiry } from './expiry-limit.js';
-import type { Claim } from './key-claims.js';
+import type { Claim, KeyClaims } from './key-claims.js';
+import type { EncodedValue, ValuePacker } from './value-packer.js';
 import { type Preparer, StagedRecord, type WriteOp } from './write-op.js';
 import type { WritePath } from './write-path.js';
-
-/** A string is stored as UTF-8. */
-export interface EncodedValue {
-  body: string | Buffer;
-  flags: number;
-  isJson: boolean;
-}
 
 export interface Change {
   /** Undefined removes the document. */
@@ -52,16 +34,14 @@ export interface Change {
 
 export interface Draft {
   record: StagedRecord;
-  xattrSection: Buffer | undefined;
-  body: string | Buffer;
+  value: Buffer;
 }
 
 interface StagerDeps {
-  /** Of the key tables' hashes. */
-  seed: number;
   versions: Versions;
   states: KeyStates;
-  reader: RecordReader;
+  claims: KeyClaims;
+  packer: ValuePacker;
   casClock: CasClock;
   reserve: DiskReserve;
   path: WritePath;
@@ -70,41 +50,35 @@ interface StagerDeps {
 
 export class Stager {
   readonly #deps: StagerDeps;
-  readonly #probe: KeyProbe;
+  readonly #key: Buffer = Buffer.alloc(KEY_BYTES_MAX);
 
   constructor(deps: StagerDeps) {
     this.#deps = deps;
-    this.#probe = new KeyProbe(deps.seed);
   }
 
   draft(op: WriteOp, claim: Claim, change: Change, nowMs: number): Draft {
-    const { value } = change;
-    this.#deps.preparer.checkPossible(op.controls);
+    const { preparer, packer, reserve } = this.#deps;
+    preparer.checkPossible(op.controls);
     const record = new StagedRecord(op);
-    const draft: Draft = { record, xattrSection: undefined, body: '' };
     let xattrs = change.xattrs ?? this.#storedXattrs(claim);
-    if (value === undefined) {
+    let value = NO_BODY;
+    if (change.value === undefined) {
       record.kind = RecordKind.Deletion;
+      record.flags = 0;
       record.expiry = Math.floor(nowMs / 1000);
       xattrs = systemXattrs(xattrs);
     } else {
-      checkBodySize(value.body);
-      const compressed = compressBody(value.body);
+      value = packer.pack(claim.collectionId, claim.key, change.value, record);
+      reserve.claim(RECORD_HEAD_BYTES_MAX + value.length);
       const keepsExpiry = claim.exists && change.preserveExpiry === true;
-      const expiry = keepsExpiry ? claim.table.expiry(claim.entry) : change.expiry;
-      draft.body = compressed ?? value.body;
-      this.#deps.reserve.claim(RECORD_HEAD_BYTES_MAX + draft.body.length);
       record.kind = RecordKind.Mutation;
-      record.flags = value.flags;
-      record.expiry = this.expiryFor(claim, expiry, nowMs);
-      if (value.isJson) record.datatype |= Datatype.Json;
-      if (compressed !== undefined) record.datatype |= Datatype.Snappy;
+      record.expiry = this.expiryFor(claim, keepsExpiry ? claim.expiry : change.expiry, nowMs);
     }
     if (xattrs.size > 0) {
-      draft.xattrSection = encodeXattrs(xattrs);
+      value = Buffer.concat([encodeXattrs(xattrs), value]);
       record.datatype |= Datatype.Xattr;
     }
-    return draft;
+    return { record, value };
   }
 
   expiryFor({ collection }: Claim, requested: number, nowMs: number): number {
@@ -118,67 +92,47 @@ export class Stager {
     return this.#deps.casClock;
   }
 
-  stage(claim: Claim, { record, xattrSection, body }: Draft, cas: CasParts): void {
+  stage(claim: Claim, { record, value }: Draft, cas: CasParts): void {
     const { states, path, preparer } = this.#deps;
-    const { log } = path;
-    const { vbucket, table } = claim;
+    const { vbucket, collectionId } = claim;
     const { controls } = record.op;
-    invariant(table === vbucket.table, "a claim is on its vBucket's present key table");
     invariant(cas.casSeconds < path.casCeilingSeconds, 'no CAS passes the saved ceiling');
+    const state = claim.state ?? states.obtain(claim.hash, collectionId, claim.key);
     invariant(
-      claim.entry === NO_ENTRY ||
-        states.busy(vbucket.keyId(claim.entry)) === (claim.isHeld ? Busy.Held : Busy.No),
+      state.busy === (claim.isHeld ? Busy.Held : Busy.No),
       'a key has one write under way at a time',
     );
 
-    const key = this.#probe.setText(claim.collection.id, claim.key);
-    const xattrBytes = xattrSection?.length ?? 0;
-    const at = log.reserve(RECORD_HEADER_BYTES + key.length + xattrBytes + bytesAtMost(body));
-    const xattrsAt = at + RECORD_HEADER_BYTES + key.length;
-    const bodyAt = xattrsAt + xattrBytes;
-    key.copyTo(log.slab, at + RECORD_HEADER_BYTES);
-    xattrSection?.copy(log.slab, xattrsAt);
-    record.keyLength = key.length;
-    record.valueLength =
-      xattrBytes +
-      (typeof body === 'string' ? log.slab.write(body, bodyAt) : body.copy(log.slab, bodyAt));
-
-    const entry = claim.entry === NO_ENTRY ? table.add(key) : claim.entry;
-    const before = table.state(entry);
-    record.rev =
-      1 + (before === EntryState.Blank ? vbucket.summary.maxDeletedRev : table.rev(entry));
-    record.replacedLength = before === EntryState.Live ? table.length(entry) : 0;
+    record.keyLength = writeKey(claim.key, this.#key);
+    record.valueLength = value.length;
+    record.sumValue(value, 0);
+    record.rev = 1 + (claim.kind === 0 ? vbucket.summary.maxDeletedRev : claim.rev);
+    record.replacedWeight = claim.liveWeight;
     record.casSeconds = cas.casSeconds;
     record.casNanos = cas.casNanos;
-    record.collectionId = claim.collection.id;
+    record.collectionId = collectionId;
     record.marks |= controls.level;
     record.vbucket = vbucket.id;
     record.seqno = ++vbucket.assignedSeqno;
     record.owner = vbucket;
-    record.entry = entry;
+    record.hash = claim.hash;
+    record.state = state;
     record.created = !claim.exists;
+
     claim.isHeld = false;
-    const busy = controls.level === DurabilityLevel.None ? Busy.Writing : Busy.DurableWrite;
-    states.setBusy(vbucket.keyId(entry), busy);
-    if (preparer.appliesTo(controls)) preparer.stage(record, at);
-    else path.stage(record);
+    state.busy = controls.level === DurabilityLevel.None ? Busy.Writing : Busy.DurableWrite;
+    if (preparer.appliesTo(controls)) preparer.stage(record, this.#key, value);
+    else path.stage(record, this.#key, value);
   }
 
-  #storedXattrs({ vbucket, table, entry, exists }: Claim): Xattrs {
-    if (!exists || (table.datatype(entry) & Datatype.Xattr) === 0) return NO_XATTRS;
+  #storedXattrs(claim: Claim): Xattrs {
+    if (!claim.exists || !claim.hasXattrs) return NO_XATTRS;
     try {
-      return this.#deps.reader.read(vbucket, entry).xattrs;
+      return this.#deps.claims.recordOf(claim).xattrs;
     } catch (error) {
       // The reader has reported the damage. Overwriting or removing is the only way to be rid of it.
       if (error instanceof CorruptionError) return NO_XATTRS;
       throw error;
     }
   }
-}
-
-/** Counting a short string's UTF-8 bytes costs more than reserving room for the worst case. */
-function bytesAtMost(body: string | Buffer): number {
-  return typeof body === 'string' && body.length < 16_384
-    ? 3 * body.length
-    : Buffer.byteLength(body);
 }

@@ -1,8 +1,7 @@
+import type { KeyState } from '../keys/key-states.js';
 import type { CasParts } from '../../../format/cas.js';
 import { RecordHeader } from '../../../format/record.js';
 import { DurabilityLevel } from './durability-level.js';
-import { type Entry, NO_ENTRY } from '../keys/key-table.js';
-import type { PublishedRecord } from '../events.js';
 import type { VBucket, VBucketInfo } from '../keys/vbucket.js';
 
 /** How a caller wants a write carried out. */
@@ -32,12 +31,14 @@ export interface Revision extends CasParts {
 }
 
 /** A record on its way through the log, with what is needed to publish it. */
-export class StagedRecord extends RecordHeader implements Revision, PublishedRecord {
+export class StagedRecord extends RecordHeader implements Revision {
   readonly op: WriteOp;
   /** Undefined for a record that concerns the whole store. */
   owner: VBucket | undefined;
-  entry: Entry = NO_ENTRY;
-  segmentOffset: number = 0;
+  /** Of its key. */
+  hash: number = 0;
+  /** Undefined for a record that takes no turn on its key, such as a replica's. */
+  state: KeyState | undefined;
   created: boolean = false;
   /** Takes over from the publisher once the record is written and counted. */
   handOver: ((record: StagedRecord) => void) | undefined;
@@ -45,10 +46,6 @@ export class StagedRecord extends RecordHeader implements Revision, PublishedRec
   constructor(op: WriteOp) {
     super();
     this.op = op;
-  }
-
-  copyKey(target: Int32Array, at: number): number {
-    return this.owner!.table!.copyKey(this.entry, target, at);
   }
 }
 
@@ -59,8 +56,8 @@ export interface Preparer {
   checkPossible(controls: WriteControls): void;
   /** Resolves once all that is synced here meets the level. Rejects when the time for that is up. */
   awaitQuorum(controls: WriteControls): Promise<void>;
-  /** Stages the record whose key and value are at this place of the log's slab, as a prepare. */
-  stage(record: StagedRecord, at: number): void;
+  /** Stages the record as a prepare. It keeps neither buffer. */
+  stage(record: StagedRecord, key: Buffer, value: Buffer): void;
 }
 
 /** One call that writes, from when it is accepted until its promise settles. */

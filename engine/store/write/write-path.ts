@@ -2,6 +2,8 @@
  * Joins the parts that a write passes through: the queue, the log writer, the flusher and the
  * publisher, with the lease that opens the log to it.
  */
+import { WitnessWriter } from '../../../wal/witness.js';
+import type { StoreEvents } from '../events.js';
 import { InvariantError } from '../../../format/storage-errors.js';
 import { Flusher } from '../../../wal/flusher.js';
 import type { FolderLock } from '../../../wal/folder/folder-lock.js';
@@ -11,8 +13,7 @@ import type { LogEnd } from '../../../wal/recovery.js';
 import { flushes, publish } from '../../../wal/tasks/diagnostics.js';
 import type { Health } from '../../../wal/tasks/health.js';
 import { RetryLoop } from '../../../wal/tasks/retry-loop.js';
-import type { KeyStates } from '../keys/key-states.js';
-import type { TableLoader } from '../keys/table-loader.js';
+import type { LookupLoader } from '../keys/lookup-loader.js';
 import { DurabilityLevel } from './durability-level.js';
 import { Publisher, type PublisherDeps } from './publisher.js';
 import { WriteLease, type WriteLeaseDeps } from './write-lease.js';
@@ -32,8 +33,8 @@ export interface LogRoom {
 interface WritePathDeps extends WriteLeaseDeps, PublisherDeps {
   lock: FolderLock;
   health: Health;
-  states: KeyStates;
-  loader: TableLoader;
+  events: StoreEvents;
+  loader: LookupLoader;
   room: LogRoom;
 }
 
@@ -44,6 +45,7 @@ export class WritePath {
   readonly #deps: WritePathDeps;
   readonly #publisher: Publisher;
   readonly #lease: WriteLease;
+  readonly #witness: WitnessWriter;
   readonly #renewal: RetryLoop;
   readonly #stagedBytesMax: number;
 
@@ -57,8 +59,10 @@ export class WritePath {
     this.queue = new WriteQueue({ clock, pacer, health, states, loader, isGateOpen });
     this.#publisher = new Publisher(deps, clock, this.queue);
 
+    this.#witness = new WitnessWriter(runtime.disk, deps.versions.place);
     this.flusher = new Flusher(lock, clock, {
       synced: (sync) => {
+        this.#witness.note(deps.versions.saved, this.flusher.durableCommit);
         this.#publisher.synced(this.flusher.durableCommit);
         events.emit('synced');
         if (flushes.hasSubscribers) publish(flushes, { folder, ...sync });
@@ -116,11 +120,11 @@ export class WritePath {
     return this.#publisher.shownCommit;
   }
 
-  /** Hands over a record whose key and value are in the log's slab. Its op waits no longer. */
-  stage(record: StagedRecord): void {
+  /** Hands a record to the log writer. Its op waits no longer. */
+  stage(record: StagedRecord, key: Buffer, value: Buffer): void {
     const { op } = record;
     op.cancelTimer?.();
-    this.log.stage(record, op.needsSync);
+    this.log.stage(record, key, 0, value, 0, op.needsSync);
     if (op.controls.level === DurabilityLevel.Majority) this.log.checkBeforeWriting();
   }
 
@@ -161,6 +165,7 @@ export class WritePath {
     } finally {
       this.#publisher.close();
       await this.flusher.close();
+      this.#witness.close();
     }
   }
 
@@ -168,6 +173,7 @@ export class WritePath {
   async #markClosed(): Promise<void> {
     try {
       await this.#lease.end();
+      await this.#witness.remove();
     } catch (error) {
       this.#deps.health.notify(typedError(error));
     }

@@ -1,8 +1,8 @@
 /**
  * Decides when each op is attempted. An op may wait at the gate (for room in the log), for a key
- * table to load, or for its key to be free.
+ * lookup to load, or for its key to be free.
  *
- * Invariant: writes to one key are attempted in the order of their calls. Whatever waits for a table
+ * Invariant: writes to one key are attempted in the order of their calls. Whatever waits for a lookup
  * or a key has passed the gate, so if it has to go back there, it goes to the front. A batch takes
  * its keys one by one, and has no place in the line for those that it has yet to ask for.
  */
@@ -10,9 +10,8 @@ import { AmbiguousTimeoutError, UnambiguousTimeoutError } from '../../../format/
 import type { Clock } from '../../../wal/io/clock.js';
 import type { Health } from '../../../wal/tasks/health.js';
 import type { Pacer } from '../../../wal/tasks/pacer.js';
-import { Busy, type KeyId, type KeyStates } from '../keys/key-states.js';
-import { type Entry, EntryState } from '../keys/key-table.js';
-import type { TableLoader } from '../keys/table-loader.js';
+import { Busy, type KeyState, type KeyStates } from '../keys/key-states.js';
+import type { LookupLoader } from '../keys/lookup-loader.js';
 import type { VBucket } from '../keys/vbucket.js';
 import { DurabilityLevel } from './durability-level.js';
 import { OpQueue } from './op-queue.js';
@@ -26,7 +25,7 @@ interface WriteQueueDeps {
   pacer: Pacer;
   health: Health;
   states: KeyStates;
-  loader: TableLoader;
+  loader: LookupLoader;
   /** Whether a record may be staged now. After a false, `admit` is called when that may have changed. */
   isGateOpen(nowMs: number): boolean;
 }
@@ -48,8 +47,8 @@ function timeoutOf({ controls }: WriteOp): number {
 export class WriteQueue {
   readonly #deps: WriteQueueDeps;
   readonly #atGate: OpQueue = new OpQueue();
-  readonly #forTable: Map<VBucket, OpQueue> = new Map();
-  readonly #forKey: Map<KeyId, OpQueue> = new Map();
+  readonly #forLookup: Map<VBucket, OpQueue> = new Map();
+  readonly #forKey: Map<KeyState, OpQueue> = new Map();
   #isAdmitting: boolean = false;
   #lastWaitWasContended: boolean = false;
   #unsettled: number = 0;
@@ -119,13 +118,13 @@ export class WriteQueue {
     this.#failAll(this.#atGate, error);
   }
 
-  waitForTable(op: WriteOp, vbucket: VBucket): void {
-    let queue = this.#forTable.get(vbucket);
+  waitForLookup(op: WriteOp, vbucket: VBucket): void {
+    let queue = this.#forLookup.get(vbucket);
     if (queue === undefined) {
       const waiting = (queue = new OpQueue());
-      this.#forTable.set(vbucket, waiting);
+      this.#forLookup.set(vbucket, waiting);
       this.#deps.loader.whenLoaded(vbucket, (error) => {
-        this.#forTable.delete(vbucket);
+        this.#forLookup.delete(vbucket);
         if (error === undefined) this.#resume(waiting, undefined);
         else this.#failAll(waiting, error);
       });
@@ -137,33 +136,32 @@ export class WriteQueue {
    * Tries `op` again when the key is released. The default timeout applies only if the key is
    * `contended`, held by another caller for who knows how long, rather than just being written.
    */
-  waitForKey(op: WriteOp, id: KeyId, contended: boolean): void {
-    let queue = this.#forKey.get(id);
-    if (queue === undefined) this.#forKey.set(id, (queue = new OpQueue()));
+  waitForKey(op: WriteOp, state: KeyState, contended: boolean): void {
+    let queue = this.#forKey.get(state);
+    if (queue === undefined) this.#forKey.set(state, (queue = new OpQueue()));
     this.#wait(op, queue, contended);
   }
 
   /** Ends a write's or a hold's use of a key. */
-  releaseKey(vbucket: VBucket, entry: Entry): void {
-    const table = vbucket.table!;
-    const id = vbucket.keyId(entry);
-    this.#deps.states.setBusy(id, Busy.No);
-    if (table.state(entry) === EntryState.Blank) table.remove(entry);
-    this.#wakeWaiters(id);
+  releaseKey(state: KeyState): void {
+    state.busy = Busy.No;
+    this.#wakeWaiters(state);
   }
 
-  unlockKey(id: KeyId): void {
-    if (this.#deps.states.unlock(id)) this.#wakeWaiters(id);
+  unlockKey(state: KeyState | undefined): void {
+    if (state !== undefined && this.#deps.states.unlock(state)) this.#wakeWaiters(state);
   }
 
-  #wakeWaiters(id: KeyId): void {
-    const queue = this.#forKey.size === 0 ? undefined : this.#forKey.get(id);
-    if (queue === undefined) return;
-    this.#forKey.delete(id);
-    this.#resume(queue, id);
+  #wakeWaiters(state: KeyState): void {
+    const queue = this.#forKey.size === 0 ? undefined : this.#forKey.get(state);
+    if (queue !== undefined) {
+      this.#forKey.delete(state);
+      this.#resume(queue, state);
+    }
+    this.#deps.states.dropIfIdle(state);
   }
 
-  #resume(queue: OpQueue, keyId: KeyId | undefined): void {
+  #resume(queue: OpQueue, state: KeyState | undefined): void {
     const { health, clock } = this.#deps;
     if (health.failure !== undefined) return this.#failAll(queue, health.failure);
     while (!queue.isEmpty) {
@@ -174,7 +172,7 @@ export class WriteQueue {
       this.#attempt(op, nowMs);
       // The key is taken again, so the rest would only line up behind this op one by one. But
       // if it is contended, those that have yet to find that out must fail or start their timeouts.
-      const again = keyId === undefined ? undefined : this.#forKey.get(keyId);
+      const again = state === undefined ? undefined : this.#forKey.get(state);
       if (again !== undefined && (!this.#lastWaitWasContended || queue.allAreContending)) {
         return again.append(queue);
       }

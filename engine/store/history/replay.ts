@@ -1,16 +1,19 @@
-/** Brings a store's state from its last checkpoint to the end of its log, loading no key table. */
+/** Brings a store's state from its last checkpoint to the end of its log, loading no key lookup. */
+import { hashKey } from '../../../format/key-hash.js';
+import { changesKeys } from '../../../format/order/key-changes.js';
+import type { KeyOrder } from '../order/key-order.js';
 import { decodeCatalog } from '../../../format/manifest.js';
-import { hasIntactValue, NO_VBUCKET, RecordHeader } from '../../../format/record.js';
+import { hasIntactValue, isProvisional, NO_VBUCKET, RecordHeader } from '../../../format/record.js';
 import { CorruptionError } from '../../../format/storage-errors.js';
 import { addToSummary, type Tallies } from '../../../format/summary.js';
 import type { CommitPositions } from '../../../wal/commit-positions.js';
-import type { LogFiles } from '../../../wal/log-files.js';
+import type { Generation, LogFiles } from '../../../wal/log-files.js';
 import { forEachRecord, type Frame, identifyRecord } from '../../../wal/log-reader.js';
 import type { Versions } from '../../../wal/manifest/versions.js';
 import { type Replay, replayLog } from '../../../wal/recovery.js';
 import type { Runtime } from '../../runtime/runtime.js';
 import type { LiveCatalog } from '../catalog/catalog.js';
-import type { VBucket } from './vbucket.js';
+import type { VBucket } from '../keys/vbucket.js';
 
 /** As the last checkpoint left them. The replay fills them in. */
 interface ReplayTargets {
@@ -19,17 +22,19 @@ interface ReplayTargets {
   vbuckets: readonly VBucket[];
   tallies: Tallies;
   catalog: LiveCatalog;
+  order: KeyOrder;
 }
 
 export async function replayInto(
   runtime: Runtime,
   { place, current: manifest }: Versions,
-  { logFiles, commits, vbuckets, tallies, catalog }: ReplayTargets,
+  { logFiles, commits, vbuckets, tallies, catalog, order }: ReplayTargets,
 ): Promise<Replay> {
   const record = new RecordHeader();
   // Each catalog record holds the whole catalog, so only the last one counts.
   let lastCatalog: { frame: Frame; at: number } | undefined;
 
+  let lastGeneration: Generation | undefined;
   const replay = await replayLog(
     runtime.disk,
     runtime.pacer,
@@ -37,6 +42,9 @@ export async function replayInto(
     manifest,
     logFiles,
     (frame, generation) => {
+      const { bytes, path } = frame.log;
+      if (generation !== lastGeneration) order.seal();
+      lastGeneration = generation;
       forEachRecord(frame, (at, id, length) => {
         commits.push(generation.positionOf(at));
         if (id === NO_VBUCKET) {
@@ -45,17 +53,35 @@ export async function replayInto(
         }
         const vbucket = vbuckets[id];
         if (vbucket === undefined) {
-          throw new CorruptionError(frame.log.path, at, `the store has no vBucket ${id}`);
+          throw new CorruptionError(path, at, `the store has no vBucket ${id}`);
         }
-        if (identifyRecord(frame, at, record)) {
-          addToSummary(vbucket.summary, record);
-          tallies.add(record);
-        } else {
+        const { summary, tail } = vbucket;
+        const position = generation.positionOf(at);
+        const seqno = ++vbucket.assignedSeqno;
+        if (!identifyRecord(frame, at, record)) {
           // It keeps its place in the tail, where the vBucket's load will meet it and fail.
-          vbucket.summary.highSeqno++;
+          tail.pushUnknown(position, length);
+          summary.highSeqno++;
+          summary.totalBytes += length;
+          order.doubt = {
+            commit: commits.lastCommit,
+            error: new CorruptionError(path, at, 'bad record header'),
+          };
+          return;
         }
-        vbucket.assignedSeqno = vbucket.summary.highSeqno;
-        vbucket.logged(vbucket.assignedSeqno, generation.positionOf(at), length);
+        if (record.seqno !== seqno || record.vbucket !== id) {
+          throw new CorruptionError(path, at, `the record is not the next of vBucket ${id}`);
+        }
+        const keyAt = at + record.headerLength;
+        tail.push(
+          record,
+          hashKey(place.hashSeed, record.collectionId, bytes, keyAt, record.keyLength),
+          position,
+        );
+        if (!isProvisional(record.kind)) tail.show(tail.count - 1);
+        addToSummary(summary, record);
+        tallies.add(record);
+        if (changesKeys(record)) order.changed(record, bytes, keyAt);
       });
     },
   );
@@ -66,7 +92,7 @@ export async function replayInto(
     const logged =
       identifyRecord(frame, at, record) &&
       hasIntactValue(bytes, at, record) &&
-      decodeCatalog(bytes.subarray(at + record.valueOffset, at + record.length));
+      decodeCatalog(bytes.subarray(at + record.headLength, at + record.length));
     if (!logged) throw new CorruptionError(path, at, 'the list of collections cannot be read');
     catalog.replace(logged);
   }

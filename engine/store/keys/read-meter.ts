@@ -7,6 +7,7 @@
  * the meter notices that the cache has become warm.
  */
 import type { Clock } from '../../../wal/io/clock.js';
+import type { DescriptorCache } from '../../../wal/io/descriptor-cache.js';
 
 /** No read from the page cache takes this long, beyond the time to copy its bytes. */
 const SLOW_MS: number = 0.04;
@@ -19,23 +20,33 @@ const ALLOWANCE_MS: number = 0.5;
 /** One read that hung must not keep the rest in the pool for minutes. */
 const DEBT_MS_MAX: number = 100;
 
+/** From this size, a read is long enough to be worth moving off the main thread. */
+export const ASYNC_READ_BYTES_MIN: number = 1024 * 1024;
+
 export class ReadMeter {
   readonly #clock: Clock;
+  readonly #descriptors: DescriptorCache;
+  #startedAt: number = 0;
   #readsSinceSlow: number = LONE_AFTER_READS;
   /** The monotonic time by which the slow reads so far are within their share. */
   #paidAt: number = -Infinity;
 
-  constructor(clock: Clock) {
+  constructor(clock: Clock, descriptors: DescriptorCache) {
     this.#clock = clock;
+    this.#descriptors = descriptors;
   }
 
-  allowsBlocking(now: number): boolean {
-    return (this.#paidAt - now) * BLOCKED_SHARE_MAX <= ALLOWANCE_MS;
+  /** Whether a read of this length may be made on the main thread. It also starts the timing of one. */
+  beginRead(length: number): boolean {
+    const now = (this.#startedAt = this.#clock.monotonic());
+    const isWithinShare = (this.#paidAt - now) * BLOCKED_SHARE_MAX <= ALLOWANCE_MS;
+    return length < ASYNC_READ_BYTES_MIN && (isWithinShare || !this.#descriptors.hasRoomToRead);
   }
 
   /** Notes a read on the main thread that has just ended. */
-  note(startedAt: number, length: number): void {
-    const now = this.#clock.monotonic();
+  endRead(length: number): void {
+    const startedAt = this.#startedAt;
+    const now = (this.#startedAt = this.#clock.monotonic());
     const ms = now - startedAt;
     if (ms < SLOW_MS + length / COPIED_BYTES_PER_MS) return void this.#readsSinceSlow++;
     if (this.#readsSinceSlow < LONE_AFTER_READS) {

@@ -1,0 +1,141 @@
+/** Chooses how a record holds its body: by shape, against a dictionary, with Snappy, or as it is. */
+import type { Codebook, Codebooks, Shaped } from '../../../format/codec/codebook.js';
+import { Coding, Datatype, type RecordHeader } from '../../../format/record.js';
+import {
+  checkBodySize,
+  COMPRESSED_BODY_BYTES_MIN,
+  compressBody,
+  COMPRESSION_RATIO_MIN,
+} from '../../../format/value.js';
+import type { Versions } from '../../../wal/manifest/versions.js';
+import type { CollectionName, LiveCatalog } from '../catalog/catalog.js';
+import type { CodebookTrainer } from './codebook-trainer.js';
+
+/** A string is stored as UTF-8. */
+export interface EncodedValue {
+  body: string | Buffer;
+  flags: number;
+  isJson: boolean;
+  /** The body is the JSON text of a value that could have been encoded by shape. */
+  isShapeable?: boolean;
+  /** The body is what this codebook has made of the value. */
+  shaped?: Shaped & { codebook: Codebook };
+}
+
+/** Past this, Snappy's speed is worth more than a dictionary's head start. */
+export const DICTIONARY_BODY_BYTES_MAX: number = 16 * 1024;
+
+interface ValuePackerDeps {
+  versions: Versions;
+  catalog: LiveCatalog;
+  codebooks: Codebooks;
+  trainer: CodebookTrainer;
+}
+
+export class ValuePacker {
+  readonly #deps: ValuePackerDeps;
+  #newest: Map<number, Codebook> = new Map();
+  #newestOf: object | undefined;
+
+  constructor(deps: ValuePackerDeps) {
+    this.#deps = deps;
+  }
+
+  /**
+   * Encodes a value for a collection by shape. Undefined if that cannot be done, for whatever reason:
+   * encoding the value as text and writing that then gives the error, if there is one.
+   */
+  shape(collection: CollectionName, value: unknown, flags: number): EncodedValue | undefined {
+    try {
+      const codebook = this.#newestFor(this.#deps.catalog.resolve(collection).id);
+      const shaped = codebook?.shape(value);
+      if (shaped === undefined) return undefined;
+      const { bytes, plainBytes, jsonBytesMin } = shaped;
+      return {
+        body: bytes,
+        flags,
+        isJson: true,
+        shaped: { bytes, plainBytes, jsonBytesMin, codebook: codebook! },
+      };
+    } catch {
+      return undefined;
+    }
+  }
+
+  /** Gives the bytes to store, and says in the record how to read them. */
+  pack(collectionId: number, key: string, value: EncodedValue, record: RecordHeader): Buffer {
+    const { trainer } = this.#deps;
+    const { shaped } = value;
+    record.flags = value.flags;
+    if (value.isJson) record.datatype |= Datatype.Json;
+    // The collection may have been dropped and made again since the value was encoded.
+    if (shaped?.codebook.stored.collectionId === collectionId) {
+      if (
+        trainer.note(collectionId, key, shaped.codebook, shaped.bytes.length, shaped.plainBytes)
+      ) {
+        trainer.sample(collectionId, Buffer.from(textOf(value)), true);
+      }
+      return coded(record, Coding.Shaped, shaped.codebook, shaped.bytes, shaped.jsonBytesMin);
+    }
+
+    const body = textOf(value);
+    checkBodySize(body);
+    if ((value.isJson || typeof body === 'string') && body.length <= DICTIONARY_BODY_BYTES_MAX) {
+      const codebook = this.#newestFor(collectionId);
+      const packed = codebook?.pack(body);
+      const plainBytes = packed?.plainBytes ?? body.length;
+      if (
+        trainer.note(collectionId, key, codebook, packed?.bytes.length ?? plainBytes, plainBytes)
+      ) {
+        trainer.sample(
+          collectionId,
+          Buffer.from(body),
+          value.isShapeable === true && codebook === undefined,
+        );
+      }
+      if (packed !== undefined && packed.bytes.length * COMPRESSION_RATIO_MIN <= plainBytes) {
+        return coded(record, Coding.Dictionary, codebook!, packed.bytes, plainBytes);
+      }
+    }
+    const plain = typeof body === 'string' ? Buffer.from(body) : body;
+    const compressed = compressBody(plain, typeof body === 'string');
+    if (compressed !== undefined) record.datatype |= Datatype.Snappy;
+    return compressed ?? plain;
+  }
+
+  /** Invariant: a codebook is in both copies of the manifest before any record needs it. */
+  #newestFor(collectionId: number): Codebook | undefined {
+    const { versions, codebooks } = this.#deps;
+    const { codebooks: saved } = versions.saved;
+    if (saved !== this.#newestOf) {
+      this.#newestOf = saved;
+      this.#newest = new Map();
+      for (const stored of saved) {
+        const codebook = codebooks.get(stored.number);
+        if (codebook?.stored === stored) this.#newest.set(stored.collectionId, codebook);
+      }
+    }
+    return this.#newest.get(collectionId);
+  }
+}
+
+function textOf({ body, shaped }: EncodedValue): string | Buffer {
+  return shaped === undefined
+    ? body
+    : JSON.stringify(shaped.codebook.unshape(shaped.bytes, 0, shaped.bytes.length));
+}
+
+/** The datatype's Snappy bit says that a body of 1 KiB or more is stored compressed, by whatever means. */
+function coded(
+  record: RecordHeader,
+  coding: number,
+  codebook: Codebook,
+  bytes: Buffer,
+  textBytes: number,
+): Buffer {
+  record.coding = coding;
+  record.codebook = codebook.stored.number;
+  if (textBytes >= COMPRESSED_BODY_BYTES_MIN && bytes.length * COMPRESSION_RATIO_MIN <= textBytes)
+    record.datatype |= Datatype.Snappy;
+  return bytes;
+}
