@@ -38,6 +38,25 @@ export class ValueMap {
     return isIntact ? new ValueMap(bytes) : undefined;
   }
 
+  /**
+   * How many values a file of this length may hold, for a reader that has no manifest to say so.
+   * `first` starts with the file's first map, and `last` ends with its second. Either may be damaged.
+   */
+  static likelyCounts(first: Buffer, last: Buffer, fileLength: number): number[] {
+    const countBy = (bytes: Buffer, lengthAt: (index: number) => number): number => {
+      let count = 0;
+      for (let used = FILE_HEADER_BYTES + 2 * CHECKSUM_BYTES; used < fileLength; count++) {
+        if (valueMapBytes(count + 1) > bytes.length) break;
+        used += 2 * ENTRY_BYTES + bytes.readUInt32LE(lengthAt(count));
+      }
+      return count;
+    };
+    return [
+      countBy(first, (index) => valueMapBytes(index) + 4),
+      countBy(last, (index) => last.length - index * ENTRY_BYTES - 4),
+    ];
+  }
+
   private constructor(bytes: Buffer) {
     const count = (bytes.length - CHECKSUM_BYTES) / ENTRY_BYTES;
     this.#origins = new Uint32Array(count);

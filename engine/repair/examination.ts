@@ -2,30 +2,33 @@
  * Reads every byte that a store relies on, one vBucket at a time, and passes judgement on each
  * document. It writes nothing. Memory holds the log and the keys of one vBucket.
  */
-import { type Entry, NO_ENTRY } from '../store/index.js';
 import { join } from 'node:path';
 import type { Settings } from '../../format/manifest.js';
 import { NO_VBUCKET } from '../../format/record.js';
 import { Tallies } from '../../format/summary.js';
 import type { Disk } from '../../wal/io/disk.js';
 import { indexFile, MANIFEST_NAMES, segmentFile } from '../../wal/folder/store-files.js';
+import { ApartValues } from './apart-values.js';
+import { type Content, Contents } from './contents.js';
 import { FileFindings, type FindingListener, type Totals } from './findings.js';
 import { forgivingDisk } from './forgiving-disk.js';
 import { KnownCollections } from './known-collections.js';
 import { LogContents } from './log-contents.js';
+import { type Row, Standing } from './revision-table.js';
 import { walkSegment } from './segment-walk.js';
 import type { SeenRecord, Sighting } from './sighting.js';
 import { type Survey, surveyStore } from './survey.js';
 import { VBucketHistory } from './vbucket-history.js';
 
 /** Takes the intact last revision of a document. The record is valid until the promise resolves. */
-export type Keeper = (record: SeenRecord) => Promise<void>;
+export type Keeper = (record: SeenRecord, content: Content) => Promise<void>;
 
 export class Examination {
   readonly collections: KnownCollections;
   readonly #disk: Disk;
   readonly #survey: Survey;
   readonly #log: LogContents;
+  readonly #contents: Contents;
   readonly #findings: FileFindings;
   readonly #listener: FindingListener;
   readonly #totals: Totals = { damage: 0, documents: 0, doubtful: 0, lost: 0, isComplete: true };
@@ -43,13 +46,15 @@ export class Examination {
     });
     const survey = await surveyStore(disk, folder, findings);
     const log = await LogContents.read(disk, survey, findings, unreadableFiles);
-    return new Examination(disk, survey, log, findings, listener);
+    const apart = await ApartValues.open(disk, survey, findings);
+    return new Examination(disk, survey, log, apart, findings, listener);
   }
 
   private constructor(
     disk: Disk,
     survey: Survey,
     log: LogContents,
+    apart: ApartValues,
     findings: FileFindings,
     listener: FindingListener,
   ) {
@@ -59,6 +64,7 @@ export class Examination {
     this.#findings = findings;
     this.#listener = listener;
     this.collections = new KnownCollections(survey, log, findings);
+    this.#contents = new Contents(apart, survey.codebooks, this.collections);
     this.#claimed = new Tallies(survey.manifest?.tallies ?? []);
   }
 
@@ -72,11 +78,17 @@ export class Examination {
     if (this.#log.lastMissingCommit > 0) this.#totals.isComplete = false;
     for (const vbucket of [...vbuckets].sort((a, b) => a - b)) {
       const history = await this.#readHistory(vbucket);
-      if (history.doubtBeforeCommit > 0) this.#totals.isComplete = false;
+      const hasNamelessLoss = history.namelessDocuments.some(
+        ({ collectionId }) => !this.collections.isDropped(collectionId),
+      );
+      if (history.doubtBeforeCommit > 0 || hasNamelessLoss) this.#totals.isComplete = false;
       await this.#reportFiles();
       if (keep !== undefined) await this.#handOver(vbucket, history, keep);
-      for (const entry of history.liveEntries()) {
-        await this.#judge(history, entry, keep === undefined && history.isReadable(entry));
+      const { table } = history;
+      for (let row = 0; row < table.count; row++) {
+        if (!table.isLive(row)) continue;
+        const isIntact = keep === undefined && table.revision(row).standing === Standing.Intact;
+        await this.#judge(history, row, isIntact);
       }
     }
     await this.#reportFiles();
@@ -86,54 +98,62 @@ export class Examination {
   }
 
   async #readHistory(vbucket: number): Promise<VBucketHistory> {
-    const { manifest } = this.#survey;
-    const history = new VBucketHistory(vbucket, manifest?.settings.vbuckets, this.#findings);
-    for (const walk of this.#segmentWalks(vbucket, this.#findings)) {
-      for await (const seen of walk) history.addFromSegment(seen);
+    const findings = this.#findings;
+    const { lastMissingCommit } = this.#log;
+    const history = new VBucketHistory(vbucket, this.#survey.manifest, findings);
+    const isReadable = async (seen: Sighting): Promise<boolean> =>
+      seen.header !== undefined && (await this.#contents.of(seen, findings)) !== undefined;
+    for (const walk of this.#segmentWalks(vbucket, findings)) {
+      for await (const seen of walk) history.addFromSegment(seen, await isReadable(seen));
     }
-    history.addFromLog(
-      this.#tallied(this.#log.walk(vbucket, this.#findings)),
-      manifest?.segments[vbucket]?.summary.highSeqno ?? 0,
-      this.#log.lastMissingCommit,
-    );
-    for (const commit of history.commitPrepares()) this.#claimed.add(commit);
+    history.beginLog();
+    for (const seen of this.#log.walk(vbucket, findings)) {
+      if (seen.header !== undefined) this.#claimed.add(seen.header);
+      history.addFromLog(seen, await isReadable(seen), lastMissingCommit);
+    }
+    history.endLog(lastMissingCommit);
+    history.commitPrepares(this.#claimed);
     return history;
   }
 
   /** A second pass. Each document that it finds leaves the table, so those that remain are lost. */
   async #handOver(vbucket: number, history: VBucketHistory, keep: Keeper): Promise<void> {
+    const { table } = history;
     const repeated = new FileFindings();
     const walks = [...this.#segmentWalks(vbucket, repeated), this.#log.walk(vbucket, repeated)];
     for (const walk of walks) {
       for await (const seen of walk) {
-        if (seen.header === undefined || seen.value === undefined) continue;
-        const entry = history.entryOf(seen);
-        if (entry === NO_ENTRY || this.collections.isDropped(seen.header.collectionId)) continue;
-        await keep(seen);
-        await this.#judge(history, entry, true);
-        history.table.remove(entry);
+        if (seen.header === undefined) continue;
+        const row = history.rowOf(seen);
+        if (row === undefined || !table.isLive(row)) continue;
+        const content = await this.#contents.of(seen, repeated);
+        if (content === undefined) continue;
+        await keep(seen, content);
+        await this.#judge(history, row, true);
+        table.setRevision(row, { standing: Standing.Blank, commit: 0, weight: 0 });
       }
     }
   }
 
-  async #judge(history: VBucketHistory, entry: Entry, isIntact: boolean): Promise<void> {
+  async #judge(history: VBucketHistory, row: Row, isIntact: boolean): Promise<void> {
     const { table } = history;
     const { collections } = this;
-    const id = table.collectionId(entry) >>> 0;
+    const id = table.collectionId(row);
     if (collections.isDropped(id)) return;
+    const { commit, weight } = table.revision(row);
     const tally = this.#counted.of(id);
     tally.documents++;
-    tally.liveBytes += table.length(entry);
+    tally.liveBytes += weight;
 
     if (isIntact) {
       this.#totals.documents++;
       const doubtBefore = Math.max(history.doubtBeforeCommit, collections.doubtBeforeCommit);
-      if (table.offset(entry) >= doubtBefore && collections.isNamed(id)) return;
+      if (commit >= doubtBefore && collections.isNamed(id)) return;
     }
     const type = isIntact ? 'doubtful' : 'lost';
     const { scope, name } = collections.placeOf(id);
     this.#totals[type]++;
-    await this.#listener({ type, collection: `${scope}.${name}`, key: table.key(entry) });
+    await this.#listener({ type, collection: `${scope}.${name}`, key: table.key(row).toString() });
   }
 
   #segmentWalks(vbucket: number, findings: FileFindings): AsyncGenerator<Sighting>[] {
@@ -143,16 +163,10 @@ export class Examination {
         segment: segmentFile(place, vbucket, id),
         index: indexFile(place, vbucket, id),
         listed: manifest?.segments[vbucket],
+        hashSeed: manifest?.hashSeed,
       };
       return walkSegment(this.#disk, files, findings);
     });
-  }
-
-  *#tallied(records: Iterable<Sighting>): Generator<Sighting> {
-    for (const seen of records) {
-      if (seen.header !== undefined) this.#claimed.add(seen.header);
-      yield seen;
-    }
   }
 
   #checkTallies(): void {

@@ -1,23 +1,18 @@
 import { FILE_HEADER_BYTES, hasFileHeader, saltOf } from '../../format/file-header.js';
-import { RecordHeader } from '../../format/record.js';
+import type { RecordHeader } from '../../format/record.js';
 import {
   decodeIndexBlock,
   INDEX_BLOCK_BYTES_MAX,
+  IndexEntry,
+  Trait,
   visitIndexBlock,
 } from '../../format/seqno-index.js';
 import type { FileWindow } from '../../wal/io/file-window.js';
 import type { StoreFile } from '../../wal/folder/store-files.js';
 
-export interface IndexEntry {
-  offset: number;
-  /** Has only the fields that an index keeps. */
-  header: RecordHeader;
-  key: Buffer;
-}
-
 /**
- * Follows a seqno index while its segment is walked. The index is a second witness: it names the
- * key of a record that is damaged, and says where the next one starts.
+ * Follows a seqno index while its segment is walked. Of a record whose head is damaged, the index
+ * has the hash of the key, and says where the next one starts.
  */
 export class IndexCursor {
   /** Where in the index reading has got to. It stops for good at the first bad block. */
@@ -52,34 +47,24 @@ export class IndexCursor {
     }
     const block = decodeIndexBlock(bytes, this.#salt);
     if (block === undefined) return false;
-    const shared = new RecordHeader();
-    shared.vbucket = this.#file.vbucket;
-    visitIndexBlock(block, shared, (header, source, keyAt, offset) => {
-      const key = source.subarray(keyAt, keyAt + header.keyLength);
-      this.#entries.push({ offset, header: Object.assign(new RecordHeader(), header), key });
-    });
+    visitIndexBlock(block, (entry) => this.#entries.push(Object.assign(new IndexEntry(), entry)));
     this.#entries.reverse();
     this.position += block.bytes.length;
     return true;
   }
 }
 
-const INDEXED_FIELDS = [
-  'kind',
-  'datatype',
-  'valueLength',
-  'collectionId',
-  'vbucket',
-  'seqno',
-  'commit',
-  'rev',
-  'expiry',
-  'casSeconds',
-  'casNanos',
-] as const;
+const OWN_TRAITS: number = Trait.Bare | Trait.Apart;
+const described: IndexEntry = new IndexEntry();
 
-export function describes(entry: IndexEntry, header: RecordHeader, key: Buffer): boolean {
-  return (
-    INDEXED_FIELDS.every((field) => entry.header[field] === header[field]) && entry.key.equals(key)
-  );
+/** Without the seed, the hash of the key is taken on trust. */
+export function describes(
+  entry: IndexEntry,
+  header: RecordHeader,
+  key: Buffer,
+  hashSeed: number | undefined,
+): boolean {
+  described.describe(header, key, 0, hashSeed ?? 0);
+  if (hashSeed === undefined) described.hash = entry.hash;
+  return entry.agreesWith(described) && (entry.traits & OWN_TRAITS) === described.traits;
 }

@@ -25,7 +25,7 @@ import { indexFile, LOG_NAME, SEGMENT_OR_INDEX_NAME } from '../../wal/folder/sto
 import { FileFindings } from './findings.js';
 import { forgivingDisk } from './forgiving-disk.js';
 import { walkSegment } from './segment-walk.js';
-import { recordHeaderAt, searchRecord, seeRecord, type Sighting } from './sighting.js';
+import { type Hole, recordHeaderAt, searchRecord, seeRecord, type Sighting } from './sighting.js';
 import { numbersIn, readHeader, storeIdIn } from './survey.js';
 
 /** One line of the listing. `type` is `log`, `segment`, `frame`, `unreadable` or a kind of record. */
@@ -61,7 +61,7 @@ export async function* inspectFile(plain: Disk, path: string): AsyncGenerator<It
   yield { offset: 0, type: 'segment', store: storeId, vbucket, id: fileId, fault };
   const index = indexFile({ folder: '', storeId }, vbucket, fileId);
   index.path = join(dirname(path), basename(index.path));
-  const files = { segment: { ...identity, path }, index, listed: undefined };
+  const files = { segment: { ...identity, path }, index, listed: undefined, hashSeed: undefined };
   for await (const seen of walkSegment(disk, files, new FileFindings())) yield itemOf(seen);
 }
 
@@ -110,9 +110,15 @@ function frameItem(frame: FrameHeader, fault: string | undefined): Item {
   return { offset, type: 'frame', bytes, records: count, firstCommit, durableCommit, fault };
 }
 
+function holeItem({ offset, length, entry, fault }: Hole): Item {
+  if (entry === undefined) return { offset, type: 'unreadable', bytes: length };
+  const { kind, collectionId, seqno, commit, expiry } = entry;
+  return { offset, type: KIND_NAMES.get(kind)!, collectionId, seqno, commit, expiry, fault };
+}
+
 function itemOf(seen: Sighting): Item {
   const { offset, header, fault } = seen;
-  if (header === undefined) return { offset, type: 'unreadable', bytes: seen.length };
+  if (header === undefined) return holeItem(seen);
   const { vbucket, seqno, commit, rev, datatype, expiry, valueLength: valueBytes } = header;
   const type = KIND_NAMES.get(header.kind)!;
   if (vbucket === NO_VBUCKET) return { offset, type, commit, valueBytes, fault };
@@ -126,8 +132,7 @@ function itemOf(seen: Sighting): Item {
     commit,
     rev,
     cas: formatCas(header.casSeconds, header.casNanos),
-    // The index, which may be all that names a damaged record, has no flags.
-    flags: fault === undefined ? header.flags : undefined,
+    flags: header.flags,
     datatype,
     expiry,
     valueBytes,

@@ -29,7 +29,7 @@ export class KnownCollections {
         continue;
       }
       const { commit } = seen.header;
-      const catalog = seen.value && decodeCatalog(seen.value.body);
+      const catalog = seen.value && decodeCatalog(seen.value);
       if (seen.value !== undefined && catalog === undefined) {
         findings.damage(seen.file, seen.offset, 'the list of collections cannot be read');
       }

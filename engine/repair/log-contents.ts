@@ -37,10 +37,10 @@ export class LogContents {
     findings: FileFindings,
     unreadable: ReadonlySet<string>,
   ): Promise<LogContents> {
-    const { place, logs, manifest } = survey;
+    const { place, logs, manifest, durableCommit } = survey;
     const firstCommit =
       manifest === undefined ? await firstCommitIn(disk, survey) : manifest.checkpointedCommit + 1;
-    const chain = { place, logs, firstCommit, durableCommit: manifest?.durableCommit ?? 0 };
+    const chain = { place, logs, firstCommit, durableCommit };
     const damage: LogDamage[] = [];
     const reader = await LogReader.open(disk, chain, (found) => damage.push(found));
     const contents = new LogContents(reader);
@@ -87,7 +87,7 @@ export class LogContents {
       const commit = share[index + 3]!;
       const header = recordHeaderAt(bytes, offset);
       const seen: Sighting =
-        header?.vbucket === vbucket && header.length === length
+        header?.vbucket === vbucket && header.length === length && !header.isApart
           ? seeRecord(file, offset, bytes, offset, header, commit !== 0)
           : { file, offset, length, commit, fault: 'bad record header' };
       if (seen.fault !== undefined) findings.damagedRecord(file, offset, length, seen.fault);

@@ -4,6 +4,7 @@
  */
 import type { Catalog, CollectionEntry, Settings } from '../../format/manifest.js';
 import type { Runtime } from '../runtime/runtime.js';
+import type { Content } from './contents.js';
 import type { KnownCollections } from './known-collections.js';
 import type { SeenRecord } from './sighting.js';
 import { Datatype } from '../../format/record.js';
@@ -77,12 +78,12 @@ export class SalvageTarget {
   }
 
   /** Resolves when there is room for the next record, which may be before this one is written. */
-  async add({ header, key, value }: SeenRecord): Promise<void> {
+  async add({ header, key }: SeenRecord, value: Content): Promise<void> {
     const { collectionId: id, flags, expiry } = header;
     const collection = this.#collections.get(id) ?? (await this.#collectionFor(id));
-    const { body } = value!;
+    const { body } = value;
     // A write that has to wait copies its body, but not its xattrs.
-    const xattrs = new Map([...value!.xattrs].map(([name, text]) => [name, Buffer.from(text)]));
+    const xattrs = new Map([...value.xattrs].map(([name, text]) => [name, Buffer.from(text)]));
     const encoded = { body, flags, isJson: (header.datatype & Datatype.Json) !== 0 };
     const target = { collection, key: key.toString(), requires: 'either', cas: undefined } as const;
     const mutation = { ...target, value: encoded, expiry, xattrs };

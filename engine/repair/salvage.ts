@@ -28,7 +28,7 @@ export async function salvageStore(
     whileMarked(runtime, target, mode, async (unhindered) => {
       const copy = await SalvageTarget.create(unhindered, target, examination, mode);
       try {
-        const totals = await examination.run((record) => copy.add(record));
+        const totals = await examination.run((record, content) => copy.add(record, content));
         await copy.finish();
         return totals;
       } catch (error) {

@@ -1,12 +1,14 @@
 /** Walks a segment from end to end, values and all, and carries on past whatever is damaged. */
-import { decodeFileHeader, FILE_HEADER_BYTES, hasFileHeader } from '../../format/file-header.js';
+import { FILE_HEADER_BYTES } from '../../format/file-header.js';
 import type { Segment } from '../../format/manifest.js';
 import { RECORD_HEAD_BYTES_MAX, type RecordHeader } from '../../format/record.js';
+import type { IndexEntry } from '../../format/seqno-index.js';
 import { type Disk, unless } from '../../wal/io/disk.js';
 import { FileWindow } from '../../wal/io/file-window.js';
 import type { StoreFile } from '../../wal/folder/store-files.js';
 import type { FileFindings } from './findings.js';
-import { describes, IndexCursor, type IndexEntry } from './index-cursor.js';
+import { describes, IndexCursor } from './index-cursor.js';
+import { openChecked } from './open-file.js';
 import {
   type Hole,
   recordHeaderAt,
@@ -24,6 +26,8 @@ export interface SegmentFiles {
   index: StoreFile;
   /** What the manifest says of it. Without that, the files say how far it goes. */
   listed: Segment | undefined;
+  /** Of the index's hashes. Only the manifest has it. */
+  hashSeed: number | undefined;
 }
 
 export async function* walkSegment(
@@ -32,15 +36,15 @@ export async function* walkSegment(
   findings: FileFindings,
 ): AsyncGenerator<Sighting> {
   const descriptors: number[] = [];
-  const openFile = ({ path }: StoreFile): OpenFile | undefined => {
-    const fd = unless(['ENOENT'], () => disk.open(path, 'read'));
+  const windowOn = (fd: number | undefined): OpenFile | undefined => {
     if (fd === undefined) return undefined;
     descriptors.push(fd);
     return { window: new FileWindow(disk, fd, Infinity), size: disk.size(fd) };
   };
   try {
-    const source = await checkFile(files, openFile(files.segment), findings);
-    const index = new IndexCursor(files.index, openFile(files.index)?.window);
+    const source = windowOn(await openChecked(disk, files.segment, files.listed?.length, findings));
+    const indexFd = unless(['ENOENT'], () => disk.open(files.index.path, 'read'));
+    const index = new IndexCursor(files.index, windowOn(indexFd)?.window);
     const walk = new SegmentWalk(files, source, index);
     for (let seen = await walk.next(); seen !== undefined; seen = await walk.next()) {
       const { file, offset, fault } = seen;
@@ -66,30 +70,11 @@ interface OpenFile {
   size: number;
 }
 
-/** Returns the file, unless none of its bytes may be used. */
-async function checkFile(
-  { segment, listed }: SegmentFiles,
-  file: OpenFile | undefined,
-  findings: FileFindings,
-): Promise<OpenFile | undefined> {
-  const { path } = segment;
-  if (file === undefined) return void findings.damage(path, 0, 'the file is missing');
-  const start = await file.window.from(0, FILE_HEADER_BYTES);
-  if (!hasFileHeader(start, segment)) {
-    // Records are not salted, so those of another store would pass every other check.
-    if (decodeFileHeader(start)) return void findings.damage(path, 0, 'another file has its name');
-    if (file.size >= FILE_HEADER_BYTES) findings.damage(path, 0, 'bad file header');
-  }
-  if (file.size < (listed?.length ?? FILE_HEADER_BYTES)) {
-    findings.damage(path, file.size, 'the file is cut short');
-  }
-  return file;
-}
-
 class SegmentWalk {
   hasUnindexedRecords: boolean = false;
   readonly #file: StoreFile;
   readonly #listed: Segment | undefined;
+  readonly #hashSeed: number | undefined;
   readonly #source: OpenFile | undefined;
   readonly #index: IndexCursor;
   readonly #end: number;
@@ -98,7 +83,12 @@ class SegmentWalk {
   #seqno: number = 0;
   #isConfirmed: boolean = true;
 
-  constructor({ segment, listed }: SegmentFiles, source: OpenFile | undefined, index: IndexCursor) {
+  constructor(
+    { segment, listed, hashSeed }: SegmentFiles,
+    source: OpenFile | undefined,
+    index: IndexCursor,
+  ) {
+    this.#hashSeed = hashSeed;
     this.#file = segment;
     this.#listed = listed;
     this.#source = source;
@@ -112,20 +102,26 @@ class SegmentWalk {
     if (offset >= this.#end && (this.#listed !== undefined || entry === undefined))
       return undefined;
 
-    const seen =
-      entry?.offset === offset ? await this.#readIndexed(entry) : await this.#readUnindexed();
+    if (entry?.offset === offset) return this.#readIndexed(entry);
+    const seen = await this.#readUnindexed();
     if (seen === undefined) return this.#skipHole(entry);
     if (seen.isConfirmed) this.#seqno = seen.header.seqno;
     this.#offset += seen.header.length;
     return seen;
   }
 
-  async #readIndexed(entry: IndexEntry): Promise<SeenRecord> {
+  async #readIndexed(entry: IndexEntry): Promise<Sighting> {
+    const { offset, length, seqno } = entry;
     this.#isConfirmed = true;
     const seen = await this.#read();
-    if (seen !== undefined && describes(entry, seen.header, seen.key)) return seen;
+    this.#seqno = seqno;
+    this.#offset += length;
+    const isListed =
+      seen?.header.vbucket === this.#file.vbucket &&
+      describes(entry, seen.header, seen.key, this.#hashSeed);
+    if (isListed) return seen;
     const fault = seen === undefined ? BAD_HEADER : 'the index lists another record here';
-    return { ...entry, file: this.#file.path, value: undefined, fault, isConfirmed: true };
+    return { file: this.#file.path, offset, length, entry, fault };
   }
 
   async #readUnindexed(): Promise<SeenRecord | undefined> {

@@ -2,21 +2,20 @@
 import {
   decodeRecordHeader,
   hasIntactValue,
-  isPlausible,
-  readRecordHeader,
-  RECORD_HEADER_BYTES,
+  RECORD_BYTES_MIN,
+  readPlausibleHeader,
   RecordHeader,
 } from '../../format/record.js';
-import { StoredRecord } from '../store/index.js';
+import type { IndexEntry } from '../../format/seqno-index.js';
 
-/** Its buffers are valid until the walk goes on. */
+/** A record whose head is intact. Its buffers are valid until the walk goes on. */
 export interface SeenRecord {
   file: string;
   offset: number;
   header: RecordHeader;
   key: Buffer;
-  /** Undefined if the record is damaged. */
-  value: Pick<StoredRecord, 'body' | 'xattrs'> | undefined;
+  /** As it is stored. Undefined if it is damaged, or lies apart. */
+  value: Buffer | undefined;
   fault: string | undefined;
   /**
    * False if it was found by searching. Such a record is intact, but it could be part of some
@@ -25,13 +24,15 @@ export interface SeenRecord {
   isConfirmed: boolean;
 }
 
-/** Bytes in which no record can be identified. */
+/** Bytes in which no record's head can be read. */
 export interface Hole {
   file: string;
   offset: number;
   length: number;
   /** In a log, the commit number of the one record that was here. */
   commit?: number;
+  /** In a segment, what the index has of the one record that was here. */
+  entry?: IndexEntry;
   header?: undefined;
   fault: string;
 }
@@ -47,21 +48,12 @@ export function seeRecord(
   header: RecordHeader,
   isConfirmed: boolean,
 ): SeenRecord {
-  const key = bytes.subarray(at + RECORD_HEADER_BYTES, at + header.valueOffset);
-  const seen: SeenRecord = {
-    file,
-    offset,
-    header,
-    key,
-    value: undefined,
-    fault: undefined,
-    isConfirmed,
-  };
-  const record = new StoredRecord().load(bytes, at);
-  if (!hasIntactValue(bytes, at, header)) seen.fault = 'bad value checksum';
-  else if (record.unpack()) seen.value = record;
-  else seen.fault = 'malformed value';
-  return seen;
+  const valueAt = at + header.headLength;
+  const key = bytes.subarray(at + header.headerLength, valueAt);
+  const isIntact = hasIntactValue(bytes, at, header);
+  const value = isIntact ? bytes.subarray(valueAt, at + header.length) : undefined;
+  const fault = isIntact || header.isApart ? undefined : 'bad value checksum';
+  return { file, offset, header, key, value, fault, isConfirmed };
 }
 
 export function recordHeaderAt(bytes: Buffer, at: number): RecordHeader | undefined {
@@ -77,12 +69,10 @@ export function searchRecord(
   accepts: (header: RecordHeader, at: number) => boolean,
 ): number | undefined {
   const header = new RecordHeader();
-  for (let at = from; at < to && at + RECORD_HEADER_BYTES <= bytes.length; at++) {
+  for (let at = from; at < to && at + RECORD_BYTES_MIN <= bytes.length; at++) {
     // The fields rule out nearly every position, at a fraction of the checksum's cost.
-    readRecordHeader(bytes, at, header);
-    if (isPlausible(header) && accepts(header, at) && decodeRecordHeader(bytes, at, header)) {
-      return at;
-    }
+    const isLikely = readPlausibleHeader(bytes, at, header) && accepts(header, at);
+    if (isLikely && decodeRecordHeader(bytes, at, header)) return at;
   }
   return undefined;
 }

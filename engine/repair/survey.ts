@@ -8,7 +8,7 @@ import {
   FORMAT_VERSION,
 } from '../../format/file-header.js';
 import { VBUCKETS_MAX } from '../../format/limits.js';
-import type { LogEntry, Manifest } from '../../format/manifest.js';
+import type { LogEntry, Manifest, StoredCodebook, ValueFile } from '../../format/manifest.js';
 import {
   CorruptionError,
   ForeignFolderError,
@@ -25,6 +25,8 @@ import {
   SEGMENTS_NAME,
   type StorePlace,
 } from '../../wal/folder/store-files.js';
+import { readSpareCodebooks } from '../../wal/manifest/spare-codebooks.js';
+import { claimedCommit } from '../../wal/witness.js';
 import type { FileFindings } from './findings.js';
 
 export interface Survey {
@@ -32,6 +34,11 @@ export interface Survey {
   /** Undefined if neither copy can be read. Nothing then says that the files are all there. */
   manifest: Manifest | undefined;
   logs: LogEntry[];
+  /** The manifest or the witness says that the log was synced up to this commit number. */
+  durableCommit: number;
+  codebooks: StoredCodebook[];
+  /** Without a manifest, every file that may hold values. That of a rewritten one has no generation. */
+  unlistedValues: Pick<ValueFile, 'generation' | 'id'>[];
   /** By vBucket, oldest first. Only without a manifest can there be several. */
   segmentIds: Map<number, number[]>;
 }
@@ -55,9 +62,13 @@ export async function surveyStore(
   for (const path of strayFiles(disk, folder, manifest)) {
     findings.note(path, 0, 'left over from interrupted work; the next open removes it');
   }
+  const place = { folder, storeId: manifest.storeId };
   return {
-    place: { folder, storeId: manifest.storeId },
+    place,
     manifest,
+    durableCommit: await claimedCommit(disk, place, manifest),
+    codebooks: manifest.codebooks,
+    unlistedValues: [],
     logs: manifest.logs,
     segmentIds: new Map(manifest.segments.map(({ id }, vbucket) => [vbucket, id ? [id] : []])),
   };
@@ -88,7 +99,18 @@ async function surveyFolder(disk: Disk, folder: string): Promise<Survey> {
     if (LOG_NAME.test(name)) logs.push({ generation: fileId, length: 0 });
     else if (!ids.includes(fileId)) segmentIds.set(vbucket, [...ids, fileId]);
   }
-  return { place: { folder, storeId: storeId ?? '' }, manifest: undefined, logs, segmentIds };
+  const place = { folder, storeId: storeId ?? '' };
+  const codebooks = (await readSpareCodebooks(disk, place)) ?? [];
+  const unlistedValues = logs.map(({ generation }) => ({ generation, id: 0 }));
+  return {
+    place,
+    manifest: undefined,
+    logs,
+    durableCommit: 0,
+    codebooks,
+    unlistedValues,
+    segmentIds,
+  };
 }
 
 /** The part of a data file's identity that its name gives, unless no file could have that name. */

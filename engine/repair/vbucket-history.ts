@@ -2,42 +2,45 @@
  * Works out the last revision of each key in one vBucket from whatever records are left.
  *
  * A record that is gone could have changed any key of its vBucket, so it casts doubt on every
- * revision before it and on none after it.
+ * revision before it and on none after it. One that the index still lists concerns only the key
+ * that has its hash.
  */
 import { isUtf8 } from 'node:buffer';
 import { randomInt } from 'node:crypto';
-import { isPrepare, isProvisional, RecordHeader, RecordKind } from '../../format/record.js';
 import { vbucketOf } from '../../format/key-hash.js';
-import { type Entry, EntryState, KeyProbe, KeyTable, NO_ENTRY } from '../store/index.js';
+import type { Manifest } from '../../format/manifest.js';
+import { isPrepare, isProvisional, RecordKind } from '../../format/record.js';
+import type { IndexEntry } from '../../format/seqno-index.js';
+import type { Tallies } from '../../format/summary.js';
 import type { FileFindings } from './findings.js';
+import { RevisionTable, type Row, Standing } from './revision-table.js';
 import type { SeenRecord, Sighting } from './sighting.js';
 
-type KeyedRecord = Pick<SeenRecord, 'header' | 'key'>;
+/** What both a record's header and its entry in the index say of it. */
+type Outline = Pick<IndexEntry, 'kind' | 'commit' | 'weight'>;
 
 /** A prepare that no later record of its key has ended. */
-interface OpenPrepare extends KeyedRecord {
+interface OpenPrepare extends Outline {
   isReadable: boolean;
 }
 
 export class VBucketHistory {
-  /** Its offsets hold commit numbers, which order records across files. */
-  readonly table: KeyTable;
+  readonly table: RevisionTable;
   readonly #vbucket: number;
-  readonly #vbuckets: number | undefined;
+  readonly #manifest: Manifest | undefined;
   readonly #findings: FileFindings;
-  readonly #probe: KeyProbe = new KeyProbe(randomInt(2 ** 31));
-  readonly #unreadable: Set<Entry> = new Set();
-  readonly #prepares: Map<string, OpenPrepare> = new Map();
+  readonly #prepares: Map<Row, OpenPrepare> = new Map();
+  /** The records whose heads are damaged, and whose hashes no known key has, oldest first. */
+  #nameless: IndexEntry[] = [];
   #doubtBeforeCommit: number = 0;
   #isAfterHole: boolean = false;
   #seqno: number = 0;
   #commit: number = 0;
 
-  /** `vbuckets` is how many the store has, if that is known. */
-  constructor(vbucket: number, vbuckets: number | undefined, findings: FileFindings) {
-    this.table = new KeyTable(this.#probe.seed);
+  constructor(vbucket: number, manifest: Manifest | undefined, findings: FileFindings) {
+    this.table = new RevisionTable(manifest?.hashSeed ?? randomInt(2 ** 31));
     this.#vbucket = vbucket;
-    this.#vbuckets = vbuckets;
+    this.#manifest = manifest;
     this.#findings = findings;
   }
 
@@ -46,123 +49,136 @@ export class VBucketHistory {
     return this.#isAfterHole ? Infinity : this.#doubtBeforeCommit;
   }
 
-  addFromSegment(seen: Sighting): void {
-    if (seen.header === undefined) this.#isAfterHole = true;
-    else if (this.#isDocument(seen)) this.#add(seen);
-    else {
+  get hasNamelessRecords(): boolean {
+    return this.#nameless.length > 0;
+  }
+
+  /** The last record of each document whose key nothing names. */
+  get namelessDocuments(): IndexEntry[] {
+    const last = new Map<string, IndexEntry>();
+    for (const entry of this.#nameless) {
+      const id = `${entry.collectionId}/${entry.hash}`;
+      last.delete(`prepare/${id}`);
+      last.set(isProvisional(entry.kind) ? `prepare/${id}` : id, entry);
+    }
+    return [...last.values()].filter(({ kind }) => writesDocument(kind));
+  }
+
+  /** `isReadable` says whether its value could be read and decoded. */
+  addFromSegment(seen: Sighting, isReadable: boolean): void {
+    if (seen.header === undefined) {
+      // Without the manifest's seed, a hash names no key.
+      if (seen.entry === undefined || this.#manifest === undefined) this.#isAfterHole = true;
+      else {
+        this.#reach(seen.entry, true);
+        this.#nameless.push(seen.entry);
+      }
+    } else if (this.#isDocument(seen)) {
+      const { header, key } = seen;
+      this.#reach(header, seen.isConfirmed);
+      this.#apply(this.table.obtain(header.collectionId, key), header, isReadable);
+    } else {
       this.#findings.damage(seen.file, seen.offset, 'the record does not belong to its vBucket');
       this.#isAfterHole = true;
     }
   }
 
+  /** Gives each record whose head is damaged to the key in the table that has its hash. */
+  nameByHash(): void {
+    this.#nameless = this.#nameless.filter((entry) => {
+      const rows = this.table.withHash(entry.collectionId, entry.hash);
+      if (rows.length === 1) this.#apply(rows[0]!, entry, false);
+      if (rows.length > 1) this.#doubt(entry.commit);
+      return rows.length === 0;
+    });
+  }
+
+  beginLog(): void {
+    this.#seqno = this.#manifest?.segments[this.#vbucket]?.summary.highSeqno ?? 0;
+  }
+
   /** `lastMissingCommit` is the log's. Unbroken seqnos show that its gaps spared this vBucket. */
-  addFromLog(
-    records: Iterable<Sighting>,
-    checkpointedSeqno: number,
-    lastMissingCommit: number,
-  ): void {
-    this.#seqno = checkpointedSeqno;
-    for (const seen of records) {
-      if (seen.header !== undefined && seen.isConfirmed && this.#vbuckets !== undefined) {
-        const { seqno } = seen.header;
-        if (seqno <= this.#seqno) {
-          this.#findings.damage(seen.file, seen.offset, `seqno ${seqno} is out of order`);
-        }
-        if (seqno !== this.#seqno + 1 && lastMissingCommit > 0) this.#isAfterHole = true;
+  addFromLog(seen: Sighting, isReadable: boolean, lastMissingCommit: number): void {
+    if (seen.header !== undefined && seen.isConfirmed && this.#manifest !== undefined) {
+      const { seqno } = seen.header;
+      if (seqno <= this.#seqno) {
+        this.#findings.damage(seen.file, seen.offset, `seqno ${seqno} is out of order`);
       }
-      this.addFromSegment(seen);
+      if (seqno !== this.#seqno + 1 && lastMissingCommit > 0) this.#isAfterHole = true;
     }
+    this.addFromSegment(seen, isReadable);
+  }
+
+  endLog(lastMissingCommit: number): void {
     if (lastMissingCommit > this.#commit) this.#isAfterHole = true;
+    this.nameByHash();
   }
 
   /**
    * Commits the open prepares, as `open` and `promote` would, since they may have been acknowledged.
-   * Call it after the last record. Gives the records that the commits would be.
+   * Call it after the last record. `tallies` gains what the commits would add.
    */
-  commitPrepares(): RecordHeader[] {
+  commitPrepares(tallies: Tallies): void {
     const { table } = this;
-    const commits: RecordHeader[] = [];
-    for (const prepare of this.#prepares.values()) {
-      const { header } = prepare;
-      const isDeletion = header.kind === RecordKind.PreparedDeletion;
+    for (const [row, prepare] of this.#prepares) {
+      const isDeletion = prepare.kind === RecordKind.PreparedDeletion;
       // Its abort may be what is gone. The document stays, and is then listed as doubtful.
-      if (isDeletion && header.commit < this.doubtBeforeCommit) continue;
-      const entry = this.#find(prepare);
-      const isLive = entry !== NO_ENTRY && table.state(entry) === EntryState.Live;
-      header.kind = isDeletion ? RecordKind.Deletion : RecordKind.Mutation;
-      header.replacedLength = isLive ? table.length(entry) : 0;
-      if (this.#revise(prepare, prepare.isReadable)) commits.push(header);
-    }
-    return commits;
-  }
-
-  /** The entry of the live document whose last revision this is, or NO_ENTRY. */
-  entryOf(seen: SeenRecord): Entry {
-    const entry = this.#find(seen);
-    const isLast = this.table.offset(entry) === seen.header.commit;
-    return isLast && this.table.state(entry) === EntryState.Live ? entry : NO_ENTRY;
-  }
-
-  *liveEntries(): Generator<Entry> {
-    const { table } = this;
-    for (let entry = table.next(NO_ENTRY); entry !== NO_ENTRY; entry = table.next(entry)) {
-      if (table.state(entry) === EntryState.Live) yield entry;
+      if (isDeletion && prepare.commit < this.doubtBeforeCommit) continue;
+      const count = (sign: number): void => {
+        if (!table.isLive(row)) return;
+        const liveBytes = table.revision(row).weight;
+        tallies.merge([{ collectionId: table.collectionId(row), documents: 1, liveBytes }], sign);
+      };
+      count(-1);
+      this.#revise(row, prepare, prepare.isReadable);
+      count(1);
     }
   }
 
-  isReadable(entry: Entry): boolean {
-    return !this.#unreadable.has(entry);
+  /** The row of the key whose last revision this is, if it is one. */
+  rowOf({ header, key }: SeenRecord): Row | undefined {
+    const row = this.table.find(header.collectionId, key);
+    return row !== undefined && this.table.revision(row).commit === header.commit ? row : undefined;
   }
 
-  #add(seen: SeenRecord): void {
-    const { header, isConfirmed } = seen;
-    const { commit } = header;
-    if (this.#isAfterHole || !isConfirmed) {
-      const doubt = isConfirmed ? commit : commit + 1;
-      this.#doubtBeforeCommit = Math.max(this.#doubtBeforeCommit, doubt);
+  #reach({ seqno, commit }: Pick<IndexEntry, 'seqno' | 'commit'>, isConfirmed: boolean): void {
+    if (!isConfirmed) return this.#doubt(commit + 1);
+    if (this.#isAfterHole) this.#doubt(commit);
+    this.#isAfterHole = false;
+    this.#seqno = seqno;
+    this.#commit = commit;
+  }
+
+  #doubt(beforeCommit: number): void {
+    this.#doubtBeforeCommit = Math.max(this.#doubtBeforeCommit, beforeCommit);
+  }
+
+  /** A key's records may come in any order. */
+  #apply(row: Row, record: Outline, isReadable: boolean): void {
+    const { kind, commit, weight } = record;
+    if (this.table.noteRecord(row, commit)) {
+      if (isPrepare(kind)) this.#prepares.set(row, { kind, commit, weight, isReadable });
+      else this.#prepares.delete(row);
     }
-    if (isConfirmed) {
-      this.#isAfterHole = false;
-      this.#seqno = header.seqno;
-      this.#commit = commit;
-    }
-
-    if (isPrepare(header.kind) || this.#prepares.size > 0) this.#trackPrepare(seen);
-    if (!isProvisional(header.kind)) this.#revise(seen, seen.value !== undefined);
+    if (!isProvisional(kind)) this.#revise(row, record, isReadable);
   }
 
-  #trackPrepare({ header, key, value }: SeenRecord): void {
-    const id = `${header.collectionId}/${key.toString('latin1')}`;
-    if (header.commit < (this.#prepares.get(id)?.header.commit ?? 0)) return;
-    if (!isPrepare(header.kind)) return void this.#prepares.delete(id);
-    this.#prepares.set(id, {
-      header: Object.assign(new RecordHeader(), header),
-      key: Buffer.from(key),
-      isReadable: value !== undefined,
-    });
-  }
-
-  /** Returns whether the record is now its key's last revision. */
-  #revise(record: KeyedRecord, isReadable: boolean): boolean {
-    const { commit } = record.header;
-    const entry = this.#find(record) || this.table.add(this.#probe);
-    const known = this.table.state(entry) === EntryState.Blank ? -1 : this.table.offset(entry);
+  #revise(row: Row, { kind, commit, weight }: Outline, isReadable: boolean): void {
+    const known = this.table.revision(row).commit;
     // With no manifest, a record may be met twice: in a segment, and in a log not yet removed.
-    if (commit < known || (commit === known && !isReadable)) return false;
-    this.table.set(entry, record.header, commit);
-    if (isReadable) this.#unreadable.delete(entry);
-    else this.#unreadable.add(entry);
-    return true;
-  }
-
-  #find({ header, key }: KeyedRecord): Entry {
-    this.#probe.setBytes(header.collectionId, key, 0, key.length);
-    return this.table.find(this.#probe);
+    if (commit < known || (commit === known && !isReadable)) return;
+    const live = isReadable ? Standing.Intact : Standing.Unreadable;
+    const standing = writesDocument(kind) ? live : Standing.Removed;
+    this.table.setRevision(row, { standing, commit, weight });
   }
 
   #isDocument({ header, key }: SeenRecord): boolean {
     if (header.kind === RecordKind.Catalog || key.length === 0 || !isUtf8(key)) return false;
-    const vbuckets = this.#vbuckets;
+    const vbuckets = this.#manifest?.settings.vbuckets;
     return vbuckets === undefined || vbucketOf(key, key.length, vbuckets) === this.#vbucket;
   }
+}
+
+export function writesDocument(kind: number): boolean {
+  return kind === RecordKind.Mutation || kind === RecordKind.PreparedMutation;
 }

@@ -8,7 +8,7 @@ import { nodeRuntime } from '../../dist/engine/runtime/node-runtime.js';
 import { decodeFileHeader, FILE_HEADER_BYTES, saltOf } from '../../dist/format/file-header.js';
 import { decodeFrameHeader, FRAME_HEADER_BYTES, frameLength } from '../../dist/format/log-frame.js';
 import { decodeManifest } from '../../dist/format/manifest.js';
-import { decodeRecordHeader, RECORD_HEADER_BYTES, RecordHeader } from '../../dist/format/record.js';
+import { decodeRecordHeader, RecordHeader } from '../../dist/format/record.js';
 import { unpaddedLength } from '../../dist/wal/log-padding.js';
 import { nodeDisk } from '../../dist/wal/io/node-disk.js';
 import { logFile, segmentFile } from '../../dist/wal/folder/store-files.js';
@@ -84,8 +84,8 @@ export function layoutOf(dir) {
     for (let offset = from; offset < to; offset = records.at(-1).end) {
       const header = new RecordHeader();
       if (!decodeRecordHeader(bytes, offset, header)) throw new Error(`${name} is damaged`);
-      const valueAt = offset + header.valueOffset;
-      const key = bytes.toString('utf8', offset + RECORD_HEADER_BYTES, valueAt);
+      const valueAt = offset + header.headLength;
+      const key = bytes.toString('utf8', offset + header.headerLength, valueAt);
       records.push({ ...header, key, name, offset, valueAt, end: offset + header.length });
     }
   };
