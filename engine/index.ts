@@ -101,6 +101,7 @@ export {
 } from './store/index.js';
 export type { BackupOptions, CompactOptions } from './api/bucket.js';
 export type { CheckpointEvent, CompactionEvent, FlushEvent } from '../wal/tasks/diagnostics.js';
+export type { MigrationProgress } from './migration/migrate.js';
 export type { Progress } from '../wal/tasks/cancellation.js';
 export { ChangeFeed, type ChangesOptions } from './api/change-feed.js';
 export type { Change, DeletionChange, DropChange, MutationChange } from './api/changes.js';

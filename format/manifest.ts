@@ -176,10 +176,23 @@ export function encodeManifest(manifest: Manifest): Buffer {
   return bytes;
 }
 
+/** An intact manifest of a store that has yet to be migrated. */
+export class OlderFormatError extends UnsupportedFormatError {}
+
 /** Throws a CorruptionError or an UnsupportedFormatError that names `file`. */
 export function decodeManifest(bytes: Buffer, file: string): Manifest {
+  const manifest = decodeManifestBody(bytes, file);
+  const { version } = decodeFileHeader(bytes)!;
+  if (version === FORMAT_VERSION) return manifest;
+  throw new OlderFormatError(`${file} has format ${version}: open the store to migrate it`);
+}
+
+/** The same for a manifest of any format up to this one. What its fields mean depends on that format. */
+export function decodeManifestBody(bytes: Buffer, file: string): Manifest {
   const header = decodeFileHeader(bytes);
-  if (header?.kind !== FileKind.Manifest) throw new CorruptionError(file, 0, 'bad file header');
+  if (header?.kind !== FileKind.Manifest || header.version === 0) {
+    throw new CorruptionError(file, 0, 'bad file header');
+  }
   if (header.version > FORMAT_VERSION) {
     throw new UnsupportedFormatError(
       `${file} has format ${header.version}, and this settledb reads up to ${FORMAT_VERSION}: upgrade settledb`,

@@ -18,6 +18,7 @@ import {
   type StoreOptions,
 } from '../store/index.js';
 import type { CompactionLimits } from '../../compaction/compactor.js';
+import type { MigrationProgress } from '../migration/migrate.js';
 import { nodeRuntime } from '../runtime/node-runtime.js';
 import type { Runtime } from '../runtime/runtime.js';
 import {
@@ -68,6 +69,8 @@ export interface OpenOptions extends ReplicaOptions {
   readFenced?: boolean;
   /** Hears of failures in the background and of damage found at open. */
   onError?: (error: Error) => void;
+  /** Hears how far the migration of a store of format 1 has come. If it throws, so does the open. */
+  onMigration?: (progress: MigrationProgress) => void;
 }
 
 export interface PromoteOptions extends OpenOptions {
@@ -94,6 +97,7 @@ const OPTION_NAMES: Record<keyof OpenOptions, true> = {
   replicaTls: true,
   readFenced: true,
   onError: true,
+  onMigration: true,
 };
 const checkOpenOptions: OptionsCheck = optionsCheck('open', OPTION_NAMES);
 
@@ -235,6 +239,7 @@ export function checkStoreOptions(given: OpenOptions): StoreOptions {
     ...checkCompactionLimits(given),
     settings: checkSettings(given),
     onError: checkCallback('onError', onError),
+    onMigration: checkCallback('onMigration', given.onMigration),
   };
 }
 

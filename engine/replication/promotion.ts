@@ -11,7 +11,7 @@ import type { Position } from '../../format/replication.js';
 import { FencedError, ReplicationError } from '../../format/storage-errors.js';
 import { typedError } from '../../wal/io/disk.js';
 import { holdsStore } from '../../wal/folder/folder.js';
-import { readManifest } from '../../wal/manifest/manifest-file.js';
+import { readAnyManifest } from '../migration/format-1/manifest.js';
 import { openStore, type Store, type StoreOptions } from '../store/index.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { type Answer, ask, hangUp } from './answers.js';
@@ -104,7 +104,7 @@ async function checkNamed(
   peers: readonly Peer[],
   force: boolean,
 ): Promise<string> {
-  const { storeId, membership } = (await readManifest(disk, folder)).manifest;
+  const { storeId, membership } = (await readAnyManifest(disk, folder)).manifest;
   const { count, needed } = quorumOf(membership, peers);
   if (force || 1 + peers.length >= needed) return storeId;
   throw belowQuorum(

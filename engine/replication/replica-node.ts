@@ -10,7 +10,7 @@ import { type Hello, malformed, type Position } from '../../format/replication.j
 import { FencedError, ReplicaRefusedError, ReplicationError } from '../../format/storage-errors.js';
 import { typedError } from '../../wal/io/disk.js';
 import { holdsStore } from '../../wal/folder/folder.js';
-import { readManifest } from '../../wal/manifest/manifest-file.js';
+import { readAnyManifest } from '../migration/format-1/manifest.js';
 import { SerialQueue } from '../../wal/tasks/serial-queue.js';
 import { DurabilityLevel, openStore, type Store, type StoreOptions } from '../store/index.js';
 import type { Runtime } from '../runtime/runtime.js';
@@ -151,7 +151,7 @@ export class ReplicaNode {
   async #peek(): Promise<Manifest | undefined> {
     const { disk } = this.#runtime;
     return holdsStore(disk, this.#folder)
-      ? (await readManifest(disk, this.#folder)).manifest
+      ? (await readAnyManifest(disk, this.#folder)).manifest
       : undefined;
   }
 

@@ -18,6 +18,8 @@ import {
   readPieces,
   seekSeqnos,
 } from '../../wal/segments/segment-transfer.js';
+import { convertSegments } from '../migration/convert-segments.js';
+import { readOldLog } from '../migration/format-1/log.js';
 
 const jobs = {
   writeCheckpoint,
@@ -39,6 +41,8 @@ const jobs = {
   appendPieces,
   takeCensuses,
   extendIndexes,
+  readOldLog,
+  convertSegments,
 };
 
 export type JobName = keyof typeof jobs;

@@ -21,14 +21,12 @@ import { holdsStore, makeFolder, strayFiles } from '../../wal/folder/folder.js';
 import { type FolderLock, lockFolder } from '../../wal/folder/folder-lock.js';
 import { FIRST_SEGMENT_ID } from '../../wal/folder/store-files.js';
 import { typedError } from '../../wal/io/disk.js';
-import {
-  type ManifestCopies,
-  readManifest,
-  writeManifest,
-} from '../../wal/manifest/manifest-file.js';
+import { type ManifestCopies, writeManifest } from '../../wal/manifest/manifest-file.js';
 import type { VersionEdit } from '../../wal/manifest/version.js';
 import { Versions } from '../../wal/manifest/versions.js';
 import { Health } from '../../wal/tasks/health.js';
+import { type AnyManifestCopies, readAnyManifest } from '../migration/format-1/manifest.js';
+import { migrateStore, type MigrationProgress } from '../migration/migrate.js';
 import { ownersRuntime, type Runtime } from '../runtime/runtime.js';
 import { assembleStore, type StoreLimits } from './assemble.js';
 import { initialCatalog } from './catalog/catalog.js';
@@ -60,6 +58,7 @@ export interface StoreOptions extends StoreLimits {
   /** Only those that the caller gave. */
   settings: Partial<Settings>;
   onError: ((error: Error) => void) | undefined;
+  onMigration?: (progress: MigrationProgress) => void;
   /** Opens the store as a replica, whatever it was before. A new one gets this id. */
   replicaOf?: string;
   /** Whether a copy that has been fenced may still be read. */
@@ -92,16 +91,19 @@ export async function openStore(
     const runtime = ownersRuntime(host, lock);
     const { disk } = runtime;
     // Another process may have created the store while this one waited for the lock.
-    const copies = holdsStore(disk, folder)
+    const found: AnyManifestCopies = holdsStore(disk, folder)
       ? await readOrFinishManifest(runtime, folder)
       : await createManifest(runtime, folder, options);
-    const { manifest } = copies;
     // A fenced copy that has been made a replica is refused as a replica, so the role comes first.
-    const newRole = roleEdit(folder, manifest, options.replicaOf);
-    const { fencedEpoch } = manifest.membership;
+    const newRole = roleEdit(folder, found.manifest, options.replicaOf);
+    const { fencedEpoch } = found.manifest.membership;
     const isFenced = fencedEpoch !== 0 && options.replicaOf === undefined;
     if (isFenced && !options.readsFenced) throw new FencedError(fencedEpoch);
-    const edit = { ...newRole, ...settingsEdit(folder, manifest.settings, options.settings) };
+    const edit = { ...newRole, ...settingsEdit(folder, found.manifest.settings, options.settings) };
+
+    // Only now, so that an open which is refused leaves a store of format 1 as it is.
+    const copies = await inPresentFormat(runtime, folder, found, options);
+    const { manifest } = copies;
     const health = new Health(options.onError);
     const versions = new Versions(disk, folder, manifest, copies.bytes, health);
     versions.stage(edit);
@@ -120,6 +122,16 @@ export async function openStore(
     else await store.close().catch(() => undefined);
     throw typedError(error);
   }
+}
+
+async function inPresentFormat(
+  runtime: Runtime,
+  folder: string,
+  { oldBytes, ...copies }: AnyManifestCopies,
+  { onMigration }: StoreOptions,
+): Promise<ManifestCopies> {
+  if (oldBytes === undefined) return copies;
+  return migrateStore(runtime, folder, { ...copies, oldBytes }, onMigration);
 }
 
 /** On a full disk the store opens for reading, and the first write that finds room repairs it. */
@@ -153,9 +165,10 @@ function settingsEdit(folder: string, stored: Settings, given: Partial<Settings>
 }
 
 /** Both copies must exist before either lists a log, or a crash could pass for a lost copy. */
-async function readOrFinishManifest({ disk }: Runtime, folder: string): Promise<ManifestCopies> {
-  const copies = await readManifest(disk, folder);
-  if (copies.inStep || copies.manifest.logs.length > 0) return copies;
+async function readOrFinishManifest({ disk }: Runtime, folder: string): Promise<AnyManifestCopies> {
+  const copies = await readAnyManifest(disk, folder);
+  if (copies.inStep || copies.oldBytes !== undefined || copies.manifest.logs.length > 0)
+    return copies;
   await writeManifest(disk, folder, copies.manifest);
   return { ...copies, inStep: true };
 }

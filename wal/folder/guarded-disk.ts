@@ -56,6 +56,10 @@ export function guardedDisk(disk: Disk, folder: string, check: () => FileAccess)
       enter(path);
       await disk.remove(path);
     },
+    removeDirectory(path) {
+      enter(path);
+      disk.removeDirectory?.(path);
+    },
     status: (path) => disk.status(path),
     tryLockFile: (path, kind, given) => disk.tryLockFile(path, kind, given),
     tryLockDirectory: (path, kind) => disk.tryLockDirectory(path, kind),

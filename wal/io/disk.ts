@@ -49,6 +49,8 @@ export interface Disk {
   list(path: string): string[];
   rename(from: string, to: string): Promise<void>;
   remove(path: string): Promise<void>;
+  /** Without it, an empty directory stays. */
+  removeDirectory?(path: string): void;
   /** Follows links. Undefined if there is nothing at `path`. */
   status(path: string): FileStatus | undefined;
   /**

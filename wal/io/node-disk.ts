@@ -124,6 +124,7 @@ export function createDisk({ platform, fs, loadLockCalls, sleep }: System): Disk
     list: (path) => fs.readdirSync(path),
     rename: (from, to) => retriedOnWindows(() => fs.promises.rename(from, to)),
     remove: (path) => retriedOnWindows(() => fs.promises.unlink(path)),
+    removeDirectory: (path) => fs.rmdirSync(path),
     status(path) {
       // File ids on Windows, and inode numbers on some file systems, need all 64 bits.
       const stats = unless(['ENOENT', 'ENOTDIR'], () => fs.statSync(path, { bigint: true }));

@@ -5,7 +5,12 @@
  * So after a crash in between, either copy describes files that are all there.
  */
 import { join } from 'node:path';
-import { decodeManifest, encodeManifest, type Manifest } from '../../format/manifest.js';
+import {
+  decodeManifest,
+  encodeManifest,
+  type Manifest,
+  OlderFormatError,
+} from '../../format/manifest.js';
 import { CorruptionError } from '../../format/storage-errors.js';
 import { type Disk, errnoOf, readFile, syncDirectory, writeSyncedFile } from '../io/disk.js';
 import { MANIFEST_NAMES, TEMPORARY_SUFFIX } from '../folder/store-files.js';
@@ -21,25 +26,32 @@ export interface ManifestCopies {
   damage: CorruptionError[];
 }
 
-export async function readManifest(disk: Disk, folder: string): Promise<ManifestCopies> {
+export async function readManifest(
+  disk: Disk,
+  folder: string,
+  decode: (bytes: Buffer, path: string) => Manifest = decodeManifest,
+): Promise<ManifestCopies> {
   const copies: { manifest: Manifest; bytes: Buffer }[] = [];
   const damage: CorruptionError[] = [];
   let readFailure: unknown;
+  // Beside a copy of this format, it is only behind: a migration ended between its two renames.
+  let olderFormat: OlderFormatError | undefined;
   for (const name of MANIFEST_NAMES) {
     const path = join(folder, name);
     try {
       const bytes = await readFile(disk, path, MANIFEST_BYTES_MAX);
       if (bytes === undefined) throw new CorruptionError(path, 0, 'the file is missing');
       const twin = copies.find((copy) => copy.bytes.equals(bytes));
-      copies.push(twin ?? { manifest: decodeManifest(bytes, path), bytes });
+      copies.push(twin ?? { manifest: decode(bytes, path), bytes });
     } catch (error) {
       if (error instanceof CorruptionError) damage.push(error);
+      else if (error instanceof OlderFormatError) olderFormat = error;
       else if (errnoOf(error) === 'EIO') readFailure = error;
       else throw error;
     }
   }
   const [newest, other] = copies.sort((a, b) => b.manifest.sequence - a.manifest.sequence);
-  if (newest === undefined) throw readFailure ?? damage[0];
+  if (newest === undefined) throw olderFormat ?? readFailure ?? damage[0];
   // A crash between the renames of a store's first writes can leave one copy, and no log yet.
   const isNew = newest.manifest.logs.length === 0;
   return {
@@ -57,9 +69,22 @@ export async function writeManifest(
   manifest: Manifest,
 ): Promise<number> {
   const bytes = encodeManifest(manifest);
-  const paths = MANIFEST_NAMES.map((name) => join(folder, name));
-  for (const path of paths) await writeSyncedFile(disk, path + TEMPORARY_SUFFIX, bytes);
-  for (const path of paths) await disk.rename(path + TEMPORARY_SUFFIX, path);
-  await syncDirectory(disk, folder);
+  await prepareManifest(disk, folder, bytes);
+  await switchManifest(disk, folder);
   return bytes.length;
+}
+
+/** The first half of `writeManifest`, which changes nothing that a reader sees. */
+export async function prepareManifest(disk: Disk, folder: string, bytes: Buffer): Promise<void> {
+  for (const name of MANIFEST_NAMES) {
+    await writeSyncedFile(disk, join(folder, name + TEMPORARY_SUFFIX), bytes);
+  }
+}
+
+/** The second half. */
+export async function switchManifest(disk: Disk, folder: string): Promise<void> {
+  for (const name of MANIFEST_NAMES) {
+    await disk.rename(join(folder, name + TEMPORARY_SUFFIX), join(folder, name));
+  }
+  await syncDirectory(disk, folder);
 }
