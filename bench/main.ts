@@ -13,7 +13,7 @@ import { install } from './optional-packages.js';
 import { tidy, writeChart, writePart } from './page.js';
 import { sizeTables } from './scale/sizes.js';
 
-type Flags = Plan & { write?: true };
+type Flags = Plan & { millions: number[]; write?: true };
 
 /** Each returns Markdown. */
 const parts: Record<string, (flags: Flags) => string | Promise<string>> = {
@@ -50,6 +50,11 @@ const command = new Command('npm run bench --')
       .argParser(positiveNumber)
       .default(1)
       .conflicts('write'),
+  )
+  .addOption(
+    new Option('--millions <list>', 'the numbers of documents for sizes, such as 1,10,50')
+      .argParser((list) => list.split(',').map(positiveNumber))
+      .default([1, 10]),
   )
   .option('--seconds <n>', 'the length of a read workload; updates take twice', positiveNumber, 3)
   .option('--rounds <n>', 'runs of each store', positiveInteger, 3)

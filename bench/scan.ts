@@ -1,13 +1,8 @@
-/**
- * Scans among many keys. Run `node dist/bench/scan.js [compare|index] [keys]`.
- * `compare` times warm scans beside level and lmdb. `index` reports what the ordered index costs.
- */
+/** Warm scans among many keys, beside level and lmdb. Run `node dist/bench/scan.js [keys]`. */
 import { strictEqual } from 'node:assert';
-import { mkdtempSync, readdirSync, rmSync, statSync } from 'node:fs';
+import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { monitorEventLoopDelay } from 'node:perf_hooks';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { type Collection, open, PrefixScan, RangeScan } from '../engine/index.js';
 import { concurrently } from './concurrently.js';
 import { type Customer, customer, keyOf, scramble } from './documents.js';
@@ -112,59 +107,12 @@ async function compare(folder: string, count: number): Promise<void> {
   await Promise.all([bucket.close(), level.close(), lmdb.close()]);
 }
 
-/** Prints how long `work` takes, and how long it keeps a timer waiting. */
-async function step(name: string, work: () => Promise<unknown>, count?: number): Promise<void> {
-  const delay = monitorEventLoopDelay({ resolution: 1 });
-  delay.enable();
-  await sleep(5);
-  const time = await seconds(work);
-  await sleep(5);
-  delay.disable();
-  const result = count ? `${Math.round(count / time / 1000)}k/s` : `${time.toFixed(2)} s`;
-  const waits = [delay.percentile(99), delay.max].map((wait) => `${Math.round(wait / 1e6)} ms`);
-  console.log(`| ${name} | ${result} | ${waits.join(' | ')} |`);
-}
-
-async function indexCosts(folder: string, count: number): Promise<void> {
-  const store = join(folder, 'store');
-  let bucket = await open(store);
-  const loadAll = (): Promise<number> => load(bucket.defaultCollection(), count);
-  const firstScan = (): Promise<unknown> =>
-    bucket.defaultCollection().scan(new PrefixScan('customer:2'), { limit: PAGE_DOCUMENTS });
-
-  console.log('| Step | Result | Loop delay, 99% | Longest |\n| --- | --- | --- | --- |');
-  await step('Load, never scanned', loadAll, count);
-  await step('First scan, key tables in memory', firstScan);
-  await step('Close straight after', () => bucket.close());
-  bucket = await open(store);
-  await step('First scan after reopening, with the file', firstScan);
-  await bucket.close();
-  rmSync(join(store, 'scan'), { recursive: true });
-  bucket = await open(store);
-  await step('First scan after reopening, with no file', firstScan);
-  await bucket.close();
-  rmSync(store, { recursive: true });
-
-  bucket = await open(store);
-  await firstScan();
-  await step('Load, with the index live', loadAll, count);
-  await step('Close straight after', () => bucket.close());
-  const bytes = readdirSync(join(store, 'scan')).reduce(
-    (sum, name) => sum + statSync(join(store, 'scan', name)).size,
-    0,
-  );
-  console.log(`\nThe index then takes ${(bytes / count).toFixed(1)} bytes a key on disk.`);
-}
-
-const [part = 'compare', keys = '1000000'] = process.argv.slice(2);
-const run = { compare, index: indexCosts }[part];
-if (run === undefined || !(Number(keys) >= 100_000)) {
-  throw new Error('usage: scan.js [compare|index] [keys, from 100000]');
-}
+const [keys = '1000000'] = process.argv.slice(2);
+if (!(Number(keys) >= 100_000)) throw new Error('usage: scan.js [keys, from 100000]');
 const folder: string = mkdtempSync(join(tmpdir(), 'settledb-bench-'));
 try {
   console.log(`${machine()}; ${keys} keys\n`);
-  await run(folder, Number(keys));
+  await compare(folder, Number(keys));
 } finally {
   rmSync(folder, { recursive: true, force: true });
 }

@@ -52,7 +52,7 @@ const isDoomed = (id: number): boolean => id % 10 !== 0;
 
 /** A count that makes the folder about this large. */
 function countFor(storeBytes: number, documentBytes: number): number {
-  const overheadBytes = 115;
+  const overheadBytes = 70;
   return 10 * Math.round(storeBytes / (documentBytes + overheadBytes) / 10);
 }
 

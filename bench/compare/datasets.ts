@@ -1,8 +1,10 @@
 /** What the stores are filled with. */
+import { readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { createRequire } from 'node:module';
 import { customer } from '../documents.js';
 import { noise } from '../noise.js';
-import { requireFrom } from '../optional-packages.js';
+import { requireFrom, resolveFrom } from '../optional-packages.js';
 import type { Encoding } from './engine.js';
 
 export interface Dataset {
@@ -39,4 +41,19 @@ export function cities(): Dataset {
 
 export function countries(): Dataset {
   return records(requireFrom<object[]>('peers', 'world-countries'));
+}
+
+/** These two were first run after the codec was finished, so nothing in it is tuned on them. */
+export function films(): Dataset {
+  return records(vegaData('movies.json') as object[]);
+}
+
+export function earthquakes(): Dataset {
+  const { features } = vegaData('earthquakes.json') as { features: { id: string }[] };
+  return records(features.map(({ id: event, ...feature }) => ({ event, ...feature })));
+}
+
+/** The package exports only a client for its files on the web. */
+function vegaData(name: string): unknown {
+  return JSON.parse(readFileSync(join(dirname(resolveFrom('peers', 'vega-datasets')), '..', 'data', name), 'utf8'));
 }

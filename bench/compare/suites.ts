@@ -1,5 +1,5 @@
 /** A suite runs its workloads in order on one store, which the first of them fills. */
-import { cities, countries, customers, type Dataset, randomBytes } from './datasets.js';
+import { cities, countries, customers, type Dataset, earthquakes, films, randomBytes } from './datasets.js';
 import { gets, load, updates, type Workload } from './workloads.js';
 import { ycsb } from './ycsb.js';
 
@@ -58,6 +58,8 @@ export const suites: readonly Suite[] = [
   sized('1 MB', 1_000_000, 500),
   loadAndGet('Cities', 4 * 171_075, cities),
   { ...loadAndGet('Countries', 100_000, countries), needsPeers: true },
+  { ...loadAndGet('Films', 200_000, films), needsPeers: true },
+  { ...loadAndGet('Earthquakes', 200_000, earthquakes), needsPeers: true },
 ];
 
 export const WORKLOADS: readonly Workload[] = suites.flatMap(({ workloads }) => workloads);

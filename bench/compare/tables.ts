@@ -1,17 +1,9 @@
 /** A comparison as Markdown. */
 import { figure, machine, MB, median, medianAndRange, table } from '../measure/figures.js';
-import type { EngineName } from './engines.js';
 import type { Comparison } from './rounds.js';
 import { suites, WORKLOADS } from './suites.js';
 import type { Measurement, TrialResult } from './trial.js';
 import type { Workload } from './workloads.js';
-
-/** What settledb's rate is divided by: the best of each group. */
-const RIVALS: Record<string, EngineName[]> = {
-  'Over lmdb and level': ['lmdb', 'level'],
-  'Over level-grouped': ['level-grouped'],
-  'Over sqlite': ['sqlite'],
-};
 
 function workloadsOf(comparison: Comparison): Workload[] {
   const [engine] = comparison.plan.engines;
@@ -20,20 +12,15 @@ function workloadsOf(comparison: Comparison): Workload[] {
 
 function rates(comparison: Comparison): string {
   const { engines } = comparison.plan;
-  const rivals = Object.entries(RIVALS).filter(([, group]) =>
-    ['settledb' as const, ...group].every((engine) => engines.includes(engine)),
-  );
+  const rivals = engines.includes('settledb') ? engines.filter((engine) => engine !== 'settledb') : [];
   const rows = workloadsOf(comparison).map(({ name, title }) => [
     title,
     ...engines.map((engine) =>
       medianAndRange(comparison.measurementsOf(name, engine).map((each) => each.perSecond / 1000)),
     ),
-    ...rivals.map(([, group]) => {
-      const best = Math.max(...group.map((engine) => comparison.rateOf(name, engine)));
-      return `${(comparison.rateOf(name, 'settledb') / best).toFixed(2)}×`;
-    }),
+    ...rivals.map((rival) => `${(comparison.rateOf(name, 'settledb') / comparison.rateOf(name, rival)).toFixed(2)}×`),
   ]);
-  return table(['Workload', ...engines, ...rivals.map(([title]) => title)], rows);
+  return table(['Workload', ...engines, ...rivals.map((rival) => `Over ${rival}`)], rows);
 }
 
 /** Each cell has the medians of several figures. */

@@ -107,7 +107,7 @@ function mix(
         scramble(scramble(index ^ salt)) % 100 < usualPercent ? usual : other;
       const updatedBy = (index: number): number | undefined =>
         UPDATING.includes(nameOf(index)) ? rankOf(index) : undefined;
-      // settledb builds its ordered index at the first scan, which bench/scan.ts times.
+      // A first scan has more to do than the others, which `npm run bench -- sizes` times.
       await operations[usual](0, 0);
       return {
         width: CLIENTS,

@@ -7,7 +7,7 @@ function small({ perSecond, ofSyncRate, p99Ms }: SmallWrites): string {
 }
 
 export function describeDisk({ disk, levels }: DiskReport): string {
-  const report = formatReport({
+  return formatReport({
     'The disk alone': {
       'sequential writes': `${figure(disk.sequentialBytesPerSecond / MB)} MB/s`,
       syncs: `${figure(disk.syncsPerSecond)}/s`,
@@ -25,5 +25,4 @@ export function describeDisk({ disk, levels }: DiskReport): string {
       }),
     ),
   });
-  return `${report}Each value is written twice, to the log and to a segment, so about 50% is the most.\n`;
 }

@@ -77,7 +77,7 @@ async function write(folder: string, budget: Budget, writes: Writes): Promise<Ti
     return await time({
       ...budget,
       width,
-      count: Math.ceil(budget.bytes / (isLarge ? 2 * LARGE_VALUE_BYTES : SMALL_WRITE_BYTES)),
+      count: Math.ceil(budget.bytes / (isLarge ? LARGE_VALUE_BYTES : SMALL_WRITE_BYTES)),
       call: (id) =>
         documents.upsert(keyOf(id), isLarge ? noise(LARGE_VALUE_BYTES, id) : customer(id, 0)),
       // With no garbage, compacting only moves what is still in the log to the segments.

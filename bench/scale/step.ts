@@ -1,9 +1,11 @@
 /** The measurements of settledb alone. Each runs in a new process, on what the last one left. */
-import { strictEqual } from 'node:assert';
-import { type Bucket, DurabilityLevel, open, type UpsertOptions } from '../../engine/index.js';
+import type { Engine } from '../compare/engine.js';
+import { engines } from '../compare/engines.js';
+import { ok, strictEqual } from 'node:assert';
+import { type Bucket, DurabilityLevel, open, RangeScan, ScanTerm, type UpsertOptions } from '../../engine/index.js';
 import { type Customer, customer, keyOf, scramble } from '../documents.js';
 import { answerParent } from '../measure/child.js';
-import { backgroundSeconds, bytesOnDisk, evictFromPageCache } from '../measure/footprint.js';
+import { backgroundSeconds, bytesOnDisk, evictFromPageCache, peakMemoryBytes } from '../measure/footprint.js';
 import { millisecondsOf, time, type Timing } from '../measure/timing.js';
 
 export interface Setting {
@@ -23,6 +25,7 @@ const DURABLY: UpsertOptions = {
 const COLD_READS: number = 5000;
 /** Enough to touch every vBucket. */
 const SPREAD_KEYS: number = 50_000;
+const PAGE_DOCUMENTS: number = 20;
 const QUIET_MS: number = 500;
 
 async function get(bucket: Bucket, id: number): Promise<void> {
@@ -51,47 +54,57 @@ function update(bucket: Bucket, { documents, seconds }: Setting): Promise<Timing
   });
 }
 
-function tableBytesBeyondKey(bucket: Bucket, documents: number): number {
-  const keys = Array.from({ length: SPREAD_KEYS }, (_, id) => keyOf(id));
-  return bucket.stats().keyTables.memoryBytes / documents - keys.join('').length / SPREAD_KEYS;
+function bytesPerKey(bucket: Bucket, documents: number): number {
+  return bucket.stats().keyTables.memoryBytes / documents;
 }
 
 const steps = {
   async fill(setting: Setting): Promise<{
     load: Timing;
+    gets: Timing;
     durable: Timing;
-    bytesBeyondKey: number;
+    keyBytes: number;
     heapBytes: number;
     residentBytes: number;
+    peakBytes: number;
   }> {
     const bucket = await open(setting.folder);
     const load = await loadAll(bucket, setting.documents);
     await backgroundSeconds(QUIET_MS);
+    await time({ width: 1, count: SPREAD_KEYS, call: (id) => get(bucket, id % setting.documents) });
+    const gets = await time({ width: 1, seconds: setting.seconds / 2, call: (index) => get(bucket, scramble(index) % setting.documents) });
     const durable = await update(bucket, setting);
     await backgroundSeconds(QUIET_MS);
     globalThis.gc!();
     const { heapUsed, rss } = process.memoryUsage();
-    const bytesBeyondKey = tableBytesBeyondKey(bucket, setting.documents);
+    const keyBytes = bytesPerKey(bucket, setting.documents);
     await bucket.close();
-    return { load, durable, bytesBeyondKey, heapBytes: heapUsed, residentBytes: rss };
+    return { load, gets, durable, keyBytes, heapBytes: heapUsed, residentBytes: rss, peakBytes: peakMemoryBytes() };
   },
 
   async open({ folder }: Setting): Promise<{
     firstGetMs: number;
+    firstScanMs: number;
     closeMs: number;
     closedCleanly: boolean;
     diskBytes: number;
   }> {
     let bucket!: Bucket;
     const firstGetMs = await millisecondsOf(async () => get((bucket = await open(folder)), 0));
+    const page = (): Promise<unknown[]> => bucket.defaultCollection().scan(new RangeScan(new ScanTerm(keyOf(0))), { limit: PAGE_DOCUMENTS });
+    const firstScanMs = await millisecondsOf(async () => ok((await page()).length > 0));
     const { closedCleanly } = bucket.stats().recovery;
     const closeMs = await millisecondsOf(() => bucket.close());
-    return { firstGetMs, closeMs, closedCleanly, diskBytes: bytesOnDisk(folder) };
+    return { firstGetMs, firstScanMs, closeMs, closedCleanly, diskBytes: bytesOnDisk(folder) };
   },
 
   /** Ends the process at the height of its writing, with the store open. */
   async crash(setting: Setting): Promise<object> {
-    await update(await open(setting.folder), setting);
+    const bucket = await open(setting.folder);
+    const customers = bucket.defaultCollection<Customer>();
+    // Half of them are new documents, whose keys the first scan has to sort.
+    const idOf = (index: number): number => (index % 2 === 0 ? scramble(index) % setting.documents : setting.documents + index);
+    await time({ width: 256, seconds: setting.seconds, call: (index) => customers.upsert(keyOf(idOf(index)), customer(idOf(index), index), DURABLY) });
     setImmediate(() => process.exit());
     return {};
   },
@@ -99,10 +112,10 @@ const steps = {
   async readCold({
     folder,
     documents,
-  }: Setting): Promise<{ one: Timing; many: Timing; bytesBeyondKey: number }> {
+  }: Setting): Promise<{ one: Timing; many: Timing; keyBytes: number }> {
     const bucket = await open(folder);
     const customers = bucket.defaultCollection();
-    // This loads the key tables, and reads no value.
+    // This loads the key lookups.
     await time({ width: 1, count: SPREAD_KEYS, call: (id) => customers.exists(keyOf(id)) });
     await backgroundSeconds(QUIET_MS);
     const read = (width: number): Promise<Timing> => {
@@ -112,9 +125,26 @@ const steps = {
       return time({ width, count: COLD_READS, call });
     };
     const timings = { one: await read(1), many: await read(64) };
-    const bytesBeyondKey = tableBytesBeyondKey(bucket, documents);
+    const keyBytes = bytesPerKey(bucket, documents);
     await bucket.close();
-    return { ...timings, bytesBeyondKey };
+    return { ...timings, keyBytes };
+  },
+
+  /** level is filled with the same documents, so that its opening can be timed beside settledb's. */
+  async fillLevel({ folder, documents }: Setting): Promise<object> {
+    const level = await engines['level-grouped'](folder, 'json');
+    await time({ width: 1000, count: documents, call: (id) => level.put(keyOf(id), customer(id, 0)) });
+    await backgroundSeconds(QUIET_MS);
+    await level.close();
+    return {};
+  },
+
+  async openLevel({ folder }: Setting): Promise<{ firstGetMs: number }> {
+    await import('level');
+    let level!: Engine;
+    const firstGetMs = await millisecondsOf(async () => ok((level = await engines.level(folder, 'json')).get(keyOf(0))));
+    await level.close();
+    return { firstGetMs };
   },
 
   async loadOnly({ folder, documents }: Setting): Promise<object> {
