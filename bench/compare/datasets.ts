@@ -55,5 +55,7 @@ export function earthquakes(): Dataset {
 
 /** The package exports only a client for its files on the web. */
 function vegaData(name: string): unknown {
-  return JSON.parse(readFileSync(join(dirname(resolveFrom('peers', 'vega-datasets')), '..', 'data', name), 'utf8'));
+  return JSON.parse(
+    readFileSync(join(dirname(resolveFrom('peers', 'vega-datasets')), '..', 'data', name), 'utf8'),
+  );
 }

@@ -1,5 +1,13 @@
 /** A suite runs its workloads in order on one store, which the first of them fills. */
-import { cities, countries, customers, type Dataset, earthquakes, films, randomBytes } from './datasets.js';
+import {
+  cities,
+  countries,
+  customers,
+  type Dataset,
+  earthquakes,
+  films,
+  randomBytes,
+} from './datasets.js';
 import { gets, load, updates, type Workload } from './workloads.js';
 import { ycsb } from './ycsb.js';
 

@@ -12,13 +12,18 @@ function workloadsOf(comparison: Comparison): Workload[] {
 
 function rates(comparison: Comparison): string {
   const { engines } = comparison.plan;
-  const rivals = engines.includes('settledb') ? engines.filter((engine) => engine !== 'settledb') : [];
+  const rivals = engines.includes('settledb')
+    ? engines.filter((engine) => engine !== 'settledb')
+    : [];
   const rows = workloadsOf(comparison).map(({ name, title }) => [
     title,
     ...engines.map((engine) =>
       medianAndRange(comparison.measurementsOf(name, engine).map((each) => each.perSecond / 1000)),
     ),
-    ...rivals.map((rival) => `${(comparison.rateOf(name, 'settledb') / comparison.rateOf(name, rival)).toFixed(2)}×`),
+    ...rivals.map(
+      (rival) =>
+        `${(comparison.rateOf(name, 'settledb') / comparison.rateOf(name, rival)).toFixed(2)}×`,
+    ),
   ]);
   return table(['Workload', ...engines, ...rivals.map((rival) => `Over ${rival}`)], rows);
 }

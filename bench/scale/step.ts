@@ -2,10 +2,22 @@
 import type { Engine } from '../compare/engine.js';
 import { engines } from '../compare/engines.js';
 import { ok, strictEqual } from 'node:assert';
-import { type Bucket, DurabilityLevel, open, RangeScan, ScanTerm, type UpsertOptions } from '../../engine/index.js';
+import {
+  type Bucket,
+  DurabilityLevel,
+  open,
+  RangeScan,
+  ScanTerm,
+  type UpsertOptions,
+} from '../../engine/index.js';
 import { type Customer, customer, keyOf, scramble } from '../documents.js';
 import { answerParent } from '../measure/child.js';
-import { backgroundSeconds, bytesOnDisk, evictFromPageCache, peakMemoryBytes } from '../measure/footprint.js';
+import {
+  backgroundSeconds,
+  bytesOnDisk,
+  evictFromPageCache,
+  peakMemoryBytes,
+} from '../measure/footprint.js';
 import { millisecondsOf, time, type Timing } from '../measure/timing.js';
 
 export interface Setting {
@@ -72,14 +84,26 @@ const steps = {
     const load = await loadAll(bucket, setting.documents);
     await backgroundSeconds(QUIET_MS);
     await time({ width: 1, count: SPREAD_KEYS, call: (id) => get(bucket, id % setting.documents) });
-    const gets = await time({ width: 1, seconds: setting.seconds / 2, call: (index) => get(bucket, scramble(index) % setting.documents) });
+    const gets = await time({
+      width: 1,
+      seconds: setting.seconds / 2,
+      call: (index) => get(bucket, scramble(index) % setting.documents),
+    });
     const durable = await update(bucket, setting);
     await backgroundSeconds(QUIET_MS);
     globalThis.gc!();
     const { heapUsed, rss } = process.memoryUsage();
     const keyBytes = bytesPerKey(bucket, setting.documents);
     await bucket.close();
-    return { load, gets, durable, keyBytes, heapBytes: heapUsed, residentBytes: rss, peakBytes: peakMemoryBytes() };
+    return {
+      load,
+      gets,
+      durable,
+      keyBytes,
+      heapBytes: heapUsed,
+      residentBytes: rss,
+      peakBytes: peakMemoryBytes(),
+    };
   },
 
   async open({ folder }: Setting): Promise<{
@@ -91,7 +115,10 @@ const steps = {
   }> {
     let bucket!: Bucket;
     const firstGetMs = await millisecondsOf(async () => get((bucket = await open(folder)), 0));
-    const page = (): Promise<unknown[]> => bucket.defaultCollection().scan(new RangeScan(new ScanTerm(keyOf(0))), { limit: PAGE_DOCUMENTS });
+    const page = (): Promise<unknown[]> =>
+      bucket
+        .defaultCollection()
+        .scan(new RangeScan(new ScanTerm(keyOf(0))), { limit: PAGE_DOCUMENTS });
     const firstScanMs = await millisecondsOf(async () => ok((await page()).length > 0));
     const { closedCleanly } = bucket.stats().recovery;
     const closeMs = await millisecondsOf(() => bucket.close());
@@ -103,8 +130,13 @@ const steps = {
     const bucket = await open(setting.folder);
     const customers = bucket.defaultCollection<Customer>();
     // Half of them are new documents, whose keys the first scan has to sort.
-    const idOf = (index: number): number => (index % 2 === 0 ? scramble(index) % setting.documents : setting.documents + index);
-    await time({ width: 256, seconds: setting.seconds, call: (index) => customers.upsert(keyOf(idOf(index)), customer(idOf(index), index), DURABLY) });
+    const idOf = (index: number): number =>
+      index % 2 === 0 ? scramble(index) % setting.documents : setting.documents + index;
+    await time({
+      width: 256,
+      seconds: setting.seconds,
+      call: (index) => customers.upsert(keyOf(idOf(index)), customer(idOf(index), index), DURABLY),
+    });
     setImmediate(() => process.exit());
     return {};
   },
@@ -133,7 +165,11 @@ const steps = {
   /** level is filled with the same documents, so that its opening can be timed beside settledb's. */
   async fillLevel({ folder, documents }: Setting): Promise<object> {
     const level = await engines['level-grouped'](folder, 'json');
-    await time({ width: 1000, count: documents, call: (id) => level.put(keyOf(id), customer(id, 0)) });
+    await time({
+      width: 1000,
+      count: documents,
+      call: (id) => level.put(keyOf(id), customer(id, 0)),
+    });
     await backgroundSeconds(QUIET_MS);
     await level.close();
     return {};
@@ -142,7 +178,9 @@ const steps = {
   async openLevel({ folder }: Setting): Promise<{ firstGetMs: number }> {
     await import('level');
     let level!: Engine;
-    const firstGetMs = await millisecondsOf(async () => ok((level = await engines.level(folder, 'json')).get(keyOf(0))));
+    const firstGetMs = await millisecondsOf(async () =>
+      ok((level = await engines.level(folder, 'json')).get(keyOf(0))),
+    );
     await level.close();
     return { firstGetMs };
   },

@@ -7,7 +7,7 @@
  * Where a half is 15, a varint adds to it: before the literals, and after the source. A source
  * counts through the dictionary and then through the body. The last step ends after its literals.
  */
-import { FieldReader, putU16, putVarint, u16At } from '../integers.js';
+import { copyBytes, FieldReader, putU16, putVarint, u16At } from '../integers.js';
 
 export const DICTIONARY_BYTES_MAX: number = 32 * 1024;
 /** With the dictionary, as much as a source can name. */
@@ -17,6 +17,7 @@ const COPY_BYTES_MIN: number = 4;
 const HALF_MAX: number = 15;
 /** Bytes are moved a word at a time, so each buffer has room to overshoot. */
 const SLACK_BYTES: number = 8;
+const VIEWED_BYTES_MIN: number = 2048;
 const HASH_FACTOR: number = 0x9e3779b1 | 0;
 const RECENT_BITS: number = 12;
 /** After this many bytes with no match the search takes longer strides, so noise costs little. */
@@ -41,6 +42,17 @@ const fields: FieldReader = new FieldReader();
 /** The room that `compress` may need for a body of this length. */
 export function compressedBytesAtMost(length: number): number {
   return length + (length >> 3) + SLACK_BYTES;
+}
+
+const packedCopy: Scratch = new Scratch(compressedBytesAtMost(PACKABLE_BYTES_MAX));
+const views: WeakMap<Buffer, DataView> = new WeakMap();
+
+/** Nearly every body is inflated from one of a few buffers, and a view costs more than inflating does. */
+function viewOf(bytes: Buffer): DataView {
+  let view = views.get(bytes);
+  if (view === undefined)
+    views.set(bytes, (view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length)));
+  return view;
 }
 
 export class Dictionary {
@@ -113,6 +125,18 @@ export class Dictionary {
     const { bytes, view } = body;
     const text = this.#text.view;
     const textLength = this.#length;
+    // Words are read up to three bytes past the end, for which the last bytes of a buffer leave no room.
+    // And for a short buffer, the copy is cheaper than a view of its own.
+    if (end + SLACK_BYTES > packed.length || packed.length < VIEWED_BYTES_MIN) {
+      if (end - start > packedCopy.bytes.length - SLACK_BYTES) return -1;
+      return this.inflate(
+        packedCopy.bytes,
+        0,
+        copyBytes(packed, start, end - start, packedCopy.bytes, 0),
+        body,
+      );
+    }
+    const input = viewOf(packed);
     let length = 0;
     let at = start;
     while (at < end) {
@@ -123,7 +147,10 @@ export class Dictionary {
         at = fields.at;
       }
       if (at + literals > end || length + literals > PACKABLE_BYTES_MAX) return -1;
-      for (const stop = at + literals; at < stop;) bytes[length++] = packed[at++]!;
+      for (let done = 0; done < literals; done += 4)
+        view.setInt32(length + done, input.getInt32(at + done, true), true);
+      at += literals;
+      length += literals;
       if (at === end) break;
 
       let source = u16At(packed, at);
@@ -141,8 +168,12 @@ export class Dictionary {
       } else {
         source -= textLength;
         if (source >= length) return -1;
-        // Byte by byte, since a copy may overlap its source.
-        for (let done = 0; done < count; done++) bytes[length + done] = bytes[source + done]!;
+        // A copy may overlap its source.
+        if (length - source < 4)
+          for (let done = 0; done < count; done++) bytes[length + done] = bytes[source + done]!;
+        else
+          for (let done = 0; done < count; done += 4)
+            view.setInt32(length + done, view.getInt32(source + done, true), true);
       }
       length += count;
     }

@@ -15,13 +15,15 @@ export class Pacer {
     this.#clock = clock;
   }
 
-  /** Runs long work to its end, and lets the event loop turn between its steps. */
+  /** Runs long work to its end, with a share of each turn that a stream of calls cannot take from it. */
   async finish<Result>(steps: Generator<void, Result>): Promise<Result> {
     for (;;) {
-      const pause = this.pause();
-      if (pause !== undefined) await pause;
-      const { done, value } = steps.next();
-      if (done) return value;
+      await this.pause();
+      const shareEnd = this.#clock.monotonic() + SLICE_MS;
+      for (let isInShare = true; isInShare; isInShare = this.#clock.monotonic() < shareEnd) {
+        const { done, value } = steps.next();
+        if (done) return value;
+      }
     }
   }
 

@@ -30,6 +30,7 @@ export class LogTail {
   #doubles: Float64Array = NO_DOUBLES;
   #words: Int32Array = NO_WORDS;
   /** Starts count the bytes that checkpoints will add, since the store was opened. */
+  #start: number = 0;
   #end: number = 0;
 
   get memoryBytes(): number {
@@ -80,15 +81,13 @@ export class LogTail {
 
   /** How far past the segment's end a checkpoint will put the record. `index` may be `count`. */
   offsetAt(index: number): number {
-    if (index === 0) return 0;
     return (
-      (index === this.count ? this.#end : this.#doubles[index * DOUBLES + START]!) -
-      this.#doubles[START]!
+      (index === this.count ? this.#end : this.#doubles[index * DOUBLES + START]!) - this.#start
     );
   }
 
   indexOfOffset(offset: number): number {
-    return this.#countBelow(START, this.#doubles[START]! + offset);
+    return this.#countBelow(START, this.#start + offset);
   }
 
   positionAt(index: number): number {
@@ -100,6 +99,7 @@ export class LogTail {
   }
 
   dropFirst(count: number): void {
+    this.#start += this.offsetAt(count);
     this.#doubles.copyWithin(0, count * DOUBLES, this.count * DOUBLES);
     this.count -= count;
     if (this.count > 0) return;

@@ -42,8 +42,6 @@ export class VBucket {
   readonly tail: LogTail = new LogTail();
   /** Counts every published record, whether checkpointed or not. */
   readonly summary: Summary;
-  /** The current version's, except that a checkpoint gives each vBucket its new one first. */
-  segment: Segment;
   /** Undefined until it is needed. It has each key's last record that readers may see, except for tombstones that a segment has without xattrs. */
   lookup: KeyLookup | undefined;
   /** The last seqno given out. A write that fails gives its seqno back. */
@@ -55,6 +53,10 @@ export class VBucket {
   /** Of the documents that have been shown since the expiry pager last set it to 0. */
   earliestShownExpiry: number = 0;
   readonly #deps: VBucketDeps;
+  #segment!: Segment;
+  /** Of the segment. Every call needs them, and two more objects would be two more misses of the processor's cache. */
+  #end: number = 0;
+  #highSeqno: number = 0;
   #segmentReader: CachedFile | undefined;
   #sameKey: SameKey | undefined;
 
@@ -65,6 +67,17 @@ export class VBucket {
     this.uuid = uuid;
     this.summary = { ...segment.summary };
     this.assignedSeqno = segment.summary.highSeqno;
+  }
+
+  /** The current version's, except that a checkpoint gives each vBucket its new one first. */
+  get segment(): Segment {
+    return this.#segment;
+  }
+
+  set segment(segment: Segment) {
+    this.#segment = segment;
+    this.#end = endOf(segment);
+    this.#highSeqno = segment.summary.highSeqno;
   }
 
   /** Compaction replaces the reader, so it is good only until the next `await`. */
@@ -79,15 +92,18 @@ export class VBucket {
 
   /** Where the record at this offset is now. */
   locate(offset: number): FilePlace {
-    const { segment } = this;
-    return offset < segment.length
+    return offset < this.#end
       ? { file: this.segmentReader, position: offset }
-      : this.locateInTail(offset, segment);
+      : this.#locateInLog(offset - this.#end);
   }
 
   /** For an offset past the end of `segment`, which has the same history as the present one. */
   locateInTail(offset: number, segment: Segment): FilePlace {
-    const logPosition = this.tail.positionAt(this.tail.indexOfOffset(offset - endOf(segment)));
+    return this.#locateInLog(offset - endOf(segment));
+  }
+
+  #locateInLog(pastSegment: number): FilePlace {
+    const logPosition = this.tail.positionAt(this.tail.indexOfOffset(pastSegment));
     const generation = this.#deps.logFiles.holding(logPosition);
     return { file: generation.reader, position: generation.offsetOf(logPosition) };
   }
@@ -104,21 +120,21 @@ export class VBucket {
 
   /** The last seqno before this position of the log. */
   seqnoBefore(position: number): number {
-    return this.segment.summary.highSeqno + this.tail.countBefore(position);
+    return this.#highSeqno + this.tail.countBefore(position);
   }
 
   /** Of a record that is past the last checkpoint. */
   logPositionOf(seqno: number): number {
-    return this.tail.positionAt(seqno - this.segment.summary.highSeqno - 1);
+    return this.tail.positionAt(seqno - this.#highSeqno - 1);
   }
 
   /** Makes a revision in the log its key's current one. */
   show(seqno: number): void {
-    const index = seqno - this.segment.summary.highSeqno - 1;
+    const index = seqno - this.#highSeqno - 1;
     invariant(index >= 0 && index < this.tail.count, 'a record is shown before it is checkpointed');
     this.tail.show(index);
     this.shown++;
-    const shown = this.tailEntry(index);
+    const shown = this.tail.describe(index, this.#end, this.#highSeqno, entry);
     if (shown.expiry !== 0 && shown.kind === RecordKind.Mutation) {
       this.earliestShownExpiry = earlier(this.earliestShownExpiry, shown.expiry);
       this.#deps.expiries.note(shown.expiry);
