@@ -7,7 +7,7 @@
  * and for each value that u32 offset and its u32 length, in rising order. The values follow one
  * another in the same order. Every value of the file depends on the map, which is why it is there twice.
  */
-import { isSealed, seal } from './checksum.js';
+import { checksum, isSealed, seal } from './checksum.js';
 import { FILE_HEADER_BYTES } from './file-header.js';
 
 const CHECKSUM_BYTES: number = 4;
@@ -29,6 +29,7 @@ export function encodeValueMap(values: ValueList, salt: number): Buffer {
 
 export class ValueMap {
   readonly #origins: Uint32Array;
+  /** Where each value starts in the file, and then where the last one ends. */
   readonly #offsets: Uint32Array;
 
   /** Undefined if `bytes` is not an intact map. */
@@ -42,30 +43,36 @@ export class ValueMap {
    * How many values a file of this length may hold, for a reader that has no manifest to say so.
    * `first` starts with the file's first map, and `last` ends with its second. Either may be damaged.
    */
-  static likelyCounts(first: Buffer, last: Buffer, fileLength: number): number[] {
-    const countBy = (bytes: Buffer, lengthAt: (index: number) => number): number => {
-      let count = 0;
-      for (let used = FILE_HEADER_BYTES + 2 * CHECKSUM_BYTES; used < fileLength; count++) {
-        if (valueMapBytes(count + 1) > bytes.length) break;
-        used += 2 * ENTRY_BYTES + bytes.readUInt32LE(lengthAt(count));
-      }
-      return count;
-    };
-    return [
-      countBy(first, (index) => valueMapBytes(index) + 4),
-      countBy(last, (index) => last.length - index * ENTRY_BYTES - 4),
-    ];
+  static likelyCounts(first: Buffer, last: Buffer, fileLength: number, salt: number): number[] {
+    const counts: number[] = [];
+    // The first map ends where its checksum comes right, even in a file that has been cut short.
+    for (let count = 1, sum = salt; valueMapBytes(count) <= first.length; count++) {
+      sum = checksum(first, valueMapBytes(count - 1), valueMapBytes(count), sum);
+      if (sum === first.readUInt32LE(0)) counts.push(count);
+    }
+    // The second starts where its values, counted from the end, fill the file.
+    let count = 0;
+    let used = FILE_HEADER_BYTES + 2 * CHECKSUM_BYTES;
+    for (; used < fileLength && valueMapBytes(count + 1) <= last.length; count++)
+      used += 2 * ENTRY_BYTES + last.readUInt32LE(last.length - count * ENTRY_BYTES - 4);
+    return [...counts, count];
   }
 
   private constructor(bytes: Buffer) {
     const count = (bytes.length - CHECKSUM_BYTES) / ENTRY_BYTES;
     this.#origins = new Uint32Array(count);
-    this.#offsets = new Uint32Array(count);
-    for (let index = 0, offset = FILE_HEADER_BYTES + bytes.length; index < count; index++) {
+    this.#offsets = new Uint32Array(count + 1).fill(FILE_HEADER_BYTES + bytes.length);
+    for (let index = 0; index < count; index++) {
       const at = CHECKSUM_BYTES + index * ENTRY_BYTES;
       this.#origins[index] = bytes.readUInt32LE(at);
-      this.#offsets[index] = offset;
-      offset += bytes.readUInt32LE(at + 4);
+      this.#offsets[index + 1] = this.#offsets[index]! + bytes.readUInt32LE(at + 4);
+    }
+  }
+
+  *values(): Generator<{ origin: number; offset: number; length: number }> {
+    for (const [index, origin] of this.#origins.entries()) {
+      const offset = this.#offsets[index]!;
+      yield { origin, offset, length: this.#offsets[index + 1]! - offset };
     }
   }
 

@@ -16,6 +16,8 @@ export interface Content {
 }
 
 export class Contents {
+  /** The numbers of the codebooks that the records so far have needed. */
+  readonly usedCodebooks: Set<number> = new Set();
   readonly #apart: ApartValues;
   readonly #collections: KnownCollections;
   readonly #record: StoredRecord;
@@ -32,6 +34,7 @@ export class Contents {
     const value = header.isApart ? await this.#apart.read(seen, findings) : seen.value;
     // A collection's codebooks go with it, and its records may stay for longer.
     if (value === undefined || this.#collections.isDropped(header.collectionId)) return undefined;
+    this.usedCodebooks.add(header.codebook);
     const record = Object.assign(this.#record, header);
     record.value = value;
     try {

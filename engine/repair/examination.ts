@@ -1,6 +1,7 @@
 /**
  * Reads every byte that a store relies on, one vBucket at a time, and passes judgement on each
- * document. It writes nothing. Memory holds the log and the keys of one vBucket.
+ * document. It writes nothing. Memory holds the log, the maps of the value files, and the keys of
+ * one vBucket.
  */
 import { join } from 'node:path';
 import type { Settings } from '../../format/manifest.js';
@@ -9,22 +10,30 @@ import { Tallies } from '../../format/summary.js';
 import type { Disk } from '../../wal/io/disk.js';
 import { indexFile, MANIFEST_NAMES, segmentFile } from '../../wal/folder/store-files.js';
 import { ApartValues } from './apart-values.js';
+import { Ceilings } from './ceilings.js';
 import { type Content, Contents } from './contents.js';
 import { FileFindings, type FindingListener, type Totals } from './findings.js';
 import { forgivingDisk } from './forgiving-disk.js';
 import { KnownCollections } from './known-collections.js';
 import { LogContents } from './log-contents.js';
+import { OrderCheck } from './order-check.js';
 import { type Row, Standing } from './revision-table.js';
 import { walkSegment } from './segment-walk.js';
 import type { SeenRecord, Sighting } from './sighting.js';
+import { checkSpare } from './spare-check.js';
 import { type Survey, surveyStore } from './survey.js';
 import { VBucketHistory } from './vbucket-history.js';
 
-/** Takes the intact last revision of a document. The record is valid until the promise resolves. */
-export type Keeper = (record: SeenRecord, content: Content) => Promise<void>;
+/**
+ * Takes a key's last revision: an intact document, or a tombstone, which has no `content` if its value
+ * is damaged. Both are valid until the promise resolves.
+ */
+export type Keeper = (record: SeenRecord, content: Content | undefined) => Promise<void>;
 
 export class Examination {
   readonly collections: KnownCollections;
+  /** Complete once `run` has resolved. */
+  readonly ceilings: Ceilings;
   readonly #disk: Disk;
   readonly #survey: Survey;
   readonly #log: LogContents;
@@ -65,6 +74,7 @@ export class Examination {
     this.#listener = listener;
     this.collections = new KnownCollections(survey, log, findings);
     this.#contents = new Contents(apart, survey.codebooks, this.collections);
+    this.ceilings = new Ceilings(survey.manifest);
     this.#claimed = new Tallies(survey.manifest?.tallies ?? []);
   }
 
@@ -73,11 +83,17 @@ export class Examination {
   }
 
   async run(keep?: Keeper): Promise<Totals> {
+    const disk = this.#disk;
+    const { place, manifest } = this.#survey;
+    const order =
+      manifest?.needsOrder === false
+        ? await OrderCheck.begin({ disk, place, manifest }, this.collections, this.#findings)
+        : undefined;
     const vbuckets = new Set([...this.#survey.segmentIds.keys(), ...this.#log.vbuckets]);
     vbuckets.delete(NO_VBUCKET);
     if (this.#log.lastMissingCommit > 0) this.#totals.isComplete = false;
     for (const vbucket of [...vbuckets].sort((a, b) => a - b)) {
-      const history = await this.#readHistory(vbucket);
+      const history = await this.#readHistory(vbucket, order);
       const hasNamelessLoss = history.namelessDocuments.some(
         ({ collectionId }) => !this.collections.isDropped(collectionId),
       );
@@ -93,30 +109,44 @@ export class Examination {
     }
     await this.#reportFiles();
     if (this.#totals.damage === 0) this.#checkTallies();
+    if (manifest !== undefined)
+      await checkSpare(
+        disk,
+        place,
+        manifest.codebooks,
+        this.#contents.usedCodebooks,
+        this.#findings,
+      );
     await this.#reportFiles();
     return this.#totals;
   }
 
-  async #readHistory(vbucket: number): Promise<VBucketHistory> {
+  async #readHistory(vbucket: number, order: OrderCheck | undefined): Promise<VBucketHistory> {
     const findings = this.#findings;
     const { lastMissingCommit } = this.#log;
     const history = new VBucketHistory(vbucket, this.#survey.manifest, findings);
-    const isReadable = async (seen: Sighting): Promise<boolean> =>
-      seen.header !== undefined && (await this.#contents.of(seen, findings)) !== undefined;
     for (const walk of this.#segmentWalks(vbucket, findings)) {
-      for await (const seen of walk) history.addFromSegment(seen, await isReadable(seen));
+      for await (const seen of walk) history.addFromSegment(seen, await this.#isReadable(seen));
     }
+    await order?.check(vbucket, history);
     history.beginLog();
     for (const seen of this.#log.walk(vbucket, findings)) {
       if (seen.header !== undefined) this.#claimed.add(seen.header);
-      history.addFromLog(seen, await isReadable(seen), lastMissingCommit);
+      history.addFromLog(seen, await this.#isReadable(seen), lastMissingCommit);
     }
     history.endLog(lastMissingCommit);
     history.commitPrepares(this.#claimed);
     return history;
   }
 
-  /** A second pass. Each document that it finds leaves the table, so those that remain are lost. */
+  async #isReadable(seen: Sighting): Promise<boolean> {
+    if (seen.header === undefined) return false;
+    if ((await this.#contents.of(seen, this.#findings)) !== undefined) return true;
+    this.ceilings.noteUncopied(seen.header);
+    return false;
+  }
+
+  /** A second pass. Each revision that it finds leaves the table, so those that remain are lost. */
   async #handOver(vbucket: number, history: VBucketHistory, keep: Keeper): Promise<void> {
     const { table } = history;
     const repeated = new FileFindings();
@@ -125,11 +155,17 @@ export class Examination {
       for await (const seen of walk) {
         if (seen.header === undefined) continue;
         const row = history.rowOf(seen);
-        if (row === undefined || !table.isLive(row)) continue;
+        if (row === undefined) continue;
         const content = await this.#contents.of(seen, repeated);
-        if (content === undefined) continue;
-        await keep(seen, content);
-        await this.#judge(history, row, true);
+        if (!table.isLive(row)) {
+          // A tombstone is no reason to make a collection whose name is lost.
+          if (this.collections.isNamed(seen.header.collectionId)) await keep(seen, content);
+          else this.ceilings.noteUncopied(seen.header);
+        } else {
+          if (content === undefined || table.revision(row).standing !== Standing.Intact) continue;
+          await keep(seen, content);
+          await this.#judge(history, row, true);
+        }
         table.setRevision(row, { standing: Standing.Blank, commit: 0, weight: 0 });
       }
     }

@@ -42,10 +42,13 @@ interface Run {
 
 /** Holds findings about files until somebody can wait for the listener. */
 export class FileFindings {
+  /** Of all time, taken or not. */
+  damageCount: number = 0;
   #pending: FileFinding[] = [];
   #run: Run | undefined;
 
   damage(file: string, offset: number, reason: string): void {
+    this.damageCount++;
     this.#pending.push({ type: 'damage', file, offset, reason });
   }
 

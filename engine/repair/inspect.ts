@@ -1,8 +1,8 @@
 /**
- * Lists what one log or segment holds, as its bytes have it. It consults no manifest and takes no
+ * Lists what one log, segment, run or value file holds, as its bytes have it. It consults no manifest and takes no
  * lock, so it does not judge whether bad bytes are damage or the end of an unfinished write.
  */
-import { basename, dirname, join } from 'node:path';
+import { basename, dirname, extname, join } from 'node:path';
 import { formatCas } from '../../format/cas.js';
 import { InvalidArgumentError } from '../../format/errors.js';
 import {
@@ -18,24 +18,18 @@ import {
   frameLength,
   hasIntactDirectory,
 } from '../../format/log-frame.js';
-import { NO_VBUCKET, RecordKind } from '../../format/record.js';
+import { Coding, NO_VBUCKET, RecordKind } from '../../format/record.js';
 import { type Disk, readFile } from '../../wal/io/disk.js';
 import { unpaddedLength } from '../../wal/log-padding.js';
-import { indexFile, LOG_NAME, SEGMENT_OR_INDEX_NAME } from '../../wal/folder/store-files.js';
+import { indexFile, LOG_NAME, SEGMENTS_FILE_NAME } from '../../wal/folder/store-files.js';
 import { FileFindings } from './findings.js';
 import { forgivingDisk } from './forgiving-disk.js';
+import { runItems } from './inspect-run.js';
+import { valueItems } from './inspect-values.js';
+import type { Item } from './item.js';
 import { walkSegment } from './segment-walk.js';
 import { type Hole, recordHeaderAt, searchRecord, seeRecord, type Sighting } from './sighting.js';
 import { numbersIn, readHeader, storeIdIn } from './survey.js';
-
-/** One line of the listing. `type` is `log`, `segment`, `frame`, `unreadable` or a kind of record. */
-export interface Item {
-  offset: number;
-  type: string;
-  /** What is wrong with it. */
-  fault?: string;
-  [field: string]: string | number | undefined;
-}
 
 const KIND_NAMES: ReadonlyMap<number, string> = new Map(
   Object.entries(RecordKind).map(([name, kind]) => [
@@ -44,18 +38,40 @@ const KIND_NAMES: ReadonlyMap<number, string> = new Map(
   ]),
 );
 
+const CODING_NAMES: ReadonlyMap<number, string> = new Map([
+  [Coding.Dictionary, 'dictionary'],
+  [Coding.Shaped, 'shaped'],
+]);
+const KIND_BY_EXTENSION: ReadonlyMap<string, number> = new Map([
+  ['.log', FileKind.Log],
+  ['.seg', FileKind.Segment],
+  ['.run', FileKind.Run],
+  ['.val', FileKind.Values],
+]);
+
 export async function* inspectFile(plain: Disk, path: string): AsyncGenerator<Item> {
   const disk = forgivingDisk(plain, () => undefined);
   const stored = await readHeader(disk, path);
   const identity = stored ?? (await identityByName(disk, path));
-  if (identity?.kind !== FileKind.Log && identity?.kind !== FileKind.Segment) {
-    throw new InvalidArgumentError(`${path} is not a settledb log or segment`);
+  if (identity === undefined || ![...KIND_BY_EXTENSION.values()].includes(identity.kind)) {
+    throw new InvalidArgumentError(`${path} is not a settledb log, segment, run or value file`);
   }
   const { storeId, vbucket, fileId } = identity;
   const fault = stored === undefined ? 'bad file header' : undefined;
   if (identity.kind === FileKind.Log) {
     yield { offset: 0, type: 'log', store: storeId, generation: fileId, fault };
     yield* logItems(path, (await readFile(disk, path)) ?? Buffer.alloc(0), saltOf(identity));
+    return;
+  }
+  if (identity.kind !== FileKind.Segment) {
+    const isRun = identity.kind === FileKind.Run;
+    yield { offset: 0, type: isRun ? 'run' : 'values', store: storeId, id: fileId, fault };
+    const fd = disk.open(path, 'read');
+    try {
+      yield* (isRun ? runItems : valueItems)(disk, fd, { ...identity, path });
+    } finally {
+      disk.close(fd);
+    }
     return;
   }
   yield { offset: 0, type: 'segment', store: storeId, vbucket, id: fileId, fault };
@@ -69,10 +85,11 @@ export async function* inspectFile(plain: Disk, path: string): AsyncGenerator<It
 async function identityByName(disk: Disk, path: string): Promise<FileIdentity | undefined> {
   const name = basename(path);
   const isLog = LOG_NAME.test(name);
-  if (!isLog && !(SEGMENT_OR_INDEX_NAME.test(name) && name.endsWith('.seg'))) return undefined;
+  const kind = KIND_BY_EXTENSION.get(extname(name));
+  if (kind === undefined || !(isLog || SEGMENTS_FILE_NAME.test(name))) return undefined;
   const storeId = (await storeIdIn(disk, isLog ? dirname(path) : dirname(dirname(path)))) ?? '';
   const numbers = numbersIn(name);
-  return numbers && { ...numbers, storeId, kind: isLog ? FileKind.Log : FileKind.Segment };
+  return numbers && { ...numbers, storeId, kind };
 }
 
 function* logItems(file: string, bytes: Buffer, salt: number): Generator<Item> {
@@ -136,6 +153,10 @@ function itemOf(seen: Sighting): Item {
     datatype,
     expiry,
     valueBytes,
+    coding: CODING_NAMES.get(header.coding),
+    codebook: header.codebook || undefined,
+    valueGeneration: header.isApart ? header.valueGeneration : undefined,
+    valueOrigin: header.isApart ? header.valuePosition : undefined,
     fault,
   };
 }

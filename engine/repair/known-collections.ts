@@ -46,6 +46,10 @@ export class KnownCollections {
     return this.#catalog.current;
   }
 
+  get ids(): number[] {
+    return this.#catalog.all().map(({ id }) => id);
+  }
+
   /** Ids are never reused, so one that the catalog has passed and does not list was dropped. */
   isDropped(id: number): boolean {
     return id < this.catalog.nextId && !this.isNamed(id);

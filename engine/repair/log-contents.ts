@@ -146,7 +146,7 @@ function isBefore(spot: Spot, end: Spot): boolean {
 }
 
 /** Where a log with no manifest starts. */
-async function firstCommitIn(disk: Disk, { place, logs }: Survey): Promise<number> {
+async function firstCommitIn(disk: Disk, { place, logs, durableCommit }: Survey): Promise<number> {
   for (const { generation } of logs) {
     const file = logFile(place, generation);
     const bytes = await readFile(disk, file.path);
@@ -154,5 +154,5 @@ async function firstCommitIn(disk: Disk, { place, logs }: Survey): Promise<numbe
     // Past a damaged first frame, the reader finds its own way from any earlier number.
     if (header !== undefined) return header.offset === FILE_HEADER_BYTES ? header.firstCommit : 1;
   }
-  return 1;
+  return durableCommit + 1;
 }

@@ -1,18 +1,18 @@
-/**
- * The new store that a salvage fills. Its expiry limits and least durability are set last: the
- * first would cut short the expiries being restored, and the second would only slow the copy.
- */
-import type { Catalog, CollectionEntry, Settings } from '../../format/manifest.js';
+/** The new store that a salvage fills. */
+import type { Settings } from '../../format/manifest.js';
+import { readManifest, writeManifest } from '../../wal/manifest/manifest-file.js';
 import type { Runtime } from '../runtime/runtime.js';
+import { type Ceilings, hasSoundStamp } from './ceilings.js';
 import type { Content } from './contents.js';
 import type { KnownCollections } from './known-collections.js';
 import type { SeenRecord } from './sighting.js';
-import { Datatype } from '../../format/record.js';
+import { writesDocument } from './vbucket-history.js';
+import { Coding, Datatype, type RecordHeader, RecordKind } from '../../format/record.js';
 import {
   CollectionName,
   DEFAULT_LIMITS,
+  type EncodedValue,
   openStore,
-  PLAIN_WRITE,
   type Store,
   type StoreOptions,
 } from '../store/index.js';
@@ -35,6 +35,7 @@ export interface Original {
   /** Undefined if they went with the manifest. */
   settings: Settings | undefined;
   collections: KnownCollections;
+  ceilings: Ceilings;
 }
 
 export class SalvageTarget {
@@ -54,11 +55,10 @@ export class SalvageTarget {
     original: Original,
     mode: number | undefined,
   ): Promise<SalvageTarget> {
-    const vbuckets = original.settings?.vbuckets;
     const store = await openStore(runtime, folder, {
       ...OPTIONS,
       mode,
-      settings: vbuckets === undefined ? {} : { vbuckets },
+      settings: original.settings ?? {},
     });
     const target = new SalvageTarget(runtime, folder, store, original);
     try {
@@ -78,36 +78,45 @@ export class SalvageTarget {
   }
 
   /** Resolves when there is room for the next record, which may be before this one is written. */
-  async add({ header, key }: SeenRecord, value: Content): Promise<void> {
-    const { collectionId: id, flags, expiry } = header;
+  async add({ header, key }: SeenRecord, content: Content | undefined): Promise<void> {
+    const { collectionId: id, kind, expiry } = header;
     const collection = this.#collections.get(id) ?? (await this.#collectionFor(id));
-    const { body } = value;
+    const { casSeconds, casNanos, rev } = hasSoundStamp(header) ? header : this.#newStamp();
     // A write that has to wait copies its body, but not its xattrs.
-    const xattrs = new Map([...value.xattrs].map(([name, text]) => [name, Buffer.from(text)]));
-    const encoded = { body, flags, isJson: (header.datatype & Datatype.Json) !== 0 };
-    const target = { collection, key: key.toString(), requires: 'either', cas: undefined } as const;
-    const mutation = { ...target, value: encoded, expiry, xattrs };
-    const write = this.#store.writer.write(mutation, PLAIN_WRITE, () => undefined);
+    const xattrs = [...(content?.xattrs ?? [])].map(
+      ([name, text]) => [name, Buffer.from(text)] as const,
+    );
+    const write = this.#store.writer.restore({
+      collection,
+      key: key.toString(),
+      requires: 'either',
+      cas: undefined,
+      value: writesDocument(kind) ? this.#encode(collection, header, content!.body) : undefined,
+      xattrs: new Map(xattrs),
+      expiry,
+      casSeconds,
+      casNanos,
+      rev,
+      isExpiration: kind === RecordKind.Expiration,
+    });
     this.#inFlight.push(write.catch((error: unknown) => (this.#failure ??= error)));
-    this.#inFlightBytes += Math.max(header.length, body.length);
+    this.#inFlightBytes += Math.max(header.weight, content?.body.length ?? 0);
     if (this.#inFlight.length >= IN_FLIGHT_MAX || this.#inFlightBytes >= IN_FLIGHT_BYTES_MAX) {
       await this.#drain();
     }
   }
 
   async finish(): Promise<void> {
-    const { settings, collections } = this.#original;
+    const { disk } = this.#runtime;
+    const { ceilings } = this.#original;
     await this.#drain();
-    await this.#store.changeCatalog((draft) => {
-      const limits = new Map(
-        entriesOf(collections.catalog).map((each) => [each.id, each.maxExpiry]),
-      );
-      for (const each of entriesOf(draft)) each.maxExpiry = limits.get(each.id) ?? 0;
-    });
     await this.#store.close();
-    await (
-      await openStore(this.#runtime, this.#folder, { ...OPTIONS, settings: settings ?? {} })
-    ).close();
+    const { manifest } = await readManifest(disk, this.#folder);
+    ceilings.noteCas(manifest.casCeiling);
+    for (const { summary } of manifest.segments)
+      summary.maxDeletedRev = Math.max(summary.maxDeletedRev, ceilings.rev);
+    const sequence = manifest.sequence + 1;
+    await writeManifest(disk, this.#folder, { ...manifest, sequence, casCeiling: ceilings.cas });
   }
 
   async abandon(): Promise<void> {
@@ -117,10 +126,24 @@ export class SalvageTarget {
 
   #copyCatalog(): Promise<void> {
     const { scopes, nextId } = structuredClone(this.#original.collections.catalog);
-    return this.#store.changeCatalog((draft) => {
-      Object.assign(draft, { scopes, nextId });
-      for (const each of entriesOf(draft)) each.maxExpiry = 0;
-    });
+    return this.#store.changeCatalog((draft) => void Object.assign(draft, { scopes, nextId }));
+  }
+
+  /** A document that was encoded by shape is again, or the copy would be larger and slower to read. */
+  #encode(
+    collection: CollectionName,
+    { coding, flags, datatype }: RecordHeader,
+    body: Buffer,
+  ): EncodedValue {
+    const isShapeable = coding === Coding.Shaped;
+    const shaped = isShapeable
+      ? this.#store.writer.shape(collection, JSON.parse(body.toString()), flags)
+      : undefined;
+    return shaped ?? { body, flags, isJson: (datatype & Datatype.Json) !== 0, isShapeable };
+  }
+
+  #newStamp(): Pick<RecordHeader, 'casSeconds' | 'casNanos' | 'rev'> {
+    return { casSeconds: this.#store.nowSeconds(), casNanos: 0, rev: 1 };
   }
 
   /** A collection whose name is lost is created here, whatever the quota. */
@@ -147,8 +170,4 @@ export class SalvageTarget {
     this.#inFlightBytes = 0;
     if (this.#failure !== undefined) throw this.#failure;
   }
-}
-
-function entriesOf({ scopes }: Catalog): CollectionEntry[] {
-  return scopes.flatMap((scope) => scope.collections);
 }

@@ -22,12 +22,15 @@ import {
   LOG_NAME,
   MANIFEST_NAMES,
   SEGMENT_OR_INDEX_NAME,
+  SEGMENTS_FILE_NAME,
   SEGMENTS_NAME,
   type StorePlace,
+  WITNESS_NAME,
 } from '../../wal/folder/store-files.js';
-import { readSpareCodebooks } from '../../wal/manifest/spare-codebooks.js';
-import { claimedCommit } from '../../wal/witness.js';
+import { claimedCommit, readWitness } from '../../wal/witness.js';
 import type { FileFindings } from './findings.js';
+import { logGenerations } from './log-extent.js';
+import { readSpare } from './spare-check.js';
 
 export interface Survey {
   place: StorePlace;
@@ -57,12 +60,18 @@ export async function surveyStore(
     if (!(error instanceof CorruptionError)) throw error;
     findings.damage(error.file, error.offset, error.reason);
     findings.damage(join(folder, MANIFEST_NAMES[1]!), 0, 'this copy cannot be read either');
-    return surveyFolder(disk, folder);
+    return surveyFolder(disk, folder, findings);
   }
   for (const path of strayFiles(disk, folder, manifest)) {
     findings.note(path, 0, 'left over from interrupted work; the next open removes it');
   }
   const place = { folder, storeId: manifest.storeId };
+  const hasWitness = !manifest.closed && disk.list(folder).includes(WITNESS_NAME);
+  if (hasWitness && (await readWitness(disk, place)) === undefined) {
+    const reason =
+      'it cannot be read, as after a power cut, so it says nothing of where the log ends';
+    findings.note(join(folder, WITNESS_NAME), 0, reason);
+  }
   return {
     place,
     manifest,
@@ -85,29 +94,36 @@ export function checkIsStore(disk: Disk, folder: string): void {
   throw new BucketNotFoundError(`there is no store at ${folder}`);
 }
 
-async function surveyFolder(disk: Disk, folder: string): Promise<Survey> {
+async function surveyFolder(disk: Disk, folder: string, findings: FileFindings): Promise<Survey> {
   const names = dataFiles(disk, folder).map((path) => basename(path));
   const storeId = await storeIdIn(disk, folder);
   if (storeId === undefined && names.length > 0) {
     throw new ForeignFolderError(`no file in ${folder} starts as a settledb file does`);
   }
-  const logs: LogEntry[] = [];
+  const generations: number[] = [];
   const segmentIds = new Map<number, number[]>();
+  const unlistedValues: Survey['unlistedValues'] = [];
   const numbered = names.map((name) => ({ name, ...numbersIn(name)! }));
   for (const { name, vbucket, fileId } of numbered.sort((a, b) => a.fileId - b.fileId)) {
     const ids = segmentIds.get(vbucket) ?? [];
-    if (LOG_NAME.test(name)) logs.push({ generation: fileId, length: 0 });
-    else if (!ids.includes(fileId)) segmentIds.set(vbucket, [...ids, fileId]);
+    if (LOG_NAME.test(name)) {
+      generations.push(fileId);
+      unlistedValues.push({ generation: fileId, id: 0 });
+    } else if (name.endsWith('.val')) {
+      if (fileId !== 0) unlistedValues.push({ generation: 0, id: fileId });
+    } else if (SEGMENT_OR_INDEX_NAME.test(name) && !ids.includes(fileId)) {
+      segmentIds.set(vbucket, [...ids, fileId]);
+    }
   }
   const place = { folder, storeId: storeId ?? '' };
-  const codebooks = (await readSpareCodebooks(disk, place)) ?? [];
-  const unlistedValues = logs.map(({ generation }) => ({ generation, id: 0 }));
+  const { oldestGeneration = 0, durableCommit = 0 } = (await readWitness(disk, place)) ?? {};
+  const inLog = await logGenerations(disk, { place, generations, segmentIds, oldestGeneration });
   return {
     place,
     manifest: undefined,
-    logs,
-    durableCommit: 0,
-    codebooks,
+    logs: inLog.map((generation) => ({ generation, length: 0 })),
+    durableCommit,
+    codebooks: (await readSpare(disk, place, findings)) ?? [],
     unlistedValues,
     segmentIds,
   };
@@ -146,6 +162,6 @@ function dataFiles(disk: Disk, folder: string): string[] {
       .map((name) => join(directory, name));
   return [
     ...matching(folder, LOG_NAME),
-    ...matching(join(folder, SEGMENTS_NAME), SEGMENT_OR_INDEX_NAME),
+    ...matching(join(folder, SEGMENTS_NAME), SEGMENTS_FILE_NAME),
   ];
 }

@@ -49,8 +49,8 @@ export class VBucketHistory {
     return this.#isAfterHole ? Infinity : this.#doubtBeforeCommit;
   }
 
-  get hasNamelessRecords(): boolean {
-    return this.#nameless.length > 0;
+  get nameless(): readonly IndexEntry[] {
+    return this.#nameless;
   }
 
   /** The last record of each document whose key nothing names. */
@@ -94,6 +94,7 @@ export class VBucketHistory {
   }
 
   beginLog(): void {
+    this.nameByHash();
     this.#seqno = this.#manifest?.segments[this.#vbucket]?.summary.highSeqno ?? 0;
   }
 
@@ -138,7 +139,9 @@ export class VBucketHistory {
   /** The row of the key whose last revision this is, if it is one. */
   rowOf({ header, key }: SeenRecord): Row | undefined {
     const row = this.table.find(header.collectionId, key);
-    return row !== undefined && this.table.revision(row).commit === header.commit ? row : undefined;
+    if (row === undefined) return undefined;
+    const { standing, commit } = this.table.revision(row);
+    return standing !== Standing.Blank && commit === header.commit ? row : undefined;
   }
 
   #reach({ seqno, commit }: Pick<IndexEntry, 'seqno' | 'commit'>, isConfirmed: boolean): void {

@@ -28,9 +28,10 @@ const BLOCK_KEYS_MAX: number = 64;
 const BLOCK_PACKED_BYTES: number = 8 * 1024;
 const DIRECTORY_HEADER_BYTES: number = 4;
 const LENGTH_BYTES: number = 2;
+export const BLOCK_BYTES_MAX: number = 2 * (BLOCK_PACKED_BYTES + SORT_KEY_BYTES_MAX);
 
 export class BlockEncoder {
-  readonly #bytes: Buffer = Buffer.allocUnsafe(2 * (BLOCK_PACKED_BYTES + SORT_KEY_BYTES_MAX));
+  readonly #bytes: Buffer = Buffer.allocUnsafe(BLOCK_BYTES_MAX);
   readonly #previous: Buffer = Buffer.allocUnsafe(SORT_KEY_BYTES_MAX);
   #previousLength: number = 0;
   #at: number = BLOCK_HEADER_BYTES;
@@ -112,6 +113,20 @@ export function decodeBlock(block: Buffer, fileSalt: number, offset: number): Ke
     at += length;
   }
   return count > 0 && fields.at === block.length ? { bytes: memory, starts } : undefined;
+}
+
+/** For a reader without the directory: the length that a block at `bytes[at]` would have. Nothing is checked. */
+export function likelyBlockLength(bytes: Buffer, at: number): number | undefined {
+  const end = Math.min(bytes.length, at + BLOCK_BYTES_MAX);
+  const count = at + BLOCK_HEADER_BYTES < end ? u16At(bytes, at + 4) : 0;
+  if (count === 0 || count > BLOCK_KEYS_MAX) return undefined;
+  fields.from(bytes, at + BLOCK_HEADER_BYTES);
+  for (let index = 0; index < count && fields.at <= end; index++) {
+    fields.varint();
+    const rest = fields.varint();
+    fields.at += rest >>> 1;
+  }
+  return fields.at <= end ? fields.at - at : undefined;
 }
 
 /** A run's blocks. Its keys are the first of each. */

@@ -62,10 +62,11 @@ export async function mergeRuns(disk: Disk, merge: RunMerge): Promise<Run | unde
   return merged;
 }
 
-async function copyMerged(
+/** Gives `writer` each key in order, as the newest source that has it marks it. The sources are oldest first. */
+export async function copyMerged(
   sources: Lane['pages'][],
-  { keepsRemovals, spaces }: RunMerge,
-  writer: RunWriter,
+  { keepsRemovals, spaces }: Pick<RunMerge, 'keepsRemovals' | 'spaces'>,
+  writer: Pick<RunWriter, 'add'>,
 ): Promise<void> {
   const kept = new Set(spaces);
   // Newest first, so that of equal keys the first one counts.

@@ -3,7 +3,8 @@ import { resolve } from 'node:path';
 import type { Command } from 'commander';
 import { nodeDisk } from '../../../wal/io/node-disk.js';
 import { InvalidArgumentError } from '../../index.js';
-import { inspectFile, type Item } from '../../repair/inspect.js';
+import { inspectFile } from '../../repair/inspect.js';
+import type { Item } from '../../repair/item.js';
 import { FileError } from '../errors.js';
 import { jsonOption, type JsonOptions } from '../findings-output.js';
 import { printable, printEach } from '../output.js';
@@ -14,12 +15,15 @@ const TYPE_WIDTH: number = 10;
 export function registerInspect(program: Command): void {
   program
     .command('inspect')
-    .summary('print a log or a segment record by record')
+    .summary('print what a log, segment, run or value file holds')
     .description(
-      "Print each record's offset, key and metadata, and any bytes that cannot be read. It " +
+      'Print each record, key or value with its offset, and any bytes that cannot be read. It ' +
         'writes nothing, and works on a store that is damaged or in use.',
     )
-    .argument('<file>', "a .log file in the store's folder, or a .seg file in its segments folder")
+    .argument(
+      '<file>',
+      "a .log file in the store's folder, or a .seg, .run or .val file in its segments folder",
+    )
     .addOption(jsonOption())
     .action(inspect);
 }
@@ -30,7 +34,7 @@ async function inspect(file: string, { json }: JsonOptions): Promise<void> {
   });
   if (!stats.isFile()) {
     throw new InvalidArgumentError(
-      `${file} is not a file; name one of a store's .log or .seg files`,
+      `${file} is not a file; name one of a store's .log, .seg, .run or .val files`,
     );
   }
   const lineOf = (item: Item): string =>

@@ -15,6 +15,7 @@ import { type DocumentView, keep, viewOf } from '../read/document-view.js';
 import type { FoundRecord } from '../read/record-reader.js';
 import { BatchWrite } from './batch-write.js';
 import { DocumentEdit, type Edit, type EditTools } from './document-edit.js';
+import { DocumentRestore, type Restoration } from './document-restore.js';
 import { DocumentWrite, type Mutation } from './document-write.js';
 import { type Claim, notFound, type Target } from './key-claims.js';
 import type { Change } from './stager.js';
@@ -51,6 +52,11 @@ export class DocumentWriter {
     toResult: (revision: Revision) => Result,
   ): Promise<Result> {
     return this.#submit(new DocumentWrite(this.#deps, mutation, controls, toResult));
+  }
+
+  /** For a salvage. No limit on expiry applies. */
+  restore(restoration: Restoration): Promise<void> {
+    return this.#submit(new DocumentRestore(this.#deps, restoration));
   }
 
   /** There is at least one mutation, and each has been through `detachMutation`. */

@@ -92,6 +92,12 @@ export class Stager {
     return this.#deps.casClock;
   }
 
+  /** Every later CAS will be above this one. */
+  passCas({ casSeconds, casNanos }: CasParts): void {
+    this.#deps.casClock.observe(casSeconds, casNanos);
+  }
+
+  /** A draft that has a rev keeps it. */
   stage(claim: Claim, { record, value }: Draft, cas: CasParts): void {
     const { states, path, preparer } = this.#deps;
     const { vbucket, collectionId } = claim;
@@ -106,7 +112,7 @@ export class Stager {
     record.keyLength = writeKey(claim.key, this.#key);
     record.valueLength = value.length;
     record.sumValue(value, 0);
-    record.rev = 1 + (claim.kind === 0 ? vbucket.summary.maxDeletedRev : claim.rev);
+    record.rev ||= 1 + (claim.kind === 0 ? vbucket.summary.maxDeletedRev : claim.rev);
     record.replacedWeight = claim.liveWeight;
     record.casSeconds = cas.casSeconds;
     record.casNanos = cas.casNanos;
