@@ -124,7 +124,7 @@ export class Flusher {
         const syncing = this.#disk.sync(log.fd);
         try {
           // While the disk works, this check costs the writers nothing.
-          this.#lock.check();
+          this.#lock.checkMainFile();
         } finally {
           await syncing;
         }

@@ -18,4 +18,4 @@ export interface Engine {
 }
 
 /** The size of settledb's value cache, for the stores that have a cache of their own. */
-export const CACHE_BYTES: number = 64 * 1024 * 1024;
+export const CACHE_BYTES: number = 128 * 1024 * 1024;

@@ -51,7 +51,7 @@ export interface OpenOptions extends ReplicaOptions {
   maxExpiry?: number;
   /** How long tombstones are kept, in seconds. Stored. Default 3 days. */
   purgeInterval?: number;
-  /** The size of the value cache. Default 64 MiB. */
+  /** The most that the cache of records may take. Default 128 MiB. */
   cacheBytes?: number;
   /** The log's size at which writers wait. A checkpoint starts at a quarter. Default 256 MiB. */
   maxLogBytes?: number;

@@ -37,7 +37,7 @@ import { DurabilityLevel } from './write/durability-level.js';
 const MIB: number = 1024 * 1024;
 
 export const DEFAULT_LIMITS: StoreLimits = {
-  cacheBytes: 64 * MIB,
+  cacheBytes: 128 * MIB,
   logBytesMax: 256 * MIB,
   compactionThreshold: 0.3,
   compactionBytesPerSecond: Infinity,

@@ -31,6 +31,10 @@ import { LOCK_NAME, MANIFEST_NAMES } from './store-files.js';
 const POLL_MS: number = 20;
 /** The pid is padded to this width, so that one write replaces the previous owner's. */
 const PID_BYTES: number = 12;
+/** A folder's time of change is trusted once it has stood this long, since two changes may share a tick. */
+const STEADY_MS: number = 20;
+/** And then only for this long, since some file systems keep coarser times or none. */
+const TRUST_MS: number = 100;
 
 export interface LockOptions {
   /** How long to wait for another owner to let go. Default 0. */
@@ -59,7 +63,14 @@ export async function lockFolder(
         lockFile = takeLockFile(disk, folder, access);
         if (lockFile !== undefined) {
           const main = new MainFile(disk, mainPath);
-          return new FolderLock(disk, { folder, main, mode, access, lockFile, releaseDirectory });
+          return new FolderLock(disk, clock, {
+            folder,
+            main,
+            mode,
+            access,
+            lockFile,
+            releaseDirectory,
+          });
         }
       } catch (error) {
         if (lockFile !== undefined) disk.close(lockFile.fd);
@@ -98,12 +109,14 @@ export class FolderLock {
   /** Hears of the loss, on the stack of the call that found it. */
   onLost: ((error: FolderLostError) => void) | undefined;
   readonly #disk: Disk;
+  readonly #clock: Clock;
   readonly #held: Holdings;
   readonly #lockPath: string;
   #lockFile: LockFile | undefined;
   #access: FileAccess;
 
-  constructor(disk: Disk, held: Holdings) {
+  constructor(disk: Disk, clock: Clock, held: Holdings) {
+    this.#clock = clock;
     this.#disk = disk;
     this.#held = held;
     this.#lockFile = held.lockFile;
@@ -138,13 +151,30 @@ export class FolderLock {
     if (mainStatus !== undefined) this.#access = accessFor(mode, mainStatus);
   }
 
-  /** Gives a check that `path`, which is in the folder, still names the file that it names now. */
+  /** The part of `check` that notices a folder which was refilled in place. */
+  checkMainFile(): void {
+    const { main } = this.#held;
+    if (this.loss !== undefined || !main.isUntouched(this.#disk.status(main.path))) this.check();
+  }
+
+  /**
+   * Gives the rest of `check`, together with a check that `path`, which is in the folder, still names
+   * the file that it names now. While no name in the folder changes, it looks at the folder alone:
+   * on Linux, each look at a file that is being written makes the next write to it dearer.
+   */
   watch(path: string): () => void {
     const status = this.#disk.status(path);
+    let folder = { status: undefined as FileStatus | undefined, seenAt: 0, trustedUntil: 0 };
     return () => {
-      if (isSameFile(this.#disk.status(path), status)) return;
+      const now = this.#clock.monotonic();
+      const folderStatus = this.#disk.status(this.#held.folder);
+      if (!isUnchanged(folderStatus, folder.status))
+        folder = { status: folderStatus, seenAt: now, trustedUntil: 0 };
+      else if (now < folder.trustedUntil) return;
       this.check();
-      throw this.#lose(`has lost its file ${path}`);
+      if (!isSameFile(this.#disk.status(path), status))
+        throw this.#lose(`has lost its file ${path}`);
+      if (now - folder.seenAt >= STEADY_MS) folder.trustedUntil = now + TRUST_MS;
     };
   }
 
