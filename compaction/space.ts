@@ -26,7 +26,7 @@ export interface VBucketSpace {
   readonly segment: Segment;
   /** Counts the vBucket's records in the log too. */
   readonly summary: Summary;
-  readonly tail: { readonly count: number };
+  readonly tail: { readonly count: number; offsetAt(index: number): number };
 }
 
 export interface SpaceSources {

@@ -69,8 +69,13 @@ export function directoryLength(bytes: Buffer, at: number): number {
 
 /** Writes the header of a frame that starts at byte 0 of `bytes` and is otherwise complete. */
 export function encodeFrameHeader(header: FrameHeader, bytes: Buffer, salt: number): void {
-  const directoryAt = FRAME_HEADER_BYTES + header.recordsLength;
   bytes.writeUInt32LE(checksumOfRecords(bytes, FRAME_HEADER_BYTES, header), 4);
+  encodeMovedFrameHeader(header, bytes, salt);
+}
+
+/** Like `encodeFrameHeader`, but the checksum of the records is kept, so that damage to them still shows. */
+export function encodeMovedFrameHeader(header: FrameHeader, bytes: Buffer, salt: number): void {
+  const directoryAt = FRAME_HEADER_BYTES + header.recordsLength;
   bytes.writeUInt32LE(header.previous, 8);
   bytes.writeUInt32LE(header.offset, 12);
   bytes.writeUInt32LE(header.recordsLength, 16);
@@ -130,7 +135,7 @@ export function hasIntactRecords(file: Buffer, header: FrameHeader): boolean {
   for (let entryAt = directoryAt; entryAt < end; entryAt += DIRECTORY_ENTRY_BYTES) {
     const length = directoryLength(file, entryAt);
     if (length < RECORD_BYTES_MIN || at + length > directoryAt) return false;
-    if (!readPlausibleHeader(file, at, record) || record.isApart || record.length !== length)
+    if (!readPlausibleHeader(file, at, record) || !record.fitsLogAt(at) || record.length !== length)
       return false;
     if (length >= LONG_RECORD_BYTES && !hasIntactValue(file, at, record)) return false;
     at += length;

@@ -15,6 +15,12 @@
  * u32 generation and u32 offset for a value that lies apart.
  *
  * The value has a checksum of its own, so that damage to it leaves the key identifiable.
+ *
+ * A commit may *borrow* the value of its prepare. It is then only a head, with the value's length
+ * and checksum and the bit for a value that lies apart. Its generation is 0x7fffffff, and its offset
+ * is the distance from the value's first byte to the head's own. Both are in one generation of the
+ * log, and no segment holds such a record. Between copies the distance is 0, and the value is that of
+ * the key's open prepare, which came on the same connection.
  */
 import type { CasParts } from './cas.js';
 import { checksum, isSealed, seal } from './checksum.js';
@@ -23,7 +29,10 @@ import { KEY_BYTES_MAX, VALUE_BYTES_MAX, VBUCKETS_MAX } from './limits.js';
 
 const FIXED_BYTES: number = 21;
 const VARYING_BYTES_MAX: number = 63;
-const POINTER_BYTES: number = 8;
+/** What it takes to point at a value. No value this short is worth borrowing. */
+export const POINTER_BYTES: number = 8;
+/** No generation has this number. */
+const BORROWED: number = 0x7fff_ffff;
 export const RECORD_BYTES_MIN: number = FIXED_BYTES + 6;
 /** Enough bytes to decode any record's header and key. */
 export const RECORD_HEAD_BYTES_MAX: number = FIXED_BYTES + VARYING_BYTES_MAX + KEY_BYTES_MAX;
@@ -53,6 +62,11 @@ export function isProvisional(kind: number): boolean {
 
 export function isPrepare(kind: number): boolean {
   return kind === RecordKind.PreparedMutation || kind === RecordKind.PreparedDeletion;
+}
+
+/** Whether it is a commit or an abort. */
+export function endsPrepare({ kind, marks }: RecordHeader): boolean {
+  return kind === RecordKind.Abort || (marks & Mark.Commits) !== 0;
 }
 
 export const Datatype = { Raw: 0, Json: 1, Snappy: 2, Xattr: 4 } as const;
@@ -96,7 +110,7 @@ export class RecordHeader implements CasParts {
   valueChecksum: number = 0;
   /** For a value that lies apart, the log generation that it was written to. Otherwise 0. */
   valueGeneration: number = 0;
-  /** Where in that generation the value was written. */
+  /** Where in that generation the value was written, or how far before the head if it is borrowed. */
   valuePosition: number = 0;
   collectionId: number = 0;
   flags: number = USUAL_FLAGS[0]!;
@@ -119,9 +133,14 @@ export class RecordHeader implements CasParts {
     return this.headerLength + this.keyLength;
   }
 
-  /** Whether the value is in a value file, and the record is only its head. */
+  /** Whether the record is only its head. Its value is in a value file, unless it is borrowed. */
   get isApart(): boolean {
     return this.valueGeneration !== 0;
+  }
+
+  /** Whether this is a commit whose value is stored only with its prepare. */
+  get isBorrowing(): boolean {
+    return this.valueGeneration === BORROWED;
   }
 
   get length(): number {
@@ -130,8 +149,8 @@ export class RecordHeader implements CasParts {
 
   /** The length of a record of the log once a checkpoint has put it in its segment. */
   get checkpointedLength(): number {
-    const staysInLog = !this.isApart && this.valueLength >= LARGE_VALUE_BYTES_MIN;
-    return staysInLog ? this.headLength + POINTER_BYTES : this.length;
+    const stored = this.valueLength < LARGE_VALUE_BYTES_MIN ? this.valueLength : POINTER_BYTES;
+    return this.headLength - (this.isApart ? POINTER_BYTES : 0) + stored;
   }
 
   /**
@@ -140,6 +159,28 @@ export class RecordHeader implements CasParts {
    */
   get weight(): number {
     return HEADER_WEIGHT + this.keyLength + this.valueLength;
+  }
+
+  /** Makes the record borrow the value that starts `distance` bytes before its head. */
+  borrow(distance: number): void {
+    this.valueGeneration = BORROWED;
+    this.valuePosition = distance;
+  }
+
+  /** Makes it a record that holds its own value. */
+  ownValue(): void {
+    this.valueGeneration = this.valuePosition = 0;
+  }
+
+  /** Where the value starts, given where the head does. It must be the record's own, or borrowed. */
+  valueOffsetFrom(headAt: number): number {
+    return this.isBorrowing ? headAt - this.valuePosition : headAt + this.headLength;
+  }
+
+  /** Whether a generation of the log can have this record at offset `at`. */
+  fitsLogAt(at: number): boolean {
+    if (!this.isApart) return true;
+    return this.isBorrowing && this.valueLength <= this.valuePosition && this.valuePosition <= at;
   }
 
   /** Sets `valueChecksum` for the value at `bytes[at]`. A copied record keeps the one that it has. */
@@ -200,13 +241,21 @@ export function writeHead(
 /** A record in a buffer of its own, which holds `value` even if the original's lies apart. */
 export function wholeRecord(original: RecordHeader, key: Buffer, value: Buffer): Buffer {
   const header = Object.assign(new RecordHeader(), original);
-  header.valueGeneration = header.valuePosition = 0;
+  header.ownValue();
   header.valueLength = value.length;
   const bytes = Buffer.allocUnsafe(RECORD_HEAD_BYTES_MAX + value.length);
   return bytes.subarray(
     0,
     copyBytes(value, 0, value.length, bytes, writeHead(header, key, 0, bytes, 0)),
   );
+}
+
+/** A commit as it goes to a copy that has been sent its prepare. */
+export function borrowingHead(original: RecordHeader, key: Buffer): Buffer {
+  const header = Object.assign(new RecordHeader(), original);
+  header.borrow(0);
+  const bytes = Buffer.allocUnsafe(RECORD_HEAD_BYTES_MAX);
+  return bytes.subarray(0, writeHead(header, key, 0, bytes, 0));
 }
 
 const fields: FieldReader = new FieldReader();
@@ -269,9 +318,9 @@ export function readPlausibleHeader(bytes: Buffer, at: number, into: RecordHeade
   );
 }
 
-/** For a record at `bytes[at]` that holds its own value. */
+/** For a record at `bytes[at]` that holds its own value, or borrows one that `bytes` has too. */
 export function hasIntactValue(bytes: Buffer, at: number, header: RecordHeader): boolean {
-  return !header.isApart && header.matchesValue(bytes, at + header.headLength);
+  return header.fitsLogAt(at) && header.matchesValue(bytes, header.valueOffsetFrom(at));
 }
 
 function needsCodebook(coding: number): boolean {

@@ -104,7 +104,7 @@ function checkRecords(file: Buffer, header: FrameHeader): FrameDamage[] | undefi
       decodeRecordHeader(file, offset, record) &&
       record.commit === header.firstCommit + index &&
       record.vbucket === directoryVbucket(file, entryAt) &&
-      !record.isApart &&
+      record.fitsLogAt(offset) &&
       record.length === length;
     if (!isIdentified) {
       // A misplaced sector can hold an intact record that does not belong here.

@@ -107,11 +107,21 @@ export class LogReader {
     return new LogReader(logs, chain, onDamage);
   }
 
-  private constructor(logs: LoadedLog[], chain: LogChain, onDamage: (damage: LogDamage) => void) {
+  private constructor(
+    logs: LoadedLog[],
+    chain: Pick<LogChain, 'firstCommit' | 'durableCommit'>,
+    onDamage: (damage: LogDamage) => void,
+  ) {
     this.logs = logs;
     this.nextCommit = chain.firstCommit;
     this.durableCommit = chain.durableCommit;
     this.#onDamage = onDamage;
+  }
+
+  /** A reader that gives the frames of one of the logs once more, and reports no damage. */
+  reread(log: LoadedLog, firstCommit: number): LogReader {
+    const chain = { firstCommit, durableCommit: this.durableCommit };
+    return new LogReader([log], chain, () => undefined);
   }
 
   *frames(): Generator<Frame> {

@@ -13,7 +13,12 @@ import {
 } from '../format/log-frame.js';
 import { invariant } from '../format/invariant.js';
 import { copyBytes } from '../format/integers.js';
-import { RECORD_HEAD_BYTES_MAX, type RecordHeader, writeHead } from '../format/record.js';
+import {
+  POINTER_BYTES,
+  RECORD_HEAD_BYTES_MAX,
+  type RecordHeader,
+  writeHead,
+} from '../format/record.js';
 import { type Disk, typedError, writeFully, writeFullyAsync } from './io/disk.js';
 import type { Flusher } from './flusher.js';
 import type { FolderLock } from './folder/folder-lock.js';
@@ -53,10 +58,13 @@ export class LogWriter<Record extends RecordHeader> {
   #stagedCommit: number = 0;
   #stagedIsUrgent: boolean = false;
   #stagedNeedsCheck: boolean = false;
+  /** A staged record borrows a value, so the frame must go to the active generation. */
+  #stagedBorrows: boolean = false;
   #checkInPlace!: () => void;
   #isScheduled: boolean = false;
   #isSwitching: boolean = false;
   #asyncWrite: Promise<void> | undefined;
+  #asyncWriteBytes: number = 0;
   #fd: number = -1;
   #padding: LogPadding | undefined;
   #salt: number = 0;
@@ -85,6 +93,12 @@ export class LogWriter<Record extends RecordHeader> {
     return this.#stagedCommit;
   }
 
+  /** Where the next record that is staged will start, unless a write fails before it is written. */
+  get stagedPosition(): number {
+    const underWay = this.#asyncWrite === undefined ? 0 : this.#asyncWriteBytes;
+    return this.#files.active.end + underWay + this.#stagedEnd;
+  }
+
   /** Starts appending to the active generation, after the frame whose link this is. */
   start(link: number): void {
     this.#appendTo(this.#files.active);
@@ -94,12 +108,15 @@ export class LogWriter<Record extends RecordHeader> {
 
   /** Seals the active generation and goes on in `next`, whose file is ready. */
   async switchTo(next: Generation): Promise<void> {
-    if (this.#asyncWrite !== undefined) {
+    if (this.#asyncWrite !== undefined || this.#stagedBorrows) {
       this.#isSwitching = true;
-      await this.#asyncWrite;
+      if (this.#asyncWrite !== undefined) await this.#asyncWrite;
+      if (this.#stagedBorrows) this.#writeStaged();
+      if (this.#asyncWrite !== undefined) await this.#asyncWrite;
       this.#isSwitching = false;
       this.#schedule();
     }
+    invariant(!this.#stagedBorrows, 'a value is borrowed only within its generation');
     this.trim();
     this.#appendTo(next);
     next.start = this.#files.active.end;
@@ -119,13 +136,35 @@ export class LogWriter<Record extends RecordHeader> {
     valueAt: number,
     isUrgent: boolean,
   ): void {
-    this.#reserve(RECORD_HEAD_BYTES_MAX + record.valueLength);
+    const ownBytes = record.isApart ? 0 : record.valueLength;
+    this.#reserve(RECORD_HEAD_BYTES_MAX + ownBytes);
     record.commit = ++this.#stagedCommit;
     const headEnd = writeHead(record, key, keyAt, this.#slab, this.#stagedEnd);
-    this.#stagedEnd = copyBytes(value, valueAt, record.valueLength, this.#slab, headEnd);
+    this.#stagedEnd = copyBytes(value, valueAt, ownBytes, this.#slab, headEnd);
     this.#staged.push(record);
     this.#stagedIsUrgent ||= isUrgent;
     this.#schedule();
+  }
+
+  /**
+   * Adds the commit of a prepare whose value was logged at `valuePosition`. If that is in the
+   * generation that the commit goes to, the value is not written again.
+   */
+  stageCommit(
+    record: Record,
+    key: Buffer,
+    keyAt: number,
+    value: Buffer,
+    valuePosition: number,
+  ): void {
+    const isInReach = valuePosition >= this.#files.active.start && !this.#isSwitching;
+    if (isInReach && record.valueLength > POINTER_BYTES) {
+      record.borrow(this.stagedPosition - valuePosition);
+      this.#stagedBorrows = true;
+    } else {
+      record.ownValue();
+    }
+    this.stage(record, key, keyAt, value, 0, false);
   }
 
   /**
@@ -190,7 +229,10 @@ export class LogWriter<Record extends RecordHeader> {
   readonly #writeFrame = (): void => {
     this.#isScheduled = false;
     if (this.#staged.length === 0 || this.#asyncWrite !== undefined || this.#isSwitching) return;
+    this.#writeStaged();
+  };
 
+  #writeStaged(): void {
     try {
       this.#listener.checkWritable();
       this.#checkStaged();
@@ -212,6 +254,7 @@ export class LogWriter<Record extends RecordHeader> {
     if (length >= ASYNC_WRITE_BYTES_MIN) {
       this.#slab = this.#spareSlab ?? Buffer.allocUnsafeSlow(SLAB_BYTES_MIN);
       this.#spareSlab = slab.length <= SLAB_BYTES_KEPT_MAX ? slab : undefined;
+      this.#asyncWriteBytes = length;
       this.#asyncWrite = writeFullyAsync(
         this.#disk,
         this.#fd,
@@ -237,7 +280,7 @@ export class LogWriter<Record extends RecordHeader> {
     }
     if (isUrgent) this.#padding!.renew(offset + length, length);
     this.#finish(records, slab, length, isUrgent);
-  };
+  }
 
   #checkStaged(): void {
     const { length } = this.#staged;
@@ -270,6 +313,7 @@ export class LogWriter<Record extends RecordHeader> {
     this.#stagedEnd = FRAME_HEADER_BYTES;
     this.#stagedIsUrgent = false;
     this.#stagedNeedsCheck = false;
+    this.#stagedBorrows = false;
   }
 
   #finish(records: Record[], frame: Buffer, length: number, isUrgent: boolean): void {

@@ -124,7 +124,9 @@ export async function judgeLog(
       if (vbucket === NO_VBUCKET) return;
       if (!identifyRecord(frame, offset, record))
         throw new CorruptionError(file, offset, 'bad record header');
-      const isIntact = frame.intact || hasIntactValue(bytes, offset, record);
+      // A frame does not vouch for a value that one of its records borrows.
+      const isIntact =
+        (frame.intact && !record.isBorrowing) || hasIntactValue(bytes, offset, record);
       const damage = isIntact ? undefined : { file, offset, reason: 'bad value checksum' };
       const keyAt = offset + record.headerLength;
       entry.describe(record, bytes, keyAt, chain.place.hashSeed);

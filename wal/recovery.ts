@@ -1,12 +1,19 @@
 /** Replaying the log when a store opens, and making it safe to append to after a crash. */
 import { claimedCommit } from './witness.js';
 import { saltOf } from '../format/file-header.js';
-import { encodeFrameHeader, frameLength, frameLink } from '../format/log-frame.js';
+import { encodeMovedFrameHeader, frameLength, frameLink } from '../format/log-frame.js';
 import type { Manifest } from '../format/manifest.js';
+import { RecordHeader } from '../format/record.js';
 import type { CorruptionError } from '../format/storage-errors.js';
 import type { Disk } from './io/disk.js';
 import type { Generation, LogFiles } from './log-files.js';
-import { type Frame, LogReader, throwIfUnconfined } from './log-reader.js';
+import {
+  forEachRecord,
+  type Frame,
+  identifyRecord,
+  LogReader,
+  throwIfUnconfined,
+} from './log-reader.js';
 import type { Versions } from './manifest/versions.js';
 import type { Pacer } from './tasks/pacer.js';
 import type { StorePlace } from './folder/store-files.js';
@@ -19,7 +26,8 @@ export interface LogEnd {
   /** Known to have been synced. The frames after it may exist only in the page cache. */
   durableCommit: number;
   durablePosition: number;
-  unclaimedFrames: Frame[];
+  /** Those frames, and before them any that they need in their own generation. */
+  movingFrames: Frame[];
 }
 
 export interface Replay {
@@ -69,19 +77,69 @@ export async function replayLog(
   while (generations.length < logs.length) addGeneration();
 
   const unclaimedFrames = recent.filter(isUnclaimed);
-  const unclaimedBytes = unclaimedFrames.reduce((sum, frame) => sum + frameLength(frame.header), 0);
+  const [first] = unclaimedFrames;
+  const index = first === undefined ? 0 : reader.logs.indexOf(first.log);
+  const firstCommit = (generations[index - 1]?.lastCommit ?? checkpointedCommit) + 1;
+  const lenders =
+    first === undefined
+      ? []
+      : await pacer.finish(lendingFrames(reader, firstCommit, unclaimedFrames));
   const end = {
     lastCommit: reader.nextCommit - 1,
     link: reader.link,
     durableCommit: reader.durableCommit,
-    durablePosition: (generations.at(-1)?.end ?? 0) - unclaimedBytes,
-    unclaimedFrames,
+    durablePosition: (generations.at(-1)?.end ?? 0) - bytesOf(unclaimedFrames),
+    movingFrames: [...lenders, ...unclaimedFrames],
   };
   return { end, tornBytes: reader.tornBytes, damage };
 }
 
 /**
- * Starts a new generation with a copy of the unclaimed frames, and cuts the old ones off before
+ * The frames that must move with the unclaimed ones, since no generation may end between a commit
+ * and the value that it borrows. `firstCommit` starts the generation of the first unclaimed frame.
+ */
+function* lendingFrames(
+  reader: LogReader,
+  firstCommit: number,
+  unclaimed: readonly Frame[],
+): Generator<void, Frame[]> {
+  const { log, header } = unclaimed[0]!;
+  let needed = header.offset;
+  for (const frame of unclaimed) {
+    if (frame.log === log) needed = Math.min(needed, firstOffsetNeededBy(frame));
+    yield;
+  }
+  if (needed === header.offset) return [];
+  const earlier: Frame[] = [];
+  for (const frame of reader.reread(log, firstCommit).frames()) {
+    if (frame.header.offset >= header.offset) break;
+    earlier.push(frame);
+    yield;
+  }
+  let index = earlier.length;
+  while (index > 0 && needed < (earlier[index]?.header ?? header).offset) {
+    needed = Math.min(needed, firstOffsetNeededBy(earlier[--index]!));
+    yield;
+  }
+  return earlier.slice(index);
+}
+
+/** The frame's own offset, or that of the earliest value that it borrows. */
+function firstOffsetNeededBy(frame: Frame): number {
+  const record = new RecordHeader();
+  let first = frame.header.offset;
+  forEachRecord(frame, (at) => {
+    if (identifyRecord(frame, at, record)) first = Math.min(first, record.valueOffsetFrom(at));
+  });
+  return first;
+}
+
+function bytesOf(frames: readonly Frame[]): number {
+  return frames.reduce((sum, { header }) => sum + frameLength(header), 0);
+}
+
+/**
+ * Starts a new generation with a copy of the moving frames, and cuts the old ones off before
  * them. The caller saves the new version before it appends.
  *
  * Syncing those frames where they are would not do: after a failed sync the cache still serves
@@ -94,16 +152,17 @@ export async function restartLog(
   files: LogFiles,
   end: LogEnd,
 ): Promise<LogEnd> {
-  const { lastCommit, durablePosition } = end;
+  const { lastCommit, movingFrames } = end;
+  const cut = (files.generations.at(-1)?.end ?? 0) - bytesOf(movingFrames);
   const { nextGeneration } = versions.current;
-  const fresh = files.describe(nextGeneration, durablePosition, lastCommit);
+  const fresh = files.describe(nextGeneration, cut, lastCommit);
   const salt = saltOf(fresh.file);
   let link = 0;
-  const copies = end.unclaimedFrames.map(({ log, header }) => {
+  const copies = movingFrames.map(({ log, header }) => {
     const copy = Buffer.from(
       log.bytes.subarray(header.offset, header.offset + frameLength(header)),
     );
-    encodeFrameHeader({ ...header, previous: link, offset: fresh.length }, copy, salt);
+    encodeMovedFrameHeader({ ...header, previous: link, offset: fresh.length }, copy, salt);
     link = frameLink(copy, 0);
     fresh.length += copy.length;
     return copy;
@@ -112,9 +171,9 @@ export async function restartLog(
 
   files.closeReaders();
   for (const generation of files.generations) {
-    if (generation.end <= durablePosition) continue;
-    generation.length = generation.offsetOf(Math.max(durablePosition, generation.start));
-    generation.lastCommit = end.durableCommit;
+    if (generation.end <= cut) continue;
+    generation.length = generation.offsetOf(Math.max(cut, generation.start));
+    generation.lastCommit = movingFrames[0]!.header.firstCommit - 1;
   }
   files.generations = [...files.generations.filter((generation) => !generation.isEmpty), fresh];
   const logs = files.generations.map((generation) => ({
@@ -127,6 +186,6 @@ export async function restartLog(
     link,
     durableCommit: lastCommit,
     durablePosition: fresh.end,
-    unclaimedFrames: [],
+    movingFrames: [],
   };
 }

@@ -2,7 +2,7 @@
 import { type Catalog, type FailoverLog } from '../../format/manifest.js';
 import { type Bodies, malformed, type Records, type Start } from '../../format/replication.js';
 import { typedError } from '../../wal/io/disk.js';
-import { CollectionName, type Store } from '../store/index.js';
+import { CollectionName, type ReceivedPrepares, type Store } from '../store/index.js';
 import type { Channel } from './channel.js';
 import { areWholeLogs, positionOf } from './position.js';
 import { SetAsideWatch } from './set-aside-watch.js';
@@ -14,6 +14,7 @@ export class Sink {
   readonly #channel: Channel;
   readonly #ownLogs: readonly FailoverLog[] | undefined;
   readonly #setAside: SetAsideWatch;
+  readonly #prepares: ReceivedPrepares = new Map();
   #messages: number = 0;
   #receivedCommit: number = 0;
   #persistedCommit: number = 0;
@@ -65,6 +66,7 @@ export class Sink {
   async #start({ logs, catalog, snapshot, codebooks }: Start): Promise<void> {
     const { replica, vbuckets } = this.#store;
     if (!catalog || !areWholeLogs(logs, vbuckets.length)) throw malformed('an incomplete start');
+    this.#prepares.clear();
     const lead = { logs, catalog, codebooks, ownLogs: this.#ownLogs };
     if (snapshot) {
       await replica.installSnapshot(lead, snapshot, () => this.#nextPieces());
@@ -90,7 +92,7 @@ export class Sink {
   async #takeRecords(message: Records): Promise<void> {
     const { records, throughCommit, wantsSync, durableBranch, durableCommit } = message;
     const { replica, follower } = this.#store;
-    if (records.length > 0) await replica.append(records);
+    if (records.length > 0) await replica.append(records, this.#prepares);
     if (this.#ownLogs === undefined) replica.noteActiveSynced(durableBranch, durableCommit);
     this.#receivedCommit = throughCommit + 1;
     this.#unsynced.push({ ownCommit: follower.lastCommit, ack: this.#receivedCommit });

@@ -4,10 +4,18 @@
  * gets a snapshot.
  */
 import { decodeCatalog, type StoredCodebook } from '../../format/manifest.js';
-import { hasIntactValue, Mark, RecordKind } from '../../format/record.js';
+import {
+  borrowingHead,
+  endsPrepare,
+  hasIntactValue,
+  isPrepare,
+  Mark,
+  POINTER_BYTES,
+  RecordKind,
+} from '../../format/record.js';
 import type { Ack, Position } from '../../format/replication.js';
 import { typedError } from '../../wal/io/disk.js';
-import { branchOf, type StoredRecord, type Store } from '../store/index.js';
+import { branchOf, prepareId, type StoredRecord, type Store } from '../store/index.js';
 import type { Channel } from './channel.js';
 import { keptSeqnos } from './position.js';
 import { SendWindow } from './send-window.js';
@@ -26,6 +34,8 @@ export class Source {
   readonly #checksValues: boolean;
   readonly #read: (commit: number) => StoredRecord;
   readonly #stopListening: () => void;
+  /** The open prepares whose values the sink has been sent intact since the last start, by `prepareId`. */
+  readonly #sentPrepares: Set<string> = new Set();
   /** What the sink will have of each vBucket, once it has dealt with all that was sent. */
   #seqnos: number[];
   #sentCommit: number;
@@ -45,7 +55,9 @@ export class Source {
     this.#channel = channel;
     this.#window = new SendWindow(channel);
     this.#checksValues = checksValues;
-    this.#read = follower.logReader(MESSAGE_BYTES);
+    this.#read = follower.logReader(MESSAGE_BYTES, (record) =>
+      this.#sentPrepares.has(prepareId(record, record.bytes, record.keyAt)),
+    );
     this.#seqnos = keptSeqnos(store, position);
     this.#sentCommit = checkpointedCommit;
     this.targetCommit = follower.lastCommit;
@@ -121,6 +133,7 @@ export class Source {
   async #sendSnapshot(): Promise<void> {
     const { follower, catalog } = this.#store;
     const window = this.#window;
+    this.#sentPrepares.clear();
     const snapshot = await follower.snapshot(this.#seqnos);
     try {
       const logs = follower.version.failoverLogs;
@@ -155,7 +168,8 @@ export class Source {
     let isInBatch = false;
     while (this.#sentCommit < follower.lastCommit && (isInBatch || bytes < MESSAGE_BYTES)) {
       const record = this.#read(this.#sentCommit + 1);
-      bytes += record.length;
+      // A commit counts with its value, which the sink may have to log again.
+      bytes += record.weight;
       if (record.kind === RecordKind.Catalog) {
         catalog = record;
         break;
@@ -163,11 +177,8 @@ export class Source {
       this.#sentCommit++;
       isInBatch = (record.marks & Mark.BatchContinues) !== 0;
       if (record.seqno <= this.#seqnos[record.vbucket]!) continue;
-      const isChecked = this.#checksValues && record.commit <= this.targetCommit;
-      if (isChecked && !hasIntactValue(record.bytes, record.at, record))
-        throw record.damage('bad value checksum');
+      parts.push(this.#bytesToSend(record));
       this.#seqnos[record.vbucket] = record.seqno;
-      parts.push(record.bytes.subarray(record.at, record.at + record.length));
     }
 
     const { durableCommit } = follower;
@@ -182,6 +193,23 @@ export class Source {
     this.#window.send({ records }, bytes);
     this.#owesMessage = catalog !== undefined;
     if (catalog !== undefined) this.#sendCatalog(catalog);
+  }
+
+  #bytesToSend(record: StoredRecord): Buffer {
+    const { bytes, at, keyAt } = record;
+    const sinkHasValue =
+      endsPrepare(record) &&
+      this.#sentPrepares.delete(prepareId(record, bytes, keyAt)) &&
+      record.kind !== RecordKind.Abort;
+    if (sinkHasValue) return borrowingHead(record, bytes.subarray(keyAt));
+    const isChecked = this.#checksValues && record.commit <= this.targetCommit;
+    const mayLend = isPrepare(record.kind) && record.valueLength > POINTER_BYTES;
+    if (isChecked || mayLend) {
+      const isIntact = hasIntactValue(bytes, at, record);
+      if (isChecked && !isIntact) throw record.damage('bad value checksum');
+      if (mayLend && isIntact) this.#sentPrepares.add(prepareId(record, bytes, keyAt));
+    }
+    return bytes.subarray(at, at + record.length);
   }
 
   /** The caller sends them. */

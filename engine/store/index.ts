@@ -67,3 +67,4 @@ export type { BackupOptions, BackupResult } from './background/backup.js';
 export type { CompactResult } from './background/long-calls.js';
 
 export { SET_ASIDE_NAME, setAsideFiles } from './replica/set-aside.js';
+export { prepareId, type ReceivedPrepares } from './replica/sent-prepares.js';

@@ -113,12 +113,17 @@ export class SegmentAppender {
       }
       const keyAt = at + header.headerLength;
       entry.offset = records.end;
-      if (header.valueLength < LARGE_VALUE_BYTES_MIN) {
-        records.add(bytes, at, length);
-      } else {
-        this.#leaveValue(header, log.fileId, at + header.headLength);
+      const valueAt = header.valueOffsetFrom(at);
+      if (header.valueLength >= LARGE_VALUE_BYTES_MIN) {
+        this.#leaveValue(header, log.fileId, valueAt);
         records.add(this.#head, 0, writeHead(header, bytes, keyAt, this.#head, 0));
         segment.apartBytes += header.weight;
+      } else if (header.isBorrowing) {
+        header.ownValue();
+        records.add(this.#head, 0, writeHead(header, bytes, keyAt, this.#head, 0));
+        records.add(bytes, valueAt, header.valueLength);
+      } else {
+        records.add(bytes, at, length);
       }
       entry.describe(header, bytes, keyAt, this.#place.hashSeed).traits |= loggedTraits(header);
       index.add(entry);

@@ -1,6 +1,8 @@
 /** A store's records in commit order, and how far they go: all that the feed and replicas read. */
 import type { StoredRecord } from '../read/stored-record.js';
 import type { CasParts } from '../../../format/cas.js';
+import { readRecordHeader, wholeRecord } from '../../../format/record.js';
+import type { CachedFile } from '../../../wal/io/descriptor-cache.js';
 import type { Version } from '../../../wal/manifest/version.js';
 import { History } from './history.js';
 import { HistoryFiles, type HistoryFilesDeps } from './history-files.js';
@@ -68,13 +70,20 @@ export class LogFollower {
     return new History(runtime, versions.place, new HistoryFiles(this.#deps));
   }
 
-  /** Gives a function that reads a whole record that is past the last checkpoint. */
-  logReader(windowBytes: number): (commit: number) => StoredRecord {
+  /**
+   * Gives a function that reads a record that is past the last checkpoint. The record is whole, except
+   * that one which borrows its value is left so if `mayBorrow` agrees.
+   */
+  logReader(
+    windowBytes: number,
+    mayBorrow: (record: StoredRecord) => boolean,
+  ): (commit: number) => StoredRecord {
     const files = new HistoryFiles(this.#deps);
     const window = files.newWindow(windowBytes);
     return (commit) => {
       const [record, file] = files.logRecord(commit, window);
       if (record.isWhole) return record;
+      if (record.isBorrowing) return mayBorrow(record) ? record : withBorrowedValue(record, file);
       record.placeHead(Buffer.allocUnsafe(record.length), 0, record.length);
       if (file.read(record.bytes, 0, record.length, record.offset) === record.length) return record;
       throw record.damage('the file is cut short');
@@ -102,4 +111,15 @@ export class LogFollower {
     await checkpoint();
     return new SegmentSnapshot(runtime, versions, commonSeqnos, casClock);
   }
+}
+
+/** The value is not checked. */
+function withBorrowedValue(record: StoredRecord, file: CachedFile): StoredRecord {
+  const value = Buffer.allocUnsafe(record.valueLength);
+  if (file.read(value, 0, value.length, record.valueOffsetFrom(record.offset)) < value.length)
+    throw record.damage('the file is cut short');
+  const whole = wholeRecord(record, record.bytes.subarray(record.keyAt), value);
+  readRecordHeader(whole, 0, record);
+  record.placeHead(whole, 0, whole.length);
+  return record;
 }

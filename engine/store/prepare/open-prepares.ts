@@ -92,6 +92,7 @@ function readPrepare(
     record,
     key: head.subarray(record.headerLength, record.headLength),
     value,
+    valuePosition: -1,
     replacedWeight: 0,
   };
 }

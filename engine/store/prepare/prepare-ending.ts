@@ -8,6 +8,8 @@ export interface Prepare {
   record: StagedRecord;
   key: Buffer;
   value: Buffer;
+  /** Where the log has the value, or -1 for a prepare that was found at open. */
+  valuePosition: number;
   /** Of the live record that its commit will supersede, or 0. */
   replacedWeight: number;
 }
@@ -60,7 +62,7 @@ export class PrepareEnding extends WriteOp<void> {
 
   #stageCommit(
     record: StagedRecord,
-    { record: prepared, key, value, replacedWeight }: Prepare,
+    { record: prepared, key, value, valuePosition, replacedWeight }: Prepare,
   ): void {
     const isMutation = prepared.kind === RecordKind.PreparedMutation;
     record.kind = isMutation ? RecordKind.Mutation : RecordKind.Deletion;
@@ -73,7 +75,7 @@ export class PrepareEnding extends WriteOp<void> {
     record.flags = prepared.flags;
     record.expiry = prepared.expiry;
     record.replacedWeight = replacedWeight;
-    this.#deps.path.log.stage(record, key, 0, value, 0, false);
+    this.#deps.path.log.stageCommit(record, key, 0, value, valuePosition);
   }
 
   #stageAbort(record: StagedRecord, { record: prepared, key }: Prepare, nowMs: number): void {

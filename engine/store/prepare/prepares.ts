@@ -150,11 +150,13 @@ export class Prepares implements Preparer {
     const isMutation = record.kind === RecordKind.Mutation;
     record.kind = isMutation ? RecordKind.PreparedMutation : RecordKind.PreparedDeletion;
     record.replacedWeight = 0;
-    this.#deps.path.stage(record, key, value);
+    const { path } = this.#deps;
+    path.stage(record, key, value);
     const prepare = {
       record,
       key: Buffer.from(key.subarray(0, keyLength)),
       value: Buffer.from(value),
+      valuePosition: path.log.stagedPosition - value.length,
       replacedWeight,
     };
     record.handOver = () => this.#written(prepare);

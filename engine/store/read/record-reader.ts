@@ -8,7 +8,9 @@ import {
   Datatype,
   decodeRecordHeader,
   isProvisional,
+  LARGE_VALUE_BYTES_MIN,
   RecordKind,
+  wholeRecord,
 } from '../../../format/record.js';
 import { CorruptionError } from '../../../format/storage-errors.js';
 import type { CachedFile, FilePlace } from '../../../wal/io/descriptor-cache.js';
@@ -307,7 +309,8 @@ export class RecordReader {
   }
 
   #placeOfValue(record: FoundRecord): FilePlace {
-    if (!record.isApart) return { file: record.file!, position: record.offset + record.headLength };
+    if (!record.isApart || record.isBorrowing)
+      return { file: record.file!, position: record.valueOffsetFrom(record.offset) };
     const { values, versions } = this.#deps;
     try {
       return values.locate(versions.current.valueFiles, record);
@@ -318,7 +321,7 @@ export class RecordReader {
 
   /** Takes a value that was read by itself. */
   #takeValue(record: FoundRecord, value: Buffer, { file, position }: FilePlace): FoundRecord {
-    if (record.isApart) {
+    if (record.isApart && !record.isBorrowing) {
       record.path = file.path;
       record.offset = position;
     }
@@ -329,19 +332,13 @@ export class RecordReader {
         ),
       );
     }
-    // Reading a large value again costs about as much as copying it from the cache, unless it must be inflated.
     const { cache } = this.#deps;
-    const isSnappy = record.coding === Coding.Plain && (record.datatype & Datatype.Snappy) !== 0;
-    if (
-      !isSnappy ||
-      !record.isKept ||
-      record.shown !== record.owner.shown ||
-      value.length > cache.recordBytesMax
-    )
-      return record;
-    const unpacked = record.unpacked();
-    cache.put(record.hash, unpacked, 0, unpacked.length);
-    return record.load(unpacked, 0);
+    const isCurrent = record.shown === record.owner.shown;
+    if (!record.isKept || !isCurrent || value.length > cache.recordBytesMax) return record;
+    const whole = worthCaching(record, value);
+    if (whole === undefined) return record;
+    cache.put(record.hash, whole, 0, whole.length);
+    return record.load(whole, 0);
   }
 
   #failure(error: unknown): Error {
@@ -351,10 +348,26 @@ export class RecordReader {
   }
 }
 
-/** It checks the value on the way. A tombstone may leave the lookup, which the cache would not hear of. */
+/**
+ * The form in which to cache a record whose value was read by itself, if any. Reading a large value
+ * again costs about as much as copying it from the cache, unless it must be inflated.
+ */
+function worthCaching(record: FoundRecord, value: Buffer): Buffer | undefined {
+  if (record.coding === Coding.Plain && (record.datatype & Datatype.Snappy) !== 0)
+    return record.unpacked();
+  if (record.kind !== RecordKind.Mutation || value.length >= LARGE_VALUE_BYTES_MIN)
+    return undefined;
+  return wholeRecord(record, record.bytes.subarray(record.keyAt), value);
+}
+
+/**
+ * It checks the value on the way. A tombstone may leave the lookup, which the cache would not hear
+ * of, and a head that borrows is of no use away from its place in the log.
+ */
 function isCacheable(record: FoundRecord): boolean {
   return (
     record.kind === RecordKind.Mutation &&
+    !record.isBorrowing &&
     (record.isApart || (record.isWhole && record.takeValue()))
   );
 }

@@ -1,7 +1,13 @@
 /** Records of the active copy, on their way into a replica's own log. */
 import { hashKey } from '../../../format/key-hash.js';
 import { changesKeys } from '../../../format/order/key-changes.js';
-import { decodeRecordHeader, isProvisional } from '../../../format/record.js';
+import {
+  decodeRecordHeader,
+  endsPrepare,
+  isPrepare,
+  isProvisional,
+  Mark,
+} from '../../../format/record.js';
 import type { Versions } from '../../../wal/manifest/versions.js';
 import type { KeyOrder } from '../order/key-order.js';
 import { malformed } from '../../../format/replication.js';
@@ -10,6 +16,7 @@ import type { VBucket } from '../keys/vbucket.js';
 import type { Role } from '../role.js';
 import type { CasClock } from '../write/cas-clock.js';
 import type { WritePath } from '../write/write-path.js';
+import { type PreparedValue, prepareId, type ReceivedPrepares } from './sent-prepares.js';
 
 interface CopiedRecordsDeps {
   role: Role;
@@ -25,9 +32,11 @@ export class CopiedRecords extends WriteOp<void> {
   readonly #deps: CopiedRecordsDeps;
   readonly #bytes: Buffer;
   readonly #records: StagedRecord[] = [];
+  /** For each prepare, and for each commit that came without its value. */
+  readonly #prepared: Map<StagedRecord, PreparedValue> = new Map();
 
   /** Throws unless `bytes` holds at least one record, and each is the next of a replica vBucket. */
-  constructor(deps: CopiedRecordsDeps, bytes: Buffer) {
+  constructor(deps: CopiedRecordsDeps, bytes: Buffer, prepares: ReceivedPrepares) {
     super(PLAIN_WRITE);
     this.#deps = deps;
     this.#bytes = bytes;
@@ -36,7 +45,8 @@ export class CopiedRecords extends WriteOp<void> {
     for (let at = 0; at < bytes.length;) {
       const record = new StagedRecord(this);
       const isWhole = decodeRecordHeader(bytes, at, record) && at + record.length <= bytes.length;
-      const owner = isWhole && !record.isApart ? vbuckets[record.vbucket] : undefined;
+      const owner =
+        isWhole && (!record.isApart || record.isBorrowing) ? vbuckets[record.vbucket] : undefined;
       if (
         !role.isReplica ||
         owner === undefined ||
@@ -56,6 +66,7 @@ export class CopiedRecords extends WriteOp<void> {
         keyAt,
         record.keyLength,
       );
+      this.#trackPrepares(record, keyAt, prepares);
       record.handOver = () => this.#show(record, keyAt);
       this.#records.push(record);
       at += record.length;
@@ -70,10 +81,39 @@ export class CopiedRecords extends WriteOp<void> {
       // Staging gives the record this copy's commit number, and with that perhaps another length.
       const keyAt = at + record.headerLength;
       at += record.length;
-      log.stage(record, this.#bytes, keyAt, this.#bytes, keyAt + record.keyLength, false);
+      const prepared = this.#prepared.get(record);
+      if (record.isBorrowing) {
+        log.stageCommit(record, this.#bytes, keyAt, prepared!.value, prepared!.position);
+      } else {
+        log.stage(record, this.#bytes, keyAt, this.#bytes, keyAt + record.keyLength, false);
+        if (prepared !== undefined) prepared.position = log.stagedPosition - record.valueLength;
+      }
     }
     // The active copy counts them towards a majority as soon as they are written.
     log.checkBeforeWriting();
+  }
+
+  #trackPrepares(record: StagedRecord, keyAt: number, prepares: ReceivedPrepares): void {
+    const opens = isPrepare(record.kind);
+    if (!opens && !endsPrepare(record) && !record.isBorrowing) return;
+    const id = prepareId(record, this.#bytes, keyAt);
+    let prepared = prepares.get(id);
+    prepares.delete(id);
+    if (record.isBorrowing) {
+      const isItsCommit =
+        (record.marks & Mark.Commits) !== 0 &&
+        !isProvisional(record.kind) &&
+        prepared?.checksum === record.valueChecksum &&
+        prepared.value.length === record.valueLength;
+      if (!isItsCommit) throw malformed('a record without its value, and no prepare that has it');
+      this.#prepared.set(record, prepared!);
+    } else if (opens) {
+      const valueAt = keyAt + record.keyLength;
+      const value = Buffer.from(this.#bytes.subarray(valueAt, valueAt + record.valueLength));
+      prepared = { value, checksum: record.valueChecksum, position: -1 };
+      prepares.set(id, prepared);
+      this.#prepared.set(record, prepared);
+    }
   }
 
   #show(record: StagedRecord, keyAt: number): void {

@@ -21,6 +21,7 @@ import { branched, takeUuids } from '../history/failover-log.js';
 import type { Role } from '../role.js';
 import type { CatalogWriter } from '../write/catalog-write.js';
 import { CopiedRecords } from './copied-records.js';
+import type { ReceivedPrepares } from './sent-prepares.js';
 import { SnapshotInstaller, type SnapshotInstallerDeps } from './snapshot-installer.js';
 
 interface ReplicaTargetDeps extends SnapshotInstallerDeps {
@@ -103,8 +104,8 @@ export class ReplicaTarget {
   }
 
   /** Rejects unless each of the records is the next of its vBucket. They share one frame. */
-  async append(records: Buffer): Promise<void> {
-    await this.#deps.path.queue.submit(new CopiedRecords(this.#deps, records));
+  async append(records: Buffer, prepares: ReceivedPrepares): Promise<void> {
+    await this.#deps.path.queue.submit(new CopiedRecords(this.#deps, records, prepares));
   }
 
   async replaceCatalog(theirs: Catalog): Promise<void> {

@@ -79,13 +79,16 @@ export class DiskReserve {
   measure(): number {
     const { space, health } = this.#deps;
     const freeBytes = this.#freeBytes();
-    const { logBytes } = space;
+    let dueBytes = 0;
     let largest = 0;
     let newSegments = 0;
-    for (const { segment, summary } of space.vbuckets) {
+    for (const { segment, summary, tail } of space.vbuckets) {
+      dueBytes += tail.offsetAt(tail.count);
       largest = Math.max(largest, summary.liveBytes);
       if (segment.id === 0) newSegments++;
     }
+    // A small value that a commit borrows is in the log once, and a checkpoint writes it twice.
+    const logBytes = Math.max(space.logBytes, dueBytes);
     const usedBytes = space.diskBytes;
     const capacity = freeBytes + usedBytes;
     const fixedBytes = FIXED_BYTES + newSegments * NEW_SEGMENT_BYTES;

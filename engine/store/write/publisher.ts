@@ -10,7 +10,7 @@ import { writeKey } from '../keys/key-probe.js';
 import type { KeyStates } from '../keys/key-states.js';
 import type { KeyOrder } from '../order/key-order.js';
 import { DurabilityAmbiguousError } from '../../../format/errors.js';
-import { Mark, RecordKind } from '../../../format/record.js';
+import { endsPrepare, Mark } from '../../../format/record.js';
 import { addToSummary, type Tallies } from '../../../format/summary.js';
 import type { CommitPositions } from '../../../wal/commit-positions.js';
 import type { Clock } from '../../../wal/io/clock.js';
@@ -133,8 +133,7 @@ export class Publisher {
   #abandon(record: StagedRecord, error: Error): void {
     this.#queue.fail(record.op, error);
     // A prepare keeps its key until what ends it has been written.
-    const endsPrepare = (record.marks & Mark.Commits) !== 0 || record.kind === RecordKind.Abort;
-    if (!endsPrepare) this.#release(record);
+    if (!endsPrepare(record)) this.#release(record);
   }
 
   #release({ state }: StagedRecord): void {
