@@ -133,7 +133,7 @@ export class RecordHeader implements CasParts {
     return this.headerLength + this.keyLength;
   }
 
-  /** Whether the record is only its head. Its value is in a value file, unless it is borrowed. */
+  /** Whether the record is only its head. Its value is in a value file, or is borrowed. */
   get isApart(): boolean {
     return this.valueGeneration !== 0;
   }
@@ -141,6 +141,10 @@ export class RecordHeader implements CasParts {
   /** Whether this is a commit whose value is stored only with its prepare. */
   get isBorrowing(): boolean {
     return this.valueGeneration === BORROWED;
+  }
+
+  get isInValueFile(): boolean {
+    return this.isApart && !this.isBorrowing;
   }
 
   get length(): number {

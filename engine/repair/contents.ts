@@ -31,7 +31,7 @@ export class Contents {
   /** Undefined if the value is damaged or malformed, or its collection has been dropped. */
   async of(seen: SeenRecord, findings: FileFindings): Promise<Content | undefined> {
     const { header } = seen;
-    const value = header.isApart ? await this.#apart.read(seen, findings) : seen.value;
+    const value = header.isInValueFile ? await this.#apart.read(seen, findings) : seen.value;
     // A collection's codebooks go with it, and its records may stay for longer.
     if (value === undefined || this.#collections.isDropped(header.collectionId)) return undefined;
     this.usedCodebooks.add(header.codebook);

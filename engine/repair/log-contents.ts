@@ -87,7 +87,7 @@ export class LogContents {
       const commit = share[index + 3]!;
       const header = recordHeaderAt(bytes, offset);
       const seen: Sighting =
-        header?.vbucket === vbucket && header.length === length && !header.isApart
+        header?.vbucket === vbucket && header.length === length && header.fitsLogAt(offset)
           ? seeRecord(file, offset, bytes, offset, header, commit !== 0)
           : { file, offset, length, commit, fault: 'bad record header' };
       if (seen.fault !== undefined) findings.damagedRecord(file, offset, length, seen.fault);

@@ -14,7 +14,7 @@ export interface SeenRecord {
   offset: number;
   header: RecordHeader;
   key: Buffer;
-  /** As it is stored. Undefined if it is damaged, or lies apart. */
+  /** As it is stored. Undefined if it is damaged, or lies in a value file. */
   value: Buffer | undefined;
   fault: string | undefined;
   /**
@@ -48,11 +48,11 @@ export function seeRecord(
   header: RecordHeader,
   isConfirmed: boolean,
 ): SeenRecord {
-  const valueAt = at + header.headLength;
-  const key = bytes.subarray(at + header.headerLength, valueAt);
+  const key = bytes.subarray(at + header.headerLength, at + header.headLength);
+  const valueAt = header.valueOffsetFrom(at);
   const isIntact = hasIntactValue(bytes, at, header);
-  const value = isIntact ? bytes.subarray(valueAt, at + header.length) : undefined;
-  const fault = isIntact || header.isApart ? undefined : 'bad value checksum';
+  const value = isIntact ? bytes.subarray(valueAt, valueAt + header.valueLength) : undefined;
+  const fault = isIntact || header.isInValueFile ? undefined : 'bad value checksum';
   return { file, offset, header, key, value, fault, isConfirmed };
 }
 

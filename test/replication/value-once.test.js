@@ -6,6 +6,7 @@ import { CorruptionError, DurabilityLevel } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { Failpoint, onReaching } from '../../dist/wal/tasks/failpoints.js';
+import { settledb, succeeds } from '../support/cli-in-process.js';
 import { crashImage, inGroup } from '../support/replica-group.js';
 import { eventually } from '../support/stall.js';
 import { checkpoint, inStore, noise, range, rejects, storePath } from '../support/store.js';
@@ -55,9 +56,11 @@ async function assertHas(bucket, expected) {
   }
 }
 
-/** Through recovery, a backup, a checkpoint and a reopen. */
+/** Through a salvage, recovery, a backup, a checkpoint and a reopen. */
 async function assertKeeps(dir, expected) {
-  const backup = storePath();
+  const [backup, salvaged] = [storePath(), storePath()];
+  await succeeds(['verify', dir]);
+  await succeeds(['salvage', dir, salvaged]);
   await inStore(
     dir,
     async (bucket) => {
@@ -68,7 +71,7 @@ async function assertKeeps(dir, expected) {
     },
     { ...ALONE, onError: assert.unreachable },
   );
-  for (const each of [dir, backup])
+  for (const each of [dir, backup, salvaged])
     await inStore(each, (bucket) => assertHas(bucket, expected), ALONE);
 }
 
@@ -154,7 +157,7 @@ test('overlapping writes survive changes of generation, and a crash at any point
         await group.docs.upsert(key, value, number % 2 === 0 ? DURABLE : MAJORITY);
         values.set(key, value);
         // Until the first checkpoint, no file changes while it is being copied.
-        if (values.size < 30 && values.size % 7 === 0)
+        if (values.size < 30 && values.size % 9 === 0)
           images.push([crashImage(active), new Map(values)]);
       }
     };
@@ -208,6 +211,9 @@ for (const length of [300, 5000]) {
       const bytes = readFileSync(path);
       bytes[bytes.indexOf(value) + length - 1] ^= 1;
       writeFileSync(path, bytes);
+      const { code, stdout } = await settledb(['verify', image]);
+      assert.is(code, 4);
+      assert.match(stdout, 'hurt');
       const isDamaged = (call) =>
         rejects(call, CorruptionError, 'CORRUPTION', 'bad value checksum');
       await inStore(

@@ -104,8 +104,7 @@ export class HistoryFiles {
 
   /** Where the value is of a record that `file` has. It is good only until the next `await`. */
   placeOfValue(record: StoredRecord, file: CachedFile): FilePlace {
-    if (!record.isApart || record.isBorrowing)
-      return { file, position: record.valueOffsetFrom(record.offset) };
+    if (!record.isInValueFile) return { file, position: record.valueOffsetFrom(record.offset) };
     const { runtime, versions, values } = this.#deps;
     const reader =
       this.#pinned === undefined

@@ -48,7 +48,7 @@ export class Stretch {
       const reason = read.length < bytes.length ? 'the file is cut short' : 'bad value checksum';
       this.damage.set(
         record,
-        new CorruptionError(file.path, record.isApart ? position : record.offset, reason),
+        new CorruptionError(file.path, record.isInValueFile ? position : record.offset, reason),
       );
     };
     if (bytes.length >= ASYNC_READ_BYTES_MIN)

@@ -309,7 +309,7 @@ export class RecordReader {
   }
 
   #placeOfValue(record: FoundRecord): FilePlace {
-    if (!record.isApart || record.isBorrowing)
+    if (!record.isInValueFile)
       return { file: record.file!, position: record.valueOffsetFrom(record.offset) };
     const { values, versions } = this.#deps;
     try {
@@ -321,7 +321,7 @@ export class RecordReader {
 
   /** Takes a value that was read by itself. */
   #takeValue(record: FoundRecord, value: Buffer, { file, position }: FilePlace): FoundRecord {
-    if (record.isApart && !record.isBorrowing) {
+    if (record.isInValueFile) {
       record.path = file.path;
       record.offset = position;
     }
@@ -367,7 +367,6 @@ function worthCaching(record: FoundRecord, value: Buffer): Buffer | undefined {
 function isCacheable(record: FoundRecord): boolean {
   return (
     record.kind === RecordKind.Mutation &&
-    !record.isBorrowing &&
-    (record.isApart || (record.isWhole && record.takeValue()))
+    (record.isInValueFile || (record.isWhole && record.takeValue()))
   );
 }

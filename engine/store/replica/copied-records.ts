@@ -45,8 +45,7 @@ export class CopiedRecords extends WriteOp<void> {
     for (let at = 0; at < bytes.length;) {
       const record = new StagedRecord(this);
       const isWhole = decodeRecordHeader(bytes, at, record) && at + record.length <= bytes.length;
-      const owner =
-        isWhole && (!record.isApart || record.isBorrowing) ? vbuckets[record.vbucket] : undefined;
+      const owner = isWhole && !record.isInValueFile ? vbuckets[record.vbucket] : undefined;
       if (
         !role.isReplica ||
         owner === undefined ||
