@@ -155,8 +155,9 @@ function itemOf(seen: Sighting): Item {
     valueBytes,
     coding: CODING_NAMES.get(header.coding),
     codebook: header.codebook || undefined,
-    valueGeneration: header.isApart ? header.valueGeneration : undefined,
-    valueOrigin: header.isApart ? header.valuePosition : undefined,
+    valueGeneration: header.isInValueFile ? header.valueGeneration : undefined,
+    valueOrigin: header.isInValueFile ? header.valuePosition : undefined,
+    borrowedFrom: header.isBorrowing ? header.valueOffsetFrom(offset) : undefined,
     fault,
   };
 }

@@ -369,8 +369,8 @@ for (const [part, isCompacted] of [
       await group.docs.upsert('key', { qty: 1 }, DURABLE);
       if (isCompacted) await group.bucket.compact();
       await active.stop();
-      const { name, valueAt } = layoutOf(active.dir).lastOf('key');
-      flipByte(join(active.dir, name), part === 'value' ? valueAt : valueAt - 1);
+      const { name, valueAt, offset, headerLength } = layoutOf(active.dir).lastOf('key');
+      flipByte(join(active.dir, name), part === 'value' ? valueAt : offset + headerLength);
       await group.open(active);
       await group.settle();
       const { docs } = group;

@@ -84,8 +84,8 @@ export function layoutOf(dir) {
     for (let offset = from; offset < to; offset = records.at(-1).end) {
       const header = new RecordHeader();
       if (!decodeRecordHeader(bytes, offset, header)) throw new Error(`${name} is damaged`);
-      const valueAt = offset + header.headLength;
-      const key = bytes.toString('utf8', offset + header.headerLength, valueAt);
+      const valueAt = header.valueOffsetFrom(offset);
+      const key = bytes.toString('utf8', offset + header.headerLength, offset + header.headLength);
       records.push({ ...header, key, name, offset, valueAt, end: offset + header.length });
     }
   };
