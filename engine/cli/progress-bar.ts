@@ -1,7 +1,7 @@
 import type { Progress } from '../index.js';
 import { formatBytes } from './output.js';
 
-/** Runs `work` with a progress bar on standard error, if that is a terminal. */
+/** Runs `work` with a progress bar on standard error, if that is a terminal and `work` reports any. */
 export async function withProgressBar<Result>(
   work: (onProgress: ((progress: Progress) => void) | undefined) => Promise<Result>,
 ): Promise<Result> {

@@ -8,6 +8,7 @@ import {
   type OpenOptions,
 } from '../index.js';
 import { formatCollectionPath, type CollectionPath } from './collection-path.js';
+import { showingMigration } from './migration-progress.js';
 import { printError } from './output.js';
 
 type Work<Result> = (bucket: Bucket) => Result | Promise<Result>;
@@ -63,7 +64,10 @@ async function whileOpen<Result>(
   };
   try {
     // No command reads a value twice, so a cache would only take memory.
-    return await closeAfter(await openWith({ cacheBytes: 0, onError }), work);
+    const bucket = await showingMigration((onMigration) =>
+      openWith({ cacheBytes: 0, onError, onMigration }),
+    );
+    return await closeAfter(bucket, work);
   } catch (error) {
     if (error instanceof CorruptionError) {
       damage = damage.filter(({ file, offset }) => file !== error.file || offset !== error.offset);

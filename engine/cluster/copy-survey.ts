@@ -1,5 +1,9 @@
 /** What a node's copies hold before it joins. Either they or etcd may have been restored from a backup. */
 import type { Catalog } from '../../format/manifest.js';
+import { nodeDisk } from '../../wal/io/node-disk.js';
+import { SerialQueue } from '../../wal/tasks/serial-queue.js';
+import { readAnyManifest } from '../migration/format-1/manifest.js';
+import type { MigrationProgress } from '../migration/migrate.js';
 import { positionOf, rankOf } from '../replication/position.js';
 import { nodeRuntime } from '../runtime/node-runtime.js';
 import { openStore, type Store } from '../store/index.js';
@@ -36,11 +40,26 @@ export async function surveyCopies(
   settings: ClusterSettings,
   report: (message: string) => void,
 ): Promise<SurveyedCopy[]> {
+  // One at a time, so that the disk needs room for only one shard more.
+  const migrations = new SerialQueue();
   const surveys = Array.from({ length: settings.shards }, async (_, shard) => {
     if (!folder.holds(shard)) return [];
     const onError = ({ message }: Error): void => report(`shard ${shard}: ${message}`);
-    const options = { ...shardOptions(settings), onError, replicaOf: storeIdOf(settings, shard) };
-    const store = await openStore(nodeRuntime(), folder.pathOf(shard), options).catch(onError);
+    const onMigration = ({ doneBytes, totalBytes }: MigrationProgress): void => {
+      if (doneBytes === 0) report(`shard ${shard}: migrating ${totalBytes} bytes from format 1`);
+      if (doneBytes === totalBytes) report(`shard ${shard}: migrated`);
+    };
+    const options = {
+      ...shardOptions(settings),
+      onError,
+      onMigration,
+      replicaOf: storeIdOf(settings, shard),
+    };
+    const path = folder.pathOf(shard);
+    const open = (): Promise<Store> => openStore(nodeRuntime(), path, options);
+    const store = await readAnyManifest(nodeDisk, path)
+      .then(({ oldBytes }) => (oldBytes === undefined ? open() : migrations.run(open)), open)
+      .catch(onError);
     if (!store) return [];
     const position = positionOf(store);
     const progress = { epoch: rankOf(position)[0], records: recordsIn(store) };

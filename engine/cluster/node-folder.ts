@@ -73,8 +73,10 @@ export class NodeFolder {
     await makeFolder(nodeDisk, path);
     const lock = await lockFolder(nodeDisk, systemClock, path, { mainName: IDENTITY_NAME });
     try {
-      const { node } =
-        checkNodeFolder(path, name, view) ?? (await createIdentity(lock.disk, path, name, view));
+      const found = checkNodeFolder(path, name, view);
+      const node = found?.node ?? randomBytes(6).toString('hex');
+      // Before any shard is migrated, so that an earlier release refuses the folder as a whole.
+      if (found?.format !== CLUSTER_FORMAT) await writeIdentity(lock.disk, path, name, view, node);
       const folder = new NodeFolder(path, node, lock);
       for (const { number } of view.shards) await folder.#clearDropped(number);
       return folder;
@@ -143,17 +145,18 @@ export class NodeFolder {
   }
 }
 
-async function createIdentity(
+async function writeIdentity(
   disk: Disk,
   path: string,
   cluster: string,
   view: View,
-): Promise<Identity> {
-  const identity = {
+  node: string,
+): Promise<void> {
+  const identity: Identity = {
     format: CLUSTER_FORMAT,
     cluster,
     clusterId: view.settings.id,
-    node: randomBytes(6).toString('hex'),
+    node,
   };
   const file = join(path, IDENTITY_NAME);
   await writeSyncedFile(
@@ -163,5 +166,4 @@ async function createIdentity(
   );
   await disk.rename(file + TEMPORARY_SUFFIX, file);
   await syncDirectory(disk, path);
-  return identity;
 }

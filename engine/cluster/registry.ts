@@ -65,7 +65,17 @@ export async function findCluster(urls: string, name: string): Promise<Registry>
     tries === 1 ? etcd.list() : etcd.list().catch(() => list(tries - 1));
   const view = viewOf(await list(urls.split(',').length));
   if (view === undefined) throw new ClusterError(`etcd has no cluster "${name}"`);
+  checkNoEarlierNodes(view);
   return new Registry(etcd, view);
+}
+
+/** Until the format in etcd has been raised, any node that runs is of an earlier release. */
+export function checkNoEarlierNodes({ settings: { format }, nodes }: View): void {
+  if (format === CLUSTER_FORMAT || nodes.size === 0) return;
+  const addresses = [...nodes.values()].map(({ host, port }) => hostAndPort(host, port));
+  throw new UnsupportedFormatError(
+    `the cluster has format ${format}, and nodes of an earlier settledb are running (${addresses.join(', ')}), which cannot work with this one. Nothing was changed: stop every node, and then start them all with this settledb`,
+  );
 }
 
 /** Undefined if there is no such cluster. */
@@ -111,9 +121,10 @@ export function viewOf({ revision, entries }: Listing): View | undefined {
 }
 
 export function checkFormat(what: string, format: unknown): void {
-  if (format === CLUSTER_FORMAT) return;
+  // Format 1 has the same keys and names. Its shards are stores of format 1.
+  if (format === CLUSTER_FORMAT || format === 1) return;
   throw new UnsupportedFormatError(
-    `${what} has format ${format}, and this settledb knows only format ${CLUSTER_FORMAT}`,
+    `${what} has format ${format}, and this settledb knows only formats up to ${CLUSTER_FORMAT}`,
   );
 }
 
@@ -246,7 +257,7 @@ export class Registry {
   }
 }
 
-function nodeKey(id: string): string {
+export function nodeKey(id: string): string {
   return `nodes/${id}`;
 }
 

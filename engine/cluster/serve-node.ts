@@ -18,6 +18,7 @@ import { checkNodeFolder, NodeFolder } from './node-folder.js';
 import { Peers } from './peers.js';
 import { type ChosenSettings, createCluster, etcdOf, Registry, viewOf } from './registry.js';
 import { shardOptions } from './shard-options.js';
+import { upgradeCluster } from './upgrade.js';
 import { type Node, shardNames, type View } from './view.js';
 
 const DEFAULT_REPLICAS: number = 1;
@@ -156,7 +157,7 @@ async function findOrCreate(
   const differences = theirs.flatMap((flag, place) =>
     flag === ours[place] ? [] : `${flag}, and this node has ${ours[place]}`,
   );
-  if (differences.length === 0) return view;
+  if (differences.length === 0) return upgradeCluster(etcd, view);
   throw new InvalidArgumentError(
     `the cluster "${cluster}" was created with ${differences.join('; and with ')}`,
   );

@@ -3,9 +3,9 @@ import type { Catalog } from '../../format/manifest.js';
 import type { NodeAddress } from '../server/topology.js';
 
 /** Of the keys in etcd, and of a node's folder. */
-export const CLUSTER_FORMAT: number = 1;
+export const CLUSTER_FORMAT: number = 2;
 
-/** Fixed when the cluster is created. */
+/** Fixed when the cluster is created, but for the format. */
 export interface ClusterSettings {
   format: number;
   /** 14 hex digits. With a shard's number in two more, it is the id of that shard's store. */

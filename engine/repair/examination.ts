@@ -13,7 +13,8 @@ import { ApartValues } from './apart-values.js';
 import { Ceilings } from './ceilings.js';
 import { type Content, Contents } from './contents.js';
 import { FileFindings, type FindingListener, type Totals } from './findings.js';
-import { forgivingDisk } from './forgiving-disk.js';
+import { forgivingDisk, type UnreadableListener } from './forgiving-disk.js';
+import { forgivingReads, sortOldLog, walkOldSegment } from './format-1.js';
 import { KnownCollections } from './known-collections.js';
 import { LogContents } from './log-contents.js';
 import { OrderCheck } from './order-check.js';
@@ -21,6 +22,7 @@ import { type Row, Standing } from './revision-table.js';
 import { walkSegment } from './segment-walk.js';
 import type { SeenRecord, Sighting } from './sighting.js';
 import { checkSpare } from './spare-check.js';
+import type { SortedLog } from './sorted-log.js';
 import { type Survey, surveyStore } from './survey.js';
 import { VBucketHistory } from './vbucket-history.js';
 
@@ -36,7 +38,7 @@ export class Examination {
   readonly ceilings: Ceilings;
   readonly #disk: Disk;
   readonly #survey: Survey;
-  readonly #log: LogContents;
+  readonly #log: SortedLog;
   readonly #contents: Contents;
   readonly #findings: FileFindings;
   readonly #listener: FindingListener;
@@ -49,12 +51,15 @@ export class Examination {
   static async begin(plain: Disk, folder: string, listener: FindingListener): Promise<Examination> {
     const findings = new FileFindings();
     const unreadableFiles = new Set<string>();
-    const disk = forgivingDisk(plain, (file, offset) => {
+    const onUnreadable: UnreadableListener = (file, offset) => {
       unreadableFiles.add(file);
       findings.damage(file, offset, 'the disk cannot read this block');
-    });
-    const survey = await surveyStore(disk, folder, findings);
-    const log = await LogContents.read(disk, survey, findings, unreadableFiles);
+    };
+    const forgiving = forgivingDisk(plain, onUnreadable);
+    const survey = await surveyStore(forgiving, folder, findings);
+    const disk = survey.isOld ? forgivingReads(forgiving, onUnreadable) : forgiving;
+    const sortLog = survey.isOld ? sortOldLog : LogContents.read;
+    const log = await sortLog(disk, survey, findings, unreadableFiles);
     const apart = await ApartValues.open(disk, survey, findings);
     return new Examination(disk, survey, log, apart, findings, listener);
   }
@@ -62,7 +67,7 @@ export class Examination {
   private constructor(
     disk: Disk,
     survey: Survey,
-    log: LogContents,
+    log: SortedLog,
     apart: ApartValues,
     findings: FileFindings,
     listener: FindingListener,
@@ -195,6 +200,8 @@ export class Examination {
   #segmentWalks(vbucket: number, findings: FileFindings): AsyncGenerator<Sighting>[] {
     const { place, manifest, segmentIds } = this.#survey;
     return (segmentIds.get(vbucket) ?? []).map((id) => {
+      if (this.#survey.isOld)
+        return walkOldSegment(this.#disk, this.#survey, vbucket, id, findings);
       const files = {
         segment: segmentFile(place, vbucket, id),
         index: indexFile(place, vbucket, id),

@@ -22,6 +22,8 @@ import { Coding, NO_VBUCKET, RecordKind } from '../../format/record.js';
 import { type Disk, readFile } from '../../wal/io/disk.js';
 import { unpaddedLength } from '../../wal/log-padding.js';
 import { indexFile, LOG_NAME, SEGMENTS_FILE_NAME } from '../../wal/folder/store-files.js';
+import { UnsupportedFormatError } from '../../format/storage-errors.js';
+import { OLD_VERSION } from '../migration/format-1/file-header.js';
 import { FileFindings } from './findings.js';
 import { forgivingDisk } from './forgiving-disk.js';
 import { runItems } from './inspect-run.js';
@@ -52,6 +54,11 @@ const KIND_BY_EXTENSION: ReadonlyMap<string, number> = new Map([
 export async function* inspectFile(plain: Disk, path: string): AsyncGenerator<Item> {
   const disk = forgivingDisk(plain, () => undefined);
   const stored = await readHeader(disk, path);
+  if (stored?.version === OLD_VERSION) {
+    throw new UnsupportedFormatError(
+      `${path} has format ${OLD_VERSION}, which only settledb 0.1.0 inspects. "settledb verify" and "settledb salvage" read its store as it is, and any other command migrates it`,
+    );
+  }
   const identity = stored ?? (await identityByName(disk, path));
   if (identity === undefined || ![...KIND_BY_EXTENSION.values()].includes(identity.kind)) {
     throw new InvalidArgumentError(`${path} is not a settledb log, segment, run or value file`);

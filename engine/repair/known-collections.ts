@@ -3,7 +3,7 @@ import { type Catalog, decodeCatalog } from '../../format/manifest.js';
 import { NO_VBUCKET } from '../../format/record.js';
 import { initialCatalog, LiveCatalog } from '../store/index.js';
 import type { FileFindings } from './findings.js';
-import type { LogContents } from './log-contents.js';
+import type { SortedLog } from './sorted-log.js';
 import type { Survey } from './survey.js';
 
 /** Holds the collections whose names are lost. */
@@ -19,7 +19,7 @@ export class KnownCollections {
   readonly doubtBeforeCommit: number;
   readonly #catalog: LiveCatalog;
 
-  constructor({ manifest }: Survey, log: LogContents, findings: FileFindings) {
+  constructor({ manifest }: Survey, log: SortedLog, findings: FileFindings) {
     this.#catalog = new LiveCatalog(manifest?.catalog ?? initialCatalog());
     let knownCommit = manifest?.durableCommit ?? 0;
     let missingCommit = log.lastMissingCommit;

@@ -17,7 +17,6 @@ import {
 } from '../../format/storage-errors.js';
 import { type Disk, readFile, unless } from '../../wal/io/disk.js';
 import { holdsStore, strayFiles } from '../../wal/folder/folder.js';
-import { readManifest } from '../../wal/manifest/manifest-file.js';
 import {
   LOG_NAME,
   MANIFEST_NAMES,
@@ -28,12 +27,16 @@ import {
   WITNESS_NAME,
 } from '../../wal/folder/store-files.js';
 import { claimedCommit, readWitness } from '../../wal/witness.js';
+import { OLD_VERSION } from '../migration/format-1/file-header.js';
+import { readAnyManifest, weighedTallies } from '../migration/format-1/manifest.js';
 import type { FileFindings } from './findings.js';
 import { logGenerations } from './log-extent.js';
 import { readSpare } from './spare-check.js';
 
 export interface Survey {
   place: StorePlace;
+  /** It has format 1. */
+  isOld: boolean;
   /** Undefined if neither copy can be read. Nothing then says that the files are all there. */
   manifest: Manifest | undefined;
   logs: LogEntry[];
@@ -52,10 +55,14 @@ export async function surveyStore(
   findings: FileFindings,
 ): Promise<Survey> {
   let manifest: Manifest;
+  let isOld: boolean;
   try {
-    const copies = await readManifest(disk, folder);
+    const copies = await readAnyManifest(disk, folder);
     for (const { file, offset, reason } of copies.damage) findings.damage(file, offset, reason);
-    manifest = copies.manifest;
+    isOld = copies.oldBytes !== undefined;
+    manifest = isOld
+      ? { ...copies.manifest, tallies: weighedTallies(copies.manifest), needsOrder: true }
+      : copies.manifest;
   } catch (error) {
     if (!(error instanceof CorruptionError)) throw error;
     findings.damage(error.file, error.offset, error.reason);
@@ -74,6 +81,7 @@ export async function surveyStore(
   }
   return {
     place,
+    isOld,
     manifest,
     durableCommit: await claimedCommit(disk, place, manifest),
     codebooks: manifest.codebooks,
@@ -117,9 +125,13 @@ async function surveyFolder(disk: Disk, folder: string, findings: FileFindings):
   }
   const place = { folder, storeId: storeId ?? '' };
   const { oldestGeneration = 0, durableCommit = 0 } = (await readWitness(disk, place)) ?? {};
-  const inLog = await logGenerations(disk, { place, generations, segmentIds, oldestGeneration });
+  const isOld = await hasOldFiles(disk, folder);
+  const inLog = isOld
+    ? generations
+    : await logGenerations(disk, { place, generations, segmentIds, oldestGeneration });
   return {
     place,
+    isOld,
     manifest: undefined,
     logs: inLog.map((generation) => ({ generation, length: 0 })),
     durableCommit,
@@ -127,6 +139,17 @@ async function surveyFolder(disk: Disk, folder: string, findings: FileFindings):
     unlistedValues,
     segmentIds,
   };
+}
+
+/** A migration makes its log last, so until that is there the old files are the ones that count. */
+async function hasOldFiles(disk: Disk, folder: string): Promise<boolean> {
+  let isOld = false;
+  for (const path of dataFiles(disk, folder)) {
+    const version = (await readHeader(disk, path))?.version;
+    if (version === FORMAT_VERSION && LOG_NAME.test(basename(path))) return false;
+    isOld ||= version === OLD_VERSION;
+  }
+  return isOld;
 }
 
 /** The part of a data file's identity that its name gives, unless no file could have that name. */

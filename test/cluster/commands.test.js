@@ -58,11 +58,11 @@ onCluster(
     await inStore(plain, (_, docs) => docs.insert('a', 1));
     writeFileSync(join(foreign, 'notes.txt'), 'mine');
     const identity = JSON.parse(readFileSync(join(clone, 'node.json'), 'utf8'));
-    writeFileSync(join(clone, 'node.json'), JSON.stringify({ ...identity, format: 2 }));
+    writeFileSync(join(clone, 'node.json'), JSON.stringify({ ...identity, format: 3 }));
     for (const [dir, given, message] of [
       [plain, flags, 'holds a store of its own'],
       [foreign, flags, 'is not empty'],
-      [clone, flags, 'has format 2'],
+      [clone, flags, 'has format 3'],
       [node.dir, [...flags, '--cluster', 'other'], `belongs to the cluster "${cluster.name}"`],
       [node.dir, [], 'is not a settledb store'],
     ]) {
@@ -71,8 +71,8 @@ onCluster(
       assert.equal(folderContents(dir), before);
     }
     assert.match((await statusOf({ name: 'other' })).stderr, 'etcd has no cluster "other"');
-    await etcd.call('kv/put', { key: `/settledb/${cluster.name}/settings`, value: '{"format":2}' });
-    await assertRefused(unused, flags, 1, 'the cluster in etcd has format 2');
+    await etcd.call('kv/put', { key: `/settledb/${cluster.name}/settings`, value: '{"format":3}' });
+    await assertRefused(unused, flags, 1, 'the cluster in etcd has format 3');
   },
 );
 

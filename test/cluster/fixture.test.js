@@ -1,11 +1,25 @@
 // What each cluster format stored still serves. support/make-cluster-fixture.js says what is in a fixture.
 import { cpSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { CLUSTER_FORMAT } from '../../dist/engine/cluster/view.js';
-import { clusterSuite, keyIn, SHARDS } from '../support/cluster.js';
-import { range, storePath } from '../support/store.js';
+import { clusterSuite, keyIn, settledb, SHARDS } from '../support/cluster.js';
+import { folderContents, range, storePath } from '../support/store.js';
 
 const { test, etcd, onCluster } = await clusterSuite('cluster fixtures');
+
+async function assertWaitsForEarlierNode({ flags }, dir) {
+  const before = folderContents(dir);
+  for (const args of [
+    ['serve', dir, '--port', '0', '--admin-port', '0', ...flags],
+    ['cluster', 'status', '--etcd', etcd.url, '--cluster', 'fixture'],
+  ]) {
+    const { code, stderr } = await settledb(args);
+    assert.match(stderr, /nodes of an earlier settledb are running \(127.*stop every node/, stderr);
+    assert.is(code, 1);
+  }
+  assert.equal(folderContents(dir), before);
+}
 
 for (const format of range(CLUSTER_FORMAT).map((place) => place + 1)) {
   onCluster(
@@ -16,14 +30,22 @@ for (const format of range(CLUSTER_FORMAT).map((place) => place + 1)) {
       const keys = Object.entries(JSON.parse(readFileSync(new URL('etcd.json', folder), 'utf8')));
       await etcd.call('kv/deleterange', { key: '/settledb/', range_end: '/settledb0' });
       for (const [key, value] of keys) await etcd.call('kv/put', { key, value });
-      const [recorded] = (await cluster.status()).nodes;
-      assert.is(recorded.state, 'up');
-      // As the end of its lease would.
-      await etcd.call('kv/deleterange', { key: `/settledb/fixture/nodes/${recorded.id}` });
-
+      const recordedId = keys
+        .find(([key]) => key.includes('/nodes/'))[0]
+        .split('/')
+        .at(-1);
       const dir = storePath();
       cpSync(new URL('node', folder), dir, { recursive: true });
-      assert.is((await cluster.start({ dir })).id, recorded.id);
+      if (format === CLUSTER_FORMAT) assert.is((await cluster.status()).nodes[0].state, 'up');
+      else await assertWaitsForEarlierNode(cluster, dir);
+      // As the end of its lease would.
+      await etcd.call('kv/deleterange', { key: `/settledb/fixture/nodes/${recordedId}` });
+
+      assert.is((await cluster.start({ dir })).id, recordedId);
+      // These are what an earlier release refuses.
+      const { kvs } = await etcd.call('kv/range', { key: '/settledb/fixture/settings' });
+      for (const text of [atob(kvs[0].value), readFileSync(join(dir, 'node.json'), 'utf8')])
+        assert.is(JSON.parse(text).format, CLUSTER_FORMAT);
       await cluster.grow(1);
       const orders = (await cluster.connect()).bucket.scope('shop').collection('orders');
       for (const shard of SHARDS)

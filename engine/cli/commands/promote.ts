@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { promote } from '../../index.js';
+import { showingMigration } from '../migration-progress.js';
 import { formatCount, print, printable, printError } from '../output.js';
 import { readPem } from '../pem-file.js';
 
@@ -25,13 +26,16 @@ async function promoteReplica(
   dir: string,
   { replica, force, tlsCa }: { replica?: string[]; force?: boolean; tlsCa?: string },
 ): Promise<void> {
-  const bucket = await promote(dir, {
-    replicas: replica,
-    force,
-    replicaTls: tlsCa === undefined ? undefined : { ca: readPem(tlsCa) },
-    cacheBytes: 0,
-    onError: (error) => printError(`warning: ${error.message}`),
-  });
+  const bucket = await showingMigration((onMigration) =>
+    promote(dir, {
+      replicas: replica,
+      force,
+      replicaTls: tlsCa === undefined ? undefined : { ca: readPem(tlsCa) },
+      cacheBytes: 0,
+      onError: (error) => printError(`warning: ${error.message}`),
+      onMigration,
+    }),
+  );
   const { documents } = bucket.stats();
   await bucket.close();
   await print(

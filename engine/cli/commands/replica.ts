@@ -11,6 +11,7 @@ import { nodeRuntime } from '../../runtime/node-runtime.js';
 import { messageOf } from '../errors.js';
 import { STOP_SIGNALS } from '../interruption.js';
 import { parsePort, readTls, type TlsFiles } from '../listening.js';
+import { announceMigration, showingMigration } from '../migration-progress.js';
 import { print, printError } from '../output.js';
 
 interface ReplicaOptions extends TlsFiles {
@@ -43,7 +44,12 @@ async function serveReplica(dir: string, { host, port, ...files }: ReplicaOption
   const onEvent = eventPrinter();
   const node = new ReplicaNode(nodeRuntime(), checkFolder(dir), { secret, store, onEvent });
   try {
-    await node.prepare().catch((error: unknown) => Promise.reject(typedError(error)));
+    await showingMigration(async (onMigration) => {
+      store.onMigration = onMigration;
+      await node.prepare().catch((error: unknown) => Promise.reject(typedError(error)));
+    });
+    // A copy that was active is opened only when its successor calls.
+    store.onMigration = announceMigration;
     const { listen } = await import('../../replication/tcp.js');
     const server = await listen(host, port, tls, (wire) => node.serve(wire), onEvent).catch(
       (cause: unknown) => {

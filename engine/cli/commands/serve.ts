@@ -14,6 +14,7 @@ import {
   type TlsFiles,
   wholeNumber,
 } from '../listening.js';
+import { showingMigration } from '../migration-progress.js';
 import { print, printError } from '../output.js';
 import { readPem } from '../pem-file.js';
 
@@ -101,7 +102,9 @@ async function serveStore(dir: string, flags: ServeFlags): Promise<void> {
   if (stray !== undefined) {
     throw new InvalidArgumentError(`--${stray.replace(/[A-Z]/, '-$&').toLowerCase()} needs --etcd`);
   }
-  const bucket = await open(dir, { onError: (error) => printError(error.message) });
+  const bucket = await showingMigration((onMigration) =>
+    open(dir, { onError: (error) => printError(error.message), onMigration }),
+  );
   try {
     await serveUntilStopped(await serve(bucket, options), `bucket "${flags.bucket}"`);
   } finally {

@@ -4,6 +4,7 @@
  */
 import { FILE_HEADER_BYTES } from '../../../format/file-header.js';
 import type { LogEntry } from '../../../format/manifest.js';
+import { RecordHeader } from '../../../format/record.js';
 import { logFile, type StorePlace } from '../../../wal/folder/store-files.js';
 import { type Disk, readFile } from '../../../wal/io/disk.js';
 import { unpaddedLength } from '../../../wal/log-padding.js';
@@ -18,6 +19,7 @@ import {
   slotsByDirectory,
   slotsByRecords,
 } from './log-frame.js';
+import { decodeOldHeader, oldLengthOf } from './record.js';
 
 /** No generation grew this long. */
 const GENERATION_BYTES_MAX: number = 1024 * 1024 * 1024;
@@ -40,21 +42,42 @@ export interface OldGeneration {
   dataEnd: number;
 }
 
-export interface ChainVisitor {
-  record(log: OldGeneration, slot: Slot, commit: number): void;
+/** `isConfirmed` is false for a record that was picked out of frames that are beyond mending. */
+export type RecordVisitor = (
+  log: OldGeneration,
+  slot: Slot,
+  commit: number,
+  isConfirmed: boolean,
+) => void;
+
+export interface ChainReport {
+  lastCommit: number;
   /** Damage to the log's own framing, which has cost nothing. */
-  harmless(place: DamagedPlace): void;
-  /** Synced records before this commit number are gone, and nothing says whose they were. */
-  gap(place: DamagedPlace, nextCommit: number): void;
+  harmless: DamagedPlace[];
+  /** Where synced records are gone, with nothing to say whose they were. */
+  gaps: DamagedPlace[];
+  lastMissingCommit: number;
+  /** No frame that could be read follows the last gap. */
+  endsInDamage: boolean;
+  /** The unfinished write that a crash has left. */
+  tear: DamagedPlace | undefined;
 }
 
 /** It holds the whole log in memory, as format 1's recovery did. */
 export async function followOldChain(
   disk: Disk,
   chain: OldChain,
-  visitor: ChainVisitor,
-): Promise<{ lastCommit: number; tornBytes: number }> {
-  const logs = await loadGenerations(disk, chain, visitor);
+  visit: RecordVisitor,
+): Promise<ChainReport> {
+  const report: ChainReport = {
+    lastCommit: 0,
+    harmless: [],
+    gaps: [],
+    lastMissingCommit: 0,
+    endsInDamage: false,
+    tear: undefined,
+  };
+  const logs = await loadGenerations(disk, chain, report);
   const firstCommits = logs.map(
     ({ bytes, salt }) => oldFrameAt(bytes, FILE_HEADER_BYTES, salt)?.firstCommit,
   );
@@ -62,8 +85,22 @@ export async function followOldChain(
   let claim = chain.durableCommit;
   let link = 0;
   let hasLookedAhead = false;
+  /** The end of the last frame that could be read, and the commit number that came next. */
+  let reached = { log: 0, offset: 0, commit: next };
 
-  for (const [index, log] of logs.entries()) {
+  const searchGap = (toLog: number, toOffset: number, lastCommit: number): void => {
+    if (reached.commit > lastCommit) return;
+    report.lastMissingCommit = lastCommit;
+    for (let index = reached.log; index <= toLog; index++) {
+      const offsets = [
+        index === reached.log ? reached.offset : 0,
+        index === toLog ? toOffset : Infinity,
+      ] as const;
+      pickRecords(logs[index]!, offsets, [reached.commit, lastCommit], visit);
+    }
+  };
+
+  chain: for (const [index, log] of logs.entries()) {
     const { bytes, salt, path: file } = log;
     const later = logs.slice(index + 1);
     // Where a later generation takes over, what follows in this one is the rest of a failed write.
@@ -84,7 +121,10 @@ export async function followOldChain(
       if (!isIntact) {
         if (!hasLookedAhead) claim = Math.max(claim, highestClaim(log, at, later));
         hasLookedAhead = true;
-        if (next > claim) return { lastCommit: next - 1, tornBytes: bytesFrom(log, at, later) };
+        if (next > claim) {
+          report.tear = tearAt(log, at, later);
+          break chain;
+        }
       }
 
       const frame = listed
@@ -95,26 +135,52 @@ export async function followOldChain(
         const reason = `synced records from commit ${next} on cannot be read`;
         const resumed = findOldFrame(bytes, at + 1, salt);
         next = resumed?.firstCommit ?? handover ?? claim + 1;
-        visitor.gap({ file, offset: at, reason }, next);
+        if (bytes.length >= FILE_HEADER_BYTES) report.gaps.push({ file, offset: at, reason });
+        report.endsInDamage = true;
         if (resumed === undefined) break;
         at = resumed.offset;
         continue;
       }
-      if (header === undefined) visitor.harmless({ file, offset: at, reason: 'bad frame header' });
+      if (header === undefined)
+        report.harmless.push({ file, offset: at, reason: 'bad frame header' });
       else if (listed === undefined)
-        visitor.harmless({ file, offset: header.directoryAt, reason: 'bad frame directory' });
-      for (const slot of frame.slots) visitor.record(log, slot, next++);
+        report.harmless.push({ file, offset: header.directoryAt, reason: 'bad frame directory' });
+      searchGap(index, at, next - 1);
+      for (const slot of frame.slots) visit(log, slot, next++, true);
+      reached = { log: index, offset: frame.end, commit: next };
+      report.endsInDamage = false;
       claim = Math.max(claim, header?.durableCommit ?? 0);
       at = frame.end;
     }
   }
-  return { lastCommit: next - 1, tornBytes: 0 };
+  searchGap(logs.length - 1, Infinity, claim);
+  report.endsInDamage ||= logs
+    .slice(reached.log)
+    .some(({ bytes }) => bytes.length < FILE_HEADER_BYTES);
+  return { ...report, lastCommit: next - 1 };
+}
+
+function pickRecords(
+  log: OldGeneration,
+  [from, to]: readonly [number, number],
+  [firstCommit, lastCommit]: readonly [number, number],
+  visit: RecordVisitor,
+): void {
+  const header = new RecordHeader();
+  for (let offset = from; offset < Math.min(to, log.dataEnd); offset++) {
+    if (!decodeOldHeader(log.bytes, offset, header)) continue;
+    const { commit, vbucket } = header;
+    if (commit < firstCommit || commit > lastCommit) continue;
+    const length = oldLengthOf(header);
+    visit(log, { offset, length, vbucket }, commit, false);
+    offset += length - 1;
+  }
 }
 
 async function loadGenerations(
   disk: Disk,
   { place, logs }: OldChain,
-  visitor: ChainVisitor,
+  report: ChainReport,
 ): Promise<OldGeneration[]> {
   const loaded: OldGeneration[] = [];
   for (const { generation, length } of logs) {
@@ -124,11 +190,9 @@ async function loadGenerations(
     const bytes = found ?? Buffer.alloc(0);
     if (bytes.length < FILE_HEADER_BYTES) {
       const reason = found === undefined ? 'the file is missing' : 'the file is cut short';
-      const isLast = generation === logs.at(-1)!.generation;
-      // The chain shows what any earlier generation held, by the commit numbers that it skips.
-      visitor.gap({ file: path, offset: bytes.length, reason }, isLast ? Infinity : 0);
+      report.gaps.push({ file: path, offset: bytes.length, reason });
     } else if (!hasOldHeader(bytes, identity)) {
-      visitor.harmless({ file: path, offset: 0, reason: 'bad file header' });
+      report.harmless.push({ file: path, offset: 0, reason: 'bad file header' });
     }
     const hasListedLength = length > 0 && bytes.length === length;
     const dataEnd = hasListedLength ? length : unpaddedLength(bytes);
@@ -139,7 +203,9 @@ async function loadGenerations(
 
 function firstCommitIn(logs: readonly OldGeneration[]): number {
   const firstFrames = logs.map(({ bytes, salt }) => findOldFrame(bytes, FILE_HEADER_BYTES, salt));
-  return firstFrames.find((frame) => frame !== undefined)?.firstCommit ?? 1;
+  const first = firstFrames.find((frame) => frame !== undefined);
+  // Past a damaged first frame, the chain is found again from any earlier number.
+  return first?.offset === FILE_HEADER_BYTES ? first.firstCommit : 1;
 }
 
 function highestClaim(first: OldGeneration, at: number, later: readonly OldGeneration[]): number {
@@ -158,9 +224,15 @@ function highestClaim(first: OldGeneration, at: number, later: readonly OldGener
   return claim;
 }
 
-function bytesFrom(first: OldGeneration, at: number, later: readonly OldGeneration[]): number {
-  return later.reduce(
+function tearAt(
+  first: OldGeneration,
+  offset: number,
+  later: readonly OldGeneration[],
+): DamagedPlace | undefined {
+  const bytes = later.reduce(
     (sum, { dataEnd }) => sum + Math.max(0, dataEnd - FILE_HEADER_BYTES),
-    Math.max(0, first.dataEnd - at),
+    Math.max(0, first.dataEnd - offset),
   );
+  const reason = `${bytes} bytes of an unfinished write; the next open cuts them off`;
+  return bytes === 0 ? undefined : { file: first.path, offset, reason };
 }

@@ -7,7 +7,7 @@ import { logFile, type StorePlace } from '../../../wal/folder/store-files.js';
 import type { Disk } from '../../../wal/io/disk.js';
 import type { DamagedPlace } from '../../../wal/record-check.js';
 import { FileBytes } from './file-bytes.js';
-import { followOldChain, type OldChain } from './log-chain.js';
+import { type ChainReport, followOldChain, type OldChain } from './log-chain.js';
 import {
   decodeOldHeader,
   identified,
@@ -18,30 +18,25 @@ import {
 
 /** One vBucket's part of the log. */
 export interface LogShare {
-  /** For each record: its generation, offset and length, and 1 if its head is intact. */
-  places: Uint32Array;
+  /** For each record: its generation, offset and length, and a `Head` or else its commit number. */
+  places: Float64Array;
   bytes: number;
   keyBytes: number;
 }
 
-export interface OldLog {
-  lastCommit: number;
-  tornBytes: number;
+export interface OldLog extends ChainReport {
   /** The last intact one that is newer than the manifest's. */
   catalog: Catalog | undefined;
   /** A damaged catalog record that is newer still. */
-  lostCatalog: (DamagedPlace & { commit: number }) | undefined;
+  lostCatalog: DamagedPlace | undefined;
+  /** By vBucket, NO_VBUCKET among them. */
   shares: Map<number, LogShare>;
   /** Those that it has records of. */
   collectionIds: Set<number>;
-  /** Damage that has cost nothing. */
-  harmless: DamagedPlace[];
-  /** Where records of unknown vBuckets are gone, all of them before `gapsEndAt`. */
-  gaps: DamagedPlace[];
-  gapsEndAt: number;
 }
 
 const PLACE_STRIDE: number = 4;
+const Head = { Confirmed: -1, Searched: -2 } as const;
 
 export async function readOldLog(
   disk: Disk,
@@ -49,54 +44,47 @@ export async function readOldLog(
 ): Promise<OldLog> {
   const header = new RecordHeader();
   const shares = new Map<number, Omit<LogShare, 'places'> & { places: number[] }>();
-  const found: Omit<OldLog, 'lastCommit' | 'tornBytes' | 'shares'> = {
-    catalog: undefined,
-    lostCatalog: undefined,
-    collectionIds: new Set(),
-    harmless: [],
-    gaps: [],
-    gapsEndAt: 0,
-  };
-  const gap = (place: DamagedPlace, nextCommit: number): void => {
-    found.gaps.push(place);
-    found.gapsEndAt = Math.max(found.gapsEndAt, nextCommit);
-  };
-  const end = await followOldChain(disk, chain, {
-    gap,
-    harmless: (place) => void found.harmless.push(place),
-    record({ generation, path: file, bytes }, { offset, length, vbucket }, commit) {
-      const hasHead =
-        decodeOldHeader(bytes, offset, header) &&
-        header.commit === commit &&
-        header.vbucket === vbucket &&
-        (header.kind === RecordKind.Catalog) === (vbucket === NO_VBUCKET) &&
-        oldLengthOf(header) === length;
-      if (vbucket === NO_VBUCKET) {
-        const record = hasHead && identified(file, offset, header, bytes.subarray(offset));
-        const catalog = record && !record.fault ? decodeCatalog(record.value) : undefined;
-        const place = { file, offset, reason: 'the list of collections cannot be read' };
-        if (catalog === undefined) found.harmless.push(place);
-        if (commit <= chain.durableCommit) return;
-        found.catalog = catalog ?? found.catalog;
-        found.lostCatalog = catalog === undefined ? { ...place, commit } : undefined;
-      } else if (vbucket >= vbuckets) {
-        gap({ file, offset, reason: `the store has no vBucket ${vbucket}` }, commit);
-      } else {
-        if (!shares.has(vbucket)) shares.set(vbucket, { places: [], bytes: 0, keyBytes: 0 });
-        const share = shares.get(vbucket)!;
-        share.places.push(generation, offset, length, hasHead ? 1 : 0);
-        share.bytes += length;
-        if (!hasHead) return;
-        share.keyBytes += header.keyLength;
-        found.collectionIds.add(header.collectionId);
-      }
-    },
+  const collectionIds = new Set<number>();
+  const misplaced: DamagedPlace[] = [];
+  let catalog: Catalog | undefined;
+  let lostCatalog: DamagedPlace | undefined;
+
+  const report = await followOldChain(disk, chain, (log, slot, commit, isConfirmed) => {
+    const { generation, path: file, bytes } = log;
+    const { offset, length, vbucket } = slot;
+    const isCatalog = vbucket === NO_VBUCKET;
+    if (!isCatalog && vbucket >= vbuckets) {
+      return void misplaced.push({ file, offset, reason: `the store has no vBucket ${vbucket}` });
+    }
+    const hasHead =
+      decodeOldHeader(bytes, offset, header) &&
+      header.commit === commit &&
+      header.vbucket === vbucket &&
+      (header.kind === RecordKind.Catalog) === isCatalog &&
+      oldLengthOf(header) === length;
+    const head = isConfirmed ? Head.Confirmed : Head.Searched;
+    if (!shares.has(vbucket)) shares.set(vbucket, { places: [], bytes: 0, keyBytes: 0 });
+    const share = shares.get(vbucket)!;
+    share.places.push(generation, offset, length, hasHead ? head : commit);
+    share.bytes += length;
+    if (hasHead && !isCatalog) {
+      share.keyBytes += header.keyLength;
+      collectionIds.add(header.collectionId);
+    } else if (isCatalog && commit > chain.durableCommit) {
+      const record = hasHead && identified(file, offset, header, bytes.subarray(offset), true);
+      const found = record && !record.fault ? decodeCatalog(record.value) : undefined;
+      catalog = found ?? catalog;
+      lostCatalog = found
+        ? undefined
+        : { file, offset, reason: 'the list of collections cannot be read' };
+    }
   });
   const packed = [...shares].map(([vbucket, share]): [number, LogShare] => [
     vbucket,
-    { ...share, places: Uint32Array.from(share.places) },
+    { ...share, places: Float64Array.from(share.places) },
   ]);
-  return { ...found, ...end, shares: new Map(packed) };
+  const gaps = [...report.gaps, ...misplaced];
+  return { ...report, gaps, catalog, lostCatalog, collectionIds, shares: new Map(packed) };
 }
 
 export function* oldLogRecords(
@@ -113,8 +101,10 @@ export function* oldLogRecords(
       for (; places[at] === generation; at += PLACE_STRIDE) {
         const offset = places[at + 1]!;
         const bytes = file.at(offset, places[at + 2]!);
-        if (places[at + 3] === 0) yield unidentified(path, offset, bytes);
-        else if (decodeOldHeader(bytes, 0, header)) yield identified(path, offset, header, bytes);
+        const head = places[at + 3]!;
+        if (head >= 0) yield unidentified(path, offset, bytes, head);
+        else if (decodeOldHeader(bytes, 0, header))
+          yield identified(path, offset, header, bytes, head === Head.Confirmed);
         else throw new CorruptionError(path, offset, 'two reads of it gave different bytes');
       }
     } finally {

@@ -31,6 +31,10 @@ export interface OldRecord {
   value: Buffer;
   /** What is wrong with it. */
   fault: string | undefined;
+  /** False if it was found by searching, and so could be part of a value or of a write that failed. */
+  isConfirmed: boolean;
+  /** For a record of the log that has no header, what its frame gives it. */
+  commit?: number;
 }
 
 export function oldLengthOf({ keyLength, valueLength }: RecordHeader): number {
@@ -83,13 +87,38 @@ export function identified(
   offset: number,
   header: RecordHeader,
   bytes: Buffer,
+  isConfirmed: boolean,
 ): OldRecord {
   const value = bytes.subarray(OLD_HEADER_BYTES + header.keyLength, oldLengthOf(header));
   const fault = header.matchesValue(value, 0) ? undefined : 'bad value checksum';
-  return { file, offset, header, keyBytes: bytes, keyAt: OLD_HEADER_BYTES, value, fault };
+  return {
+    file,
+    offset,
+    header,
+    keyBytes: bytes,
+    keyAt: OLD_HEADER_BYTES,
+    value,
+    fault,
+    isConfirmed,
+  };
 }
 
-export function unidentified(file: string, offset: number, bytes: Buffer): OldRecord {
+export function unidentified(
+  file: string,
+  offset: number,
+  bytes: Buffer,
+  commit?: number,
+): OldRecord {
   const fault = 'bad record header';
-  return { file, offset, header: undefined, keyBytes: bytes, keyAt: 0, value: bytes, fault };
+  return {
+    file,
+    offset,
+    header: undefined,
+    keyBytes: bytes,
+    keyAt: 0,
+    value: bytes,
+    fault,
+    isConfirmed: true,
+    commit,
+  };
 }

@@ -56,6 +56,7 @@ function* walk(
   const header = new RecordHeader();
   let entry = entries.next().value;
   let seqno = 0;
+  let isConfirmed = true;
   // A misplaced sector can hold an intact record that does not belong here.
   const startsRecord = (offset: number): boolean =>
     decodeOldHeader(bytes.at(offset, OLD_HEAD_BYTES_MAX), 0, header) &&
@@ -68,8 +69,9 @@ function* walk(
   for (let offset = FILE_HEADER_BYTES; offset < end;) {
     while (entry !== undefined && entry.offset < offset) entry = entries.next().value;
     const listed = entry?.offset === offset ? entry : undefined;
+    isConfirmed ||= listed !== undefined;
     if (startsRecord(offset) && (listed === undefined || agrees(listed.header, header))) {
-      yield identified(path, offset, header, bytes.at(offset, oldLengthOf(header)));
+      yield identified(path, offset, header, bytes.at(offset, oldLengthOf(header)), isConfirmed);
     } else if (listed !== undefined) {
       Object.assign(header, listed.header, { vbucket });
       yield namedByIndex(path, listed, header, bytes);
@@ -79,6 +81,7 @@ function* walk(
       let next = offset + 1;
       while (next < searchEnd && !startsRecord(next)) next++;
       yield unidentified(path, offset, bytes.at(offset, next - offset));
+      isConfirmed = false;
       offset = next < bytes.length ? next : limit;
       continue;
     }
@@ -113,5 +116,14 @@ function namedByIndex(
   if (valueLength > 0 || kind === RecordKind.Mutation || isPrepare(kind)) {
     header.valueChecksum = ~header.valueChecksum;
   }
-  return { file, offset, header, keyBytes, keyAt, value, fault: 'bad record header' };
+  return {
+    file,
+    offset,
+    header,
+    keyBytes,
+    keyAt,
+    value,
+    fault: 'bad record header',
+    isConfirmed: true,
+  };
 }
