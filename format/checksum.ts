@@ -1,4 +1,6 @@
 import { crc32 } from 'node:zlib';
+import type * as Crc32 from '@node-rs/crc32';
+import { loadAddon } from './addon.js';
 import { putU32, u32At } from './integers.js';
 
 /**
@@ -6,6 +8,8 @@ import { putU32, u32At } from './integers.js';
  * three: for its key, its header and its value. Up to this length, a table is quicker.
  */
 const TABLE_BYTES_MAX: number = 256;
+const LIBRARY_BYTES_MIN: number = 2048;
+let library: typeof Crc32 | undefined;
 const POLYNOMIAL: number = 0xedb88320;
 
 /** Row n gives the CRC of a byte followed by n zeros, so that eight bytes are taken at a time. */
@@ -36,6 +40,13 @@ export function checksum(bytes: Buffer, start: number, end: number, salt: number
   }
   for (; at < end; at++) crc = (crc >>> 8) ^ TABLE[(crc ^ bytes[at]!) & 0xff]!;
   return ~crc >>> 0;
+}
+
+/** The same, for a value. A large one is worth loading a library that is three times as fast as zlib. */
+export function valueChecksum(bytes: Buffer, start: number, end: number): number {
+  if (end - start < LIBRARY_BYTES_MIN) return checksum(bytes, start, end);
+  library ??= loadAddon<typeof Crc32>('@node-rs/crc32');
+  return library.crc32(start === 0 && end === bytes.length ? bytes : bytes.subarray(start, end));
 }
 
 /** Fills in the checksum that the first four bytes of `bytes[start, end)` keep of the others. */

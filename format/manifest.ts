@@ -309,7 +309,8 @@ function isComplete(manifest: Manifest): boolean {
 }
 
 export function isWholeFailoverLog({ uuids, seqnos, epochs, restarts }: FailoverLog): boolean {
+  const { length } = uuids;
   return (
-    uuids.length > 0 && [seqnos, epochs, restarts].every(({ length }) => length === uuids.length)
+    length > 0 && seqnos.length === length && epochs.length === length && restarts.length === length
   );
 }

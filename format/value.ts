@@ -19,6 +19,10 @@ export const COMPRESSED_BODY_BYTES_MIN: number = 1024;
 export const COMPRESSION_RATIO_MIN: number = 1.2;
 /** Bytes this long are sampled first, since much that is large and binary is compressed already. */
 const SAMPLED_BODY_BYTES_MIN: number = 32 * 1024;
+/** Of 256 random bytes about 162 differ, and seldom fewer than this. */
+const RANDOM_VARIETY_MIN: number = 150;
+const STRETCH_BYTES: number = 6;
+const seenBytes: Uint8Array = new Uint8Array(256);
 const SAMPLE_PIECES: number = 8;
 const SAMPLE_PIECE_BYTES: number = 512;
 const SAMPLE: Buffer = Buffer.alloc(SAMPLE_PIECES * SAMPLE_PIECE_BYTES);
@@ -87,10 +91,28 @@ export function checkBodySize(body: string | Uint8Array): void {
 /** The compressed body, if compressing pays. */
 export function compressBody(plain: Buffer, isText: boolean): Buffer | undefined {
   if (plain.length < COMPRESSED_BODY_BYTES_MIN) return undefined;
-  if (!isText && plain.length >= SAMPLED_BODY_BYTES_MIN && !hasSampleThatShrinks(plain))
-    return undefined;
+  const mayShrink =
+    isText ||
+    (plain.length < SAMPLED_BODY_BYTES_MIN ? !looksRandom(plain) : hasSampleThatShrinks(plain));
+  if (!mayShrink) return undefined;
   const compressed = loadSnappy().compressSync(plain);
   return compressed.length * COMPRESSION_RATIO_MIN <= plain.length ? compressed : undefined;
+}
+
+/** Whether bytes from all over the body are about as varied as random ones, and a few stretches never recur. */
+function looksRandom(body: Buffer): boolean {
+  seenBytes.fill(0);
+  let varied = 0;
+  for (let probe = 0; probe < seenBytes.length; probe++) {
+    const byte = body[(probe * body.length) >> 8]!;
+    varied += 1 - seenBytes[byte]!;
+    seenBytes[byte] = 1;
+  }
+  const recurs = (share: number): boolean => {
+    const at = Math.floor(share * body.length);
+    return body.includes(body.subarray(at, at + STRETCH_BYTES), at + 1);
+  };
+  return varied >= RANDOM_VARIETY_MIN && !recurs(1 / 8) && !recurs(3 / 8);
 }
 
 /** No stretch that is long enough to pay escapes the pieces, but repeats that lie far apart do. */

@@ -22,6 +22,7 @@ import {
   LOG_NAME,
   CODEBOOKS_NAME,
   filesOf,
+  inSegmentsFolder,
   MANIFEST_NAMES,
   SEGMENTS_FILE_NAME,
   SEGMENTS_NAME,
@@ -147,6 +148,6 @@ export function strayFiles(disk: Disk, folder: string, manifest: Manifest): stri
       .map((name) => join(folder, name)),
     ...(unless(['ENOENT'], () => disk.list(segments)) ?? [])
       .filter((name) => SEGMENTS_FILE_NAME.test(name))
-      .map((name) => join(segments, name)),
+      .map((name) => inSegmentsFolder(folder, name)),
   ].filter((path) => !listed.has(path));
 }

@@ -1,5 +1,5 @@
 /** The names and identities of the files in a store's folder. */
-import { join } from 'node:path';
+import { join, sep } from 'node:path';
 import { type FileIdentity, FileKind } from '../../format/file-header.js';
 import type { Manifest, ValueFile } from '../../format/manifest.js';
 
@@ -105,6 +105,15 @@ export function sharedFilesOf(
   ];
 }
 
+let lastFolder: { store: string; segments: string } | undefined;
+
+/** An open names thousands of files, and `join` for each would be much of its time. */
+export function inSegmentsFolder(folder: string, name: string): string {
+  if (lastFolder?.store !== folder)
+    lastFolder = { store: folder, segments: join(folder, SEGMENTS_NAME, sep) };
+  return lastFolder.segments + name;
+}
+
 function vbucketFile(
   { folder, storeId }: StorePlace,
   vbucket: number,
@@ -113,5 +122,5 @@ function vbucketFile(
   extension: string,
 ): StoreFile {
   const name = `${`${vbucket}`.padStart(4, '0')}-${fileId}.${extension}`;
-  return { path: join(folder, SEGMENTS_NAME, name), kind, storeId, vbucket, fileId };
+  return { path: inSegmentsFolder(folder, name), kind, storeId, vbucket, fileId };
 }

@@ -38,6 +38,8 @@ function deeplyFrozen<Value>(value: Value): Value {
   if (typeof value !== 'object' || value === null || Object.isFrozen(value)) return value;
   // Bytes cannot be frozen.
   if (ArrayBuffer.isView(value)) return value;
-  for (const member of Object.values(value)) deeplyFrozen(member);
+  for (const member of Array.isArray(value) ? value : Object.values(value)) {
+    if (typeof member === 'object') deeplyFrozen(member);
+  }
   return Object.freeze(value);
 }
