@@ -23,7 +23,7 @@
  * the key's open prepare, which came on the same connection.
  */
 import type { CasParts } from './cas.js';
-import { checksum, isSealed, seal } from './checksum.js';
+import { isSealed, seal, valueChecksum } from './checksum.js';
 import { copyBytes, FieldReader, putU32, putVarint, u32At } from './integers.js';
 import { KEY_BYTES_MAX, VALUE_BYTES_MAX, VBUCKETS_MAX } from './limits.js';
 
@@ -189,13 +189,13 @@ export class RecordHeader implements CasParts {
 
   /** Sets `valueChecksum` for the value at `bytes[at]`. A copied record keeps the one that it has. */
   sumValue(bytes: Buffer, at: number): void {
-    this.valueChecksum = checksum(bytes, at, at + this.valueLength) | 0;
+    this.valueChecksum = valueChecksum(bytes, at, at + this.valueLength) | 0;
   }
 
   /** Whether the record's value is at `bytes[at]`, whole and undamaged. */
   matchesValue(bytes: Buffer, at: number): boolean {
     const end = at + this.valueLength;
-    return end <= bytes.length && this.valueChecksum === (checksum(bytes, at, end) | 0);
+    return end <= bytes.length && this.valueChecksum === (valueChecksum(bytes, at, end) | 0);
   }
 }
 

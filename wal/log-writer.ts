@@ -237,7 +237,7 @@ export class LogWriter<Record extends RecordHeader> {
       this.#listener.checkWritable();
       this.#checkStaged();
       if (this.#stagedNeedsCheck || this.#lock.loss !== undefined) {
-        this.#lock.check();
+        this.#lock.checkMainFile();
         this.#checkInPlace();
       }
     } catch (error) {

@@ -34,6 +34,7 @@ export type Later<Result> = Result | Promise<Result>;
 
 /** A key's current record, whose head has been checked. */
 export class FoundRecord extends StoredRecord {
+  /** This and the fields after `hash` are set only if the value has yet to be read. */
   owner!: VBucket;
   hash: number = 0;
   /** The file that has the head. Undefined for a record from the cache. */
@@ -46,7 +47,7 @@ export class FoundRecord extends StoredRecord {
 
   /** False if its value has yet to be read, and may no longer be where the head says. */
   get isUsable(): boolean {
-    return this.moves === this.owner.moves || this.value !== undefined || this.isWhole;
+    return this.value !== undefined || this.isWhole || this.moves === this.owner.moves;
   }
 
   /** One that outlasts the next read. */
@@ -98,7 +99,9 @@ export class RecordReader {
       const front = cache.put(probe.hash, cache.ring, at, record.length);
       record.load(cache.ring, front);
     }
-    this.#stamp(record, vbuckets[record.vbucket]!, probe.hash, undefined, false);
+    record.hash = probe.hash;
+    // Most hits need nothing of their vBucket, and a look at it would miss the processor's cache.
+    if (record.isApart) this.#stamp(record, vbuckets[record.vbucket]!, probe.hash, undefined, true);
     record.path = versions.place.folder;
     record.offset = 0;
     return record;
@@ -281,7 +284,7 @@ export class RecordReader {
     record.file = file;
     record.moves = owner.moves;
     record.shown = owner.shown;
-    record.isKept = isKept || file === undefined;
+    record.isKept = isKept;
   }
 
   #checkHead(record: FoundRecord, position: number, check: number): Error | undefined {
