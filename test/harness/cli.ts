@@ -19,7 +19,8 @@ import {
   MODES,
   replayCommand,
 } from './crash-test.js';
-import { REPLICA_EVENTS, type ReplicaCounts } from './replicas/counts.js';
+import { REPLICA_EVENTS } from './replicas/counts.js';
+import { ROT_TARGETS, STORAGE_EVENTS } from './storage-counts.js';
 import type { CrashReport } from './report.js';
 
 const INTERRUPTED: number = 130;
@@ -65,8 +66,17 @@ function crashCount({ crashes }: CrashReport): string {
   return `${formatNumber(crashes)} ${crashes === 1 ? 'crash' : 'crashes'}`;
 }
 
+type Row = [count: number, label: string];
+
+function rowsOf<Name extends string>(
+  counts: Record<Name, number>,
+  labels: Record<Name, string>,
+): Row[] {
+  return (Object.keys(labels) as Name[]).map((name) => [counts[name], labels[name]]);
+}
+
 function summary(report: CrashReport, mode: CrashMode, seconds: number): string {
-  const rows: [number, string][] = [
+  const rows: Row[] = [
     [report.kills, 'kills'],
     [report.powerCuts, 'power cuts'],
     [report.crashesInRecovery, 'of these crashes struck during a recovery'],
@@ -74,11 +84,10 @@ function summary(report: CrashReport, mode: CrashMode, seconds: number): string 
     [report.diskErrors, 'disk calls made to fail'],
     [report.backups, 'backups checked after a crash'],
     [report.damagedStores, 'recovered stores damaged, with no wrong answer'],
+    ...rowsOf(report.rot, ROT_TARGETS).map(([count, place]): Row => [count, `of them in ${place}`]),
     [report.unsyncedWritesLost, 'unsynced writes lost, as a power cut should lose them'],
-    ...Object.entries(report.replicas ?? {}).map(([name, count]): [number, string] => [
-      count,
-      REPLICA_EVENTS[name as keyof ReplicaCounts],
-    ]),
+    ...(report.replicas === undefined ? [] : rowsOf(report.replicas, REPLICA_EVENTS)),
+    ...rowsOf(report.storage, STORAGE_EVENTS),
   ];
   const lacksControl = mode === 'power' && report.unsyncedWritesLost === 0;
   const runs = `${formatCount(report.runs, 'run')} from seed ${report.seed}`;

@@ -86,7 +86,7 @@ export async function crashTest<Note = unknown>(
   const minCrashes = checkInteger('minCrashes', given.minCrashes ?? 0, 0, COUNT_MAX);
   const report = emptyReport(checkInteger('seed', given.seed ?? randomInt(1e9), 0, COUNT_MAX));
 
-  onProgress?.({ ...report });
+  onProgress?.(structuredClone(report));
   while (report.runs < runs || report.crashes < minCrashes) {
     signal?.throwIfAborted();
     const seed = report.seed + report.runs;

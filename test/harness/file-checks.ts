@@ -18,9 +18,11 @@ import {
   segmentFile,
   SEGMENTS_NAME,
 } from '../../wal/folder/store-files.js';
+import { checkRecords } from './record-checks.js';
+import type { StorageCounts } from './storage-counts.js';
 import { Violation } from './violation.js';
 
-/** The files that cannot be rebuilt, each with the length that it must have at least. */
+/** The files that must be synced before a manifest lists them, each with its least length. */
 export function vitalFiles(folder: string, manifest: Manifest): Map<string, number> {
   const place = { folder, storeId: manifest.storeId };
   const files = new Map<string, number>();
@@ -31,16 +33,16 @@ export function vitalFiles(folder: string, manifest: Manifest): Map<string, numb
     if (id !== 0) files.set(segmentFile(place, vbucket, id).path, length);
   });
   for (const listed of manifest.valueFiles) files.set(valueFile(place, listed).path, listed.length);
+  for (const { id, length } of manifest.runs) files.set(runFile(place, id).path, length);
   return files;
 }
 
 /** Checks the folder of a store that has been recovered and closed. */
-export async function checkFiles(disk: Disk, folder: string): Promise<void> {
+export async function checkFiles(disk: Disk, folder: string, counts: StorageCounts): Promise<void> {
   const { manifest } = await readManifest(disk, folder);
   const place = { folder, storeId: manifest.storeId, hashSeed: manifest.hashSeed };
   const expected = new Set([
     ...vitalFiles(folder, manifest).keys(),
-    ...manifest.runs.map(({ id }) => runFile(place, id).path),
     ...[CODEBOOKS_NAME, LOCK_NAME, SEGMENTS_NAME, SET_ASIDE_NAME, ...MANIFEST_NAMES].map((name) =>
       join(folder, name),
     ),
@@ -62,6 +64,8 @@ export async function checkFiles(disk: Disk, folder: string): Promise<void> {
       throw new Violation('index', message);
     }
   }
+
+  await checkRecords(disk, place, manifest, counts);
 
   const stray = [folder, join(folder, SEGMENTS_NAME)]
     .flatMap(

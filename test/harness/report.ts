@@ -1,3 +1,10 @@
+import {
+  ROT_TARGETS,
+  type RotTarget,
+  STORAGE_EVENTS,
+  type StorageCounts,
+  zeroCounts,
+} from './storage-counts.js';
 import type { ReplicaCounts } from './replicas/counts.js';
 
 /** What a crash test did. Every recovery counted here passed every check. */
@@ -24,6 +31,10 @@ export interface CrashReport {
    * the control: power cuts that lose none have shown nothing.
    */
   unsyncedWritesLost: number;
+  /** The damaged stores, by where the damage was. */
+  rot: Record<RotTarget, number>;
+  /** How often each of the store's mechanisms was met. */
+  storage: StorageCounts;
   /** What the copies went through. Only in the mode `replicas`. */
   replicas?: ReplicaCounts;
 }
@@ -41,6 +52,8 @@ export function emptyReport(seed: number): CrashReport {
     backups: 0,
     damagedStores: 0,
     unsyncedWritesLost: 0,
+    rot: zeroCounts(ROT_TARGETS),
+    storage: zeroCounts(STORAGE_EVENTS),
   };
 }
 

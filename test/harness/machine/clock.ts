@@ -16,7 +16,12 @@ interface Event {
   callback(): void;
 }
 
-export class SimulatedClock implements Clock {
+export interface BlockableClock extends Clock {
+  /** Lets time pass while nothing else runs. */
+  block(ms: number): void;
+}
+
+export class SimulatedClock implements BlockableClock {
   /** Latest first. */
   readonly #events: Event[] = [];
   readonly #readingMs: number;
@@ -41,6 +46,10 @@ export class SimulatedClock implements Clock {
 
   monotonic(): number {
     return (this.#elapsedMs += this.#readingMs);
+  }
+
+  block(ms: number): void {
+    this.#elapsedMs += ms;
   }
 
   /** Sets the time of day forward. Timers do not notice. */

@@ -1,5 +1,4 @@
 /** The engine's `Disk` on a simulated file system: slow by chance, and failing on demand. */
-import type { Clock } from '../../../wal/io/clock.js';
 import {
   type Disk,
   type FileStatus,
@@ -9,9 +8,12 @@ import {
 } from '../../../wal/io/disk.js';
 import { Failpoint, reach } from '../../../wal/tasks/failpoints.js';
 import type { Random } from '../random.js';
+import type { BlockableClock } from './clock.js';
 import { errno, FileSystem } from './file-system.js';
 import type { Image, Inode } from './image.js';
 import { tornContent } from './power-cut.js';
+
+const COLD_READ_MS: number = 0.3;
 
 /** Each kind of call, with the name that Node's errors give it. */
 const SYSCALLS = {
@@ -57,18 +59,22 @@ export class SimulatedDisk implements Disk {
   shortRate: number = 0;
   /** After a failed sync, ext4 and XFS go on serving the lost bytes. Btrfs goes back to the disk's. */
   revertsAfterFailedSync: boolean = false;
+  /** No read is served from the cache, so each holds up the thread that makes it. */
+  isCold: boolean = false;
+  /** The reads that have been started in the thread pool. */
+  pooledReads: number = 0;
   /** The calls that were made to fail. */
   readonly failures: Call[] = [];
   /** Calls on a descriptor that was closed, or was not open for writing. */
   readonly misuses: string[] = [];
-  readonly #clock: Clock;
+  readonly #clock: BlockableClock;
   readonly #random: Random;
   readonly #descriptors: Map<number, Descriptor> = new Map();
   readonly #lockHolders: Map<Inode, number> = new Map();
   /** Never reused, so that a stale descriptor cannot pass for a good one. */
   #nextDescriptor: number = 3;
 
-  constructor(image: Image, clock: Clock, random: Random) {
+  constructor(image: Image, clock: BlockableClock, random: Random) {
     this.files = new FileSystem(image);
     this.#clock = clock;
     this.#random = random;
@@ -118,6 +124,11 @@ export class SimulatedDisk implements Disk {
   }
 
   read(fd: number, into: Buffer, at: number, length: number, position: number): number {
+    if (this.isCold) this.#clock.block(COLD_READ_MS);
+    return this.#read(fd, into, at, length, position);
+  }
+
+  #read(fd: number, into: Buffer, at: number, length: number, position: number): number {
     const { inode, path } = this.#descriptor(fd, 'read');
     this.#enter('read', path);
     const { bytes } = this.files.file(inode).cached;
@@ -145,7 +156,8 @@ export class SimulatedDisk implements Disk {
   }
 
   readAsync(fd: number, into: Buffer, position: number): Promise<number> {
-    return this.#inBackground(() => this.read(fd, into, 0, into.length, position));
+    this.pooledReads++;
+    return this.#inBackground(() => this.#read(fd, into, 0, into.length, position));
   }
 
   writeAsync(fd: number, from: Buffer, position: number): Promise<number> {

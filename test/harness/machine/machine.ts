@@ -17,9 +17,11 @@ import type { FolderStamp } from '../../../wal/folder/guarded-disk.js';
 import { Pacer } from '../../../wal/tasks/pacer.js';
 import { SerialQueue } from '../../../wal/tasks/serial-queue.js';
 import type { Random } from '../random.js';
+import { STORAGE_EVENTS, type StorageCounts, zeroCounts } from '../storage-counts.js';
 import { Violation } from '../violation.js';
 import { SimulatedClock } from './clock.js';
 import { SimulatedDisk } from './disk.js';
+import { Gauge } from './gauge.js';
 import type { Image } from './image.js';
 
 export const STORE_FOLDER: string = resolve('/data/store');
@@ -29,6 +31,10 @@ export const FIRST_BOOT_MS: number = Date.UTC(2024, 0, 1);
 /** Stands between the engine and its disk, or its caller. Tests plant their bugs with it. */
 export interface Tampering {
   disk?(disk: SimulatedDisk): Disk;
+  /** Sees each job's input on its way to the worker, and may change it. */
+  jobInput?(name: JobName, input: unknown): void;
+  /** Likewise for what a job gives back. */
+  jobOutput?(name: JobName, output: unknown): void;
   /** Replaces methods of each bucket as it is opened. */
   bucket?(bucket: Bucket): void;
 }
@@ -36,15 +42,23 @@ export interface Tampering {
 export class Machine {
   readonly clock: SimulatedClock;
   readonly disk: SimulatedDisk;
+  readonly gauge: Gauge;
   readonly runtime: Runtime;
   readonly #tampering: Tampering;
 
-  constructor(image: Image, nowMs: number, random: Random, tampering: Tampering = {}) {
+  constructor(
+    image: Image,
+    nowMs: number,
+    random: Random,
+    tampering: Tampering = {},
+    counts: StorageCounts = zeroCounts(STORAGE_EVENTS),
+  ) {
     this.clock = new SimulatedClock(nowMs, random.pick([0.001, 0.02, 0.4]));
     this.disk = new SimulatedDisk(image, this.clock, random.fork());
     this.disk.shortRate = random.pick([0, 0, 0.2]);
     this.#tampering = tampering;
-    this.runtime = createRuntime(tampering.disk?.(this.disk) ?? this.disk, this.clock, random);
+    this.gauge = new Gauge(this.disk, STORE_FOLDER, counts);
+    this.runtime = createRuntime(this, this.clock, random, tampering);
   }
 
   /** Call it, and use the bucket, only inside `run`. */
@@ -89,7 +103,13 @@ export class Machine {
   }
 }
 
-export function createRuntime(disk: Disk, clock: Clock, random: Random): Runtime {
+export function createRuntime(
+  hardware: { disk: SimulatedDisk; gauge: Gauge },
+  clock: Clock,
+  random: Random,
+  tampering: Tampering,
+): Runtime {
+  const disk = tampering.disk?.(hardware.disk) ?? hardware.disk;
   const entropy = random.fork();
   const worker = new SerialQueue();
   return {
@@ -102,9 +122,13 @@ export function createRuntime(disk: Disk, clock: Clock, random: Random): Runtime
     runJob: <Name extends JobName>(name: Name, input: JobInput<Name>, stamps?: FolderStamp[]) =>
       worker.run(async (): Promise<JobOutput<Name>> => {
         const copy = structuredClone(input);
+        tampering.jobInput?.(name, copy);
         await sleep(clock, entropy.fraction());
         try {
-          return structuredClone(await runJobOn(disk, name, copy, stamps));
+          const output = structuredClone(await runJobOn(disk, name, copy, stamps));
+          hardware.gauge.jobEnded(name, input);
+          tampering.jobOutput?.(name, output);
+          return output;
         } catch (error) {
           throw unpackError(packError(error as Error));
         } finally {

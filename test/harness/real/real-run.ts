@@ -70,10 +70,10 @@ export async function runForReal(
         const backupSite = { backupsFolder: join(copy, BACKUPS_NAME), open, now: Date.now };
         if (await checkLastBackup(history, journal.length, backupSite)) report.backups++;
         mirror = mirror.after(journal);
-        return checkStore(join(copy, STORE_NAME), plan, history, mirror, {
-          kind,
-          at: journal.length,
-        });
+        const folder = join(copy, STORE_NAME);
+        const found = await checkStore(folder, plan, history, mirror, { kind, at: journal.length });
+        await checkFiles(nodeDisk, folder, report.storage);
+        return found;
       });
       baseline = verdict.baseline;
       countCrash(report, kind);
@@ -129,6 +129,5 @@ async function checkStore(
   } finally {
     await bucket.close();
   }
-  await checkFiles(nodeDisk, folder);
   return verdict;
 }

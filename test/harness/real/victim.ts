@@ -5,6 +5,7 @@ import { systemClock } from '../../../wal/io/clock.js';
 import { Random } from '../random.js';
 import { follow } from '../workload/consumer.js';
 import type { JournalEntry } from '../workload/journal.js';
+import type { Host } from '../workload/operation.js';
 import type { Plan } from '../workload/plan.js';
 import { Workload } from '../workload/workload.js';
 
@@ -42,7 +43,13 @@ function note(entry: JournalEntry): void {
 
 reach(0);
 const bucket = await open(folder, plan.options);
-const host = { clock: systemClock, backupsFolder, timeoutMs: TIMEOUT_MS, note };
+const host: Host = {
+  clock: systemClock,
+  backupsFolder,
+  timeoutMs: TIMEOUT_MS,
+  countIfPooled: (_, call) => call(),
+  note,
+};
 const random = new Random(seed);
 if (plan.followsFeed) void follow(bucket, plan.options, cursor, random.fork(), host);
 await new Workload(bucket, plan, random, host).run(dueAtCall + CALLS_PAST_DUE_MAX);

@@ -15,8 +15,9 @@ import { cutPower } from '../machine/power-cut.js';
 import type { CrashKind } from '../model/prefix.js';
 import type { Random } from '../random.js';
 import { countCrash, type CrashReport } from '../report.js';
+import { type StorageCounts, zeroCounts } from '../storage-counts.js';
 import { codeOf, unexpected, Violation } from '../violation.js';
-import { emptyCounts, messageCounter, type ReplicaCounts } from './counts.js';
+import { messageCounter, REPLICA_EVENTS, type ReplicaCounts } from './counts.js';
 import { Host } from './host.js';
 import { Ledger } from './ledger.js';
 import { SimulatedNetwork, type Tap } from './network.js';
@@ -63,12 +64,16 @@ export class Cluster {
   ) {
     this.clock = new SimulatedClock(FIRST_BOOT_MS, random.pick([0.001, 0.001, 0.02]));
     this.network = new SimulatedNetwork(this.clock, random.fork());
-    this.counts = report.replicas ??= emptyCounts();
+    this.counts = report.replicas ??= zeroCounts(REPLICA_EVENTS);
     this.options = { ...options, onError: this.#onError };
     this.failed = new Promise((_, reject) => (this.fail = reject));
     this.#random = random;
     this.#report = report;
     this.#tampering = tampering;
+  }
+
+  get storageCounts(): StorageCounts {
+    return this.#report.storage;
   }
 
   get followers(): Host[] {
@@ -87,7 +92,13 @@ export class Cluster {
     this.ledger.copyLost(host.lostBelow, host.lostAsActive);
     host.lostBelow = 0;
     const random = this.#random.fork();
-    return (host.process = new Process(this.clock, host.image, random, this.#tampering));
+    return (host.process = new Process(
+      this.clock,
+      host.image,
+      random,
+      this.#tampering,
+      this.storageCounts,
+    ));
   }
 
   serve(host: Host): void {
@@ -181,12 +192,15 @@ export class Cluster {
   #networkOf({ id, process }: Host): Network {
     return {
       dial: ({ port }) => {
-        const count = messageCounter(this.counts);
+        const { node } = this.hosts[port - 1]!;
+        const count = messageCounter(
+          this.counts,
+          () => node?.store?.follower.version.codebooks ?? [],
+        );
         const [near, far] = this.network.connect(id, port - 1, (bytes) => {
           count(bytes);
           return this.#tampering.message?.(bytes) ?? bytes;
         });
-        const { node } = this.hosts[port - 1]!;
         // A process that has died runs on to the end of its turn, unseen.
         if (process!.isDead) near.close();
         if (node === undefined || process!.isDead) far.close();

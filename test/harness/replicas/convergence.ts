@@ -63,7 +63,7 @@ export async function checkConvergence(cluster: Cluster, traffic: Traffic): Prom
       if (store.prepares.openBytes !== 0)
         throw new Violation('index', 'a prepare is counted as open, and none is');
       await store.close();
-      await checkFiles(runtime.disk, STORE_FOLDER);
+      await checkFiles(runtime.disk, STORE_FOLDER, cluster.storageCounts);
     });
   }
 }

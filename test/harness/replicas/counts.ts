@@ -1,4 +1,5 @@
 /** What runs with replicas went through, so that one can tell that the checks had something to see. */
+import type { StoredCodebook } from '../../../format/manifest.js';
 import { decodePeerMessage, type Position } from '../../../format/replication.js';
 
 export const REPLICA_EVENTS = {
@@ -20,6 +21,7 @@ export const REPLICA_EVENTS = {
   snapshots: 'snapshots sent',
   rollbacks: 'snapshots that rolled a vBucket back',
   resyncs: 'snapshots that replaced a vBucket whole',
+  codebookClashes: 'codebooks sent to a copy that had another under the same number',
   checkpoints: 'checkpoints',
   compactions: 'segments compacted',
   purges: 'runs that purged tombstones or a dropped collection',
@@ -27,16 +29,20 @@ export const REPLICA_EVENTS = {
 
 export type ReplicaCounts = Record<keyof typeof REPLICA_EVENTS, number>;
 
-export function emptyCounts(): ReplicaCounts {
-  return Object.fromEntries(Object.keys(REPLICA_EVENTS).map((name) => [name, 0])) as ReplicaCounts;
-}
-
-/** Gives a function that is to see each message of one connection. */
-export function messageCounter(counts: ReplicaCounts): (bytes: Buffer) => void {
+/** Gives a function that is to see each message of one connection. `replicaCodebooks` are those at its far end. */
+export function messageCounter(
+  counts: ReplicaCounts,
+  replicaCodebooks: () => readonly StoredCodebook[],
+): (bytes: Buffer) => void {
   let sink: Position | undefined;
   let cutTo: number[] = [];
   return (bytes) => {
-    const { position, pull, pulled, start, snapshotEnd } = decodePeerMessage(bytes);
+    const { position, pull, pulled, start, snapshotEnd, codebooks } = decodePeerMessage(bytes);
+    for (const { number, dictionary } of (start ?? codebooks)?.codebooks ?? []) {
+      const own = replicaCodebooks().find((each) => each.number === number);
+      if (own !== undefined && Buffer.compare(own.dictionary, dictionary) !== 0)
+        counts.codebookClashes++;
+    }
     sink = pull ?? position ?? sink;
     if (pulled) counts.pulls++;
     if (start?.snapshot)

@@ -29,6 +29,7 @@ export const MISHAPS = [
   'failOver',
   'failOver',
   'dropAndFailOver',
+  'trainApart',
   'failDisk',
 ] as const;
 
@@ -106,6 +107,17 @@ export class Mishaps implements Record<Mishap, () => unknown> {
     const { leader, followers } = this.#cluster;
     await this.#traffic.dropAfter(leader.active!, () => this.#cutOff(leader, followers));
     await this.failOver();
+  }
+
+  /** The old active copy and the new one each make a codebook, and give it the same number. */
+  async trainApart(): Promise<void> {
+    const cluster = this.#cluster;
+    const { leader, followers } = cluster;
+    this.#cutOff(leader, followers);
+    await this.#traffic.train(leader.active!);
+    await this.failOver();
+    if (this.#random.chance(0.5)) cluster.network.heal();
+    await this.#traffic.train(cluster.leader.active!);
   }
 
   async blackout(): Promise<void> {

@@ -1,32 +1,43 @@
 /** One process among several on a shared clock. Once it is dead, none of its timers or disk calls ends. */
 import type { Runtime } from '../../../engine/runtime/runtime.js';
-import type { Clock } from '../../../wal/io/clock.js';
+import type { BlockableClock } from '../machine/clock.js';
 import { SimulatedDisk } from '../machine/disk.js';
+import { Gauge } from '../machine/gauge.js';
 import type { Image } from '../machine/image.js';
-import { createRuntime, type Tampering } from '../machine/machine.js';
+import { createRuntime, STORE_FOLDER, type Tampering } from '../machine/machine.js';
 import type { Random } from '../random.js';
+import type { StorageCounts } from '../storage-counts.js';
 import { Violation } from '../violation.js';
 
 export const SKEW_MS_MAX: number = 3000;
 
-export class Process implements Clock {
+export class Process implements BlockableClock {
   readonly disk: SimulatedDisk;
+  readonly gauge: Gauge;
   readonly runtime: Runtime;
   readonly died: Promise<undefined>;
   isDead: boolean = false;
-  readonly #shared: Clock;
+  readonly #shared: BlockableClock;
   /** Each copy has a time of day of its own. */
   readonly #skewMs: number;
   readonly #timers: Set<() => void> = new Set();
   #onDeath!: (nothing: undefined) => void;
 
-  constructor(shared: Clock, image: Image, random: Random, tampering: Tampering) {
+  constructor(
+    shared: BlockableClock,
+    image: Image,
+    random: Random,
+    tampering: Tampering,
+    counts: StorageCounts,
+  ) {
     this.#shared = shared;
     this.#skewMs = random.pick([0, 0, -SKEW_MS_MAX, SKEW_MS_MAX]);
     this.died = new Promise((resolve) => (this.#onDeath = resolve));
     this.disk = new SimulatedDisk(image, this, random.fork());
     this.disk.shortRate = random.pick([0, 0, 0.2]);
-    this.runtime = createRuntime(tampering.disk?.(this.disk) ?? this.disk, this, random);
+    this.disk.isCold = random.chance(0.25);
+    this.gauge = new Gauge(this.disk, STORE_FOLDER, counts);
+    this.runtime = createRuntime(this, this, random, tampering);
   }
 
   now(): number {
@@ -35,6 +46,10 @@ export class Process implements Clock {
 
   monotonic(): number {
     return this.#shared.monotonic();
+  }
+
+  block(ms: number): void {
+    this.#shared.block(ms);
   }
 
   after(ms: number, callback: () => void, options?: { keepAlive: boolean }): () => void {

@@ -44,9 +44,10 @@ export async function runReplicas(
       [None, None, None, Majority, PersistToMajority],
       [Majority, Majority, PersistToMajority],
     ]),
-    valueBytesMax: hasHugeValues ? 300 * KIB : random.pick([20, 200, 600]),
+    valueBytesMax: hasHugeValues ? 300 * KIB : random.pick([20, 200, 600, 5000]),
     changesCollections: random.chance(0.5),
     editShare: random.pick([0, 0.1, 0.4]),
+    restockShare: random.pick([0, 0, 0.15]),
   };
   const cluster = new Cluster(random.fork(), options, report, overrides.tampering ?? {});
   const traffic = new Traffic(cluster, plan, random.fork());

@@ -3,6 +3,7 @@ import { setAsideFiles } from '../../../engine/store/index.js';
 import { type Disk, readFile } from '../../../wal/io/disk.js';
 import { STORE_FOLDER } from '../machine/machine.js';
 import type { Write } from './ledger.js';
+import { serialOf } from './sealed-documents.js';
 
 export class SetAsideLines {
   /** A removal has no text. */
@@ -21,7 +22,8 @@ export class SetAsideLines {
   covers(key: string, write: Write): boolean {
     return this.#lines.some(
       (line) =>
-        line.key === key && (line.text === undefined || JSON.parse(line.text).id >= write.id),
+        line.key === key &&
+        (line.text === undefined || serialOf(JSON.parse(line.text)) >= write.id),
     );
   }
 }

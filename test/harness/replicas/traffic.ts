@@ -1,17 +1,24 @@
 /** Callers that write and read at once, with every answer put to the ledger. */
-import type { Bucket } from '../../../engine/api/bucket.js';
+import { type Bucket, storeOf } from '../../../engine/api/bucket.js';
+import { RawJsonTranscoder, type Transcoder } from '../../../engine/api/transcoders.js';
 import { DurabilityLevel } from '../../../engine/store/index.js';
 import { sleep } from '../../../wal/io/clock.js';
 import type { Random } from '../random.js';
 import { codeOf } from '../violation.js';
+import { stockKeys, TWIN_IDS } from '../workload/dice.js';
+import { STYLES } from '../workload/styles.js';
 import type { Cluster } from './cluster.js';
 import { editAtRandom, EDITED_KEYS } from './edits.js';
 import { type Active, bucketOver } from './host.js';
 import type { Held, Slot, Write } from './ledger.js';
 import { auditListings } from './listing-audit.js';
+import { sealedDocument, serialOf } from './sealed-documents.js';
 
 /** Collections that come and go. */
 const PASSING: readonly string[] = ['spring', 'autumn'];
+const STOCK_IDS: readonly string[] = stockKeys('');
+/** Enough writes for a collection that has a codebook to be given another. */
+const TRAINING_BATCHES_MAX: number = 20;
 /** With these, nothing was written. */
 const REFUSALS: ReadonlySet<string> = new Set([
   // A wait for a busy key, under the name that the SDK gives it.
@@ -34,6 +41,8 @@ export interface TrafficPlan {
   valueBytesMax: number;
   changesCollections: boolean;
   editShare: number;
+  /** The share of calls that write enough documents at once for a codebook. */
+  restockShare: number;
 }
 
 interface Controls {
@@ -47,14 +56,20 @@ export class Traffic {
   readonly #plan: TrafficPlan;
   readonly #random: Random;
   #callers: Promise<unknown>[] = [];
+  #style: number = 0;
 
   constructor(cluster: Cluster, plan: TrafficPlan, random: Random) {
     this.#cluster = cluster;
     this.#plan = plan;
     this.#random = random;
-    const sizes = [1, 1, 1, 1, 1, 1, 2, 3];
+    const sizes = [1, 1, 1, 1, 1, 3];
     this.slots = [
       ...sizes.map((size, at) => newSlot('_default', `key${at}`, size)),
+      ...[TWIN_IDS.slice(0, 1), TWIN_IDS.slice(1)].map((keys) => ({
+        collection: '_default',
+        keys,
+        writes: [],
+      })),
       ...(plan.changesCollections ? PASSING.map((name) => newSlot(name, name, 1)) : []),
     ];
   }
@@ -87,6 +102,22 @@ export class Traffic {
     await this.#drop(active, slot);
   }
 
+  /** Writes documents in a new style until the copy makes a codebook for them, or has had ample cause to. */
+  async train(active: Active): Promise<void> {
+    const { follower } = storeOf(active.bucket);
+    const { codebookCeiling } = follower.version;
+    this.#style = (this.#style + 1) % STYLES;
+    for (
+      let left = TRAINING_BATCHES_MAX;
+      left > 0 && follower.version.codebookCeiling === codebookCeiling;
+      left--
+    ) {
+      await this.#restock(active, { durabilityLevel: DurabilityLevel.None, timeout: 20 });
+      await sleep(this.#cluster.clock, 3);
+    }
+    await this.#restock(active, { durabilityLevel: DurabilityLevel.None, timeout: 20 });
+  }
+
   /** Checks every slot, a scan and an export of an active copy on which no call is under way. */
   async audit({ bucket, process }: Active): Promise<void> {
     const { ledger } = this.#cluster;
@@ -104,6 +135,7 @@ export class Traffic {
       if (found !== undefined) ledger.checkRead(slot, found, since);
       else ledger.forgetMissing(slot);
     }
+    for (const key of STOCK_IDS) await readKey(bucket, '_default', key).catch(this.#unlessExpected);
   }
 
   get #storeLevel(): DurabilityLevel {
@@ -119,6 +151,8 @@ export class Traffic {
       else if (dice < 0.25) await this.#readReplica(slot).catch(this.#unlessExpected);
       else if (dice < 0.26) await active.bucket.compact().catch(this.#unlessExpected);
       else if (dice < 0.6 && PASSING.includes(slot.collection)) await this.#reshape(active, slot);
+      else if (random.chance(this.#plan.restockShare))
+        await this.#restock(active, this.#anyOptions());
       else if (random.chance(this.#plan.editShare)) await this.#edit(active);
       else await this.#write(active, slot);
       if (random.chance(0.5)) await sleep(this.#cluster.clock, 3 * random.fraction());
@@ -126,25 +160,59 @@ export class Traffic {
   }
 
   #write(active: Active, slot: Slot, options: Controls = this.#anyOptions()): Promise<void> {
-    const { bucket, reign } = active;
+    const { bucket, reign, process } = active;
     const random = this.#random;
     const level = Math.max(options.durabilityLevel, this.#storeLevel);
     const stores = slot.keys.map(() => random.chance(0.8));
     const write = this.#cluster.ledger.begin(reign, slot, level, stores);
     if (write.beganFenced && level !== DurabilityLevel.None) this.#cluster.counts.fencedWrites++;
     const bytes = random.integer(0, this.#plan.valueBytesMax);
-    const value = { id: write.id, filler: random.bytes(bytes).toString('base64') };
+    const [value, encoding] = this.#document(write.id, bytes);
     return this.#record(active, write, () => {
       const docs = bucket.collection(slot.collection);
       const [key, ...others] = slot.keys as [string, ...string[]];
       if (others.length === 0)
-        return stores[0] ? docs.upsert(key, value, options) : docs.remove(key, options);
+        return process.gauge.countIfPooled('pooledOverwrites', () =>
+          stores[0]
+            ? docs.upsert(key, value, { ...options, ...encoding })
+            : docs.remove(key, options),
+        );
       const batch = bucket.batch();
       slot.keys.forEach((each, at) =>
-        stores[at] ? batch.upsert(docs, each, value) : batch.remove(docs, each),
+        stores[at] ? batch.upsert(docs, each, value, encoding) : batch.remove(docs, each),
       );
       return batch.commit(options);
     });
+  }
+
+  /** The ledger does not follow these documents. They must be whole, and the same on every copy. */
+  async #restock({ bucket }: Active, options: Controls): Promise<void> {
+    const commit = async (): Promise<unknown> => {
+      const batch = bucket.batch();
+      for (const key of STOCK_IDS)
+        batch.upsert(
+          bucket.defaultCollection(),
+          key,
+          ...this.#document(this.#random.integer(1, 2 ** 31), 4),
+        );
+      return batch.commit(options);
+    };
+    await commit().catch(this.#outcomeOf);
+  }
+
+  /** An object can be encoded by shape, and its text only packed against a dictionary. */
+  #document(
+    serial: number,
+    fillerBytes: number,
+  ): [content: unknown, options: { transcoder?: Transcoder }] {
+    const document = sealedDocument(
+      this.#style,
+      serial,
+      this.#random.bytes(fillerBytes).toString('base64'),
+    );
+    return this.#random.chance(0.8)
+      ? [document, {}]
+      : [JSON.stringify(document), { transcoder: new RawJsonTranscoder() }];
   }
 
   async #edit({ bucket }: Active): Promise<void> {
@@ -184,14 +252,16 @@ export class Traffic {
     const { ledger, counts } = this.#cluster;
     const at = this.#random.integer(0, slot.keys.length - 1);
     const since = ledger.tick();
-    const held = await readKey(bucket, slot, at);
+    const held = await process.gauge.countIfPooled('pooledReads', () =>
+      readKey(bucket, slot.collection, slot.keys[at]!),
+    );
     if (process.isDead) return;
     ledger.checkRead(slot, new Map([[at, held]]), reign.isDeposed ? undefined : since);
     const docs = bucket.collection(slot.collection);
     const options = { allowPartial: true, timeout: 50 };
     for (const { content, isReplica } of await docs.getAllReplicas(slot.keys[at]!, options)) {
       if (process.isDead) return;
-      ledger.checkRead(slot, new Map([[at, content.id]]), undefined);
+      ledger.checkRead(slot, new Map([[at, serialOf(content)]]), undefined);
       if (isReplica) counts.replicaReads++;
     }
   }
@@ -225,9 +295,9 @@ function newSlot(collection: string, name: string, size: number): Slot {
   return { collection, keys: Array.from({ length: size }, (_, at) => `${name}.${at}`), writes: [] };
 }
 
-async function readKey(bucket: Bucket, { collection, keys }: Slot, at: number): Promise<Held> {
+async function readKey(bucket: Bucket, collection: string, key: string): Promise<Held> {
   try {
-    return (await bucket.collection(collection).get(keys[at]!)).content.id;
+    return serialOf((await bucket.collection(collection).get(key)).content);
   } catch (error) {
     if (/^(DOCUMENT|COLLECTION)_NOT_FOUND$/.test(codeOf(error))) return undefined;
     throw error;
@@ -235,6 +305,6 @@ async function readKey(bucket: Bucket, { collection, keys }: Slot, at: number): 
 }
 
 async function readSlot(bucket: Bucket, slot: Slot): Promise<Map<number, Held>> {
-  const held = await Promise.all(slot.keys.map((_, at) => readKey(bucket, slot, at)));
+  const held = await Promise.all(slot.keys.map((key) => readKey(bucket, slot.collection, key)));
   return new Map(held.entries());
 }

@@ -15,6 +15,7 @@ import { crashAndRecover, type Recovered, type Trial } from './recovery.js';
 
 const LIVES: number = 4;
 const FAULTY_LIFE_SHARE: number = 0.5;
+const COLD_DISK_SHARE: number = 0.3;
 const DISK_CALLS_PER_CALL: number = 5;
 /** Many workloads with a few crashes each find more than a few with all, so most runs sample. */
 const EXHAUSTIVE_SEED_STEP: number = 20;
@@ -62,7 +63,9 @@ export async function runBuiltIn(
       start.nowMs,
       random.fork(),
       tampering,
+      report.storage,
     );
+    machine.disk.isCold = random.chance(COLD_DISK_SHARE);
     machine.disk.revertsAfterFailedSync = random.chance(0.25);
     const baseline = { ...start.contents, casMax: start.casMax };
 

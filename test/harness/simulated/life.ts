@@ -5,6 +5,7 @@ import { sleep } from '../../../wal/io/clock.js';
 import { errnoOf } from '../../../wal/io/disk.js';
 import { type FaultPlan, injectFault } from '../machine/faults.js';
 import { BACKUPS_FOLDER, type Machine } from '../machine/machine.js';
+import { lostRunTest } from '../machine/rot.js';
 import { type Baseline, readContents } from '../model/contents.js';
 import { buildHistory, type History } from '../model/history.js';
 import { checkPrefix } from '../model/prefix.js';
@@ -44,7 +45,8 @@ export interface Life {
 
 export function live(machine: Machine, life: LifePlan, random: Random): Promise<Life> {
   const { plan, baseline, isFirst, calls, fault, finale } = life;
-  const { disk, clock } = machine;
+  const { disk, clock, gauge } = machine;
+  const isLostRun = lostRunTest(machine.image());
   const journal: JournalEntry[] = [];
   const record = (): (() => CrashPoint[]) => recordCrashPoints(machine, () => journal.length);
   const note = (entry: JournalEntry): void => {
@@ -57,10 +59,10 @@ export function live(machine: Machine, life: LifePlan, random: Random): Promise<
     const reported: Error[] = [];
     const bucket = await machine.open({
       ...plan.options,
-      onError: (error) => reported.push(error),
+      onError: (error) => isLostRun(error) || reported.push(error),
     });
     let stopRecording = early ?? record();
-    const host = { clock, backupsFolder: BACKUPS_FOLDER, note };
+    const host = { clock, backupsFolder: BACKUPS_FOLDER, countIfPooled: gauge.countIfPooled, note };
     const workload = new Workload(bucket, plan, random.fork(), host);
     const following =
       plan.followsFeed && follow(bucket, plan.options, life.cursor, random.fork(), host);
@@ -88,7 +90,7 @@ export function live(machine: Machine, life: LifePlan, random: Random): Promise<
     if (random.chance(0.6)) {
       disk.heal();
       await during('once the disk had healed', async () => {
-        await checkWritesResume(machine, bucket, workload);
+        await checkWritesResume(machine, bucket, workload, isLostRun);
         if (machine.hasLossyCache) return;
         const crash = { kind: 'kill', at: journal.length } as const;
         checkPrefix(
@@ -123,6 +125,7 @@ async function checkWritesResume(
   machine: Machine,
   bucket: Bucket,
   workload: Workload,
+  isLostRun: (error: unknown) => boolean,
 ): Promise<void> {
   if (machine.disk.failures.length > 0) await sleep(machine.clock, QUIET_MS);
   const { failure } = await workload.call('upsertBatch', DurabilityLevel.PersistToMajority);
@@ -134,7 +137,7 @@ async function checkWritesResume(
       'a write was taken after a failed sync had stopped the store',
     );
   }
-  if (!hasStopped && (failure !== undefined || state !== 'ok')) {
+  if (!hasStopped && (failure !== undefined || (state !== 'ok' && !isLostRun(error)))) {
     throw new Violation('liveness', `the store is still troubled by ${failure ?? error}`, error);
   }
 }

@@ -1,13 +1,15 @@
 /** Crashes a copy of a machine, recovers the store on it, and puts the result through every check. */
 import type { Bucket } from '../../../engine/api/bucket.js';
 import type { OpenOptions } from '../../../engine/api/open.js';
-import { StorageError } from '../../../format/storage-errors.js';
+import { CorruptionError, StorageError } from '../../../format/storage-errors.js';
+import { WITNESS_NAME } from '../../../wal/folder/store-files.js';
 import { checkListings, probe, readUndamaged } from '../bucket-checks.js';
 import { checkFiles } from '../file-checks.js';
 import { describeFault, injectFault, randomFault } from '../machine/faults.js';
-import { type Image, without } from '../machine/image.js';
+import { filesOf, type Image, without } from '../machine/image.js';
 import { Machine, STORE_FOLDER, type Tampering } from '../machine/machine.js';
 import { cutPower } from '../machine/power-cut.js';
+import { loseRuns, lostRunTest } from '../machine/rot.js';
 import { checkUnchanged, type Contents, readContents } from '../model/contents.js';
 import type { Crash, CrashKind } from '../model/prefix.js';
 import type { Random } from '../random.js';
@@ -22,7 +24,8 @@ const CRASH_AGAIN_SHARE: number = 0.25;
 const DISK_ERROR_SHARE: number = 0.15;
 const LOST_INDEXES_SHARE: number = 0.2;
 const DERIVED_FILE: RegExp = /\.idx$/;
-const ROT_SHARE: number = 0.1;
+const LOST_RUNS_SHARE: number = 0.1;
+const ROT_SHARE: number = 0.15;
 /** About as many calls as a recovery makes. */
 const RECOVERY_CALLS: number = 45;
 
@@ -58,10 +61,13 @@ export async function crashAndRecover(
 ): Promise<Recovered> {
   const name = kind === 'kill' ? 'a kill' : 'a power cut';
   const losesIndexes = random.chance(LOST_INDEXES_SHARE);
-  const loss = losesIndexes ? ', with every index then removed' : '';
+  // A lost run is reported as damage, which a caller's own check would not expect.
+  const losesRuns = !trial.judgeWrites && random.chance(LOST_RUNS_SHARE);
+  const loss = `${losesIndexes ? ', with every index then removed' : ''}${losesRuns ? ', with every run then overwritten' : ''}`;
   return during(`${name} ${describePoint(point)}${loss}`, async () => {
     const left = kind === 'kill' ? point.image : cutPower(point.image, random);
-    const image = losesIndexes ? without(left, DERIVED_FILE) : left;
+    const indexed = losesIndexes ? without(left, DERIVED_FILE) : left;
+    const image = losesRuns ? loseRuns(indexed) : indexed;
     const kinds = [...before, point.hasLossyCache ? 'power' : kind];
     const crash: Crash = { kind: kinds.includes('power') ? 'power' : 'kill', at: point.at };
     // A clock may be set back while a machine is down.
@@ -85,9 +91,11 @@ async function recover(
   crash: Crash,
   random: Random,
 ): Promise<{ contents: Contents; casMax: bigint; points: CrashPoint[] }> {
-  const machine = new Machine(image, nowMs, random.fork(), trial.tampering);
+  const { storage } = trial.report;
+  const machine = new Machine(image, nowMs, random.fork(), trial.tampering, storage);
+  if (hasWitness(image)) storage.witnesses++;
   const stopRecording = recordCrashPoints(machine, () => crash.at);
-  const { settled, ...result } = await machine.run(async () => {
+  const { settled, killed, ...result } = await machine.run(async () => {
     if (trial.hasDiskErrors && random.chance(DISK_ERROR_SHARE))
       await openBadly(trial, machine, random);
     const bucket = await machine.open(trial.options);
@@ -102,15 +110,15 @@ async function recover(
       casMax,
     );
     // What recovery found must be safe as soon as it has ended, and so must the first write after.
-    const settled =
-      trial.judgeWrites || random.chance(0.5)
-        ? { image: opened, contents }
-        : { image: machine.image(), contents: probed };
+    const killed = { image: machine.image(), contents: probed };
+    const settled = trial.judgeWrites || random.chance(0.5) ? { image: opened, contents } : killed;
+    const { error } = bucket.stats().health;
+    if (error instanceof CorruptionError && !lostRunTest(image)(error)) throw error;
 
     await bucket.close();
     await machine.checkAtRest();
-    await checkFiles(machine.disk, STORE_FOLDER);
-    return { contents, casMax, points, settled };
+    await checkFiles(machine.disk, STORE_FOLDER, storage);
+    return { contents, casMax, points, settled, killed };
   });
   checkRemovals(result.points);
   checkListedDataIsSynced(machine.image());
@@ -131,10 +139,18 @@ async function recover(
   countCrash(trial.report, 'power');
   trial.report.crashesAfterRecovery++;
   if (!trial.judgeWrites && random.chance(ROT_SHARE)) {
-    await checkRot(trial.options, machine.image(), later, result.contents, random);
-    trial.report.damagedStores++;
+    const store = random.chance(0.5)
+      ? killed
+      : { ...killed, image: cutPower(machine.image(), random) };
+    await checkRot(trial, store, later, random);
   }
   return result;
+}
+
+function hasWitness({ nodes }: Image): boolean {
+  return filesOf(nodes).some(
+    ({ path, file }) => path.endsWith(WITNESS_NAME) && file.cached.length > 0,
+  );
 }
 
 /** An attempt at recovery on a failing disk. It may fail, but only cleanly. */

@@ -58,7 +58,7 @@ export async function runScenario<Note>(
   const random = new Random(seed);
   const options = { ...SMALL_STORE, ...scenario.openOptions };
   const notes: Note[] = [];
-  const machine = new Machine(BLANK_IMAGE, FIRST_BOOT_MS, random.fork());
+  const machine = new Machine(BLANK_IMAGE, FIRST_BOOT_MS, random.fork(), {}, report.storage);
   const stopRecording = recordCrashPoints(machine, () => notes.length);
   const note = (each: Note): void => void notes.push(each);
   await machine.run(async () => {

@@ -29,6 +29,7 @@ export async function runSweep(
     plan: {
       options: { ...options, purgeInterval: 0, compactionThreshold: 1 },
       hugeShare: 0,
+      largeShare: 0.3,
       operations: OPERATIONS,
     },
     lives: 1,

@@ -1,39 +1,55 @@
 import { locate } from '../model/contents.js';
 import { type Key, Refusal } from '../model/documents.js';
-import { bodyOf, DOCUMENT_KEYS, SCRATCH } from './dice.js';
+import { contentOf, type Dice, DOCUMENT_KEYS, SCRATCH, type Value } from './dice.js';
 import { erase, optionsFor, put } from './document-operations.js';
 import { type Operation, operation } from './operation.js';
 
 type Method = 'insert' | 'upsert' | 'replace' | 'remove';
 
+interface Part {
+  key: Key;
+  method: Method;
+  value: Value;
+}
+
 export const BATCH_OPERATIONS: Record<string, Operation> = {
   upsertBatch: batchOf(
-    ['upsert'],
-    DOCUMENT_KEYS.filter((key) => !key.startsWith(SCRATCH)),
+    6,
+    someOf(
+      ['upsert'],
+      DOCUMENT_KEYS.filter((key) => !key.startsWith(SCRATCH)),
+    ),
   ),
   // Half are upserts, or few batches would meet all their conditions.
-  mixedBatch: batchOf(['upsert', 'upsert', 'upsert', 'insert', 'replace', 'remove'], DOCUMENT_KEYS),
+  mixedBatch: batchOf(
+    6,
+    someOf(['upsert', 'upsert', 'upsert', 'insert', 'replace', 'remove'], DOCUMENT_KEYS),
+  ),
+  /** A few of these bring a codebook about. The plan gives it its weight. */
+  restock: batchOf(0, (dice) => dice.stock().map((part) => ({ ...part, method: 'upsert' }))),
 };
 
-function batchOf(methods: readonly Method[], candidates: readonly Key[]): Operation {
+function someOf(methods: readonly Method[], candidates: readonly Key[]): (dice: Dice) => Part[] {
+  return (dice) => {
+    const { random } = dice;
+    const keys = random.sample(candidates, random.integer(2, 5));
+    return keys.map((key) => ({ key, method: random.pick(methods), value: dice.value(key) }));
+  };
+}
+
+function batchOf(weight: number, chooseParts: (dice: Dice) => Part[]): Operation {
   return operation({
-    weight: 6,
+    weight,
     generate(dice) {
-      const { random } = dice;
-      const keys = random.sample(candidates, random.integer(2, 5));
-      const parts = keys.map((key) => ({
-        key,
-        method: random.pick(methods),
-        value: dice.value(key),
-      }));
-      return { keys, parts };
+      const parts = chooseParts(dice);
+      return { keys: parts.map(({ key }) => key), parts };
     },
     async perform(bucket, { parts }, options) {
       const batch = bucket.batch();
       for (const { key, method, value } of parts) {
         const [collection, id] = locate(bucket, key);
         if (method === 'remove') batch.remove(collection, id);
-        else batch[method](collection, id, bodyOf(value), optionsFor(value));
+        else batch[method](collection, id, contentOf(value), optionsFor(value));
       }
       return { results: await batch.commit(options) };
     },

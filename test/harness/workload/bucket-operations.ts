@@ -2,12 +2,12 @@
 import { join } from 'node:path';
 import { checkpoint } from '../../../engine/api/bulk.js';
 import { COLLECTION, Refusal, splitKey } from '../model/documents.js';
-import { SCRATCH, SCRATCH_KEYS } from './dice.js';
+import { SCRATCH, SCRATCH_KEYS, stockKeys } from './dice.js';
 import { type Args, type Operation, operation } from './operation.js';
 
 const { scope, collection } = splitKey(SCRATCH);
 const noKeys = (): Args => ({ keys: [] });
-const scratchKeys = (): Args => ({ keys: [SCRATCH, ...SCRATCH_KEYS] });
+const scratchKeys = (): Args => ({ keys: [SCRATCH, ...SCRATCH_KEYS, ...stockKeys(SCRATCH)] });
 
 export interface BackupArgs extends Args {
   folderName: string;

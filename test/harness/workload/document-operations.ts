@@ -1,9 +1,23 @@
 /** Calls on whole documents. */
 import type { InsertOptions } from '../../../engine/api/options.js';
+import { PrefixScan } from '../../../engine/api/scan-types.js';
 import { locate, readRevision, verbatim } from '../model/contents.js';
 import { type Draft, type Key, Refusal } from '../model/documents.js';
-import { ALL_KEYS, bodyOf, type Dice, expiryOption, flagsOf, type Value } from './dice.js';
+import {
+  ALL_KEYS,
+  bodyOf,
+  contentOf,
+  type Dice,
+  DOCUMENT_KEYS,
+  expiryOption,
+  flagsOf,
+  MAIN,
+  type Value,
+} from './dice.js';
 import { type Operation, operation } from './operation.js';
+
+const SCANNED_PREFIX: Key = `${MAIN}doc:`;
+const SCANNED_KEYS: readonly Key[] = DOCUMENT_KEYS.filter((key) => key.startsWith(SCANNED_PREFIX));
 
 export interface OneKey {
   keys: [Key];
@@ -19,7 +33,8 @@ export function keyAndValue(dice: Dice): OneKey & { value: Value } {
 }
 
 export function optionsFor(value: Value): InsertOptions {
-  return { transcoder: verbatim(flagsOf(value)), expiry: expiryOption(value.expiry) };
+  const transcoder = value.form === 'object' ? undefined : verbatim(flagsOf(value));
+  return { transcoder, expiry: expiryOption(value.expiry) };
 }
 
 /** The effect of each call that stores a whole body. */
@@ -45,10 +60,13 @@ function wholeWrite(method: 'insert' | 'upsert' | 'replace', weight: number): Op
     weight,
     queues: true,
     generate: keyAndValue,
-    async perform(bucket, { keys: [key], value }, options) {
+    async perform(bucket, { keys: [key], value }, options, { countIfPooled }) {
       const [collection, id] = locate(bucket, key);
       const all = { ...options, ...optionsFor(value) };
-      return { results: [await collection[method](id, bodyOf(value), all)] };
+      const writing = countIfPooled('pooledOverwrites', () =>
+        collection[method](id, contentOf(value), all),
+      );
+      return { results: [await writing] };
     },
     effect: (draft, { keys: [key], value }) => put(draft, method, key, value),
   });
@@ -77,7 +95,7 @@ export const DOCUMENT_OPERATIONS: Record<string, Operation> = {
       const [collection, id] = locate(bucket, key);
       const { cas } = await collection.get(id);
       const all = { ...options, ...optionsFor(value), cas };
-      return { results: [await collection.replace(id, bodyOf(value), all)] };
+      return { results: [await collection.replace(id, contentOf(value), all)] };
     },
     effect: (draft, { keys: [key], value }) => put(draft, 'replace', key, value),
   }),
@@ -85,9 +103,39 @@ export const DOCUMENT_OPERATIONS: Record<string, Operation> = {
   read: operation({
     weight: 10,
     generate: anyKey,
-    perform: async (bucket, { keys: [key] }) => ({
-      value: (await readRevision(bucket, key)).document,
+    perform: async (bucket, { keys: [key] }, _options, { countIfPooled }) => ({
+      value: (await countIfPooled('pooledReads', () => readRevision(bucket, key))).document,
     }),
     effect: (draft, { keys: [key] }) => draft.get(key),
+  }),
+
+  /** A document that is encoded by shape is decoded without ever being text. */
+  readJson: operation({
+    weight: 4,
+    generate: (dice): OneKey => ({ keys: [dice.key()] }),
+    async perform(bucket, { keys: [key] }) {
+      const [collection, id] = locate(bucket, key);
+      const { content } = await collection.get(id);
+      const bytes = Buffer.isBuffer(content) ? content : Buffer.from(JSON.stringify(content));
+      return { value: bytes.toString('latin1') };
+    },
+    effect: (draft, { keys: [key] }) => draft.require(key).body,
+  }),
+
+  /** The other keys go on changing meanwhile, and checkpoints and merges replace the runs. */
+  scan: operation({
+    weight: 4,
+    generate: (dice) => ({ keys: SCANNED_KEYS, idsOnly: dice.random.chance(0.5) }),
+    async perform(bucket, { idsOnly }) {
+      const [collection, prefix] = locate(bucket, SCANNED_PREFIX);
+      const options = { idsOnly, transcoder: verbatim(0) };
+      const results = await collection.scan(new PrefixScan(prefix), options);
+      return { value: results.map(({ id, content }) => [MAIN + id, content ?? null]) };
+    },
+    effect: (draft, { keys, idsOnly }) =>
+      keys.flatMap((key) => {
+        const document = draft.get(key);
+        return document === undefined ? [] : [[key, idsOnly ? null : document.body]];
+      }),
   }),
 };

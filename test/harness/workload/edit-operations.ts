@@ -2,7 +2,7 @@
 import { sleep } from '../../../wal/io/clock.js';
 import { locate, verbatim } from '../model/contents.js';
 import { type Draft, type Key, Refusal } from '../model/documents.js';
-import { bodyOf, COUNTER_KEYS, type Dice, expiryOption, flagsOf } from './dice.js';
+import { bodyOf, contentOf, COUNTER_KEYS, type Dice, expiryOption, flagsOf } from './dice.js';
 import { anyKey, keyAndValue, type OneKey, optionsFor, put } from './document-operations.js';
 import { type Operation, operation } from './operation.js';
 
@@ -124,7 +124,7 @@ export const EDIT_OPERATIONS: Record<string, Operation> = {
       try {
         if (!writes) return await collection.unlock(id, cas).then(() => ({ value: content }));
         const all = { ...options, ...optionsFor(value), cas };
-        return { results: [await collection.replace(id, bodyOf(value), all)], value: content };
+        return { results: [await collection.replace(id, contentOf(value), all)], value: content };
       } catch (error) {
         // The model has no locks, so none may outlast its call.
         await sleep(clock, LOCK_SECONDS * 1000);

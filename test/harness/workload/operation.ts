@@ -2,6 +2,7 @@ import type { Bucket } from '../../../engine/api/bucket.js';
 import type { MutationResult } from '../../../engine/api/results.js';
 import type { WriteOptions } from '../../../engine/api/options.js';
 import type { Clock } from '../../../wal/io/clock.js';
+import type { Gauge } from '../machine/gauge.js';
 import type { Draft, Key } from '../model/documents.js';
 import type { Dice } from './dice.js';
 import type { JournalEntry } from './journal.js';
@@ -24,6 +25,7 @@ export interface Host {
   backupsFolder: string;
   /** Given to every write. */
   timeoutMs?: number;
+  countIfPooled: Gauge['countIfPooled'];
   note(entry: JournalEntry): void;
 }
 

@@ -3,14 +3,17 @@ import type { OpenOptions } from '../../../engine/api/open.js';
 import type { Baseline } from '../model/contents.js';
 import { COLLECTION } from '../model/documents.js';
 import type { Random } from '../random.js';
-import { LEAP_SECONDS, MAIN, SESSIONS } from './dice.js';
+import { LEAP_SECONDS, MAIN, type Mix, SCRATCH, SESSIONS } from './dice.js';
 import { OPERATIONS } from './operations.js';
 
 const KIB: number = 1024;
 /** No run lasts so long. */
 export const NO_PURGE_SECONDS: number = 10 * LEAP_SECONDS;
 
-export interface Plan {
+/** No codebook, one for the collection, and enough writes for a second. */
+const RESTOCK_WEIGHTS: readonly number[] = [0, 0, 0, 15, 15, 100];
+
+export interface Plan extends Mix {
   options: OpenOptions;
   writers: number;
   /** Otherwise the feed is read only after a crash. */
@@ -19,7 +22,6 @@ export interface Plan {
   durableShare: number;
   /** The share of calls after which a writer takes a break. */
   idleShare: number;
-  hugeShare: number;
   /** Each name is there as often as its weight. */
   operations: string[];
 }
@@ -53,9 +55,12 @@ export function randomPlan(random: Random): Plan {
     durableShare: random.pick([0.02, 0.1, 0.4, 0.9]),
     idleShare: random.pick([0, 0.1, 0.5]),
     hugeShare: hasHugeValues ? 0.04 : 0,
+    largeShare: random.pick([0, 0.05, 0.05, 0.7]),
+    stocked: random.pick([MAIN, MAIN, MAIN, SCRATCH]),
     // Leaving some out lets the rest reach states that those would keep undoing.
     operations: Object.entries(OPERATIONS)
       .filter(([name]) => name === 'upsert' || random.chance(0.75))
-      .flatMap(([name, { weight }]) => Array<string>(weight).fill(name)),
+      .flatMap(([name, { weight }]) => Array<string>(weight).fill(name))
+      .concat(Array<string>(random.pick(RESTOCK_WEIGHTS)).fill('restock')),
   };
 }

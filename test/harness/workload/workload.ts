@@ -36,7 +36,7 @@ export class Workload {
     this.#plan = plan;
     this.#random = random;
     this.#host = host;
-    this.#dice = new Dice(random, () => host.clock.now(), plan.hugeShare);
+    this.#dice = new Dice(random, () => host.clock.now(), plan);
   }
 
   /** Makes this many calls, and resolves once all have ended. */
