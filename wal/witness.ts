@@ -9,7 +9,7 @@ import { encodeFileHeader, FILE_HEADER_BYTES, saltOf } from '../format/file-head
 import type { Manifest } from '../format/manifest.js';
 import { decodeWitness, encodeWitness, type Witness, WITNESS_BYTES } from '../format/witness.js';
 import { type StoreFile, type StorePlace, witnessFile } from './folder/store-files.js';
-import { type Disk, errnoOf, readFile } from './io/disk.js';
+import { type Disk, errnoOf, readFile, writeFully } from './io/disk.js';
 
 export class WitnessWriter {
   readonly #disk: Disk;
@@ -37,7 +37,7 @@ export class WitnessWriter {
     encodeWitness(witness, this.#salt, this.#claim);
     try {
       this.#fd ??= this.#disk.open(this.#file.path, 'write');
-      this.#disk.write(this.#fd, this.#bytes, 0, this.#bytes.length, 0);
+      writeFully(this.#disk, this.#fd, this.#bytes, this.#bytes.length, 0);
     } catch (error) {
       // Trouble with the disk will show at the next frame, where it matters.
       if (errnoOf(error) === undefined) throw error;

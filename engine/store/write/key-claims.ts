@@ -236,12 +236,12 @@ export class KeyClaims {
 
     const state = states.obtain(claim.hash, claim.collectionId, claim.key);
     state.busy = Busy.Held;
-    queue.waitForKey(op, state, false);
-    void present.then((later) => {
+    const read = present.then((later) => {
       this.#fetched = { state, present: later };
       queue.releaseKey(state);
       this.#fetched = undefined;
     });
+    queue.waitForRead(op, state, read);
     return false;
   }
 

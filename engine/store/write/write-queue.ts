@@ -52,6 +52,8 @@ export class WriteQueue {
   #isAdmitting: boolean = false;
   #lastWaitWasContended: boolean = false;
   #unsettled: number = 0;
+  /** An op may time out before the read that it waits for has ended. */
+  #readsUnderWay: number = 0;
   #onIdle: (() => void) | undefined;
 
   constructor(deps: WriteQueueDeps) {
@@ -92,9 +94,9 @@ export class WriteQueue {
     op.abandon();
   }
 
-  /** Resolves once every op submitted so far has settled. */
+  /** Resolves once every op submitted so far has settled, and no read for one is under way. */
   idle(): Promise<void> {
-    if (this.#unsettled === 0) return Promise.resolve();
+    if (this.#unsettled + this.#readsUnderWay === 0) return Promise.resolve();
     return new Promise((resolve) => (this.#onIdle = resolve));
   }
 
@@ -140,6 +142,15 @@ export class WriteQueue {
     let queue = this.#forKey.get(state);
     if (queue === undefined) this.#forKey.set(state, (queue = new OpQueue()));
     this.#wait(op, queue, contended);
+  }
+
+  /** Has `op` wait for a key that is held while it is read. `read` releases the key, and never rejects. */
+  waitForRead(op: WriteOp, state: KeyState, read: Promise<void>): void {
+    this.waitForKey(op, state, false);
+    this.#readsUnderWay++;
+    void read.then(() => {
+      if (--this.#readsUnderWay + this.#unsettled === 0) this.#onIdle?.();
+    });
   }
 
   /** Ends a write's or a hold's use of a key. */
@@ -211,7 +222,7 @@ export class WriteQueue {
     if (op.isSettled) return false;
     op.isSettled = true;
     op.cancelTimer?.();
-    if (--this.#unsettled === 0) this.#onIdle?.();
+    if (--this.#unsettled + this.#readsUnderWay === 0) this.#onIdle?.();
     return true;
   }
 
