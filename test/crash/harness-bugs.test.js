@@ -2,8 +2,18 @@
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { storeOf } from '../../dist/engine/api/bucket.js';
+import { KeyProbe } from '../../dist/engine/store/index.js';
+import { Codebook } from '../../dist/format/codec/codebook.js';
 import { Violation } from '../../dist/test/harness/violation.js';
-import { emptyReport, inDisk, runBuiltIn, skipSyncOf } from '../support/simulated.js';
+import { Versions } from '../../dist/wal/manifest/versions.js';
+import { WitnessWriter } from '../../dist/wal/witness.js';
+import {
+  emptyReport,
+  inDisk,
+  runBuiltIn,
+  replaceMember,
+  skipSyncOf,
+} from '../support/simulated.js';
 
 const SEEDS_MAX = 19;
 const SHORT_LOG = {
@@ -65,7 +75,146 @@ const inScans = (change) =>
     scan: async (type, options) => change(await real.scan(type, options), options),
   }));
 
+/** `change` alters what each job of this name is given, or gives. */
+const inJobInput = (job, change) => ({ jobInput: (name, input) => name === job && change(input) });
+const inJobOutput = (job, change) => ({
+  jobOutput: (name, output) => name === job && change(output),
+});
+
+const CODEBOOKS = { stocked: '_default._default/', operations: ['restock', 'upsert', 'readJson'] };
+const LARGE_VALUES = { largeShare: 0.7, operations: ['upsert', 'upsert', 'upsert', 'compact'] };
+const KEYS_COME_AND_GO = { operations: ['upsert', 'upsert', 'remove', 'checkpoint'] };
+
 const BUGS = [
+  {
+    name: 'a codebook that is used before it is saved',
+    replaces: [
+      Versions.prototype,
+      'saved',
+      (saved) =>
+        function () {
+          return { ...saved.call(this), codebooks: this.current.codebooks };
+        },
+    ],
+    plan: { ...CODEBOOKS, writers: 8, idleShare: 0, options: ONLY_THE_LOG.options },
+    calls: 8,
+    points: 40,
+    breaks: ['corruption'],
+    message: /codebook/,
+  },
+  {
+    name: 'shapes that are decoded with two names swapped',
+    replaces: [
+      Codebook.prototype,
+      'unshape',
+      (unshape) =>
+        function (...args) {
+          const [first, second, ...rest] = Object.entries(unshape.apply(this, args));
+          return Object.fromEntries([second, first, ...rest]);
+        },
+    ],
+    plan: CODEBOOKS,
+    breaks: ['no-invention'],
+  },
+  {
+    name: 'a dictionary that changes once it has been used',
+    replaces: [
+      Versions.prototype,
+      'stage',
+      (stage) =>
+        function (edit) {
+          const isStale = edit.checkpointedCommit !== undefined;
+          const codebooks = this.current.codebooks.map((each) => ({
+            ...each,
+            dictionary: Buffer.from(each.dictionary).reverse(),
+          }));
+          stage.call(this, isStale ? { ...edit, codebooks } : edit);
+        },
+    ],
+    plan: CODEBOOKS,
+    breaks: ['no-invention', 'corruption', 'liveness'],
+  },
+  {
+    name: 'spare codebooks that are never put in place',
+    tampering: inDisk((disk) => ({
+      rename: (from, to) => (to.endsWith('codebooks') ? disk.remove(from) : disk.rename(from, to)),
+    })),
+    plan: CODEBOOKS,
+    breaks: ['index'],
+    message: /spare codebooks/,
+  },
+  {
+    name: 'a run that is not synced',
+    tampering: skipSyncOf(/\.run$/),
+    breaks: ['removal', 'index'],
+    message: /\.run, with 0 synced/,
+  },
+  {
+    name: 'a checkpoint that leaves removals out of its run',
+    tampering: inJobInput('writeCheckpoint', ({ run }) => run && (run.keepsRemovals = false)),
+    plan: KEYS_COME_AND_GO,
+    breaks: ['scan', 'index'],
+    message: /one of ids|the runs have/,
+  },
+  {
+    name: 'a merge that leaves a run out',
+    tampering: inJobInput('mergeRuns', ({ runs }) => runs.shift()),
+    plan: KEYS_COME_AND_GO,
+    breaks: ['scan', 'index'],
+  },
+  {
+    name: 'a rebuild of runs that leaves a vBucket out',
+    tampering: inJobInput('rebuildRun', ({ from }) => from.vbucket++),
+    breaks: ['scan'],
+  },
+  {
+    name: 'a value file that is not synced',
+    tampering: skipSyncOf(/\.val$/),
+    plan: LARGE_VALUES,
+    breaks: ['removal', 'index'],
+    message: /\.val, with 0 synced/,
+  },
+  {
+    name: 'a value file that is removed while records point at it',
+    tampering: inJobOutput('surveyValues', (used) => used.delete(Math.max(...used.keys()))),
+    plan: LARGE_VALUES,
+    breaks: ['corruption'],
+  },
+  {
+    name: 'a generation that is removed though it is kept for its values',
+    tampering: inJobOutput('writeCheckpoint', (done) => {
+      done.valueFiles = done.valueFiles.filter(({ id }) => id !== 0);
+    }),
+    plan: { ...LARGE_VALUES, writers: 1 },
+    breaks: ['corruption'],
+  },
+  {
+    name: 'a witness that claims more than is synced',
+    replaces: [
+      WitnessWriter.prototype,
+      'note',
+      (note) =>
+        function (version, durableCommit) {
+          note.call(this, version, durableCommit + 1);
+        },
+    ],
+    plan: ONLY_THE_LOG,
+    breaks: ['corruption'],
+  },
+  {
+    name: 'a witness that is never written',
+    replaces: [WitnessWriter.prototype, 'note', () => () => {}],
+    plan: ONLY_THE_LOG,
+    breaks: ['corruption'],
+    message: /with no error/,
+  },
+  {
+    name: 'keys that are told apart by their hash alone',
+    replaces: [KeyProbe.prototype, 'isKeyOf', () => () => true],
+    plan: { operations: ['upsert', 'read'] },
+    breaks: ['no-invention', 'durability'],
+    message: /win:0959/,
+  },
   {
     name: 'a scan that leaves out its last key',
     tampering: inScans((results) => results.slice(0, -1)),
@@ -216,12 +365,13 @@ const BUGS = [
   },
 ];
 
-async function firstViolation({ tampering, plan, fault = 'none' }) {
+async function firstViolation({ tampering, plan, fault = 'none', calls = 30, points }) {
   const overrides = {
     tampering,
     fault,
     lives: 1,
-    calls: 30,
+    calls,
+    points,
     plan: { options: SHORT_LOG, hugeShare: 0, followsFeed: false, ...plan },
   };
   for (let seed = 1; seed <= SEEDS_MAX; seed++) {
@@ -236,7 +386,8 @@ async function firstViolation({ tampering, plan, fault = 'none' }) {
 
 for (const bug of BUGS) {
   test(`catches ${bug.name}`, async () => {
-    const violation = await firstViolation(bug);
+    const restore = bug.replaces && replaceMember(...bug.replaces);
+    const violation = await firstViolation(bug).finally(restore);
     assert.instance(violation, Violation, violation.stack);
     assert.ok(
       bug.breaks.includes(violation.invariant),

@@ -9,11 +9,12 @@ import {
   readRecordHeader,
   RecordHeader,
   RecordKind,
-  rewriteRecordHeader,
+  wholeRecord,
 } from '../../dist/format/record.js';
 import { decodePeerMessage, encodePeerMessage } from '../../dist/format/replication.js';
 import { runReplicas } from '../../dist/test/harness/replicas/replicas-run.js';
-import { emptyReport, inDisk, skipSyncOf } from '../support/simulated.js';
+import { Versions } from '../../dist/wal/manifest/versions.js';
+import { emptyReport, inDisk, replaceMember, skipSyncOf } from '../support/simulated.js';
 
 const SEEDS_MAX = 100;
 
@@ -31,15 +32,36 @@ const inMessages = (changes) => ({
 const inRecords = (change) =>
   inMessages({
     records(message) {
-      const records = Buffer.from(message.records);
-      for (let at = 0, header = new RecordHeader(); at < records.length; at += header.length) {
-        readRecordHeader(records, at, header);
+      const bytes = Buffer.from(message.records);
+      const records = [];
+      for (let at = 0, header = new RecordHeader(); at < bytes.length;) {
+        readRecordHeader(bytes, at, header);
+        const key = bytes.subarray(at + header.headerLength, at + header.headLength);
+        const value = bytes.subarray(at + header.headLength, (at += header.length));
         change(header);
-        rewriteRecordHeader(header, records, at);
+        records.push(wholeRecord(header, key, value));
       }
-      return { records };
+      return { records: Buffer.concat(records) };
     },
   });
+
+/** `change` gives the codebooks that are really sent. */
+function inCodebooks(change) {
+  const inMessage = ({ codebooks }) => ({ codebooks: change(codebooks) });
+  return inMessages({ start: inMessage, codebooks: inMessage });
+}
+
+/** Only a copy that has made a codebook while it was cut off has a reason to refuse another. */
+function keepingOwnCodebooks() {
+  const keepOwn = (stage) =>
+    function (edit) {
+      const ownFor = (theirs) =>
+        this.current.codebooks.find(({ number }) => number === theirs.number);
+      const codebooks = edit.codebooks?.map((theirs) => ownFor(theirs) ?? theirs);
+      stage.call(this, codebooks === undefined ? edit : { ...edit, codebooks });
+    };
+  return { restore: replaceMember(Versions.prototype, 'stage', keepOwn) };
+}
 
 /** `replace` is given the real `upsert` and then its arguments. */
 const inUpserts = (replace) => ({
@@ -176,7 +198,47 @@ const BUGS = {
   'a replica that counts an overwrite as a new document': {
     finding: /^index: .*stats\(\) says/,
     mishaps: ['mend'],
-    plant: () => inRecords((header) => (header.replacedLength = 0)),
+    plant: () => inRecords((header) => (header.replacedWeight = 0)),
+  },
+  'codebooks that are not sent': {
+    finding: /^(corruption|index): .*codebook/,
+    mishaps: ['trainApart'],
+    plant: () => inCodebooks(() => []),
+  },
+  'a replica that keeps its own codebook under a number that the active copy has used': {
+    finding: /^(corruption|no-invention|convergence): /,
+    mishaps: ['trainApart'],
+    plant: keepingOwnCodebooks,
+  },
+  'a replica with the names of a shape out of order': {
+    finding: /^no-invention: .*which no call wrote/,
+    mishaps: ['trainApart'],
+    plant: () =>
+      inCodebooks((codebooks) =>
+        codebooks.map((each) => ({
+          ...each,
+          shapes: each.shapes.map(({ names }) => ({ names: names.toReversed() })),
+        })),
+      ),
+  },
+  'a replica whose dictionary differs in one byte': {
+    finding: /^(no-invention|convergence|corruption): /,
+    mishaps: ['trainApart'],
+    plant: () =>
+      inCodebooks((codebooks) =>
+        codebooks.map((each) => {
+          const dictionary = Buffer.from(each.dictionary);
+          dictionary[dictionary.length >> 1] ^= 1;
+          return { ...each, dictionary };
+        }),
+      ),
+  },
+  'a snapshot that reads no value file': {
+    finding: /^(corruption|convergence): .*(value|checksum)/,
+    mishaps: ['eraseReplica'],
+    plant: () => ({
+      jobInput: (name, input) => void (name === 'readPieces' && (input.valueFiles = [])),
+    }),
   },
   'a skipped segment sync': {
     finding: /^corruption: /,
@@ -196,6 +258,7 @@ for (const [name, { finding, mishaps, plant }] of Object.entries(BUGS)) {
     for (let seed = 1; seed <= SEEDS_MAX; seed++) {
       const overrides = { mishaps, tampering: plant() };
       const outcome = await runReplicas(seed, emptyReport(seed), overrides).catch((error) => error);
+      overrides.tampering.restore?.();
       if (finding.test(`${outcome.invariant}: ${outcome.message}`)) return;
     }
     assert.unreachable(`${SEEDS_MAX} runs did not notice`);

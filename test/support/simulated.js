@@ -37,3 +37,11 @@ export const skipSyncOf = (name) =>
   inDisk((disk) => ({
     sync: async (fd) => void (name.test(disk.pathOf(fd)) || (await disk.sync(fd))),
   }));
+
+/** `replace` is given a method or getter, and gives the one to use. Returns what undoes that. */
+export function replaceMember(prototype, name, replace) {
+  const real = Object.getOwnPropertyDescriptor(prototype, name);
+  const part = real.get === undefined ? 'value' : 'get';
+  Object.defineProperty(prototype, name, { ...real, [part]: replace(real[part]) });
+  return () => Object.defineProperty(prototype, name, real);
+}
