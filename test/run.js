@@ -15,7 +15,7 @@ const PROCESS_MS_MAX = 15 * 60_000;
 /** These need etcd. */
 const CLUSTER = /^cluster\//;
 /** With --crash, these run at full length. */
-const CRASH = /^crash\/|^repair\/damage\.test/;
+const CRASH = /^crash\/|^migration\/interruptions|^repair\/damage\.test/;
 /** These have no short form, so `npm test` leaves them out unless an argument picks them. */
 const CRASH_ONLY = /^crash\/harness-(?:api|cli|replica-bugs|simulated)\./;
 /** Nearly all of their time goes to other processes. They too are left out unless they are picked. */

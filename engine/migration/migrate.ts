@@ -31,6 +31,7 @@ import type { Progress } from '../../wal/tasks/cancellation.js';
 import type { JobOutput } from '../runtime/jobs.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { type Conversion, DAMAGED_PLACES_MAX } from './convert-segments.js';
+import { shortfallOf } from './format-1/file-bytes.js';
 import type { OldLog } from './format-1/log.js';
 import { noRoom, roomNeeded } from './room.js';
 import { removeScanFolder } from './scan-folder.js';
@@ -155,9 +156,8 @@ function incompleteSegment(
   for (const [vbucket, { id, length }] of segments.entries()) {
     if (id === 0) continue;
     const { path: file } = segmentFile(place, vbucket, id);
-    const size = disk.status(file)?.size;
-    if (size === undefined) return { file, offset: 0, reason: 'the file is missing' };
-    if (size < length) return { file, offset: size, reason: 'the file is cut short' };
+    const shortfall = shortfallOf(disk, file, length);
+    if (shortfall !== undefined) return shortfall;
   }
   return undefined;
 }

@@ -2,6 +2,7 @@
 import { FILE_HEADER_BYTES } from '../../format/file-header.js';
 import { segmentFile } from '../../wal/folder/store-files.js';
 import { type Disk, readFile, readFully, unless } from '../../wal/io/disk.js';
+import { shortfallOf } from '../migration/format-1/file-bytes.js';
 import { hasOldHeader } from '../migration/format-1/file-header.js';
 import { oldLogRecords, readOldLog } from '../migration/format-1/log.js';
 import { oldLengthOf, type OldRecord } from '../migration/format-1/record.js';
@@ -84,16 +85,18 @@ export async function* walkOldSegment(
   const file = segmentFile(place, vbucket, id);
   const listed = manifest?.segments[vbucket];
   const length = listed?.length ?? Infinity;
-  const size = disk.status(file.path)?.size;
-  if (size === undefined) findings.damage(file.path, 0, 'the file is missing');
-  else if (size < (listed?.length ?? 0)) findings.damage(file.path, size, 'the file is cut short');
+  const shortfall = shortfallOf(disk, file.path, listed?.length ?? 0);
+  if (shortfall !== undefined) findings.damage(file.path, shortfall.offset, shortfall.reason);
   else if (!hasOldHeader((await readFile(disk, file.path, FILE_HEADER_BYTES))!, file)) {
     findings.damage(file.path, 0, 'bad file header');
   }
   const segment = { id, length, highSeqno: listed?.summary.highSeqno ?? Infinity };
   for (const record of oldSegmentRecords(disk, place, vbucket, segment)) {
     // What lies past the end of the file has been reported as a whole.
-    yield sightingOf(record, record.offset < (size ?? 0) ? findings : undefined);
+    yield sightingOf(
+      record,
+      record.offset < (shortfall?.offset ?? Infinity) ? findings : undefined,
+    );
   }
 }
 

@@ -1,4 +1,15 @@
 import { type Disk, readFully, unless } from '../../../wal/io/disk.js';
+import type { DamagedPlace } from '../../../wal/record-check.js';
+
+/** Undefined if the file is there, and has at least this length. */
+export function shortfallOf(disk: Disk, file: string, length: number): DamagedPlace | undefined {
+  if (disk.status(file) === undefined) return { file, offset: 0, reason: 'the file is missing' };
+  const bytes = new FileBytes(disk, file, length, 0);
+  bytes.close();
+  return bytes.length < length
+    ? { file, offset: bytes.length, reason: 'the file is cut short' }
+    : undefined;
+}
 
 /** Reads a file without waiting, through one buffer. A missing file is an empty one. */
 export class FileBytes {
