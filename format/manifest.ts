@@ -103,6 +103,12 @@ export interface Catalog {
   forgottenDropCommit: number;
 }
 
+export interface CatalogChange extends Catalog {
+  droppedScopes: number[];
+  droppedCollections: number[];
+  base: number;
+}
+
 export interface Drop {
   commit: number;
   time: number;
@@ -247,10 +253,15 @@ export function isSoundCodebook({ number, shapes, dictionary }: StoredCodebook):
   );
 }
 
-export function encodeCatalog(catalog: Catalog): Buffer {
-  return Buffer.from(schema.Catalog.encode(catalog).finish());
+export function encodeCatalogChange(change: CatalogChange): Buffer {
+  return Buffer.from(schema.CatalogChange.encode(change).finish());
 }
 
+export function decodeCatalogChange(bytes: Buffer): CatalogChange | undefined {
+  return parse(() => schema.CatalogChange.toObject(schema.CatalogChange.decode(bytes), PLAIN_DATA));
+}
+
+/** The value of a catalog record of format 1. */
 export function decodeCatalog(bytes: Buffer): Catalog | undefined {
   return parse(() => schema.Catalog.toObject(schema.Catalog.decode(bytes), PLAIN_DATA));
 }

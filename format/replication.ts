@@ -7,6 +7,7 @@ import type { CasParts } from './cas.js';
 import { checksum } from './checksum.js';
 import {
   type Catalog,
+  type CatalogChange,
   type FailoverLog,
   type Membership,
   PLAIN_DATA,
@@ -31,7 +32,7 @@ export interface Bodies {
   segmentData: { pieces: { vbucket: number; records: Uint8Array }[] };
   snapshotEnd: object;
   records: Records;
-  catalog: Catalog;
+  catalogChange: CatalogChange;
   codebooks: { codebooks: StoredCodebook[] };
   ack: Ack;
   read: { id: number; collectionId: number; key: string };

@@ -1,8 +1,14 @@
 /** Takes a source's records into a replica store, and says how far they are received and persisted. */
-import { type Catalog, type FailoverLog } from '../../format/manifest.js';
+import { type CatalogChange, type FailoverLog } from '../../format/manifest.js';
 import { type Bodies, malformed, type Records, type Start } from '../../format/replication.js';
 import { typedError } from '../../wal/io/disk.js';
-import { CollectionName, type ReceivedPrepares, type Store } from '../store/index.js';
+import {
+  CollectionName,
+  followsFrom,
+  type ReceivedPrepares,
+  type Store,
+  withChange,
+} from '../store/index.js';
 import type { Channel } from './channel.js';
 import { areWholeLogs, positionOf } from './position.js';
 import { SetAsideWatch } from './set-aside-watch.js';
@@ -50,7 +56,7 @@ export class Sink {
       for (;;) {
         const message = await this.#channel.receive();
         if (message.records) await this.#takeRecords(message.records);
-        else if (message.catalog) await this.#takeCatalog(message.catalog);
+        else if (message.catalogChange) await this.#takeCatalogChange(message.catalogChange);
         else if (message.codebooks) await this.#takeCodebooks(message.codebooks);
         else if (message.start) await this.#start(message.start);
         else if (message.read) void this.#answer(message.read);
@@ -101,10 +107,12 @@ export class Sink {
     this.#done();
   }
 
-  async #takeCatalog(catalog: Catalog): Promise<void> {
-    const store = this.#store;
-    // The start had the catalog as it is now, and the log may have older ones.
-    if (catalog.uid > store.catalog.current.uid) await store.replica.replaceCatalog(catalog);
+  async #takeCatalogChange(change: CatalogChange): Promise<void> {
+    const { catalog, replica } = this.#store;
+    if (!followsFrom(change, catalog.current)) throw malformed('a change to another catalog');
+    // A catalog goes back only with a start, which says what becomes of the records too.
+    if (change.uid > catalog.current.uid)
+      await replica.replaceCatalog(withChange(catalog.current, change));
     this.#done();
   }
 

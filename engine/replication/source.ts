@@ -3,7 +3,7 @@
  * back from the log, so a sink that is slow costs no memory, and one that the log has left behind
  * gets a snapshot.
  */
-import { decodeCatalog, type StoredCodebook } from '../../format/manifest.js';
+import { type Catalog, decodeCatalogChange, type StoredCodebook } from '../../format/manifest.js';
 import {
   borrowingHead,
   endsPrepare,
@@ -39,6 +39,8 @@ export class Source {
   /** What the sink will have of each vBucket, once it has dealt with all that was sent. */
   #seqnos: number[];
   #sentCommit: number;
+  /** The catalog of the last start has every change up to this commit number. */
+  #catalogCommit: number = 0;
   /** A records message is due even if there are no records, to say how far the sink is. */
   #owesMessage: boolean = true;
   #sentCodebooks: readonly StoredCodebook[] = [];
@@ -49,7 +51,7 @@ export class Source {
    * the sink has to catch up on closes the channel. Otherwise it is sent as it is.
    */
   constructor(store: Store, channel: Channel, position: Position, checksValues: boolean = false) {
-    const { follower, catalog, events } = store;
+    const { follower, events } = store;
     const { segments, failoverLogs: logs, checkpointedCommit } = follower.version;
     this.#store = store;
     this.#channel = channel;
@@ -70,7 +72,7 @@ export class Source {
       this.#window.send({
         start: {
           logs,
-          catalog: catalog.current,
+          catalog: this.#catalogForStart(),
           snapshot: null,
           codebooks: this.#unsentCodebooks(),
         },
@@ -131,7 +133,7 @@ export class Source {
 
   /** Brings the sink from wherever it is to this store's last checkpoint, out of the segments. */
   async #sendSnapshot(): Promise<void> {
-    const { follower, catalog } = this.#store;
+    const { follower } = this.#store;
     const window = this.#window;
     this.#sentPrepares.clear();
     const snapshot = await follower.snapshot(this.#seqnos);
@@ -140,7 +142,7 @@ export class Source {
       window.send({
         start: {
           logs,
-          catalog: catalog.current,
+          catalog: this.#catalogForStart(),
           snapshot: snapshot.outline,
           codebooks: this.#unsentCodebooks(),
         },
@@ -170,13 +172,14 @@ export class Source {
       const record = this.#read(this.#sentCommit + 1);
       // A commit counts with its value, which the sink may have to log again.
       bytes += record.weight;
-      if (record.kind === RecordKind.Catalog) {
+      if (record.kind === RecordKind.Catalog && record.commit > this.#catalogCommit) {
         catalog = record;
         break;
       }
       this.#sentCommit++;
       isInBatch = (record.marks & Mark.BatchContinues) !== 0;
-      if (record.seqno <= this.#seqnos[record.vbucket]!) continue;
+      if (record.kind === RecordKind.Catalog || record.seqno <= this.#seqnos[record.vbucket]!)
+        continue;
       parts.push(this.#bytesToSend(record));
       this.#seqnos[record.vbucket] = record.seqno;
     }
@@ -221,10 +224,16 @@ export class Source {
       : this.#sentCodebooks.filter((codebook) => !sent.includes(codebook));
   }
 
+  /** A change takes effect in the tick in which its record becomes durable. */
+  #catalogForStart(): Catalog {
+    this.#catalogCommit = this.#store.follower.durableCommit;
+    return this.#store.catalog.current;
+  }
+
   #sendCatalog(record: StoredRecord): void {
-    const catalog = record.takeValue() && decodeCatalog(record.body);
-    if (!catalog) throw record.damage('the list of collections cannot be read');
-    this.#window.send({ catalog });
+    const catalogChange = record.takeValue() && decodeCatalogChange(record.body);
+    if (!catalogChange) throw record.damage('the list of collections cannot be read');
+    this.#window.send({ catalogChange });
     this.#sentCommit++;
   }
 }

@@ -68,3 +68,4 @@ export type { CompactResult } from './background/long-calls.js';
 
 export { SET_ASIDE_NAME, setAsideFiles } from './replica/set-aside.js';
 export { prepareId, type ReceivedPrepares } from './replica/sent-prepares.js';
+export { changeBetween, followsFrom, withChange } from './catalog/catalog-change.js';

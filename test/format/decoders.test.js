@@ -12,9 +12,9 @@ import { decodeFileHeader, FILE_HEADER_BYTES, saltOf } from '../../dist/format/f
 import { BODY_BYTES_MAX } from '../../dist/format/limits.js';
 import { findFrameHeader, frameLength } from '../../dist/format/log-frame.js';
 import {
-  decodeCatalog,
+  decodeCatalogChange,
   decodeManifest,
-  encodeCatalog,
+  encodeCatalogChange,
   encodeManifest,
 } from '../../dist/format/manifest.js';
 import { decodeRecordHeader, hasIntactValue, RecordHeader } from '../../dist/format/record.js';
@@ -103,8 +103,11 @@ const DECODERS = {
     },
   },
   catalog: {
-    samples: [encodeCatalog(subject.manifest.catalog)],
-    decode: (bytes) => decodeCatalog(bytes)?.scopes.every(({ collections }) => [...collections]),
+    samples: [
+      encodeCatalogChange({ ...subject.manifest.catalog, droppedCollections: [8, 300], base: 1 }),
+    ],
+    decode: (bytes) =>
+      decodeCatalogChange(bytes)?.scopes.every(({ collections }) => [...collections]),
   },
   'xattr section': {
     samples: [encodeXattrs(new Map(['a', '_sys'].map((name) => [name, Buffer.from('{"n":1}')])))],

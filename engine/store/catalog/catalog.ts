@@ -4,7 +4,13 @@ import {
   InvalidArgumentError,
   ScopeNotFoundError,
 } from '../../../format/errors.js';
-import type { Catalog, CollectionEntry, ScopeEntry } from '../../../format/manifest.js';
+import type {
+  Catalog,
+  CatalogChange,
+  CollectionEntry,
+  ScopeEntry,
+} from '../../../format/manifest.js';
+import { withChange } from './catalog-change.js';
 
 export const DEFAULT_NAME: string = '_default';
 
@@ -64,15 +70,22 @@ export class LiveCatalog {
 
   replace(catalog: Catalog): void {
     this.#current = catalog;
-    this.#byId = new Map(
-      catalog.scopes.flatMap(({ name: scope, collections }) =>
-        collections.map((collection) => [collection.id, { ...collection, scope }] as const),
-      ),
-    );
+    this.#byId = new Map();
+    this.#index(catalog.scopes);
   }
 
+  apply(change: CatalogChange): void {
+    this.#current = withChange(this.#current, change);
+    if (change.base === 0) this.#byId.clear();
+    for (const id of change.droppedCollections) this.#byId.delete(id);
+    this.#index(change.scopes);
+  }
+
+  /** In the order of the catalog. */
   all(): KnownCollection[] {
-    return [...this.#byId.values()];
+    return this.#current.scopes.flatMap(({ collections }) =>
+      collections.map(({ id }) => this.#byId.get(id)!),
+    );
   }
 
   has(id: number): boolean {
@@ -96,5 +109,10 @@ export class LiveCatalog {
       name.resolvedIn = this.#current;
     }
     return name.resolved!;
+  }
+
+  #index(scopes: readonly ScopeEntry[]): void {
+    for (const { name: scope, collections } of scopes)
+      for (const collection of collections) this.#byId.set(collection.id, { ...collection, scope });
   }
 }

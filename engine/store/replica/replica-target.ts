@@ -1,5 +1,4 @@
 /** All that replication may do to a store. */
-import { LiveCatalog } from '../catalog/catalog.js';
 import { isDeepStrictEqual } from 'node:util';
 import type { Compactor } from '../../../compaction/compactor.js';
 import {
@@ -94,7 +93,7 @@ export class ReplicaTarget {
         await installer.install(lead.logs, ids, () => {
           this.#stageLogs(lead);
           this.#stageCodebooks(lead.codebooks);
-          this.#unloadIfRevived(lead.catalog);
+          if (this.#revives(lead.catalog)) this.#unloadLookups();
           catalog.replace(this.#withOwnDrops(lead.catalog));
         });
       } finally {
@@ -109,14 +108,12 @@ export class ReplicaTarget {
   }
 
   async replaceCatalog(theirs: Catalog): Promise<void> {
-    const { catalog, catalogWriter, loader } = this.#deps;
-    const next = this.#withOwnDrops(theirs);
-    if (isDeepStrictEqual(next, catalog.current)) return;
+    const { catalogWriter, loader } = this.#deps;
+    if (!this.#revives(theirs)) return catalogWriter.replace(theirs);
     // In a turn, so that no lookup is half loaded under the old catalog.
     await loader.turns.run(async () => {
-      const before = catalog.current;
-      await catalogWriter.replace(next);
-      this.#unloadIfRevived(next, before);
+      await catalogWriter.replace(theirs);
+      this.#unloadLookups();
     });
   }
 
@@ -185,13 +182,17 @@ export class ReplicaTarget {
     });
   }
 
-  /** A failover can undo a drop. Lookups leave out the keys of dropped collections, so they are loaded again. */
-  #unloadIfRevived(next: Catalog, before: Catalog = this.#deps.catalog.current): void {
-    const known = new LiveCatalog(before);
-    const revives = new LiveCatalog(next)
-      .all()
-      .some(({ id }) => id < before.nextId && !known.has(id));
-    if (revives) for (const vbucket of this.#deps.vbuckets) vbucket.lookup = undefined;
+  /** Whether it lists a collection that this copy has dropped. A failover can undo a drop. */
+  #revives({ scopes }: Catalog): boolean {
+    const { catalog } = this.#deps;
+    return scopes.some(({ collections }) =>
+      collections.some(({ id }) => id < catalog.current.nextId && !catalog.has(id)),
+    );
+  }
+
+  /** Lookups leave out the keys of dropped collections, so they are loaded again when one is back. */
+  #unloadLookups(): void {
+    for (const vbucket of this.#deps.vbuckets) vbucket.lookup = undefined;
   }
 
   #branchedHere(epoch: number): FailoverLog[] {

@@ -2,14 +2,15 @@
  * Changes to scopes and collections. A new catalog takes effect only once it is synced, so no
  * document can outlive a power cut that its collection does not, and no id is given out twice.
  */
-import { isDeepStrictEqual } from 'node:util';
 import { purgeHorizon } from '../../../compaction/policy.js';
 import { DurabilityAmbiguousError } from '../../../format/errors.js';
+import { invariant } from '../../../format/invariant.js';
 import { COLLECTIONS_MAX } from '../../../format/limits.js';
-import { type Catalog, encodeCatalog } from '../../../format/manifest.js';
+import { type Catalog, type CatalogChange, encodeCatalogChange } from '../../../format/manifest.js';
 import { NO_VBUCKET, RecordKind } from '../../../format/record.js';
 import type { Versions } from '../../../wal/manifest/versions.js';
 import { SerialQueue } from '../../../wal/tasks/serial-queue.js';
+import { changeBetween, draftOf, followsFrom } from '../catalog/catalog-change.js';
 import type { LiveCatalog } from '../catalog/catalog.js';
 import { DurabilityLevel } from './durability-level.js';
 import { type Preparer, StagedRecord, type WriteControls, WriteOp } from './write-op.js';
@@ -31,18 +32,18 @@ export class CatalogWriter {
   }
 
   /**
-   * Applies `edit` to a copy of the catalog and stores that, unless it changed nothing. It then waits
+   * Applies `edit` to a copy of the catalog and stores what it changed, if anything. It then waits
    * for replicas as a write with `controls` would. A catalog is never prepared, so a change that
    * times out there stays in force here, and reaches the replicas when it can.
    */
   async change(edit: (draft: Catalog) => void, controls: WriteControls): Promise<void> {
     const { catalog, preparer } = this.#deps;
     await this.#changes.run(async () => {
-      const draft = structuredClone(catalog.current);
+      const draft = draftOf(catalog.current);
       edit(draft);
       preparer.checkPossible(controls);
-      if (isDeepStrictEqual(draft, catalog.current)) return;
-      await this.replace({ ...draft, uid: draft.uid + 1 });
+      const change = changeBetween(catalog.current, draft);
+      if (change !== undefined) await this.#write({ ...change, uid: draft.uid + 1 });
     });
     if (!preparer.appliesTo(controls)) return;
     await preparer.awaitQuorum(controls).catch((cause: Error) => {
@@ -53,26 +54,35 @@ export class CatalogWriter {
     });
   }
 
+  /** Takes all of `next` but its drops, which are listed by this store's own commit numbers. */
   replace(next: Catalog): Promise<void> {
-    return this.#deps.path.queue.submit(new CatalogWrite(this.#deps, next));
+    return this.#changes.run(async () => {
+      const change = changeBetween(this.#deps.catalog.current, next);
+      if (change !== undefined) await this.#write(change);
+    });
+  }
+
+  #write(change: CatalogChange): Promise<void> {
+    return this.#deps.path.queue.submit(new CatalogWrite(this.#deps, change));
   }
 }
 
 class CatalogWrite extends WriteOp<void> {
   readonly #deps: CatalogWriterDeps;
-  #next: Catalog;
+  #change: CatalogChange;
 
-  constructor(deps: CatalogWriterDeps, next: Catalog) {
+  constructor(deps: CatalogWriterDeps, change: CatalogChange) {
     // With no deadline: the next change must start from this one's outcome.
     super({ level: DurabilityLevel.PersistToMajority, waitIfBusy: false, timeoutMs: Infinity });
     this.#deps = deps;
-    this.#next = next;
+    this.#change = change;
   }
 
   attempt(nowMs: number): void {
-    const { path } = this.#deps;
-    this.#next = this.#withDrops(path.log.stagedCommit + 1, Math.floor(nowMs / 1000));
-    const value = encodeCatalog(this.#next);
+    const { path, catalog } = this.#deps;
+    invariant(followsFrom(this.#change, catalog.current), 'the catalog changes one step at a time');
+    this.#change = this.#withDrops(path.log.stagedCommit + 1, Math.floor(nowMs / 1000));
+    const value = encodeCatalogChange(this.#change);
     const record = new StagedRecord(this);
     record.kind = RecordKind.Catalog;
     record.vbucket = NO_VBUCKET;
@@ -82,29 +92,31 @@ class CatalogWrite extends WriteOp<void> {
   }
 
   override finish(): void {
-    this.#deps.catalog.replace(this.#next);
+    this.#deps.catalog.apply(this.#change);
   }
 
   /** Catalog records do not outlive the log, so the catalog itself lists what was dropped, and when. */
-  #withDrops(commit: number, time: number): Catalog {
+  #withDrops(commit: number, time: number): CatalogChange {
     const { catalog, versions } = this.#deps;
-    const next = this.#next;
-    const kept = new Set(next.scopes.flatMap(({ collections }) => collections.map(({ id }) => id)));
-    const collections = catalog
-      .all()
-      .filter(({ id }) => !kept.has(id))
+    const change = this.#change;
+    const back = new Set(
+      change.scopes.flatMap(({ collections }) => collections.map(({ id }) => id)),
+    );
+    const collections = change.droppedCollections
+      .filter((id) => !back.has(id))
+      .map((id) => catalog.byId(id)!)
       .map(({ scope, name }) => `${scope}.${name}`);
-    if (collections.length === 0) return next;
+    if (collections.length === 0) return change;
 
     const horizon = purgeHorizon(time, versions.current.settings.purgeInterval);
-    const drops = [...next.drops, { commit, time, collections }];
-    let { forgottenDropCommit } = next;
-    let names = drops.reduce((sum, drop) => sum + drop.collections.length, 0);
-    while (drops.length > 1 && (names > COLLECTIONS_MAX || drops[0]!.time < horizon)) {
-      const oldest = drops.shift()!;
+    const { drops } = catalog.current;
+    let { forgottenDropCommit } = change;
+    let names = drops.reduce((sum, drop) => sum + drop.collections.length, collections.length);
+    for (const oldest of drops) {
+      if (names <= COLLECTIONS_MAX && oldest.time >= horizon) break;
       names -= oldest.collections.length;
       forgottenDropCommit = oldest.commit;
     }
-    return { ...next, drops, forgottenDropCommit };
+    return { ...change, drops: [{ commit, time, collections }], forgottenDropCommit };
   }
 }
