@@ -1,7 +1,14 @@
 /** Turns a body that was encoded by shape back into plain data. */
 import { FieldReader, u16At, unzigzag } from '../integers.js';
 import type { Scratch } from './dictionary.js';
-import { PROTOTYPE_NAME, type Shape, SHAPED_DEPTH_MAX, STRUCTURE_AT, Tag } from './shapes.js';
+import {
+  asKey,
+  PROTOTYPE_NAME,
+  type Shape,
+  SHAPED_DEPTH_MAX,
+  STRUCTURE_AT,
+  Tag,
+} from './shapes.js';
 
 type Builder = () => object;
 
@@ -122,19 +129,24 @@ function namedFields(count: number): object {
 }
 
 /**
- * An object literal of its own makes a shape's objects several times faster than a loop does. The
- * source holds only numbers: the field names are arguments, and never become code.
+ * A constructor of its own makes a shape's objects several times faster than a loop does. Its source
+ * holds only numbers: the field names are arguments, and never become code.
  */
 function builderOf(names: Shape): Builder {
+  const byLoop: Builder = () => Object.fromEntries(names.map((name) => [name, next()]));
+  // An assignment would run an inherited setter, or fail on a frozen `Object.prototype`.
+  if (names.some((name) => name in Object.prototype)) return byLoop;
   const parameters = names.map((_, index) => `name${index}`);
-  const literal = parameters.map((parameter) => `[${parameter}]: next()`).join();
   // V8 would share what it learns among functions with the same source, and so learn nothing.
-  const source = `return function shape${buildersMade++}() { return { ${literal} }; }`;
+  const source = `
+    function Fields() { ${parameters.map((parameter) => `this[${parameter}] = next();`).join('')} }
+    Fields.prototype = Object.prototype;
+    return function shape${buildersMade++}() { return new Fields(); };`;
   try {
-    return new Function('next', ...parameters, source)(next, ...names) as Builder;
+    return new Function('next', ...parameters, source)(next, ...names.map(asKey)) as Builder;
   } catch (error) {
     // Node was started with --disallow-code-generation-from-strings.
-    if (!(error instanceof EvalError)) throw error;
-    return () => Object.fromEntries(names.map((name) => [name, next()]));
+    if (error instanceof EvalError) return byLoop;
+    throw error;
   }
 }

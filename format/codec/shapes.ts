@@ -43,3 +43,8 @@ export type Shape = readonly string[];
 
 /** In an assignment this name sets the prototype, where `JSON.parse` makes a field of it. */
 export const PROTOTYPE_NAME: string = '__proto__';
+
+/** Used as a key, a name becomes the very string that V8 keeps for it, which compares at once. */
+export function asKey(name: string): string {
+  return Object.keys({ [name]: 0 })[0]!;
+}
