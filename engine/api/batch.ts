@@ -97,7 +97,7 @@ export class Batch {
       }
       const value = content && access.encode(content.value, given.transcoder);
       checkBatchSize(
-        (this.#bytes += value?.shaped?.jsonBytesMin ?? Buffer.byteLength(value?.body ?? '')),
+        (this.#bytes += value?.shaped?.textBytes ?? Buffer.byteLength(value?.body ?? '')),
       );
       const mutation = access.mutation(key, requires, value, given);
       detachMutation(mutation);

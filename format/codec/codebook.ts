@@ -10,15 +10,12 @@ import { NOT_SHAPEABLE, ShapeEncoder } from './shape-encoder.js';
 /** A body as a record stores it. */
 export interface Packed {
   bytes: Buffer;
-  /** Before it was compressed. */
-  plainBytes: number;
+  /** The body has this many bytes as text, or if it is encoded by shape at least this many. */
+  textBytes: number;
 }
 
-export interface Shaped extends Packed {
-  /** The value's JSON text has at least this many bytes. */
-  jsonBytesMin: number;
-}
-
+/** So many codebooks that are no longer listed stay in memory, for reads that were under way. */
+const UNLISTED_MAX: number = 32;
 const POOL_BYTES: number = 128 * 1024;
 
 // A getter may read a document while a value is being encoded, so each use has its own scratch.
@@ -42,14 +39,10 @@ export class Codebook {
   }
 
   /** Undefined unless `value` is plain data of a modest size. A getter may throw. */
-  shape(value: unknown): Shaped | undefined {
-    const plainBytes = this.#encode(value);
-    if (plainBytes === NOT_SHAPEABLE) return undefined;
-    return {
-      bytes: this.#compress(shaping, plainBytes),
-      plainBytes,
-      jsonBytesMin: this.#encoder!.jsonBytesMin,
-    };
+  shape(value: unknown): Packed | undefined {
+    const length = this.#encode(value);
+    if (length === NOT_SHAPEABLE) return undefined;
+    return { bytes: this.#compress(shaping, length), textBytes: this.#encoder!.jsonBytesMin };
   }
 
   /** What `shape` would go on to compress, in a buffer of its own. */
@@ -61,12 +54,12 @@ export class Codebook {
   /** Undefined if the body is too long. */
   pack(body: string | Buffer): Packed | undefined {
     if (body.length > PACKABLE_BYTES_MAX) return undefined;
-    const plainBytes =
+    const textBytes =
       typeof body === 'string' ? packing.bytes.write(body) : body.copy(packing.bytes);
     // A text that was cut short has left less room than one character takes, so it ends past the limit.
-    return plainBytes > PACKABLE_BYTES_MAX
+    return textBytes > PACKABLE_BYTES_MAX
       ? undefined
-      : { bytes: this.#compress(packing, plainBytes), plainBytes };
+      : { bytes: this.#compress(packing, textBytes), textBytes };
   }
 
   /** The reverse of `shape`. Undefined if the bytes are malformed. */
@@ -120,14 +113,21 @@ export class Codebooks {
 
   get(number: number): Codebook | undefined {
     const listed = this.#listed();
-    if (listed !== this.#known) {
-      // One that is no longer listed stays, for a record that was read before its collection was dropped.
-      for (const stored of listed) {
-        if (this.#byNumber.get(stored.number)?.stored !== stored)
-          this.#byNumber.set(stored.number, new Codebook(stored));
-      }
-      this.#known = listed;
-    }
+    if (listed !== this.#known) this.#follow(listed);
     return this.#byNumber.get(number);
+  }
+
+  #follow(listed: readonly StoredCodebook[]): void {
+    const byNumber = this.#byNumber;
+    for (const stored of listed) {
+      const known = byNumber.get(stored.number);
+      // Set anew, so that the unlisted ones come first, in the order in which they went.
+      byNumber.delete(stored.number);
+      byNumber.set(stored.number, known?.stored === stored ? known : new Codebook(stored));
+    }
+    for (const number of byNumber.keys()) {
+      if (byNumber.size > listed.length + UNLISTED_MAX) byNumber.delete(number);
+    }
+    this.#known = listed;
   }
 }

@@ -6,6 +6,7 @@
  */
 import { types } from 'node:util';
 import { putU16, putVarint, zigzag } from '../integers.js';
+import { BODY_BYTES_MAX } from '../limits.js';
 import { PACKABLE_BYTES_MAX, type Scratch } from './dictionary.js';
 import { PROTOTYPE_NAME, type Shape, SHAPED_DEPTH_MAX, STRUCTURE_AT, Tag } from './shapes.js';
 
@@ -15,6 +16,8 @@ const NO_SHAPE: number = -1;
 /** A tag and the longest number or varint. */
 const VALUE_BYTES_MAX: number = 9;
 const INTEGER_MAX: number = 2 ** 48;
+/** Names take no room in the body. With this many bytes of them, all escaped, the text is still within its limit. */
+const COUNTED_BYTES_MAX: number = BODY_BYTES_MAX / 8;
 const NO_FIELDS: object = {};
 
 type Fields = Record<string, unknown>;
@@ -55,7 +58,7 @@ export class ShapeEncoder {
   constructor(shapes: readonly Shape[], body: Scratch) {
     // Used as keys, the names become the very strings that `for in` gives, which compare at once.
     this.#shapes = shapes.map((names) => names.map((name) => Object.keys({ [name]: 0 })[0]!));
-    this.#nameBytes = shapes.map((names) => names.reduce((sum, name) => sum + name.length + 3, 1));
+    this.#nameBytes = shapes.map((names) => names.reduce((sum, name) => sum + name.length + 3, 0));
     this.#body = body;
     this.#shapes.forEach((names, number) => {
       names.reduce((branch, name) => branch.grow(name), this.#root).shape = number;
@@ -68,12 +71,13 @@ export class ShapeEncoder {
     for (const _ in NO_FIELDS) return NOT_SHAPEABLE;
     this.#at = STRUCTURE_AT;
     this.#text = '';
-    this.jsonBytesMin = 0;
+    // Each value counts for the comma or bracket after it, which the outermost lacks.
+    this.jsonBytesMin = -1;
     const isPlain = this.#value(value, 0);
     const text = this.#text;
     const textAt = this.#at;
     this.#text = '';
-    if (!isPlain) return NOT_SHAPEABLE;
+    if (!isPlain || this.jsonBytesMin > COUNTED_BYTES_MAX) return NOT_SHAPEABLE;
 
     const { bytes } = this.#body;
     const textBytes = bytes.write(text, textAt);

@@ -57,18 +57,18 @@ export function draft(findings: Findings): Codebook {
   return new Codebook({ ...findings, number: 0, collectionId: 0, packedPermille: 0 });
 }
 
-/** What the samples would take with a codebook, or with none: in all, and before they are compressed. */
+/** What the samples would take with a codebook, or with none: as stored, and as text. */
 export function* measure(
   samples: readonly Sample[],
   codebook: Codebook | undefined,
-): Steps<{ packed: number; plain: number }> {
-  const totals = { packed: 0, plain: 0 };
+): Steps<{ packed: number; text: number }> {
+  const totals = { packed: 0, text: 0 };
   for (const { body, isShapeable } of samples) {
     const shaped = isShapeable ? codebook?.shape(JSON.parse(body.toString())) : undefined;
-    const { bytes, plainBytes } = shaped ??
-      codebook?.pack(body) ?? { bytes: body, plainBytes: body.length };
+    const { bytes, textBytes } = shaped ??
+      codebook?.pack(body) ?? { bytes: body, textBytes: body.length };
     totals.packed += Math.min(bytes.length, body.length);
-    totals.plain += plainBytes;
+    totals.text += textBytes;
     yield;
   }
   return totals;

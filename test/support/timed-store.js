@@ -57,6 +57,7 @@ export async function timedStore(options) {
   const runtime = { ...nodeRuntime(), clock, disk };
   const store = {
     clock,
+    dir,
     /** The store must have taken a write. Return a promise that outlasts the stall in an object. */
     async whileSyncsStall(work) {
       let resume;

@@ -46,7 +46,7 @@ interface Watch {
   writes: number;
   /** Of the writes since the last look. */
   packedBytes: number;
-  plainBytes: number;
+  textBytes: number;
   /** These two count writes. */
   looksAt: number;
   triesAt: number;
@@ -87,12 +87,12 @@ export class CodebookTrainer {
     key: string,
     codebook: Codebook | undefined,
     packedBytes: number,
-    plainBytes: number,
+    textBytes: number,
   ): boolean {
     const watch = this.#watches.get(collectionId) ?? this.#watch(collectionId, codebook);
     watch.codebook = codebook;
     watch.packedBytes += packedBytes;
-    watch.plainBytes += plainBytes;
+    watch.textBytes += textBytes;
     if (++watch.writes >= watch.looksAt) this.#look(collectionId, watch);
     const keys = watch.sampling?.keys;
     return keys !== undefined && keys.size < keys.add(key).size;
@@ -120,14 +120,17 @@ export class CodebookTrainer {
   }
 
   #watch(collectionId: number, codebook: Codebook | undefined): Watch {
-    for (const id of this.#watches.keys())
-      if (!this.#deps.catalog.has(id)) this.#watches.delete(id);
+    for (const [id, other] of this.#watches) {
+      if (this.#deps.catalog.has(id)) continue;
+      this.#endSampling(other);
+      this.#watches.delete(id);
+    }
     const rest = PATIENCE * this.#samplesWanted;
     const [looksAt, triesAt] = codebook === undefined ? [0, 0] : [rest, Infinity];
     const watch = {
       writes: 0,
       packedBytes: 0,
-      plainBytes: 0,
+      textBytes: 0,
       looksAt,
       triesAt,
       rest,
@@ -139,12 +142,12 @@ export class CodebookTrainer {
   }
 
   #look(collectionId: number, watch: Watch): void {
-    const { writes, packedBytes, plainBytes, codebook } = watch;
+    const { writes, packedBytes, textBytes, codebook } = watch;
     const hasWorsened =
       codebook !== undefined &&
-      1000 * packedBytes > WORSENING * codebook.stored.packedPermille * plainBytes;
+      1000 * packedBytes > WORSENING * codebook.stored.packedPermille * textBytes;
     const hasEnough = this.#deps.tallies.of(collectionId).documents >= SAMPLES_MIN;
-    watch.packedBytes = watch.plainBytes = 0;
+    watch.packedBytes = watch.textBytes = 0;
     watch.looksAt =
       writes + (codebook === undefined ? SAMPLES_MIN : PATIENCE * this.#samplesWanted);
     if (watch.sampling !== undefined || !hasEnough || !(hasWorsened || writes >= watch.triesAt))
@@ -167,7 +170,7 @@ export class CodebookTrainer {
   }
 
   #rest(watch: Watch): void {
-    watch.packedBytes = watch.plainBytes = 0;
+    watch.packedBytes = watch.textBytes = 0;
     watch.looksAt = watch.writes + watch.rest;
     watch.triesAt = PATIENCE * watch.writes;
     watch.rest *= 2;
@@ -242,7 +245,7 @@ function* betterCodebook(
   const before = yield* measure(trials, present);
   const after = yield* measure(trials, draft(findings));
   if (after.packed >= NEW_SIZE_SHARE_MAX * before.packed) return undefined;
-  return { ...findings, packedPermille: Math.ceil((1000 * after.packed) / after.plain) };
+  return { ...findings, packedPermille: Math.ceil((1000 * after.packed) / after.text) };
 }
 
 function sizeOf({ dictionary, shapes }: StoredCodebook): number {

@@ -1,5 +1,5 @@
 /** Chooses how a record holds its body: by shape, against a dictionary, with Snappy, or as it is. */
-import type { Codebook, Codebooks, Shaped } from '../../../format/codec/codebook.js';
+import type { Codebook, Codebooks, Packed } from '../../../format/codec/codebook.js';
 import { Coding, Datatype, type RecordHeader } from '../../../format/record.js';
 import {
   checkBodySize,
@@ -19,7 +19,7 @@ export interface EncodedValue {
   /** The body is the JSON text of a value that could have been encoded by shape. */
   isShapeable?: boolean;
   /** The body is what this codebook has made of the value. */
-  shaped?: Shaped & { codebook: Codebook };
+  shaped?: Packed & { codebook: Codebook };
 }
 
 /** Past this, Snappy's speed is worth more than a dictionary's head start. */
@@ -50,12 +50,12 @@ export class ValuePacker {
       const codebook = this.#newestFor(this.#deps.catalog.resolve(collection).id);
       const shaped = codebook?.shape(value);
       if (shaped === undefined) return undefined;
-      const { bytes, plainBytes, jsonBytesMin } = shaped;
+      const { bytes, textBytes } = shaped;
       return {
         body: bytes,
         flags,
         isJson: true,
-        shaped: { bytes, plainBytes, jsonBytesMin, codebook: codebook! },
+        shaped: { bytes, textBytes, codebook: codebook! },
       };
     } catch {
       return undefined;
@@ -70,12 +70,10 @@ export class ValuePacker {
     if (value.isJson) record.datatype |= Datatype.Json;
     // The collection may have been dropped and made again since the value was encoded.
     if (shaped?.codebook.stored.collectionId === collectionId) {
-      if (
-        trainer.note(collectionId, key, shaped.codebook, shaped.bytes.length, shaped.plainBytes)
-      ) {
+      if (trainer.note(collectionId, key, shaped.codebook, shaped.bytes.length, shaped.textBytes)) {
         trainer.sample(collectionId, Buffer.from(textOf(value)), true);
       }
-      return coded(record, Coding.Shaped, shaped.codebook, shaped.bytes, shaped.jsonBytesMin);
+      return coded(record, Coding.Shaped, shaped.codebook, shaped.bytes, shaped.textBytes);
     }
 
     const body = textOf(value);
@@ -83,18 +81,16 @@ export class ValuePacker {
     if ((value.isJson || typeof body === 'string') && body.length <= DICTIONARY_BODY_BYTES_MAX) {
       const codebook = this.#newestFor(collectionId);
       const packed = codebook?.pack(body);
-      const plainBytes = packed?.plainBytes ?? body.length;
-      if (
-        trainer.note(collectionId, key, codebook, packed?.bytes.length ?? plainBytes, plainBytes)
-      ) {
+      const textBytes = packed?.textBytes ?? body.length;
+      if (trainer.note(collectionId, key, codebook, packed?.bytes.length ?? textBytes, textBytes)) {
         trainer.sample(
           collectionId,
           Buffer.from(body),
           value.isShapeable === true && codebook === undefined,
         );
       }
-      if (packed !== undefined && packed.bytes.length * COMPRESSION_RATIO_MIN <= plainBytes) {
-        return coded(record, Coding.Dictionary, codebook!, packed.bytes, plainBytes);
+      if (packed !== undefined && packed.bytes.length * COMPRESSION_RATIO_MIN <= textBytes) {
+        return coded(record, Coding.Dictionary, codebook!, packed.bytes, textBytes);
       }
     }
     const plain = typeof body === 'string' ? Buffer.from(body) : body;
