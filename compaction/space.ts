@@ -53,6 +53,11 @@ export class SpaceAccounts {
     return this.#sources.logFiles.bytes;
   }
 
+  get longestValueFileBytes(): number {
+    const { valueFiles } = this.#sources.versions.current;
+    return valueFiles.reduce((longest, { length }) => Math.max(longest, length), 0);
+  }
+
   /** The lengths of the files that the manifest lists, and of its own two copies. */
   get diskBytes(): number {
     const segments = this.vbuckets.map(({ segment }) => segment);

@@ -233,6 +233,7 @@ export async function assembleStore(
     versions,
     order,
     segmentLock,
+    freeBytes: () => reserve.freeBytes(),
     keptCollectionIds: () => keptCollectionIds(catalog, versions),
     checkpoint: () => checkpoint(),
   });

@@ -1,11 +1,9 @@
 // Scans against a map, while keys come, go and expire, and the store compacts and reopens.
-import { existsSync } from 'node:fs';
-import { join } from 'node:path';
 import { DurabilityLevel } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { inRig } from '../support/rigged.js';
-import { awkwardKey, byBytes, FILE_BACKED, randomSelection } from '../support/scan-model.js';
+import { awkwardKey, byBytes, SHORT_LOG, randomSelection } from '../support/scan-model.js';
 import { seeded } from '../support/seeded.js';
 
 const SEEDS = Number(process.env.SCAN_SEEDS ?? 3);
@@ -98,7 +96,7 @@ class Trial {
 }
 
 for (let seed = 0; seed < SEEDS; seed++) {
-  const options = seed % 3 === 2 ? { vbuckets: 4, cacheBytes: 0 } : FILE_BACKED;
+  const options = seed % 3 === 2 ? { vbuckets: 4, cacheBytes: 0 } : SHORT_LOG;
   test(`scans agree with the model, seed ${seed}`, () =>
     inRig(options, async (rig) => {
       const random = seeded(seed);
@@ -115,7 +113,6 @@ for (let seed = 0; seed < SEEDS; seed++) {
       await trial.scan();
       await rig.bucket.close();
       assert.ok(trial.compared > 200, `only ${trial.compared} results were compared`);
-      assert.is(existsSync(join(rig.dir, 'scan')), options === FILE_BACKED);
       assert.equal(rig.errors, []);
     }));
 }

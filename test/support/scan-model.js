@@ -1,8 +1,8 @@
 // What a scan must give, worked out from a plain map, and keys that are awkward to order.
 import { PrefixScan, RangeScan, ScanTerm } from 'settledb';
 
-/** A log this small makes an index go to its file from 128 keys on. */
-export const FILE_BACKED = { maxLogBytes: 1 << 20, vbuckets: 2, cacheBytes: 1 << 16 };
+/** A log this short is checkpointed every few hundred writes, and each checkpoint adds a run. */
+export const SHORT_LOG = { maxLogBytes: 1 << 18, vbuckets: 2, cacheBytes: 1 << 16 };
 
 // By UTF-16 units the emoji would sort before U+FFFF. The last is past the SDK's default end.
 const PIECES = ['\0', '\x01', 'a', 'b', 'k', ':', '\x7f', 'é', '\uffff', '😀', '\u{10ffff}'];

@@ -74,14 +74,15 @@ export class Checkpointer implements LogRoom {
   #requestedCommit: number = 0;
   /** The last checkpoint found much of the log to be garbage, or to make garbage. */
   #isOverwriting: boolean = false;
-  /** A checkpoint has left work for the order keeper. */
-  #isOrderDue: boolean = false;
+  /** A checkpoint has left work for the order keeper, if only the one at the last close. */
+  #isOrderDue: boolean;
   #isClosing: boolean = false;
 
   constructor(deps: CheckpointerDeps, generationBytesMax: number) {
     const { runtime, health, path, segmentLock } = deps;
     this.#deps = deps;
     this.generationBytesMax = generationBytesMax;
+    this.#isOrderDue = deps.orderKeeper.isWorkDue;
     const setting = { clock: runtime.clock, descriptors: runtime.descriptors, health };
     const onEnd = (error: Error | undefined): void => {
       this.review();
@@ -218,8 +219,8 @@ export class Checkpointer implements LogRoom {
     this.#isOrderDue = false;
     if (mergesNow) await orderKeeper.work();
     else if (isDue) await this.#checkpoint();
-    if (mergesNow && isDue) return;
-    this.#isOrderDue = !this.#isClosing && orderKeeper.isWorkDue;
+    // So work on the order that has failed is tried again only after the next checkpoint.
+    if (mergesNow !== isDue) this.#isOrderDue = !this.#isClosing && orderKeeper.isWorkDue;
   }
 
   async #rebuildIndexes(): Promise<void> {

@@ -1,4 +1,5 @@
 /** Keeps the runs few, and makes them again from the segments when they are gone or damaged. */
+import { lengthOf } from '../../../compaction/space.js';
 import type { Run } from '../../../format/manifest.js';
 import { CorruptionError } from '../../../format/storage-errors.js';
 import { runFile } from '../../../wal/folder/store-files.js';
@@ -20,6 +21,7 @@ interface OrderKeeperDeps {
   versions: Versions;
   order: KeyOrder;
   segmentLock: SegmentLock;
+  freeBytes(): number;
   /** The collections whose keys must be kept. */
   keptCollectionIds(): number[];
   /** Opens the store for writing, and moves everything written so far into the segments. */
@@ -40,9 +42,9 @@ export class OrderKeeper {
   /** A replica is seldom scanned, and each snapshot that it takes would undo the work. */
   get isWorkDue(): boolean {
     const { needsOrder, runs } = this.#deps.versions.current;
-    return needsOrder
-      ? !this.#deps.role.isReplica && this.#obstacle === undefined
-      : mergeStart(runs) !== undefined;
+    if (needsOrder) return !this.#deps.role.isReplica && this.#obstacle === undefined;
+    const start = mergeStart(runs);
+    return start !== undefined && this.#hasRoomToMerge(runs.slice(start));
   }
 
   /** Does one piece of the work that is due. The caller has the segment lock. */
@@ -70,7 +72,7 @@ export class OrderKeeper {
     if (versions.current.needsOrder && this.#obstacle !== undefined) throw this.#obstacle.error;
   }
 
-  /** Leaves at most one run, with no key that is gone. */
+  /** Leaves at most one run, with no key that is gone, unless the disk has no room for that. */
   mergeAll(): Promise<void> {
     const { versions, segmentLock, keptCollectionIds } = this.#deps;
     return segmentLock.run(async () => {
@@ -80,8 +82,14 @@ export class OrderKeeper {
         (sum, tally) => sum + (kept.has(tally.collectionId) ? tally.documents : 0),
         0,
       );
-      if (runs.length > 1 || (runs.length === 1 && runs[0]!.keys > documents)) await this.#merge(0);
+      const hasGarbage = runs.length > 1 || (runs.length === 1 && runs[0]!.keys > documents);
+      if (hasGarbage && this.#hasRoomToMerge(runs)) await this.#merge(0);
     });
+  }
+
+  /** A merge can wait, so it leaves room for the removals and rewrites that free a full disk. */
+  #hasRoomToMerge(runs: readonly Run[]): boolean {
+    return 2 * lengthOf(runs) <= this.#deps.freeBytes();
   }
 
   async #merge(start: number): Promise<void> {

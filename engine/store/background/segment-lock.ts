@@ -2,6 +2,7 @@
  * Lets one piece of work at a time write segments and indexes. The work makes its files durable and
  * stages a version that lists them. The lock saves that version, and removes the files it replaced.
  */
+import { isOutOfSpace } from '../../../wal/io/disk.js';
 import { invariant } from '../../../format/invariant.js';
 import type { Versions } from '../../../wal/manifest/versions.js';
 import { keepAlive } from '../../../wal/io/clock.js';
@@ -42,6 +43,8 @@ export class SegmentLock {
         await this.#finish();
         return result;
       } catch (error) {
+        // What the work has abandoned would keep the last of the room until the next run.
+        if (isOutOfSpace(error)) await this.removeObsoleteFiles().catch(() => undefined);
         throw this.#health.noteIfBug(error);
       } finally {
         this.#isHeld = false;

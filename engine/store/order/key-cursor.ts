@@ -71,6 +71,8 @@ export class KeyCursor {
   readonly #end: Bound;
   /** Whether the key at `bytes[at]` is behind the cursor, or may still come. */
   #isPast: boolean;
+  /** The key that was passed last has been removed. */
+  #isAmongRemoved: boolean = false;
   #sources: readonly PageSource[] | undefined;
   #lanes: Lane[] = [];
   /** Those with a key, the next one last. */
@@ -101,7 +103,7 @@ export class KeyCursor {
     const sources = this.#ordering.sources();
     if (sources instanceof Promise) return sources;
     if (sources !== this.#sources) this.#take(sources);
-    const { bytes: fromBytes, at: fromAt } = this;
+    let { bytes: fromBytes, at: fromAt } = this;
     for (let skipped = 0; ; skipped++) {
       const wait = this.#waiting.length === 0 ? undefined : this.#fillLanes();
       const next = wait === undefined ? this.#ready[this.#ready.length - 1] : undefined;
@@ -109,17 +111,17 @@ export class KeyCursor {
       const isDocument = isWithin && !marksRemoval(next.page.bytes, next.at);
       const stops = !isWithin || isDocument || skipped >= SKIPS_PER_STEP;
       if (stops && skipped >= GAP_KEYS_MIN) {
-        const reached = isWithin
-          ? packedAt(next.page.bytes, next.at)
-          : wait
-            ? packedAt(this.bytes, this.at)
-            : this.#end.key;
-        this.#noteGap(packedAt(fromBytes, fromAt), reached);
+        // A gap that ends at removed keys is not split by the keys that a queue adds beyond it.
+        const { bytes, at } = isWithin && !isDocument ? { ...next.page, at: next.at } : this;
+        this.#noteGap(packedAt(fromBytes, fromAt), packedAt(bytes, at));
       }
       if (!isWithin) return wait ?? 'end';
       if (stops && !isDocument) return 'more';
       this.#pass(next);
+      const wasAmongRemoved = this.#isAmongRemoved;
+      this.#isAmongRemoved = !isDocument;
       if (isDocument) return 'key';
+      if (!wasAmongRemoved) ({ bytes: fromBytes, at: fromAt } = this);
       if (this.#leapGap()) skipped = Math.max(skipped, GAP_KEYS_MIN);
     }
   }

@@ -1,6 +1,6 @@
 /**
  * Keeps a store from filling its disk so far that it could not free any of it. Deleting takes room
- * in the log, then room for a checkpoint, and then room to rewrite a segment.
+ * in the log, then room for a checkpoint, and then room to rewrite a segment or a value file.
  *
  * The reserve is free space that writes of documents may not use. As the room above it runs out,
  * the log is kept shorter, so that there is always enough to checkpoint it.
@@ -78,9 +78,9 @@ export class DiskReserve {
   /** Works everything out anew, and returns the disk's free bytes. */
   measure(): number {
     const { space, health } = this.#deps;
-    const freeBytes = this.#freeBytes();
+    const freeBytes = this.freeBytes();
     let dueBytes = 0;
-    let largest = 0;
+    let largest = space.longestValueFileBytes;
     let newSegments = 0;
     for (const { segment, summary, tail } of space.vbuckets) {
       dueBytes += tail.offsetAt(tail.count);
@@ -110,7 +110,7 @@ export class DiskReserve {
     return freeBytes;
   }
 
-  #freeBytes(): number {
+  freeBytes(): number {
     const { disk, folder } = this.#deps;
     try {
       return disk.freeBytes?.(folder) ?? Infinity;

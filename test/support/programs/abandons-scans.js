@@ -1,17 +1,14 @@
 // Leaves 1,000 scans unfinished while keys come and go, and prints what the process then holds.
 import { readdirSync } from 'node:fs';
-import { join } from 'node:path';
 import { open, RangeScan } from 'settledb';
 import { bytesIn } from '../rigged.js';
 import { fill, idsOf, numbered } from '../scan-model.js';
 
 const dir = process.argv[2];
-const hasLmdb = () => process.report.getReport().sharedObjects.some((path) => /lmdb/.test(path));
 const bucket = await open(dir, { maxLogBytes: 8 << 20, vbuckets: 4, cacheBytes: 0 });
 const docs = bucket.defaultCollection();
 const keys = numbered(2000);
 await fill(docs, keys);
-const hadLmdb = hasLmdb();
 const parked = [];
 
 async function abandon(count) {
@@ -33,7 +30,7 @@ async function held() {
   for (let pass = 0; pass < 2; pass++) await new Promise(setImmediate).then(() => globalThis.gc());
   const { heapUsed, arrayBuffers } = process.memoryUsage();
   const descriptors = readdirSync('/dev/fd').length;
-  return { memory: heapUsed + arrayBuffers, descriptors, disk: bytesIn(join(dir, 'scan')) };
+  return { memory: heapUsed + arrayBuffers, descriptors, disk: bytesIn(dir) };
 }
 
 await abandon(100);
@@ -45,6 +42,4 @@ const resumed = (await parked[1].next()).value.id;
 parked.length = 0;
 const after = await held();
 const count = (await idsOf(docs)).length;
-console.log(
-  JSON.stringify({ lmdb: [hadLmdb, hasLmdb()], before, whileParked, after, resumed, count }),
-);
+console.log(JSON.stringify({ before, whileParked, after, resumed, count }));
