@@ -7,6 +7,7 @@ import {
   ForeignFolderError,
   IncompleteBackupError,
   open,
+  RangeScan,
   StorageError,
 } from 'settledb';
 import { test } from 'uvu';
@@ -19,11 +20,13 @@ import {
   checkpoint,
   folderContents,
   inStore,
+  noise,
   range,
   rejects,
   storePath,
   tempFolder,
 } from '../support/store.js';
+import { filesHolding, QUICK_TRAINING, train } from '../support/stored-files.js';
 
 const COUNT = 300;
 const ALL = range(COUNT);
@@ -210,6 +213,53 @@ test('a crashed store on a full disk can be backed up to another', () =>
     mkdirSync(target);
     await rig.bucket.backup(target);
     await inStore(target, (_, copied) => assertHolds(copied, 10, () => 1));
+  }));
+
+const GONE = { small: noise(40, 1), large: noise(3000, 2) };
+for (const [where, settle] of Object.entries({ log: () => undefined, segments: checkpoint })) {
+  for (const [how, takeAway] of Object.entries({
+    removed: (_, notes) => Promise.all(Object.keys(GONE).map((key) => notes.remove(key))),
+    overwritten: (_, notes) => Promise.all(Object.keys(GONE).map((key) => notes.replace(key, 1))),
+    dropped: (bucket) => bucket.collections().dropCollection('notes', '_default'),
+  })) {
+    test(`no file of a backup holds a document of the ${where} that was ${how}`, () =>
+      inRig({ vbuckets: 2, collections: ['notes'] }, async ({ bucket, docs, dir }) => {
+        const notes = bucket.collection('notes');
+        for (const n of range(20)) await docs.insert(`${n}`, noise(3000, n + 10));
+        for (const [key, value] of Object.entries(GONE)) await notes.insert(key, value);
+        await settle(bucket);
+        await takeAway(bucket, notes);
+        for (const step of [() => undefined, checkpoint]) {
+          await step(bucket);
+          const target = storePath();
+          await bucket.backup(target);
+          for (const [key, value] of Object.entries(GONE)) {
+            assert.ok(filesHolding(dir, value).length > 0);
+            assert.equal(filesHolding(target, value), []);
+            if (how === 'dropped') assert.equal(filesHolding(target, key), []);
+          }
+          await inStore(target, async (copy, copied) => {
+            const found = await copied.scan(new RangeScan());
+            assert.is(found.length, 20);
+            for (const { id, content } of found) assert.ok(content.equals(noise(3000, +id + 10)));
+            assert.equal(copy.stats().collections, bucket.stats().collections);
+          });
+        }
+      }));
+  }
+}
+
+test('a backup has the codebooks of its collections, and no other', () =>
+  inRig({ ...QUICK_TRAINING, collections: ['notes'] }, async ({ bucket, docs, dir }) => {
+    await train(bucket, bucket.collection('notes'), dir, (n) => ({ n, text: 'a private matter' }));
+    await train(bucket, docs, dir, (n) => ({ n, text: 'common knowledge' }));
+    await bucket.collections().dropCollection('notes', '_default');
+    const target = storePath();
+    await bucket.backup(target);
+    assert.equal(filesHolding(target, 'private'), []);
+    assert.ok(filesHolding(target, 'common knowledge').includes('codebooks'));
+    const { content } = await inStore(target, (_, copied) => copied.get('sample:0'));
+    assert.equal(content, { n: 0, text: 'common knowledge' });
   }));
 
 test.run();

@@ -1,9 +1,14 @@
 // Numbered documents whose content tells which version they are.
 import * as assert from 'uvu/assert';
-import { range } from './store.js';
+import { noise, range } from './store.js';
 
 export const keyOf = (index) => `key:${index}`;
-export const valueOf = (index, version) => ({ index, version, padding: 'x'.repeat(900) });
+/** Its padding does not compress, so it takes over 900 bytes with a codebook too. */
+export const valueOf = (index, version) => ({
+  index,
+  version,
+  padding: noise(675, `${index}/${version}`).toString('base64'),
+});
 
 export function fill(docs, indexes, version, options) {
   return Promise.all(

@@ -27,6 +27,7 @@ import type { Versions } from '../../../wal/manifest/versions.js';
 import { Failpoint, reach } from '../../../wal/tasks/failpoints.js';
 import type { Health } from '../../../wal/tasks/health.js';
 import type { LiveCatalog } from '../catalog/catalog.js';
+import { withNewBranch } from '../history/branches.js';
 import type { WritePath } from '../write/write-path.js';
 
 export interface BackupDeps {
@@ -128,18 +129,27 @@ async function copyStore(
 }
 
 /** The manifest of a store that crashed with all of its log synced, up to the present durable point. */
-function snapshot({ versions, logFiles: { generations }, catalog, path }: BackupDeps): Manifest {
+function snapshot({
+  runtime,
+  versions,
+  logFiles: { generations },
+  catalog,
+  path,
+}: BackupDeps): Manifest {
   const stored = versions.current;
   const end = path.hasBegun ? path.flusher.durablePosition : Infinity;
+  const durableCommit = path.hasBegun
+    ? path.flusher.durableCommit
+    : (generations.at(-1)?.lastCommit ?? stored.checkpointedCommit);
   return {
     ...stored,
     // So each store that is restored from it starts a branch of history of its own.
     closed: false,
     membership: { ...stored.membership, copies: 1, fencedEpoch: 0 },
     catalog: catalog.current,
-    durableCommit: path.hasBegun
-      ? path.flusher.durableCommit
-      : (generations.at(-1)?.lastCommit ?? stored.checkpointedCommit),
+    durableCommit,
+    // The store's witness may be left beside a restored backup, and must not be taken for the backup's.
+    branches: withNewBranch(runtime, stored.branches, durableCommit),
     logs: generations
       .filter(({ start }) => start <= end)
       .map((generation) => ({
