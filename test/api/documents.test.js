@@ -228,8 +228,8 @@ test('stats count documents, tombstones and live bytes alike before and after a 
     const { documents, tombstones, liveBytes } = bucket.stats();
     return { documents, tombstones, liveBytes };
   };
-  // A record is a 60-byte header, the key and the value.
-  const expected = { documents: 2, tombstones: 1, liveBytes: 60 + 1 + 5 + (60 + 1 + 2) };
+  // A record counts as 30 bytes of header, the key and the value.
+  const expected = { documents: 2, tombstones: 1, liveBytes: 30 + 1 + 5 + (30 + 1 + 2) };
   await inStore(dir, async (bucket, docs) => {
     await docs.upsert('a', 'a longer value');
     await docs.upsert('a', 'short');

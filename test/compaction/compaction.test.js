@@ -12,8 +12,6 @@ import {
 } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
-import { findLastRevisions } from '../../dist/compaction/last-revisions.js';
-import { LastSeen } from '../../dist/compaction/last-seen.js';
 import { nodeDisk } from '../../dist/wal/io/node-disk.js';
 import { assertHolds, fill, keyOf, removeAll } from '../support/filled.js';
 import { bytesIn, Failpoint, filesIn, inRig, systemError } from '../support/rigged.js';
@@ -208,7 +206,7 @@ test('reads and writes of every kind go on while segments are swapped', () =>
     assert.is(rig.bucket.stats().documents, model.size);
   }));
 
-test('a large key table is moved over in slices, and reads meanwhile find their records', () =>
+test('a large key lookup is made anew in slices, and reads meanwhile find their records', () =>
   inRig({ ...MANUAL, vbuckets: 1, cacheBytes: 0 }, async ({ bucket, docs }) => {
     const count = 20_000;
     const write = (indexes) => Promise.all(indexes.map((index) => docs.upsert(`${index}`, index)));
@@ -331,40 +329,6 @@ test('flushes, checkpoints and compactions are published', () =>
       assert.ok(folder === dir && durationMs > 0);
     }
   }));
-
-test('keys that do not fit in memory at once are sifted in several passes', () =>
-  fc.assert(
-    fc.asyncProperty(
-      fc.array(fc.tuple(fc.nat(2), fc.nat(40)), { size: 'large' }),
-      async (records) => {
-        const list = async (visit) => {
-          for (const [collectionId, key] of records) {
-            visit({ collectionId, keyLength: `${key}`.length }, Buffer.from(`.${key}`), 1);
-          }
-        };
-        const names = records.map(String);
-        const last = await findLastRevisions(list, 150);
-        assert.equal(
-          names.map((_, ordinal) => last.has(ordinal)),
-          names.map((name, ordinal) => names.lastIndexOf(name) === ordinal),
-        );
-      },
-    ),
-    { seed: 1, numRuns: 15 },
-  ));
-
-test('keys whose hashes collide are told apart', () => {
-  const seen = new LastSeen();
-  const names = [
-    [0, 'ab'],
-    [0, 'a'],
-    [8, 'ab'],
-    [0, 'ac'],
-    [0, 'a'],
-  ];
-  names.forEach(([id, key], ordinal) => seen.note(7, id, Buffer.from(key), 0, key.length, ordinal));
-  assert.equal([...seen.ordinals()], [0, 4, 2, 3]);
-});
 
 test('bad options are refused by name', async () => {
   const refused = (promise, name) =>

@@ -17,6 +17,7 @@ const COUNT = 200;
 const ALL = range(COUNT);
 const MANUAL = { vbuckets: 1, compactionThreshold: 1 };
 const timers = () => process.getActiveResourcesInfo().filter((kind) => kind === 'Timeout');
+const isCopying = ({ dir }) => filesIn(dir).filter((name) => name.endsWith('.seg')).length > 1;
 
 async function halfGarbage({ bucket, docs }) {
   for (const version of [1, 2]) await fill(docs, ALL, version);
@@ -53,7 +54,7 @@ test('a slow compaction in the background lets the process end', () =>
     });
     assert.is(stdout, 'compacting\n');
     await rig.open(MANUAL);
-    assert.not(filesIn(rig.dir).some((name) => name.includes('0000-2')));
+    assert.is(filesIn(rig.dir).filter((name) => name.includes('0000-')).length, 2);
     await assertHolds(rig.docs, COUNT, () => 2);
   }));
 
@@ -62,7 +63,7 @@ test('a caller that waits behind a slow compaction keeps the process alive', () 
     await halfGarbage(rig);
     await rig.reopen({ compactionBytesPerSecond: 1024 });
     await eventually(() => rig.bucket.stats().compaction.running, 'it has begun');
-    await eventually(() => filesIn(rig.dir).some((name) => name.endsWith('-2.seg')), 'it copies');
+    await eventually(() => isCopying(rig), 'it copies');
     const before = timers().length;
     const call = rig.bucket.compact().catch(({ code }) => code);
     await new Promise(setImmediate);
@@ -76,7 +77,7 @@ test('a writer that waits for a slow compaction to make room keeps the process a
   inRig(MANUAL, async (rig) => {
     await halfGarbage(rig);
     await rig.reopen({ compactionBytesPerSecond: 1024, maxLogBytes: 1 << 16 });
-    await eventually(() => filesIn(rig.dir).some((name) => name.endsWith('-2.seg')), 'it copies');
+    await eventually(() => isCopying(rig), 'it copies');
     const before = timers().length;
     const writes = fill(rig.docs, ALL, 3);
     await eventually(() => rig.bucket.stats().log.sizeBytes >= 1 << 16, 'the log is full');
@@ -100,6 +101,34 @@ test('a segment that cannot be read holds up no other', () =>
     await eventually(() => rig.bucket.stats().compaction.segmentsRewritten === 3, 'they are done');
     await eventually(() => rig.bucket.stats().health.state === 'degraded', 'it is tried again');
     await assertHolds(rig.docs, COUNT, () => 2);
+  }));
+
+test('calls that hold a key go on when a compaction could not make the new key lookup', () =>
+  inRig({ ...MANUAL, cacheBytes: 0 }, async (rig) => {
+    const { bucket, docs } = rig;
+    const xattr = { xattr: true };
+    for (const key of ['a', 'b']) {
+      await docs.insert(key, {});
+      await docs.mutateIn(key, [MutateInSpec.insert('mark', key, xattr)]);
+    }
+    rig.disk.open = (path, mode) => {
+      const isNewIndex = mode === 'read' && path.endsWith('.idx') && !path.endsWith('-1.idx');
+      if (!isNewIndex) return nodeDisk.open(path, mode);
+      delete rig.disk.open;
+      throw systemError('EACCES', 'open');
+    };
+    let batch;
+    await docs.update('b', async () => {
+      batch = bucket.batch().replace(docs, 'a', [1]).upsert(docs, 'b', [2]).commit();
+      await bucket.compact();
+      assert.is(bucket.stats().keyTables.loaded, 0);
+      return [0];
+    });
+    await batch;
+    for (const key of ['a', 'b']) {
+      const { content } = await docs.lookupIn(key, [LookupInSpec.get('mark', xattr)]);
+      assert.is(content[0].value, key);
+    }
   }));
 
 test('removals alone keep the log short on a short disk, also after a reopen', () =>
@@ -152,9 +181,9 @@ test('compact() makes room in the segments when there is none for the log', () =
 test('removals that a close cut off from their compaction are finished after the reopen', () =>
   inRig({ ...MANUAL, maxLogBytes: 1 << 20 }, async (rig) => {
     await fill(rig.docs, range(1000), 1);
-    await removeAll(rig.docs, range(870));
+    await removeAll(rig.docs, range(930));
     await rig.bucket.compact();
-    await removeAll(rig.docs, range(900).slice(870));
+    await removeAll(rig.docs, range(945).slice(930));
     assert.ok(rig.bucket.stats().fragmentation < 0.2);
     await rig.reopen({ maxLogBytes: 1 << 20 });
     await eventually(() => rig.bucket.stats().fragmentation === 0, 'the garbage is gone');

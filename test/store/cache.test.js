@@ -8,7 +8,7 @@ import { nodeRuntime } from '../../dist/engine/runtime/node-runtime.js';
 import { inNewStore, noise, range, storePath } from '../support/store.js';
 import { contentOf, DURABLE, onTimedStore } from '../support/timed-store.js';
 
-const test = suite('value cache');
+const test = suite('record cache');
 
 const hitsOf = (bucket) => bucket.stats().cache.hits;
 
@@ -21,7 +21,7 @@ test('a second read is a hit, and a write is never hidden by the value before it
     }
     await docs.exists('a');
     const { hits, misses } = bucket.stats().cache;
-    assert.equal({ hits, misses }, { hits: 3, misses: 3 });
+    assert.equal({ hits, misses }, { hits: 4, misses: 3 });
   }));
 
 test(
@@ -87,8 +87,8 @@ test('keys that share a hash keep their own values', async () => {
   await bucket.close();
 });
 
-test('the cache holds 64 MiB by default', () =>
-  inNewStore((bucket) => assert.is(bucket.stats().cache.capacityBytes, 64 << 20), {
+test('the cache holds 128 MiB by default', () =>
+  inNewStore((bucket) => assert.is(bucket.stats().cache.capacityBytes, 128 << 20), {
     cacheBytes: undefined,
   }));
 
@@ -126,11 +126,11 @@ test('a document in steady use stays cached while others pass through', () =>
 test('what is cached early stays right as the cache grows', () =>
   inNewStore(
     async (bucket, docs) => {
-      await Promise.all(range(100).map((n) => docs.insert(`${n}`, noise(8000, n))));
-      for (const n of [...range(100), ...range(100)]) {
-        assert.ok((await docs.get(`${n}`)).content.equals(noise(8000, n)), `key ${n}`);
+      await Promise.all(range(400).map((n) => docs.insert(`${n}`, noise(2000, n))));
+      for (const n of [...range(400), ...range(400)]) {
+        assert.ok((await docs.get(`${n}`)).content.equals(noise(2000, n)), `key ${n}`);
       }
-      assert.is(hitsOf(bucket), 100);
+      assert.is(hitsOf(bucket), 400);
     },
     { vbuckets: 1, cacheBytes: 16 << 20 },
   ));
@@ -139,11 +139,23 @@ test('one large value does not empty the cache', () =>
   inNewStore(
     async (bucket, docs) => {
       await docs.insert('small', 1);
-      await docs.insert('large', noise(64 * 1024 - 100));
+      await docs.insert('large', 'x'.repeat(64 * 1024 - 100));
       for (const key of ['small', 'large', 'small']) await docs.get(key);
       assert.is(hitsOf(bucket), 1);
     },
     { vbuckets: 1, cacheBytes: 64 * 1024 },
   ));
+
+test('a large value that has to be inflated is cached as it is read, and can still be written', () =>
+  inNewStore(async (bucket, docs) => {
+    const text = noise(3000).toString('hex').repeat(10);
+    await docs.insert('a', text);
+    const { liveBytes } = bucket.stats();
+    for (const _ of range(2)) assert.is((await docs.get('a')).content, text);
+    assert.is(hitsOf(bucket), 1);
+    await docs.touch('a', 100);
+    assert.is(bucket.stats().liveBytes, liveBytes);
+    assert.is((await docs.get('a')).content, text);
+  }));
 
 test.run();

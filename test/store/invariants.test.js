@@ -16,7 +16,7 @@ const dataIn = (dir) => ({ ...folderContents(dir), 'settledb.lock': undefined })
 
 /** By the fact that it breaks: where the job starts, and what is done to its result. */
 const bugs = {
-  'a checkpoint puts each record at the offset that the key table has for it': [
+  'a checkpoint puts each record at the offset that the key lookup has for it': [
     Failpoint.CheckpointWrite,
     ({ segments }) => segments[0].length++,
   ],
@@ -32,7 +32,10 @@ const bugs = {
     Failpoint.CompactionPlan,
     ([{ segment }]) => segment.summary.highSeqno--,
   ],
-  'a rewrite has a file of its own': [Failpoint.CompactionPlan, ([{ segment }]) => segment.id--],
+  'a rewrite has a file of its own': [
+    Failpoint.CompactionPlan,
+    ([{ segment }]) => (segment.id = 1),
+  ],
 };
 
 for (const [fact, [failpoint, spoil]] of Object.entries(bugs)) {

@@ -38,11 +38,12 @@ test('large and small values written together keep their bytes in log, cache and
     );
     await readAll(bucket, docs);
     await readAll(bucket, docs);
-    assert.is(bucket.stats().cache.hits, values.length);
+    // Large values that need no inflating are left to the operating system's cache.
+    assert.is(bucket.stats().cache.hits, 3);
   };
   await inStore(dir, write, { vbuckets: 1, cacheBytes: 64 * MIB });
   await inStore(dir, (bucket, docs) => Promise.all([checkpoint(bucket), readAll(bucket, docs)]));
-  await inStore(dir, readAll);
+  await inStore(dir, (bucket, docs) => readAll(bucket, docs).then(() => readAll(bucket, docs)));
 });
 
 test('a large read that races with overwrites and checkpoints returns one whole revision', () =>

@@ -1,5 +1,6 @@
 import {
   copyFileSync,
+  existsSync,
   readdirSync,
   readFileSync,
   rmSync,
@@ -11,6 +12,7 @@ import { join } from 'node:path';
 import { UnambiguousTimeoutError } from 'settledb';
 import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
+import { verify } from '../support/damage.js';
 import { eventually, isPending, whileSyncsStall } from '../support/stall.js';
 import {
   checkpoint,
@@ -40,6 +42,14 @@ test('close leaves a short log for the next open to replay', async () => {
   const found = await inStore(dir, (bucket) => bucket.stats().recovery);
   const expected = { closedCleanly: true, replayedRecords: 3, tornBytes: 0, damage: [] };
   assert.equal(found, { ...found, ...expected });
+});
+
+test('close checkpoints a long log, so that the next open replays nothing', async () => {
+  const dir = storePath();
+  const fill = (_, docs) => Promise.all(range(9000).map((n) => docs.upsert(`${n}`, n)));
+  await inStore(dir, fill, { vbuckets: 4 });
+  const { documents, recovery } = await inStore(dir, (bucket) => bucket.stats());
+  assert.equal([documents, recovery.replayedRecords, recovery.closedCleanly], [9000, 0, true]);
 });
 
 test('a log that fills is checkpointed and removed, and reads stay right all the while', async () => {
@@ -108,7 +118,7 @@ test('a store reopened with a limit below the size of its log takes writes', asy
   await inStore(dir, writeMore, SMALL_LOG);
 });
 
-test('key tables load one at a time, on demand, even while checkpoints move their records', async () => {
+test('key lookups load one at a time, on demand, even while checkpoints move their records', async () => {
   const dir = storePath();
   const options = { ...SMALL_LOG, vbuckets: 32 };
   const keys = range(600);
@@ -127,7 +137,7 @@ test('key tables load one at a time, on demand, even while checkpoints move thei
   await inStore(dir, readDuringCheckpoints, options);
 });
 
-test('keys that come and go do not grow the key table', () =>
+test('keys that come and go do not grow the key lookup', () =>
   inNewStore(
     async (bucket, docs) => {
       const sizes = [];
@@ -172,16 +182,21 @@ for (const [name, mishap] of Object.entries(indexMishaps)) {
     };
     const expected = await inStore(dir, fill, { vbuckets: 2 });
     const [file, other] = filesIn(dir, '.idx');
-    const intact = readFileSync(file);
+    const { length } = readFileSync(file);
+    const contentOf = (path) => (existsSync(path) ? readFileSync(path) : Buffer.alloc(0));
     mishap(file, other);
+    const harmed = contentOf(file);
     await inStore(dir, async (bucket, docs) => {
       assert.equal(await readAll(bucket, docs), expected);
-      const isRebuilt = () =>
-        filesIn(dir, '.idx').includes(file) && intact.equals(readFileSync(file));
+      const isRebuilt = () => {
+        const bytes = contentOf(file);
+        return bytes.length === length && !bytes.equals(harmed);
+      };
       await eventually(isRebuilt, 'the index is rebuilt');
       await docs.upsert('extra', 1);
       await checkpoint(bucket);
     });
+    assert.equal((await verify(dir)).damage, []);
     assert.equal(await inStore(dir, readAll), expected);
   });
 }

@@ -14,7 +14,7 @@ import { earlier, type Summary } from '../../../format/summary.js';
 import { segmentFile, type StorePlace } from '../../../wal/folder/store-files.js';
 import { CachedFile, type FilePlace, type FileReaders } from '../../../wal/io/descriptor-cache.js';
 import type { LogFiles } from '../../../wal/log-files.js';
-import type { KeyLookup, SameKey } from '../../../wal/segments/key-lookup.js';
+import type { KeyLookup, SameKey, Slot } from '../../../wal/segments/key-lookup.js';
 import { keyComparer } from '../../../wal/segments/segment-heads.js';
 import type { LiveCatalog } from '../catalog/catalog.js';
 import type { KeyProbe } from './key-probe.js';
@@ -97,6 +97,14 @@ export class VBucket {
       : this.#locateInLog(offset - this.#end);
   }
 
+  /** How much to read of the slot's record. A read that met the end of the segment would be repeated. */
+  readBytesAt(slot: Slot): number {
+    const lookup = this.lookup!;
+    const bytes = lookup.readBytesAt(slot);
+    const room = this.segment.length - lookup.offsetAt(slot);
+    return room > 0 && room < bytes ? room : bytes;
+  }
+
   /** For an offset past the end of `segment`, which has the same history as the present one. */
   locateInTail(offset: number, segment: Segment): FilePlace {
     return this.#locateInLog(offset - endOf(segment));
@@ -170,7 +178,11 @@ export class VBucket {
   }
 
   /** Throws unless `compacted` may be given this. */
-  checkRewrite({ summary }: Segment): void {
+  checkRewrite({ id, length, summary }: Segment): void {
+    invariant(
+      id !== this.segment.id || length === this.segment.length,
+      'a rewrite has a file of its own',
+    );
     invariant(
       summary.highSeqno === this.segment.summary.highSeqno,
       'a rewrite keeps the last seqno',

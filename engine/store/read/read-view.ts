@@ -144,9 +144,10 @@ export class ReadView {
     length: number,
   ): Later<FoundRecord | undefined> {
     const found = this.#find(this.#probe.setBytes(collectionId, bytes, at, length));
-    return found instanceof Promise
-      ? found.then((later) => this.#ifShown(later))
-      : this.#ifShown(found);
+    if (!(found instanceof Promise)) return this.#ifShown(found);
+    return found.then((later) =>
+      this.#isOutdated(later) ? this.find(collectionId, bytes, at, length) : this.#ifShown(later),
+    );
   }
 
   /** Reads the value of a record that is usable. The record is good only until `use` returns. */
@@ -270,7 +271,7 @@ export class ReadView {
     const found = this.#find(probe);
     if (!(found instanceof Promise)) return inspect(this.#ifShown(found));
     return found.then((later) =>
-      later?.isUsable === false
+      this.#isOutdated(later)
         ? this.#lookUp(collection, key, inspect)
         : inspect(this.#ifShown(later)),
     );
@@ -296,6 +297,15 @@ export class ReadView {
     await this.#deps.loader.load(vbucket);
     const found = this.#find(probe);
     return found instanceof Promise ? found : found?.copy();
+  }
+
+  /** After a wait. A revision that has expired meanwhile may have been given a successor in time. */
+  #isOutdated(record: FoundRecord | undefined): boolean {
+    if (record === undefined) return false;
+    if (!record.isUsable) return true;
+    const { marks, vbuckets } = this.#deps;
+    const isExpired = record.kind === RecordKind.Mutation && marks.hasExpired(record);
+    return isExpired && record.shown !== vbuckets[record.vbucket]!.shown;
   }
 
   #ifShown(record: FoundRecord | undefined): FoundRecord | undefined {

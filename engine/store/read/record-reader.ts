@@ -235,7 +235,7 @@ export class RecordReader {
     const lookup = vbucket.lookup!;
     const { file, position } = vbucket.locate(lookup.offsetAt(slot));
     try {
-      const count = file.read(bytes, at, lookup.readBytesAt(slot), position);
+      const count = file.read(bytes, at, vbucket.readBytesAt(slot), position);
       this.#deps.meter.endRead(count);
       record.placeHead(bytes, at, at + count);
     } catch (error) {
@@ -265,7 +265,7 @@ export class RecordReader {
       };
       reads.push(
         file
-          .readAsync(Buffer.allocUnsafe(lookup.readBytesAt(slot)), position)
+          .readAsync(Buffer.allocUnsafe(vbucket.readBytesAt(slot)), position)
           .then(take, (error: unknown) => this.#failure(error)),
       );
     }

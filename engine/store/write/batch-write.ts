@@ -59,6 +59,7 @@ export class BatchWrite extends WriteOp<Revision[]> {
       this.#unclaimed.pop();
     }
 
+    if (!this.#steps.every(({ claim }) => claims.canResume(this, claim!))) return;
     let bytes = 0;
     const drafts = this.#steps.map(({ claim, mutation }) => {
       const resumed = claims.resume(claims.recheck(claim!), mutation);

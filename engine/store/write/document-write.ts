@@ -47,6 +47,7 @@ export class DocumentWrite<Result> extends WriteOp<Result> {
   attempt(nowMs: number): void {
     const { claims, stager } = this.#tools;
     const mutation = this.#mutation!;
+    if (this.#held !== undefined && !claims.canResume(this, this.#held)) return;
     const claim =
       this.#held === undefined ? claims.claim(this, mutation) : claims.resume(this.#held, mutation);
     if (claim === undefined) return;

@@ -190,6 +190,16 @@ export class KeyClaims {
     return claim;
   }
 
+  /**
+   * Whether a held key's xattrs can be read. If a compaction has dropped the key lookup meanwhile,
+   * the op is put to wait for it.
+   */
+  canResume(op: WriteOp, { hasXattrs, vbucket }: Claim): boolean {
+    if (!hasXattrs || vbucket.lookup !== undefined) return true;
+    this.#deps.queue.waitForLookup(op, vbucket);
+    return false;
+  }
+
   /** For a write that has not read the document: one that has expired since it was held is absent. */
   recheck(claim: Claim): Claim {
     claim.exists &&= this.#deps.view.shows(claim);

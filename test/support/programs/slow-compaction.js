@@ -1,5 +1,5 @@
 // Opens a store whose compaction would take minutes, waits until that is copying, and never closes.
-import { existsSync } from 'node:fs';
+import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { open } from 'settledb';
@@ -11,5 +11,6 @@ const abort = new AbortController();
 const call = bucket.backup(`${dir}-backup`, { signal: abort.signal });
 abort.abort();
 await call.catch(() => {});
-while (!existsSync(join(dir, 'segments', '0000-2.seg'))) await sleep(5);
+const segments = () => readdirSync(join(dir, 'segments')).filter((name) => name.endsWith('.seg'));
+while (segments().length < 2) await sleep(5);
 console.log(bucket.stats().compaction.running ? 'compacting' : 'not compacting');
