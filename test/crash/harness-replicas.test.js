@@ -12,11 +12,14 @@ if (IS_LONG)
   test(`${RUNS} runs break no invariant, and go through every mishap and every way to catch up`, async () => {
     const report = await crashTest({ mode: 'replicas', seed: 1, runs: RUNS });
     const { kills, powerCuts, crashesInRecovery, replicas } = report;
+    // These runs make no backup, and only a single store's recoveries look for a witness.
+    const { purgedBackups: _backups, witnesses: _witnesses, ...storage } = report.storage;
     for (const [name, count] of Object.entries({
       kills,
       powerCuts,
       crashesInRecovery,
       ...replicas,
+      ...storage,
     }))
       assert.ok(count >= 10, `${count} ${name}`);
   });

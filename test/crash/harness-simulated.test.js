@@ -26,7 +26,9 @@ test('with random workloads, 2,000 crashes in all break no invariant', async () 
   const minCrashes = Math.max(CRASHES_MIN / 2, CRASHES_MIN - sweep.crashes);
   const report = await crashTest({ seed: 1, runs: 1, minCrashes });
   assert.ok(report.crashes + sweep.crashes >= CRASHES_MIN);
-  for (const [name, count] of Object.entries(report)) assert.ok(count > 0, `no ${name}`);
+  const { rot, storage, ...crashes } = report;
+  for (const [name, count] of Object.entries({ ...crashes, ...rot, ...storage }))
+    assert.ok(count > 0, `no ${name}`);
 });
 
 test.run();
