@@ -109,12 +109,13 @@ export class ReplicaTarget {
 
   async replaceCatalog(theirs: Catalog): Promise<void> {
     const { catalogWriter, loader } = this.#deps;
-    if (!this.#revives(theirs)) return catalogWriter.replace(theirs);
-    // In a turn, so that no lookup is half loaded under the old catalog.
-    await loader.turns.run(async () => {
-      await catalogWriter.replace(theirs);
-      this.#unloadLookups();
-    });
+    const revives = this.#revives(theirs);
+    // Not in a turn: the write may wait for a checkpoint, which needs one.
+    await catalogWriter.replace(theirs);
+    if (!revives) return;
+    this.#unloadLookups();
+    // A lookup that was loading meanwhile has left keys out too.
+    await loader.turns.run(async () => this.#unloadLookups());
   }
 
   /** Resolves once they are saved, which must come before any record that needs one. */
