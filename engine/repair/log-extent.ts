@@ -72,6 +72,19 @@ export async function logGenerations(disk: Disk, found: FoundFiles): Promise<num
   return generations.slice(start);
 }
 
+/** The commit number of the last record that any frame of these generations speaks of, or 0. */
+export async function lastCommitIn(
+  disk: Disk,
+  place: StorePlace,
+  generations: number[],
+): Promise<number> {
+  for (const generation of generations.toReversed()) {
+    const outline = await outlineOf(disk, place, generation, new Map());
+    if (outline !== undefined) return outline.lastCommit;
+  }
+  return 0;
+}
+
 async function lastCommitsOfSegments(
   disk: Disk,
   { place, segmentIds }: FoundFiles,

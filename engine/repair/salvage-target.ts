@@ -1,13 +1,15 @@
 /** The new store that a salvage fills. */
+import { PACKABLE_BYTES_MAX } from '../../format/codec/dictionary.js';
 import type { Settings } from '../../format/manifest.js';
 import { readManifest, writeManifest } from '../../wal/manifest/manifest-file.js';
+import { JSON_FLAGS } from '../api/transcoders.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { type Ceilings, hasSoundStamp } from './ceilings.js';
 import type { Content } from './contents.js';
 import type { KnownCollections } from './known-collections.js';
 import type { SeenRecord } from './sighting.js';
 import { writesDocument } from './vbucket-history.js';
-import { Coding, Datatype, type RecordHeader, RecordKind } from '../../format/record.js';
+import { Datatype, type RecordHeader, RecordKind } from '../../format/record.js';
 import {
   CollectionName,
   DEFAULT_LIMITS,
@@ -129,17 +131,16 @@ export class SalvageTarget {
     return this.#store.changeCatalog((draft) => void Object.assign(draft, { scopes, nextId }));
   }
 
-  /** A document that was encoded by shape is again, or the copy would be larger and slower to read. */
+  /** What could be encoded by shape is, or the copy would be larger and slower to read. */
   #encode(
     collection: CollectionName,
-    { coding, flags, datatype }: RecordHeader,
+    { flags, datatype }: RecordHeader,
     body: Buffer,
   ): EncodedValue {
-    const isShapeable = coding === Coding.Shaped;
-    const shaped = isShapeable
-      ? this.#store.writer.shape(collection, JSON.parse(body.toString()), flags)
-      : undefined;
-    return shaped ?? { body, flags, isJson: (datatype & Datatype.Json) !== 0, isShapeable };
+    const isJson = (datatype & Datatype.Json) !== 0;
+    const content = isJson && flags === JSON_FLAGS ? objectPrintedAs(body) : undefined;
+    const shaped = content && this.#store.writer.shape(collection, content, flags);
+    return shaped ?? { body, flags, isJson, isShapeable: content !== undefined };
   }
 
   #newStamp(): Pick<RecordHeader, 'casSeconds' | 'casNanos' | 'rev'> {
@@ -169,5 +170,17 @@ export class SalvageTarget {
     this.#inFlight = [];
     this.#inFlightBytes = 0;
     if (this.#failure !== undefined) throw this.#failure;
+  }
+}
+
+/** The object of which `body` is the JSON text, byte for byte, if it is short enough to be shaped. */
+function objectPrintedAs(body: Buffer): object | undefined {
+  if (body.length > PACKABLE_BYTES_MAX) return undefined;
+  try {
+    const content: unknown = JSON.parse(body.toString());
+    const isObject = typeof content === 'object' && content !== null;
+    return isObject && body.equals(Buffer.from(JSON.stringify(content))) ? content : undefined;
+  } catch {
+    return undefined;
   }
 }

@@ -30,7 +30,7 @@ import { claimedCommit, readWitness } from '../../wal/witness.js';
 import { OLD_VERSION } from '../migration/format-1/file-header.js';
 import { readAnyManifest, weighedTallies } from '../migration/format-1/manifest.js';
 import type { FileFindings } from './findings.js';
-import { logGenerations } from './log-extent.js';
+import { lastCommitIn, logGenerations } from './log-extent.js';
 import { readSpare } from './spare-check.js';
 
 export interface Survey {
@@ -124,7 +124,8 @@ async function surveyFolder(disk: Disk, folder: string, findings: FileFindings):
     }
   }
   const place = { folder, storeId: storeId ?? '' };
-  const { oldestGeneration = 0, durableCommit = 0 } = (await readWitness(disk, place)) ?? {};
+  const witness = await readWitness(disk, place);
+  const oldestGeneration = witness?.oldestGeneration ?? 0;
   const isOld = await hasOldFiles(disk, folder);
   const inLog = isOld
     ? generations
@@ -134,7 +135,8 @@ async function surveyFolder(disk: Disk, folder: string, findings: FileFindings):
     isOld,
     manifest: undefined,
     logs: inLog.map((generation) => ({ generation, length: 0 })),
-    durableCommit,
+    // A clean close syncs the whole log and removes the witness, so a bad last frame is then no torn one.
+    durableCommit: witness?.durableCommit ?? (await lastCommitIn(disk, place, inLog)),
     codebooks: (await readSpare(disk, place, findings)) ?? [],
     unlistedValues,
     segmentIds,
