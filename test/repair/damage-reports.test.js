@@ -67,7 +67,7 @@ const FINDERS = {
   scan: { find: (_, docs) => isDamage(docs.scan(new RangeScan())) },
   feed: { find: (bucket) => isDamage(drain(bucket.changes())) },
   backup: { find: (bucket) => isDamage(bucket.backup(storePath())) },
-  'the load of a key table': { isHeader: true, find: (_, docs) => isDamage(docs.exists('other')) },
+  'the load of a key lookup': { isHeader: true, find: (_, docs) => isDamage(docs.exists('other')) },
   compaction: { isHeader: true, find: (bucket) => isDamage(bucket.compact()) },
 };
 
@@ -168,7 +168,12 @@ for (const [place, checkpointAfter, field] of [
     flip(dir, lastOf('key'), field);
     const target = storePath();
     const refused = async (bucket) => {
-      const error = await isDamage(bucket.backup(target), /"key" in _default._default.*salvage/);
+      // Only a walk through the runs, as verify makes, can name a record whose head is damaged.
+      const message =
+        field === 'offset'
+          ? /_default._default.*verify names it/
+          : /"key" in _default._default.*salvage/;
+      const error = await isDamage(bucket.backup(target), message);
       assert.equal(
         [error.file, error.offset],
         [join(dir, lastOf('key').name), lastOf('key').offset],
@@ -176,7 +181,11 @@ for (const [place, checkpointAfter, field] of [
     };
     await inStore(dir, refused, QUIET);
     await rejects(open(target), IncompleteBackupError, 'INCOMPLETE_BACKUP', target);
-    assert.equal([...(await salvage(dir)).documents.keys()], ['_default._default/other']);
+    const { documents, lost } = await salvage(dir);
+    assert.equal(
+      [[...documents.keys()], lost],
+      [['_default._default/other'], ['_default._default/key']],
+    );
 
     const replace = (bucket, docs) => docs.upsert('key', 'third').then(() => bucket.backup(target));
     await inStore(dir, replace, QUIET);
@@ -236,7 +245,7 @@ for (const [name, [checkpointAfter, harm]] of Object.entries(BEYOND_NAMING)) {
   });
 }
 
-test('a backup checks a record that lies across two of its steps', async () => {
+test('a backup checks a value that lies across two of its steps', async () => {
   const { dir, lastOf } = await smallStore(async (bucket, docs) => {
     for (const key of ['a', 'b']) await docs.upsert(key, noise(9 << 20, key));
     await checkpoint(bucket);
@@ -244,7 +253,7 @@ test('a backup checks a record that lies across two of its steps', async () => {
   const check = async (bucket) => {
     await bucket.backup(storePath());
     assert.is(bucket.stats().health.state, 'ok');
-    flipByte(join(dir, lastOf('b').name), lastOf('b').end - 1);
+    flipByte(join(dir, lastOf('b').apart.name), lastOf('b').apart.end - 1);
     await isDamage(bucket.backup(storePath()), '"b"');
   };
   await inStore(dir, check, QUIET);

@@ -9,10 +9,36 @@ export const KINDS = {
   log: /\.log$/,
   segment: /\.seg$/,
   index: /\.idx$/,
+  run: /\.run$/,
+  values: /\.val$/,
   manifest: /^manifest/,
+  codebooks: /^codebooks$/,
+  witness: /^witness$/,
   lock: /lock$/,
 };
-const KIND_ODDS = { log: 8, segment: 7, index: 4, manifest: 2, lock: 1 };
+const KIND_ODDS = {
+  log: 8,
+  segment: 7,
+  index: 3,
+  run: 3,
+  values: 4,
+  map: 2,
+  generation: 6,
+  manifest: 2,
+  codebooks: 1,
+  witness: 2,
+  lock: 1,
+};
+
+/** A generation that is kept for its values has a log's name. A map is a part of a value file. */
+function filesOfKind(dir, kind, { valueFiles }) {
+  const isKept = (name) => valueFiles.some((file) => file.name === name);
+  return filesIn(dir).filter((name) => {
+    if (kind === 'map') return KINDS.values.test(name) && isKept(name);
+    if (KINDS.log.test(name)) return kind === (isKept(name) ? 'generation' : 'log');
+    return KINDS[kind]?.test(name);
+  });
+}
 
 /** Headers are a small part of a file, so they get extra attention. */
 const offsetIn = (size, random) => random.below(random.below(8) === 0 ? Math.min(size, 80) : size);
@@ -39,20 +65,24 @@ export const PLANS = {
 };
 
 /** It spares one manifest, without which collections lose their names. Other tests cover that. */
-export function harm(dir, { harms, count }, random) {
+export function harm(dir, layout, { harms, count }, random) {
   const kinds = Object.entries(KIND_ODDS).flatMap(([kind, odds]) => Array(odds).fill(kind));
   const spared = random.pick(['manifest-a', 'manifest-b']);
   const harmed = [];
   while (harmed.length < count) {
     const kind = random.pick(kinds);
-    const how = random.pick(harms);
-    const name = random.pick(
-      filesIn(dir).filter((each) => KINDS[kind].test(each) && each !== spared),
-    );
+    const how = kind === 'map' ? 'flip' : random.pick(harms);
+    if (!harms.includes(how)) continue;
+    const name = random.pick(filesOfKind(dir, kind, layout).filter((each) => each !== spared));
     const size = name && statSync(join(dir, name)).size;
     if (name === undefined || (size === 0 && how !== 'missing')) continue;
     const before = readFileSync(join(dir, name));
-    HARMS[how](join(dir, name), size, random);
+    if (kind === 'map') {
+      const { offset, end } = random.pick(
+        layout.valueFiles.find((file) => file.name === name).maps,
+      );
+      flipByte(join(dir, name), offset + random.below(end - offset));
+    } else HARMS[how](join(dir, name), size, random);
     if (!before.equals(bytesOf(dir, name)) || how === 'missing') harmed.push({ kind, how, name });
   }
   return harmed;

@@ -1,13 +1,16 @@
 // The stores that the damage trials start from, each with the list of writes that made it.
+import assert from 'node:assert/strict';
 import { cpSync } from 'node:fs';
 import { join } from 'node:path';
 import { DurabilityLevel, open } from 'settledb';
 import { restoreDocument } from '../../dist/engine/api/bulk.js';
-import { copyOf, layoutOf } from './damage.js';
+import { Coding } from '../../dist/format/record.js';
+import { copyOf, layoutOf, order, QUICK_TRAINING, settled, train } from './damage.js';
 import { seeded } from './seeded.js';
 import { checkpoint, range, storePath } from './store.js';
 
 const KEYS = range(24).map((index) => `key-${index}`);
+const JSON_FLAGS = 0x0200_0000;
 const FAR_FUTURE = 4_000_000_000;
 
 export const RAW = {
@@ -21,17 +24,21 @@ export function collectionAt(bucket, path) {
 }
 
 const SCRIPTS = {
-  'closed, all in the log': 'write catalog write close',
-  'closed, all checkpointed': 'write catalog checkpoint write checkpoint close',
-  'closed, segments and log': 'write checkpoint write checkpoint write catalog write close',
-  'closed after crashes': 'write checkpoint write crash write crash catalog write close',
-  'crashed, all in the log': 'write catalog write crash',
-  'crashed, segments and log': 'write checkpoint write checkpoint write catalog write crash',
+  'closed, all in the log': 'train write catalog write close',
+  'closed, all checkpointed': 'train write catalog checkpoint large write checkpoint close',
+  'closed, segments and log':
+    'train write checkpoint large write checkpoint write catalog write close',
+  'closed after crashes': 'train write checkpoint write crash write crash catalog write close',
+  'crashed, all in the log': 'train write catalog write crash',
+  'crashed, segments and log':
+    'train write checkpoint large write checkpoint write catalog write crash',
   'crashed four times': 'write crash write catalog crash write crash write crash',
-  'crashed in a checkpoint': 'write checkpoint write catalog write crashInCheckpoint',
-  'closed, compacted': 'write checkpoint write catalog write compact close',
-  'crashed in a compaction': 'write compact write catalog write checkpoint crashInCompaction',
-  'a backup, compacted and written to': 'write catalog write compact write checkpoint write backup',
+  'crashed in a checkpoint': 'train write checkpoint large write catalog write crashInCheckpoint',
+  'closed, compacted': 'train write checkpoint large write catalog write compact close',
+  'crashed in a compaction':
+    'train write compact large write catalog write checkpoint crashInCompaction',
+  'a backup, compacted and written to':
+    'train write catalog write compact large write checkpoint write backup',
 };
 
 class Builder {
@@ -41,9 +48,10 @@ class Builder {
   writes = [];
   /** The number of writes made before shop.old was dropped. */
   writesBeforeDrop;
-  /** The records as they were before each compaction. */
+  /** The records as they were before each compaction or backup. */
   formerRecords = [];
-  #live = new Set();
+  /** By id. */
+  #live = new Map();
   #bucket;
   #random;
 
@@ -58,6 +66,7 @@ class Builder {
       cacheBytes: 0,
       compactionThreshold: 1,
       purgeInterval: 0,
+      ...QUICK_TRAINING,
     };
     return (this.#bucket ??= await open(this.dir, options));
   }
@@ -75,7 +84,49 @@ class Builder {
     }
   }
 
+  /** Gives shop.orders and shop.old a codebook each. */
+  async train() {
+    const bucket = await this.#open();
+    for (const path of this.collections.slice(1)) {
+      await train(this.dir, (index) =>
+        this.#writeObject(collectionAt(bucket, path), path, KEYS[index]),
+      );
+    }
+  }
+
+  /** Follows a checkpoint, and makes a generation of large values alone, which is kept as it is. */
+  async large() {
+    const collection = collectionAt(await this.#open(), 'shop.orders');
+    for (const key of range(4).map((index) => `large-${index}`)) {
+      const document = { ...this.#document(key), body: this.#largeBody() };
+      this.#note(
+        `shop.orders/${key}`,
+        document,
+        await restoreDocument(collection, { key, ...document }),
+      );
+    }
+    await this.checkpoint();
+  }
+
+  async #writeObject(collection, path, key) {
+    const content = order(this.#random.below(2 ** 20));
+    const id = `${path}/${key}`;
+    const xattrs = this.#live.get(id)?.xattrs ?? new Map();
+    const document = {
+      body: Buffer.from(JSON.stringify(content)),
+      xattrs,
+      flags: JSON_FLAGS,
+      expiry: 0,
+    };
+    this.#note(id, document, await collection.upsert(key, content));
+  }
+
+  #largeBody() {
+    return this.#random.bytes(2048 + this.#random.below(600));
+  }
+
   async #change(collection, path, key) {
+    if (this.#random.below(4) === 0) return this.#writeObject(collection, path, key);
     const id = `${path}/${key}`;
     const isRemoval = this.#live.has(id) && this.#random.below(3) === 0;
     const document = isRemoval ? undefined : this.#document(id);
@@ -100,7 +151,8 @@ class Builder {
     const text = JSON.stringify({ id, nonce: random.below(2 ** 32) });
     const body = random.pick([
       () => Buffer.from(text),
-      () => Buffer.from(text),
+      () => Buffer.from(JSON.stringify(order(random.below(2 ** 20)))),
+      () => (random.below(2) === 0 ? this.#largeBody() : Buffer.from(text)),
       () => random.bytes(random.below(300)),
       () => Buffer.from(`[${`${text},`.repeat(40)}0]`),
     ])();
@@ -115,7 +167,7 @@ class Builder {
   #note(id, document, { token, seqno }) {
     this.writes.push({ id, document, vbucket: token.toJSON().partition_id, seqno });
     if (document === undefined) this.#live.delete(id);
-    else this.#live.add(id);
+    else this.#live.set(id, document);
   }
 
   async catalog() {
@@ -128,14 +180,17 @@ class Builder {
 
   async checkpoint() {
     await checkpoint(await this.#open());
+    await settled(this.dir);
   }
 
   async compact() {
     this.formerRecords.push(...layoutOf(this.dir).records);
     await this.#bucket.compact();
+    await settled(this.dir);
   }
 
   async backup() {
+    this.formerRecords.push(...layoutOf(this.dir).records);
     await this.#bucket.backup((this.dir = storePath()));
     await this.close();
   }
@@ -167,7 +222,11 @@ async function build([name, script], seed) {
   const builder = new Builder(seed);
   for (const step of script.split(' ')) await builder[step]();
   const layout = layoutOf(builder.dir);
-  const gone = builder.formerRecords.map((record) => ({ ...record, name: undefined }));
+  const gone = builder.formerRecords.map((record) => ({
+    ...record,
+    name: undefined,
+    apart: undefined,
+  }));
   const records = [...layout.records, ...gone];
   const writes = builder.writes.map((write) => ({
     ...write,
@@ -187,8 +246,25 @@ async function build([name, script], seed) {
   return { name, dir: builder.dir, ...layout, writes, stateAt, finalState: stateAt(Infinity) };
 }
 
+/** The trials would pass as well on stores that lacked these. */
+const PARTS = {
+  'a shaped record': ({ records }) => records.some(({ coding }) => coding === Coding.Shaped),
+  'a record packed by a dictionary': ({ records }) =>
+    records.some(({ coding }) => coding === Coding.Dictionary),
+  'several runs': ({ runs }) => runs.length > 1,
+  'a value file with maps': ({ valueFiles }) => valueFiles.some(({ id }) => id !== 0),
+  'a generation kept for its values': ({ valueFiles }) => valueFiles.some(({ id }) => id === 0),
+  'a witness': ({ witness }) => witness !== undefined,
+};
+
+async function buildAll() {
+  const all = await Promise.all(Object.entries(SCRIPTS).map(build));
+  for (const [part, has] of Object.entries(PARTS)) assert.ok(all.some(has), `no store has ${part}`);
+  return all;
+}
+
 let subjects;
 
 export function damageSubjects() {
-  return (subjects ??= Promise.all(Object.entries(SCRIPTS).map(build)));
+  return (subjects ??= buildAll());
 }

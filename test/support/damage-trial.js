@@ -1,7 +1,7 @@
 // One trial: damage a copy of a store, then hold verify, salvage and the engine to what the damaged
 // bytes allow. What they allow is worked out here, from the undamaged files and the list of writes.
 import assert from 'node:assert/strict';
-import { rmSync } from 'node:fs';
+import { existsSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import {
@@ -9,12 +9,14 @@ import {
   CorruptionError,
   DocumentNotFoundError,
   open,
+  RangeScan,
   ScopeNotFoundError,
 } from 'settledb';
 import { FILE_HEADER_BYTES } from '../../dist/format/file-header.js';
 import { FRAME_HEADER_BYTES } from '../../dist/format/log-frame.js';
 import { NO_VBUCKET } from '../../dist/format/record.js';
-import { copyOf, EXISTING, salvage, verify, withinDeadline } from './damage.js';
+import { WITNESS_BYTES } from '../../dist/format/witness.js';
+import { copyOf, EXISTING, layoutOf, salvage, verify, withinDeadline } from './damage.js';
 import { bytesOf, harm, KINDS, PLANS } from './damage-harms.js';
 import { collectionAt, damageSubjects, RAW } from './damage-subjects.js';
 import { seeded } from './seeded.js';
@@ -44,7 +46,7 @@ export async function runTrial(plan, seed) {
   const subjects = await damageSubjects();
   const subject = subjects[seed % subjects.length];
   const dir = copyOf(subject.dir);
-  const harmed = harm(dir, PLANS[plan], seeded(seed));
+  const harmed = harm(dir, subject, PLANS[plan], seeded(seed));
   try {
     const outcome = await withinDeadline(judge(new Trial(subject, dir, harmed)));
     return { label: harmed.length === 1 ? `${harmed[0].kind} ${harmed[0].how}` : plan, outcome };
@@ -64,12 +66,18 @@ class Trial {
       harmed.map(({ name }) => [name, [bytesOf(subject.dir, name), bytesOf(dir, name)]]),
     );
     // A bad frame that nothing claims was synced is where a crash may have struck.
-    const { frames, manifest, logs } = subject;
+    const { frames, manifest, logs, witness } = subject;
     const claims = frames
       .filter(
         ({ name, offset }) => !this.isTouched({ name, offset, end: offset + FRAME_HEADER_BYTES }),
       )
       .map(({ durableCommit }) => durableCommit);
+    const witnessed = {
+      name: 'witness',
+      offset: FILE_HEADER_BYTES,
+      end: FILE_HEADER_BYTES + WITNESS_BYTES,
+    };
+    if (witness !== undefined && !this.isTouched(witnessed)) claims.push(witness.durableCommit);
     const claimed = Math.max(manifest.durableCommit, ...claims);
     this.tear = frames.find((frame) => frame.firstCommit > claimed && this.isTouched(frame));
     this.state = subject.stateAt((this.tear?.firstCommit ?? Infinity) - 1);
@@ -90,6 +98,13 @@ class Trial {
     );
   }
 
+  /** Its head or its value is touched, or nothing says where the value is. */
+  isDamaged(record) {
+    const { apart } = record;
+    const isUnmapped = apart?.maps.length > 0 && apart.maps.every((map) => this.isTouched(map));
+    return this.isTouched(record) || (apart !== undefined && this.isTouched(apart)) || isUnmapped;
+  }
+
   isNameless(record) {
     return this.isTouched({ ...record, end: record.valueAt });
   }
@@ -100,18 +115,32 @@ class Trial {
 
   /** The harmed files whose damage no crash could explain. */
   get damagedFiles() {
-    const { logs, frames, records } = this.subject;
-    const relied = [...frames, ...records].filter((each) => this.isKept(each));
-    const heads = [...logs, ...records.map(({ name }) => name)].map((name) => ({
+    const { logs, frames, records, runs, valueFiles } = this.subject;
+    const relied = [
+      ...[...frames, ...records].filter((each) => this.isKept(each)),
+      // Nothing finds the value of a record whose head is damaged.
+      ...records.filter((each) => each.apart && !this.isTouched(each)).map(({ apart }) => apart),
+      ...valueFiles.flatMap(({ maps }) => maps),
+      ...runs.map(({ name, length }) => ({ name, offset: 0, end: length })),
+      { name: 'codebooks', offset: 0, end: Infinity },
+    ];
+    const cut = valueFiles.filter(({ name, length }) => bytesOf(this.dir, name).length < length);
+    const heads = [...logs, ...[...records, ...valueFiles].map(({ name }) => name)].map((name) => ({
       name,
       offset: 0,
       end: FILE_HEADER_BYTES,
     }));
     const names = [...relied, ...heads]
       .filter((each) => this.isTouched(each))
+      // A crash can leave a codebook with no spare copy, until a record needs it.
+      .filter(
+        ({ name }) => name !== 'codebooks' || this.isSingle || existsSync(join(this.dir, name)),
+      )
       .map(({ name }) => name);
     const manifests = this.harmed.filter(({ kind }) => kind === 'manifest').map(({ name }) => name);
-    return [...new Set([...names, ...manifests])].map((name) => join(this.dir, name)).sort();
+    return [...new Set([...names, ...manifests, ...cut.map(({ name }) => name)])]
+      .map((name) => join(this.dir, name))
+      .sort();
   }
 }
 
@@ -119,6 +148,7 @@ async function judge(trial) {
   const before = folderContents(trial.dir);
   const verified = await verify(trial.dir);
   const salvaged = await salvage(trial.dir);
+  checkStamps(trial, salvaged);
   rmSync(dirname(salvaged.target), { recursive: true });
   assert.deepEqual(folderContents(trial.dir), before, 'verify or salvage changed the store');
   checkVerify(trial, verified);
@@ -143,6 +173,28 @@ function checkVerify(trial, { damage, note }) {
   }
 }
 
+/** Each record of the copy has the CAS and the rev of a write to its key, and no intact tombstone is left out. */
+function checkStamps(trial, { target }) {
+  const stampOf = ({ key, kind, casSeconds, casNanos, rev }) =>
+    [key, kind, casSeconds, casNanos, rev].join();
+  const copied = new Set(
+    layoutOf(target)
+      .records.filter(({ vbucket }) => vbucket !== NO_VBUCKET)
+      .map(stampOf),
+  );
+  const written = new Set(trial.subject.writes.map(stampOf));
+  assert.deepEqual(
+    [...copied].filter((stamp) => !written.has(stamp)),
+    [],
+  );
+  if (!trial.isSingle || trial.harmed[0].kind === 'log') return;
+  const intact = [...trial.state.values()].filter((last) => last.name && !trial.isDamaged(last));
+  assert.deepEqual(
+    intact.map(stampOf).filter((stamp) => !copied.has(stamp)),
+    [],
+  );
+}
+
 function checkSalvage(trial, { documents, lost, doubtful, totals }) {
   const { subject, state } = trial;
   // A collection whose creation is lost comes back under its id.
@@ -159,7 +211,7 @@ function checkSalvage(trial, { documents, lost, doubtful, totals }) {
   for (const id of new Set([...trial.ids, ...copies.keys()])) {
     const copy = copies.get(id);
     const last = state.get(id);
-    if (last !== undefined && !trial.isTouched(last) && (trial.isSingle || copy === undefined)) {
+    if (last !== undefined && !trial.isDamaged(last) && (trial.isSingle || copy === undefined)) {
       const isDropped = !subject.finalState.has(id) && copy === undefined;
       if (!isDropped) assert.deepEqual(copy, last.document, `${id} is intact and was not copied`);
     }
@@ -173,7 +225,7 @@ function checkSalvage(trial, { documents, lost, doubtful, totals }) {
     }
   }
   if (trial.isSingle && trial.harmed[0].kind !== 'log') {
-    const expected = [...state.values()].filter((each) => each.document && trial.isTouched(each));
+    const expected = [...state.values()].filter((each) => each.document && trial.isDamaged(each));
     assert.deepEqual(lostIds.sort(), expected.map(({ id }) => id).sort());
     assert.deepEqual([doubtful, totals.isComplete], [[], true]);
   }
@@ -200,9 +252,11 @@ async function checkEngine(trial, verified) {
     const { documents, recovery } = bucket.stats();
     if (trial.isSingle) assert.equal(recovery.tornBytes > 0, trial.hasTornBytes);
     if (failed.length === 0) assert.equal(documents, [...expected.values()].filter(Boolean).length);
+    await scanAll(trial, bucket, expected);
     await writeOver(trial, bucket, expected, failed);
     await checkpoint(bucket);
     await readAll(trial, bucket, expected);
+    await scanAll(trial, bucket, expected);
     trial.isCompacting = true;
     await bucket.compact().catch((error) => checkCorruption(trial, error));
   } finally {
@@ -212,16 +266,19 @@ async function checkEngine(trial, verified) {
 
   const failedLater = await inStore(
     dir,
-    (reopened) => readAll(trial, reopened, expected),
+    (reopened) => scanAll(trial, reopened, expected).then(() => readAll(trial, reopened, expected)),
     EXISTING,
   );
   const after = await verify(dir);
   if (
     trial.isSingle &&
-    !subject.records.some((each) => trial.isTouched(each) && trial.isKept(each))
+    !subject.records.some((each) => trial.isDamaged(each) && trial.isKept(each))
   ) {
-    const isSegmentHeader = ({ file, offset }) => KINDS.segment.test(file) && offset === 0;
-    const left = [...after.damage, ...after.note].filter((each) => !isSegmentHeader(each));
+    // These stay until their file is next rewritten.
+    const isLasting = ({ file, offset }) =>
+      ((KINDS.segment.test(file) || KINDS.run.test(file)) && offset === 0) ||
+      subject.valueFiles.some(({ name }) => file === join(dir, name));
+    const left = [...after.damage, ...after.note].filter((each) => !isLasting(each));
     assert.deepEqual(left, [], 'what lost no record did not heal');
   }
   if (tear !== undefined) return trial.hasTornBytes ? 'tail cut' : 'tail gone';
@@ -256,10 +313,32 @@ async function readAll(trial, bucket, expected) {
   return failed;
 }
 
+/** A scan gives exactly its collection's keys, or names a damaged file. Only a damaged head may stop it. */
+async function scanAll(trial, bucket, expected) {
+  const live = [...expected].filter(([, document]) => document).map(([id]) => id.split('/'));
+  for (const path of new Set(live.map(([each]) => each))) {
+    let found;
+    try {
+      found = await collectionAt(bucket, path).scan(new RangeScan(), { idsOnly: true });
+    } catch (error) {
+      checkCorruption(trial, error);
+      const mayStop = trial.subject.records.some((each) => trial.isNameless(each));
+      assert.ok(!trial.isSingle || mayStop, `a scan fails needlessly: ${error.message}`);
+      continue;
+    }
+    const keys = live.filter(([each]) => each === path).map(([, key]) => key);
+    assert.deepEqual(
+      found.map(({ id }) => id),
+      keys.sort(),
+      `a scan of ${path} is wrong`,
+    );
+  }
+}
+
 /** A key fails if its own record is damaged, or a record of its vBucket that no index names. */
 function mayFail(trial, id) {
   const last = trial.state.get(id);
-  if (last?.document !== undefined && trial.isTouched(last)) return true;
+  if (last?.document !== undefined && trial.isDamaged(last)) return true;
   const { vbucket } = trial.subject.writes.find((write) => write.id === id);
   return trial.subject.records.some(
     (each) => each.vbucket === vbucket && KINDS.log.test(each.name) && trial.isNameless(each),
@@ -291,9 +370,11 @@ function checkCorruption(trial, error) {
   if (!(error instanceof CorruptionError)) throw error;
   assert.ok(Number.isInteger(error.offset));
   // A checkpoint or a compaction carries a damaged record to another file.
-  const hasMoved =
-    KINDS.segment.test(error.file) &&
-    trial.harmed.some(({ kind }) => kind === 'log' || (kind === 'segment' && trial.isCompacting));
+  const hasHarmed = (...kinds) => trial.harmed.some(({ kind }) => kinds.includes(kind));
+  const hasMoved = KINDS.segment.test(error.file)
+    ? hasHarmed('log') || (hasHarmed('segment') && trial.isCompacting)
+    : KINDS.values.test(error.file) &&
+      (hasHarmed('log') || (hasHarmed('values', 'generation') && trial.isCompacting));
   const isHarmed = trial.harmed.some(({ name }) => error.file === join(trial.dir, name));
   assert.ok(isHarmed || hasMoved, `the error blames an intact file: ${error.message}`);
 }

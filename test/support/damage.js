@@ -1,6 +1,7 @@
 // Finding things in a store's files, damaging them, and running the repair tools in this process.
-import { cpSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { storedDocuments } from '../../dist/engine/api/bulk.js';
 import { salvageStore } from '../../dist/engine/repair/salvage.js';
 import { verifyStore } from '../../dist/engine/repair/verify.js';
@@ -9,10 +10,21 @@ import { decodeFileHeader, FILE_HEADER_BYTES, saltOf } from '../../dist/format/f
 import { decodeFrameHeader, FRAME_HEADER_BYTES, frameLength } from '../../dist/format/log-frame.js';
 import { decodeManifest } from '../../dist/format/manifest.js';
 import { decodeRecordHeader, RecordHeader } from '../../dist/format/record.js';
+import { ValueMap, valueMapBytes } from '../../dist/format/value-map.js';
+import { decodeWitness } from '../../dist/format/witness.js';
 import { unpaddedLength } from '../../dist/wal/log-padding.js';
+import { strayFiles } from '../../dist/wal/folder/folder.js';
+import { mergeStart } from '../../dist/wal/runs/run-merge.js';
 import { nodeDisk } from '../../dist/wal/io/node-disk.js';
-import { logFile, segmentFile } from '../../dist/wal/folder/store-files.js';
-import { inStore, storePath } from './store.js';
+import {
+  logFile,
+  runFile,
+  segmentFile,
+  valueFile,
+  witnessFile,
+} from '../../dist/wal/folder/store-files.js';
+import { eventually } from './stall.js';
+import { inStore, range, storePath } from './store.js';
 
 const HANG_MS = 60_000;
 
@@ -30,14 +42,55 @@ export function copyOf(dir) {
 }
 
 /** A store of one vBucket as `fill` leaves it, closed or else crashed, with its layout. */
-export async function smallStore(fill, end = 'close') {
+export async function smallStore(fill, end = 'close', options = {}) {
   const original = storePath();
   const work = async (bucket, docs) => {
-    await fill(bucket, docs);
+    await fill(bucket, docs, original);
     return end === 'crash' ? copyOf(original) : original;
   };
-  const dir = await inStore(original, work, { vbuckets: 1, cacheBytes: 0 });
+  const dir = await inStore(original, work, { vbuckets: 1, cacheBytes: 0, ...options });
   return { dir, ...layoutOf(dir) };
+}
+
+/** With this option of `open`, a collection gets a codebook from 20 samples. */
+export const QUICK_TRAINING = { maxLogBytes: 320 * 1024 };
+
+export function manifestOf(dir) {
+  return decodeManifest(readFileSync(join(dir, 'manifest-a')), 'manifest-a');
+}
+
+/** A document that has a shape and some text in common with every other. */
+export function order(number) {
+  return {
+    number,
+    status: 'awaiting the warehouse',
+    address: { street: `${number} Long Harbour Road` },
+  };
+}
+
+/** Calls `write(index)` for 24 documents twice, and waits for the codebook that their collection then gets. */
+export async function train(dir, write) {
+  const count = () => manifestOf(dir).codebooks.length;
+  const before = count();
+  for (const index of range(48)) await write(index % 24);
+  await eventually(() => count() > before, 'there is a codebook');
+  // Writes use it once the whole save has ended.
+  const isCoded = () => layoutOf(dir).records.at(-1).codebook === manifestOf(dir).codebookCeiling;
+  for (let tries = 0; !isCoded(); tries++) {
+    if (tries === 200) throw new Error('no write uses the codebook');
+    await sleep(5 * tries);
+    await write(0);
+  }
+}
+
+/** Waits until no merge of runs is due and no file waits to be removed, so that a copy of the folder is whole. */
+export function settled(dir) {
+  return eventually(() => {
+    const manifest = manifestOf(dir);
+    return (
+      mergeStart(manifest.runs) === undefined && strayFiles(nodeDisk, dir, manifest).length === 0
+    );
+  }, 'the store is idle');
 }
 
 export function filesIn(dir) {
@@ -74,10 +127,31 @@ export function diskWithBadBlock(name, offset) {
   };
 }
 
-/** The frames and records of an undamaged store, each with its file's name, `offset` and `end`. */
+function valueFilesOf(dir, place, manifest) {
+  return manifest.valueFiles.map((listed) => {
+    const file = valueFile(place, listed);
+    const name = file.path;
+    if (listed.id === 0) return { ...listed, name, maps: [], offsetOf: (origin) => origin };
+    const mapBytes = valueMapBytes(listed.count);
+    const maps = [FILE_HEADER_BYTES, listed.length - mapBytes].map((offset) => ({
+      name,
+      offset,
+      end: offset + mapBytes,
+    }));
+    const stored = readFileSync(join(dir, name)).subarray(maps[0].offset, maps[0].end);
+    const map = ValueMap.decode(stored, saltOf(file));
+    return { ...listed, name, maps, offsetOf: (origin) => map.offsetOf(origin) };
+  });
+}
+
+/**
+ * The frames and records of an undamaged store, each with its file's name, `offset` and `end`. A
+ * record whose value is in a value file has that place as `apart`.
+ */
 export function layoutOf(dir) {
-  const manifest = decodeManifest(readFileSync(join(dir, 'manifest-a')), 'manifest-a');
+  const manifest = manifestOf(dir);
   const place = { folder: '', storeId: manifest.storeId };
+  const valueFiles = valueFilesOf(dir, place, manifest);
   const frames = [];
   const records = [];
   const addRecords = (name, bytes, from, to) => {
@@ -86,7 +160,15 @@ export function layoutOf(dir) {
       if (!decodeRecordHeader(bytes, offset, header)) throw new Error(`${name} is damaged`);
       const valueAt = header.valueOffsetFrom(offset);
       const key = bytes.toString('utf8', offset + header.headerLength, offset + header.headLength);
-      records.push({ ...header, key, name, offset, valueAt, end: offset + header.length });
+      const file = valueFiles.find(({ generation }) => generation === header.valueGeneration);
+      const apartAt = file?.offsetOf(header.valuePosition);
+      const apart = file && {
+        name: file.name,
+        offset: apartAt,
+        end: apartAt + header.valueLength,
+        maps: file.maps,
+      };
+      records.push({ ...header, key, name, offset, valueAt, end: offset + header.length, apart });
     }
   };
   manifest.segments.forEach(({ id, length }, vbucket) => {
@@ -107,7 +189,14 @@ export function layoutOf(dir) {
     return name;
   });
   const lastOf = (key) => records.findLast((record) => record.key === key);
-  return { manifest, logs, frames, records, lastOf };
+  const runs = manifest.runs.map((run) => ({ ...run, name: runFile(place, run.id).path }));
+  const witness = existsSync(join(dir, 'witness'))
+    ? decodeWitness(
+        readFileSync(join(dir, 'witness')).subarray(FILE_HEADER_BYTES),
+        saltOf(witnessFile(place)),
+      )
+    : undefined;
+  return { manifest, logs, frames, records, lastOf, runs, valueFiles, witness };
 }
 
 /** Fails if `promise` takes so long that it must have hung. */

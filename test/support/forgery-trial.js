@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { CouchbaseError } from 'settledb';
+import { CouchbaseError, RangeScan } from 'settledb';
 import { inspectFile } from '../../dist/engine/repair/inspect.js';
 import { nodeDisk } from '../../dist/wal/io/node-disk.js';
 import { copyOf, EXISTING, filesIn, salvage, verify, withinDeadline } from './damage.js';
@@ -62,7 +62,7 @@ export async function runForgery(kind, seed) {
 async function exercise(dir, { writes }, tolerate) {
   await verify(dir).catch(tolerate);
   await salvage(dir).then(({ target }) => rmSync(dirname(target), { recursive: true }), tolerate);
-  for (const name of filesIn(dir).filter((each) => /\.(log|seg)$/.test(each))) {
+  for (const name of filesIn(dir).filter((each) => /\.(log|seg|run|val)$/.test(each))) {
     await listAll(join(dir, name)).catch(tolerate);
   }
   const ids = [...new Set(writes.map(({ id }) => id))].map((id) => id.split('/'));
@@ -73,6 +73,8 @@ async function exercise(dir, { writes }, tolerate) {
     const onEach = (some, call) =>
       Promise.all(some.map(([path, key]) => call(collectionAt(bucket, path), key).catch(tolerate)));
     await onEach(ids, (collection, key) => collection.get(key, options));
+    const paths = [...new Set(ids.map(([path]) => path))].map((path) => [path]);
+    await onEach(paths, async (collection) => collection.scan(new RangeScan(), options));
     await onEach(ids.slice(0, 12), (collection, key) => collection.upsert(key, value, options));
     await bucket.compact().catch(tolerate);
     await onEach(ids, (collection, key) => collection.get(key, options));
