@@ -2,7 +2,6 @@
 import { PACKABLE_BYTES_MAX } from '../../format/codec/dictionary.js';
 import type { Settings } from '../../format/manifest.js';
 import { readManifest, writeManifest } from '../../wal/manifest/manifest-file.js';
-import { JSON_FLAGS } from '../api/transcoders.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { type Ceilings, hasSoundStamp } from './ceilings.js';
 import type { Content } from './contents.js';
@@ -19,6 +18,8 @@ import {
   type StoreOptions,
 } from '../store/index.js';
 
+/** Those of a document that was written as an object. */
+const JSON_FLAGS: number = 0x0200_0000;
 const IN_FLIGHT_MAX: number = 1024;
 const IN_FLIGHT_BYTES_MAX: number = 4 * 1024 * 1024;
 const OPTIONS: StoreOptions = {
