@@ -15,10 +15,9 @@ import {
   FIRST_SEGMENT_ID,
   type KeyedPlace,
   logFile,
-  segmentFile,
   SEGMENTS_NAME,
 } from '../../wal/folder/store-files.js';
-import { type Disk, isOutOfSpace, syncDirectory, writeSyncedFile } from '../../wal/io/disk.js';
+import { isOutOfSpace, syncDirectory, writeSyncedFile } from '../../wal/io/disk.js';
 import {
   type ManifestCopies,
   prepareManifest,
@@ -31,7 +30,6 @@ import type { Progress } from '../../wal/tasks/cancellation.js';
 import type { JobOutput } from '../runtime/jobs.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { type Conversion, DAMAGED_PLACES_MAX } from './convert-segments.js';
-import { shortfallOf } from './format-1/file-bytes.js';
 import type { OldLog } from './format-1/log.js';
 import { noRoom, roomNeeded } from './room.js';
 import { removeScanFolder } from './scan-folder.js';
@@ -125,7 +123,10 @@ async function planMigration(
     durableCommit: old.durableCommit,
     vbuckets: old.settings.vbuckets,
   });
-  const obstacle = log.gaps[0] ?? log.lostCatalog ?? incompleteSegment(runtime.disk, place, old);
+  const obstacle =
+    log.gaps[0] ??
+    log.lostCatalog ??
+    (await runtime.runJob('findWrongSegment', { place, segments: old.segments }));
   if (obstacle !== undefined) {
     throw new CorruptionError(
       obstacle.file,
@@ -145,21 +146,6 @@ async function planMigration(
   const report = (share: number): void =>
     onProgress?.({ folder, doneBytes: Math.ceil(share * totalBytes), totalBytes });
   return { place, old, log, sources, report };
-}
-
-/** Such a file most often comes of a copy that was cut off, and a migration would make the loss final. */
-function incompleteSegment(
-  disk: Disk,
-  place: KeyedPlace,
-  { segments }: Manifest,
-): DamagedPlace | undefined {
-  for (const [vbucket, { id, length }] of segments.entries()) {
-    if (id === 0) continue;
-    const { path: file } = segmentFile(place, vbucket, id);
-    const shortfall = shortfallOf(disk, file, length);
-    if (shortfall !== undefined) return shortfall;
-  }
-  return undefined;
 }
 
 /** Gives the manifest that lists the new files, once all of them are durable. */

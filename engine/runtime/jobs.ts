@@ -20,6 +20,7 @@ import {
 } from '../../wal/segments/segment-transfer.js';
 import { convertSegments } from '../migration/convert-segments.js';
 import { readOldLog } from '../migration/format-1/log.js';
+import { findWrongSegment } from '../migration/wrong-files.js';
 
 const jobs = {
   writeCheckpoint,
@@ -42,6 +43,7 @@ const jobs = {
   takeCensuses,
   extendIndexes,
   readOldLog,
+  findWrongSegment,
   convertSegments,
 };
 

@@ -1,6 +1,7 @@
 // Damage in a store of format 1 is carried over as damage, or stops the migration. Salvage reads it either way.
 import { readFileSync, rmSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
+import { crc32 } from 'node:zlib';
 import { CorruptionError, open, RangeScan } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
@@ -134,6 +135,15 @@ for (const [name, harm, reason] of [
     assert.ok(unlisted.length === 0 || !totals.isComplete, unlisted.join());
   });
 }
+
+test("a segment that is another file, however plausible its records, is not taken for the store's", async () => {
+  const dir = oldStore('closed');
+  editFile(join(dir, SEGMENT), (bytes) => {
+    bytes[20] ^= 1;
+    bytes.writeUInt32LE(crc32(bytes.subarray(0, 28)), 28);
+  });
+  await rejects(open(dir, ALONE), CorruptionError, 'CORRUPTION', 'another file is in its place');
+});
 
 test('a store with no manifest is salvaged from its files', async () => {
   const dir = oldStore('closed');
