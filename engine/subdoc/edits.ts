@@ -5,11 +5,13 @@ import {
   PathExistsError,
   ValueInvalidError,
 } from '../../format/subdoc-errors.js';
+import { Items } from './items.js';
 import { CLOSE_BRACKET, OPEN_BRACKET, skipSpace } from './json-bytes.js';
-import { backOverSpace, isContainer, Items } from './json-scanner.js';
+import { backOverSpace, isContainer } from './json-scanner.js';
 import { endOf, locate, locateExisting, mismatch, missing, type Place, valueAt } from './locate.js';
 import type { MutationOp } from './mutation-plan.js';
 import { LAST, malformed, type Path, showPath } from './path.js';
+import type { Stretch } from './shared-walk.js';
 import {
   addLast,
   addMember,
@@ -60,7 +62,9 @@ export const arrayPrepend: TextEdit = arrayEdit((text, _path, array, elements) =
 
 const appendUnique: TextEdit = arrayEdit((text, path, array, value) => {
   const items = new Items(text, array.start, path.steps.length + 1);
-  while (items.next()) {
+  const lacksValue = ({ from, to, hasContainers }: Stretch): boolean =>
+    !hasContainers && !text.subarray(from, to).includes(value);
+  while (items.next(lacksValue)) {
     const first = text[items.start];
     if (isContainer(first)) throw mismatch(path, 'a primitive element', first);
     const { start, end } = items;

@@ -46,91 +46,11 @@ export function valueEnd(text: Buffer, start: number, level: number): number {
   return end;
 }
 
-/** A cursor over the members of an object or the elements of an array. */
-export class Items {
-  /** Once `next` has returned false, this is the number of items. */
-  index: number = -1;
-  /** Where the item begins: for a member, at its name. */
-  start: number = 0;
-  valueStart: number = 0;
-  /** Just past the item before this one, or past the opening bracket. */
-  previousEnd: number = 0;
-  readonly #text: Buffer;
-  readonly #level: number;
-  readonly #hasNames: boolean;
-  #nameEnd: number = 0;
-  #end: number | undefined;
-
-  /** The container begins at `open` and stands at `level`. */
-  constructor(text: Buffer, open: number, level: number) {
-    this.#text = text;
-    this.#level = level;
-    this.#hasNames = text[open] === OPEN_BRACE;
-    this.#end = open + 1;
-  }
-
-  /** Found only when asked for, so that a path goes into a value without first passing over it. */
-  get end(): number {
-    return (this.#end ??= valueEnd(this.#text, this.valueStart, this.#level + 1));
-  }
-
-  get isLast(): boolean {
-    return this.#text[skipSpace(this.#text, this.end)] !== COMMA;
-  }
-
-  next(): boolean {
-    const text = this.#text;
-    this.previousEnd = this.end;
-    this.index++;
-    let at = skipSpace(text, this.previousEnd);
-    if (text[at] === COMMA) at = skipSpace(text, at + 1);
-    else if (this.index > 0 || isCloser(text[at])) return false;
-    if (this.#level >= LEVELS_MAX) throw tooDeep();
-    this.start = at;
-    if (this.#hasNames) {
-      this.#nameEnd = stringEnd(text, at);
-      at = skipSpace(text, skipSpace(text, this.#nameEnd) + 1);
-    }
-    this.valueStart = at;
-    this.#end = undefined;
-    return true;
-  }
-
-  /** Moves to the first member with this name, however the text escapes it. */
-  seekName(name: string): boolean {
-    const spelling = Buffer.from(JSON.stringify(name));
-    while (this.next()) if (this.#isNamed(name, spelling)) return true;
-    return false;
-  }
-
-  seekIndex(index: number): boolean {
-    while (this.next()) if (this.index === index) return true;
-    return false;
-  }
-
-  seekLast(): boolean {
-    while (this.next()) if (this.isLast) return true;
-    return false;
-  }
-
-  #isNamed(name: string, spelling: Buffer): boolean {
-    const text = this.#text;
-    // Two spellings of one name are the same bytes up to the first escape.
-    for (let at = this.start; at < this.#nameEnd; at++) {
-      if (text[at] === BACKSLASH) {
-        return JSON.parse(text.toString('utf8', this.start, this.#nameEnd)) === name;
-      }
-      if (text[at] !== spelling[at - this.start]) return false;
-    }
-    return true;
-  }
-}
-
-function tooDeep(): PathTooDeepError {
+export function tooDeep(): PathTooDeepError {
   return new PathTooDeepError(`the document is nested beyond ${LEVELS_MAX} levels`);
 }
 
-function isCloser(byte: number | undefined): boolean {
+export function isCloser(byte: number | undefined): boolean {
   return byte === CLOSE_BRACE || byte === CLOSE_BRACKET;
 }
 
@@ -151,7 +71,7 @@ function containerEnd(text: Buffer, start: number, level: number): number {
   return length;
 }
 
-function stringEnd(text: Buffer, start: number): number {
+export function stringEnd(text: Buffer, start: number): number {
   for (let at = start + 1; ;) {
     for (const stop = Math.min(at + SHORT_STRING_BYTES, text.length); at < stop; at++) {
       if (text[at] === QUOTE) return at + 1;

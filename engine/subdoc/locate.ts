@@ -1,7 +1,8 @@
 /** Follows a path through JSON text, reading no further than it must. */
 import { PathMismatchError, PathNotFoundError } from '../../format/subdoc-errors.js';
+import { Items } from './items.js';
 import { OPEN_BRACE, OPEN_BRACKET, QUOTE, skipSpace } from './json-bytes.js';
-import { backOverSpace, isContainer, Items } from './json-scanner.js';
+import { backOverSpace, isContainer } from './json-scanner.js';
 import { LAST, type Path, showPath, type Step } from './path.js';
 
 /** How far a path leads. */
@@ -51,9 +52,7 @@ export function valueAt(text: Buffer, place: Place): Buffer {
 export function countItems(text: Buffer, path: Path): number {
   const { start } = locateExisting(text, path);
   if (!isContainer(text[start])) throw mismatch(path, 'an object or an array', text[start]);
-  const items = new Items(text, start, path.steps.length + 1);
-  while (items.next());
-  return items.index;
+  return new Items(text, start, path.steps.length + 1).finish().index;
 }
 
 export function missing(path: Path): PathNotFoundError {

@@ -4,6 +4,7 @@ import type { DocumentView } from '../store/index.js';
 import { countItems, locate, locateExisting, valueAt } from './locate.js';
 import { VIRTUAL_XATTRS } from './metadata.js';
 import type { Path } from './path.js';
+import { sharingWalks } from './shared-walk.js';
 import {
   type Address,
   addressOf,
@@ -38,7 +39,19 @@ export function planLookups(specs: readonly LookupSpec[]): Lookup[] {
   });
 }
 
-export function lookUp(document: DocumentView, lookup: Lookup, nowSeconds: number): LookupOutcome {
+/** Gives the outcomes in the order of the lookups. */
+export function lookUpAll(
+  document: DocumentView,
+  lookups: readonly Lookup[],
+  nowSeconds: number,
+): LookupOutcome[] {
+  return sharingWalks(
+    lookups.map(({ path }) => path),
+    () => lookups.map((lookup) => lookUp(document, lookup, nowSeconds)),
+  );
+}
+
+function lookUp(document: DocumentView, lookup: Lookup, nowSeconds: number): LookupOutcome {
   return outcomeOf(() => {
     const { op, xattrKey } = lookup;
     const path = pathOf(lookup);

@@ -7,6 +7,7 @@ import { addToCounter, TEXT_EDITS } from './edits.js';
 import { isJson } from './json-validator.js';
 import type { NewRevision } from './metadata.js';
 import type { MutationPlan, PlannedEdit } from './mutation-plan.js';
+import { sharingWalks } from './shared-walk.js';
 import { type Body, jsonOf, outcomeOf, pathOf } from './spec.js';
 import { unwrapXattr, wrapXattr } from './xattrs.js';
 
@@ -29,7 +30,10 @@ export function mutate(
   const counts: Counts = new Map();
   const before: Body = current ?? { body: Buffer.from(plan.emptyBody), isJson: true };
   // Xattr specs count as running first, but a macro among them may need the new body.
-  const after = outcomeOf(() => editBody(before, plan.bodyEdits, counts));
+  const after = sharingWalks(
+    plan.bodyEdits.map(({ path }) => path),
+    () => outcomeOf(() => editBody(before, plan.bodyEdits, counts)),
+  );
   const body = after instanceof CouchbaseError || plan.removesDocument ? NO_BODY : after.body;
   let crc: number | undefined;
   const revision: NewRevision = { cas, seqno, bodyCrc32c: () => (crc ??= crc32c(body)) };

@@ -1,4 +1,4 @@
-/** The ways in which an edit changes JSON text. Each makes a copy that differs in one range. */
+/** The ways in which an edit changes JSON text. Each gives a text that differs in one range. */
 import { ValueInvalidError, ValueTooDeepError } from '../../format/subdoc-errors.js';
 import { skipSpace } from './json-bytes.js';
 import { backOverSpace, isContainer, isTooDeep } from './json-scanner.js';
@@ -6,6 +6,7 @@ import { isJson } from './json-validator.js';
 import { LEVELS_MAX } from './limits.js';
 import { endOf, missing, type Place } from './locate.js';
 import { type Path, showPath } from './path.js';
+import { sharedWalkOf } from './shared-walk.js';
 
 type Piece = string | Buffer;
 
@@ -16,6 +17,8 @@ export function join(...pieces: Piece[]): Buffer {
 }
 
 export function splice(text: Buffer, start: number, end: number, ...pieces: Piece[]): Buffer {
+  const shared = sharedWalkOf(text);
+  if (shared !== undefined) return shared.splice(start, end, join(...pieces));
   return join(text.subarray(0, start), ...pieces, text.subarray(end));
 }
 

@@ -1,6 +1,6 @@
 import { CouchbaseError } from '../../../format/errors.js';
 import { type DocumentView, notFound } from '../../store/index.js';
-import { type Lookup, lookUp, planLookups } from '../../subdoc/lookup.js';
+import { type Lookup, lookUpAll, type LookupOutcome, planLookups } from '../../subdoc/lookup.js';
 import { withResults } from '../aliased-results.js';
 import { type Cas, checkBoolean } from '../arguments.js';
 import type { DocumentAccess } from '../document-access.js';
@@ -33,11 +33,11 @@ export function lookupIn(
   specs: readonly LookupInSpec[],
   options: LookupInOptions,
 ): Promise<LookupInResult> {
-  const lookUpAll = lookingUp(access, specs);
+  const resultOf = lookingUp(access, specs);
   const accessDeleted = checkBoolean('accessDeleted', options.accessDeleted, false);
   return access.view(key, { accessDeleted }, (document) => {
     if (document === undefined) throw notFound(key);
-    return lookUpAll(document);
+    return resultOf(document);
   });
 }
 
@@ -49,7 +49,9 @@ export function lookingUp(
   const lookups = planLookups(plainSpecs(specs, LookupInSpec));
   return (document) => {
     const now = access.context.store.nowSeconds();
-    const content = lookups.map((lookup) => entryOf(document, lookup, now));
+    const content = lookUpAll(document, lookups, now).map((outcome, index) =>
+      entryOf(document, lookups[index]!, outcome),
+    );
     return withResults({ content, cas: document.cas });
   };
 }
@@ -59,8 +61,11 @@ export function wholeBody({ body, isJson }: DocumentView): unknown {
   return isJson ? JSON.parse(body.toString()) : Buffer.from(body);
 }
 
-function entryOf(document: DocumentView, lookup: Lookup, now: number): LookupInResultEntry {
-  const outcome = lookUp(document, lookup, now);
+function entryOf(
+  document: DocumentView,
+  lookup: Lookup,
+  outcome: LookupOutcome,
+): LookupInResultEntry {
   if (outcome instanceof CouchbaseError) {
     return { error: outcome, value: lookup.op === 'exists' ? false : undefined };
   }

@@ -4,6 +4,7 @@ import { type DocumentView, notFound } from '../../store/index.js';
 import { SPECS_MAX } from '../../subdoc/limits.js';
 import { locate, valueAt } from '../../subdoc/locate.js';
 import { LAST, type Path, type Step } from '../../subdoc/path.js';
+import { sharingWalks } from '../../subdoc/shared-walk.js';
 import { addressOf, outcomeOf } from '../../subdoc/spec.js';
 import { ReadResult } from '../aliased-results.js';
 import { invalid } from '../arguments.js';
@@ -62,13 +63,16 @@ function pathsOf(project: Projecting['project']): Path[] {
 function projectionOf(document: DocumentView, paths: readonly Path[]): unknown {
   if (paths.some(({ steps }) => steps.length === 0)) return wholeBody(document);
   if (!document.isJson) return null;
-  // Each search of the text may pass over all of it, so many paths share one parse instead.
+  // A search of the text compares each name that it passes with every path, so many share one parse.
   const whole = paths.length > SPECS_MAX ? wholeBody(document) : undefined;
   const holder: Container = { content: null };
-  for (const path of paths) {
-    const found = whole === undefined ? findInText(document.body, path) : findInValue(whole, path);
-    if (found !== undefined) graft(holder, 'content', found);
-  }
+  sharingWalks(paths, () => {
+    for (const path of paths) {
+      const found =
+        whole === undefined ? findInText(document.body, path) : findInValue(whole, path);
+      if (found !== undefined) graft(holder, 'content', found);
+    }
+  });
   return holder.content;
 }
 

@@ -2,7 +2,7 @@
 import { CouchbaseError } from '../../../format/errors.js';
 import { BODY_BYTES_MAX } from '../../../format/limits.js';
 import { type DocumentView, notFound } from '../../store/index.js';
-import { type Lookup, lookUp, type LookupOutcome, planLookups } from '../../subdoc/lookup.js';
+import { type Lookup, lookUpAll, type LookupOutcome, planLookups } from '../../subdoc/lookup.js';
 import { type Counts, mutate } from '../../subdoc/mutation.js';
 import { planMutation, type Requirement } from '../../subdoc/mutation-plan.js';
 import type { Reply, Request } from '../protocol/frame.js';
@@ -35,7 +35,7 @@ export async function lookupIn(request: Request, session: Session): Promise<Buff
 }
 
 function lookupReply(document: DocumentView, lookups: readonly Lookup[], now: number): Reply {
-  const results = lookups.map((lookup) => resultOf(lookUp(document, lookup, now)));
+  const results = lookUpAll(document, lookups, now).map(resultOf);
   // The SDK aborts its process on a value of this size. It also keeps 16 paths from costing 16 bodies.
   if (results.reduce((sum, [, value]) => sum + value.length, 0) >= BODY_BYTES_MAX) {
     throw new Refusal(Status.TooBig, 'the values of one lookup must come to less than 20 MiB');
