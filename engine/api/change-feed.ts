@@ -117,6 +117,11 @@ export class ChangeFeed<Item = Change> implements AsyncIterableIterator<Item> {
       while (!this.#isDone) {
         this.#check();
         if (this.#taken < this.#items.length) {
+          const pause = this.#store.runtime.pacer.pause();
+          if (pause !== undefined) {
+            await pause;
+            continue;
+          }
           const value = this.#take();
           if (value !== undefined) return { done: false, value };
         } else {
@@ -203,6 +208,8 @@ export class ChangeFeed<Item = Change> implements AsyncIterableIterator<Item> {
     const stopListening = events.on(['synced', 'failed', 'closing'], wake);
     this.#signal?.addEventListener('abort', wake);
     await woken;
+    // One sync wakes every follower.
+    await runtime.pacer.waitInLine();
     letProcessEnd();
     stopListening();
     this.#signal?.removeEventListener('abort', wake);

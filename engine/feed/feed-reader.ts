@@ -103,7 +103,7 @@ export class FeedReader implements Place {
     const { runtime, catalog, follower } = this.#store;
     const { collection, includeDrops } = this.#request;
     const after = this.commit;
-    await runtime.pacer.pause();
+    await runtime.pacer.waitInLine();
     for (let step; (check(), (step = this.#history.prepare(after))) !== undefined;) await step;
     this.#checkPlace();
 

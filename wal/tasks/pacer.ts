@@ -10,6 +10,7 @@ export class Pacer {
   readonly #clock: Clock;
   #sliceEnd: number = 0;
   #nextTurn: Promise<void> | undefined;
+  #line: Promise<void> = Promise.resolve();
 
   constructor(clock: Clock) {
     this.#clock = clock;
@@ -25,6 +26,14 @@ export class Pacer {
         if (done) return value;
       }
     }
+  }
+
+  /**
+   * A pause for work that many callers may be ready for at once, who would all go on in the same turn
+   * after `pause`. They go one by one, and each is asked only once the one before has had its go.
+   */
+  waitInLine(): Promise<void> {
+    return (this.#line = this.#line.then(() => this.pause()));
   }
 
   /** A promise for the next turn if this one has used up its slice, else undefined. */
