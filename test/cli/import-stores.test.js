@@ -1,12 +1,17 @@
+import { spawnSync } from 'node:child_process';
 import {
+  cpSync,
   existsSync,
+  mkdirSync,
   readdirSync,
   readFileSync,
   statSync,
+  symlinkSync,
   truncateSync,
   writeFileSync,
 } from 'node:fs';
 import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { Level } from 'level';
 import { open as openLmdb } from 'lmdb';
 import { suite } from 'uvu';
@@ -262,6 +267,41 @@ testEach(
     })(source);
   },
 );
+
+const inCheckout = (...names) => join(fileURLToPath(new URL('../..', import.meta.url)), ...names);
+
+function linkPackage(folder, name) {
+  mkdirSync(join(folder, 'node_modules', name, '..'), { recursive: true });
+  symlinkSync(inCheckout('node_modules', name), join(folder, 'node_modules', name));
+}
+
+/** The command of a copy of settledb that has only the packages which it depends on. */
+function bareCommand() {
+  const { folder } = workspace();
+  for (const part of ['engine', 'compaction', 'wal', 'format'])
+    cpSync(inCheckout('dist', part), join(folder, 'dist', part), { recursive: true });
+  cpSync(inCheckout('package.json'), join(folder, 'package.json'));
+  const { dependencies } = JSON.parse(readFileSync(inCheckout('package.json')));
+  for (const name of Object.keys(dependencies)) linkPackage(folder, name);
+  return join(folder, 'dist', 'engine', 'cli', 'main.js');
+}
+
+test('takes level and lmdb from the project, and says so when it lacks them', async () => {
+  const command = bareCommand();
+  for (const [from, store] of Object.entries({ level, lmdb })) {
+    const { dir, folder } = workspace();
+    await store((db) => db.put('a', 'text'))(join(folder, 'old'));
+    const run = () => {
+      const args = [command, 'import', dir, '--from', from, 'old'];
+      const result = spawnSync(process.execPath, args, { cwd: folder, env: {}, encoding: 'utf8' });
+      return { ...result, code: result.status };
+    };
+    assertFailure(run(), 1, `npm install ${from}`);
+    assert.not(existsSync(dir));
+    linkPackage(folder, from);
+    assert.match(run().stdout, 'Imported 1 document');
+  }
+});
 
 test('refuses to import into the source', async () => {
   const { folder } = workspace();

@@ -3,6 +3,7 @@
 import { cpSync, existsSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
+import { open as openLmdb } from 'lmdb';
 import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
 import { outputOf } from '../support/child.js';
@@ -71,6 +72,14 @@ async function checkInstallOf(spec) {
   writeFileSync(join(app, 'rows.csv'), 'id,name\n1,Oslo\n');
   await settledb('import', 'data', 'rows.csv', '--key', 'city:%id%');
   assert.is(JSON.parse(await settledb('get', 'data', 'city:1')).name, 'Oslo');
+  // Only an import needs lmdb, and takes it from the project.
+  assert.not.ok(existsSync(join(app, 'node_modules', 'lmdb')));
+  const old = openLmdb(join(app, 'old'));
+  await old.put('moved', { qty: 2 });
+  await old.close();
+  symlinkSync(join(MODULES, 'lmdb'), join(app, 'node_modules', 'lmdb'));
+  await settledb('import', 'data', '--from', 'lmdb', 'old');
+  assert.is(await settledb('get', 'data', 'moved'), '{"qty":2}\n');
   // These two are programs of their own, from other folders of the package.
   assert.match(await settledb('bench', '.', '--seconds', '0.001'), /PersistToMajority +\d/);
   assert.match(await settledb('crashtest', '--runs', '1', '--seed', '1'), /^No violation/);

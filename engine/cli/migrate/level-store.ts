@@ -4,11 +4,8 @@
  */
 import { constants, existsSync } from 'node:fs';
 import { copyFile, readdir, readFile } from 'node:fs/promises';
-import { createRequire } from 'node:module';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import type { Level } from 'level';
-import { unless } from '../../../wal/io/disk.js';
 import { BadInputError, FileError, messageOf } from '../errors.js';
 import {
   checkNotInUse,
@@ -19,6 +16,7 @@ import {
   type Pair,
 } from './foreign-store.js';
 import type { ReaderJob } from './migration.js';
+import { loadProjectPackage } from './project-package.js';
 
 const LEVELDB_FILE: RegExp = /^(?:CURRENT|MANIFEST-\d+|\d+\.(?:log|ldb|sst))$/;
 /** `!outer!!inner!`, where each name has only the characters that `level` allows in one. */
@@ -63,16 +61,12 @@ export async function openLevel(job: ReaderJob): Promise<ForeignStore> {
   return { pairs };
 }
 
-/** Whoever has such a store has the package in their project, so settledb does not depend on it. */
 function loadLevel(): typeof Level {
-  const require = createRequire(import.meta.url);
-  const paths = [process.cwd(), fileURLToPath(new URL('.', import.meta.url))];
   for (const [name, exported] of [
     ['classic-level', 'ClassicLevel'],
     ['level', 'Level'],
   ] as const) {
-    const file = unless(['MODULE_NOT_FOUND'], () => require.resolve(name, { paths }));
-    const found = file && (require(file) as Partial<Record<string, typeof Level>>)[exported];
+    const found = loadProjectPackage<Partial<Record<string, typeof Level>>>(name)?.[exported];
     if (found) return found;
   }
   throw new BadInputError(

@@ -4,7 +4,7 @@
  */
 import { existsSync, statSync, symlinkSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import * as lmdb from 'lmdb';
+import type * as lmdb from 'lmdb';
 import { BadInputError, messageOf } from '../errors.js';
 import { formatNumber, quoted } from '../output.js';
 import {
@@ -16,14 +16,17 @@ import {
   type Pair,
 } from './foreign-store.js';
 import type { ReaderJob } from './migration.js';
+import { loadProjectPackage } from './project-package.js';
 
 type RawDatabase = lmdb.Database<Buffer, Buffer>;
 
 /** `lmdb` exports these, but its types leave them out. */
-const keyCodec = lmdb as unknown as {
+interface KeyCodec {
   bufferToKeyValue(key: Buffer): unknown;
   keyValueToBuffer(value: unknown): Buffer;
-};
+}
+
+type Lmdb = typeof lmdb & KeyCodec;
 
 const RAW = { keyEncoding: 'binary', encoding: 'binary' } as const;
 const DATA_FILE: string = 'data.mdb';
@@ -46,29 +49,39 @@ export function openLmdb(job: ReaderJob): ForeignStore {
     throw new BadInputError(`this is not an LMDB folder: it has no file named ${DATA_FILE}`);
   }
   if (statSync(dataFile).size === 0) throw new BadInputError('its data file is empty');
+  const library = loadLmdb();
   checkNotInUse(`${dataFile}-lock`, 'exclusive');
   if (basename(dataFile) === DATA_FILE) {
     checkNotInUse(join(dirname(dataFile), 'lock.mdb'), 'exclusive');
   }
   const checkUnchanged = watchForChanges([dataFile]);
   symlinkSync(dataFile, join(job.scratch, DATA_FILE));
-  const root = openRoot(job.scratch);
+  const root = openRoot(library, job.scratch);
 
   const named = namedDatabases(root);
 
   function* pairs(): Generator<Pair> {
-    if (isChosen('', job)) yield* pairsOf(root, '', job.versioned ? Flag.Versions : 0, job, named);
+    if (isChosen('', job))
+      yield* pairsOf(library, root, '', job.versioned ? Flag.Versions : 0, job, named);
     for (const [name, flags] of named) {
-      if (isChosen(name, job)) yield* pairsOf(root, name, flags, job, new Map());
+      if (isChosen(name, job)) yield* pairsOf(library, root, name, flags, job, new Map());
     }
     checkUnchanged();
   }
   return { pairs };
 }
 
-function openRoot(path: string): lmdb.RootDatabase<Buffer, Buffer> {
+function loadLmdb(): Lmdb {
+  const found = loadProjectPackage<Lmdb>('lmdb');
+  if (found !== undefined) return found;
+  throw new BadInputError(
+    'reading it takes the package "lmdb"; run this command in a project that has it, or after "npm install lmdb"',
+  );
+}
+
+function openRoot(library: Lmdb, path: string): lmdb.RootDatabase<Buffer, Buffer> {
   try {
-    return lmdb.open({ path, noSubdir: false, readOnly: true, maxDbs: DATABASES_MAX, ...RAW });
+    return library.open({ path, noSubdir: false, readOnly: true, maxDbs: DATABASES_MAX, ...RAW });
   } catch (error) {
     throw new BadInputError(`LMDB cannot open it: ${messageOf(error)}`);
   }
@@ -91,6 +104,7 @@ function nameOf(key: Buffer): string {
 
 /** Leaves out the keys that stand for the databases in `named`. */
 function* pairsOf(
+  keyCodec: KeyCodec,
   root: lmdb.RootDatabase<Buffer, Buffer>,
   name: string,
   flags: number,
@@ -115,7 +129,7 @@ function* pairsOf(
   const database: Database = {
     name,
     keyPrefix: '',
-    decodeKey: flags & Flag.IntegerKey ? integerKey : orderedKey,
+    decodeKey: flags & Flag.IntegerKey ? integerKey : (key) => orderedKey(keyCodec, key),
     unpack: (value) => decoding.decoder.decode(value),
   };
 
@@ -149,7 +163,7 @@ function integerKey(key: Buffer): number | bigint {
 }
 
 /** The decoder makes something of any bytes, so only a round trip shows that they were a key. */
-function orderedKey(key: Buffer): unknown {
+function orderedKey(keyCodec: KeyCodec, key: Buffer): unknown {
   const value = keyCodec.bufferToKeyValue(key);
   if (!key.equals(keyCodec.keyValueToBuffer(value))) throw new BadInputError('it is binary');
   return value;
