@@ -167,4 +167,9 @@ test('a platform with no build is named in a typed error, and nothing is created
   assert.not.ok(fs.existsSync(dir));
 });
 
+test('a batch whose large value cannot be checksummed writes nothing', async () => {
+  const output = await outputOf(program('lacks-checksums', storePath()));
+  assert.is(output, 'UNSUPPORTED_PLATFORM 1\n');
+});
+
 test.run();

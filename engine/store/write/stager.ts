@@ -78,6 +78,8 @@ export class Stager {
       value = Buffer.concat([encodeXattrs(xattrs), value]);
       record.datatype |= Datatype.Xattr;
     }
+    record.valueLength = value.length;
+    record.sumValue(value, 0);
     return { record, value };
   }
 
@@ -110,8 +112,6 @@ export class Stager {
     );
 
     record.keyLength = writeKey(claim.key, this.#key);
-    record.valueLength = value.length;
-    record.sumValue(value, 0);
     record.rev ||= 1 + (claim.kind === 0 ? vbucket.summary.maxDeletedRev : claim.rev);
     record.replacedWeight = claim.liveWeight;
     record.casSeconds = cas.casSeconds;

@@ -1,4 +1,5 @@
 // Opens a store in a process that takes itself for another platform, and prints what happened.
+import { randomBytes } from 'node:crypto';
 import fs from 'node:fs';
 
 const [dir, disguise] = process.argv.slice(2);
@@ -12,6 +13,7 @@ const { open } = await import('settledb');
 try {
   const bucket = await open(dir);
   await bucket.defaultCollection().upsert('a', 'x'.repeat(5000));
+  await bucket.defaultCollection().upsert('b', randomBytes(5000));
   await bucket.close();
   console.log('opened');
 } catch (error) {
