@@ -91,6 +91,11 @@ export function decodeBlock(block: Buffer, fileSalt: number, offset: number): Ke
     return undefined;
   const count = u16At(block, 4);
   const packedBytes = u16At(block, 6);
+  if (
+    count > BLOCK_KEYS_MAX ||
+    packedBytes >= BLOCK_PACKED_BYTES + PACKING_BYTES + SORT_KEY_BYTES_MAX
+  )
+    return undefined;
   // One allocation from Buffer's pool serves both, since a typed array of its own costs far more.
   const memory = Buffer.allocUnsafe(4 * count + packedBytes);
   const starts = new Uint32Array(memory.buffer, memory.byteOffset, count);

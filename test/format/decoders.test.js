@@ -8,6 +8,7 @@ import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { StoredRecord } from '../../dist/engine/store/index.js';
 import { seal } from '../../dist/format/checksum.js';
+import { Codebooks } from '../../dist/format/codec/codebook.js';
 import { decodeFileHeader, FILE_HEADER_BYTES, saltOf } from '../../dist/format/file-header.js';
 import { BODY_BYTES_MAX } from '../../dist/format/limits.js';
 import { findFrameHeader, frameLength } from '../../dist/format/log-frame.js';
@@ -17,7 +18,9 @@ import {
   encodeCatalogChange,
   encodeManifest,
 } from '../../dist/format/manifest.js';
-import { decodeRecordHeader, hasIntactValue, RecordHeader } from '../../dist/format/record.js';
+import { decodeBlock, decodeDirectory } from '../../dist/format/order/run-block.js';
+import { PACKING_BYTES, sortKeyLength } from '../../dist/format/order/sort-key.js';
+import { decodeRecordHeader, hasIntactValue } from '../../dist/format/record.js';
 import { decodeIndexBlock, visitIndexBlock } from '../../dist/format/seqno-index.js';
 import { decodeXattrs, encodeXattrs, inflateBody } from '../../dist/format/value.js';
 import { mendFrame } from '../../dist/wal/frame-mender.js';
@@ -44,8 +47,20 @@ const fileOf = (name) => readFileSync(join(subject.dir, name));
 const index = fileOf('segments/0000-1.idx');
 const indexSalt = saltOf(decodeFileHeader(index));
 const [frame] = subject.frames;
+const codebooks = new Codebooks(() => subject.manifest.codebooks);
+const [{ id: runId, directoryOffset }] = subject.manifest.runs;
+const run = fileOf(`segments/keys-${runId}.run`);
+const runSalt = saltOf(decodeFileHeader(run));
+const runSaltAt = (offset) => (runSalt ^ offset) >>> 0;
+const runDirectory = decodeDirectory(run.subarray(directoryOffset), runSalt, directoryOffset);
 
-/** `decode` returns whether it accepted the bytes. `reseal` needs at least 64 of them. */
+function holdsKeys(page) {
+  for (const at of page?.starts ?? [])
+    assert.ok(at + PACKING_BYTES + sortKeyLength(page.bytes, at) <= page.bytes.length);
+  return page !== undefined;
+}
+
+/** `decode` returns whether it accepted the bytes. `reseal` needs 64 of them, or `resealedBytesMin`. */
 const DECODERS = {
   'file header': {
     samples: [fileOf('manifest-a').subarray(0, 64)],
@@ -56,12 +71,16 @@ const DECODERS = {
     samples: subject.records.map(({ name, offset, end }) => fileOf(name).subarray(offset, end)),
     reseal: (bytes) => resealRecord(bytes, 0),
     decode(bytes) {
-      const record = new StoredRecord();
+      const record = new StoredRecord({ codebooks });
       if (!decodeRecordHeader(bytes, 0, record) || !hasIntactValue(bytes, 0, record)) return false;
-      if (!record.load(bytes, 0).unpack()) return false;
-      const texts = Buffer.concat([record.body, ...record.xattrs.values()]);
-      assert.ok(texts.length <= record.valueLength);
-      return true;
+      try {
+        const { body, xattrs } = record.load(bytes, 0);
+        assert.ok(Buffer.concat([...xattrs.values()]).length <= record.valueLength);
+        return Buffer.isBuffer(body);
+      } catch (error) {
+        if (error instanceof CorruptionError) return false;
+        throw error;
+      }
     },
   },
   frame: {
@@ -79,10 +98,21 @@ const DECODERS = {
     reseal: (bytes) => seal(bytes, 0, Math.min(bytes.length, bytes.readUInt32LE(4)), indexSalt),
     decode(bytes) {
       const block = decodeIndexBlock(bytes, indexSalt);
-      const visit = ({ keyLength, length }, source, keyAt, offset) =>
-        assert.ok(keyAt + keyLength <= source.length && offset + length <= block.endOffset);
-      return block && visitIndexBlock(block, new RecordHeader(), visit) === block.endOffset;
+      const visit = ({ offset, length }) =>
+        assert.ok(length > 0 && offset + length <= block.endOffset);
+      return block && visitIndexBlock(block, visit) === block.endOffset;
     },
+  },
+  'block of keys': {
+    samples: [run.subarray(FILE_HEADER_BYTES, runDirectory.offsets[1])],
+    reseal: (bytes) => seal(bytes, 0, bytes.length, runSaltAt(FILE_HEADER_BYTES)),
+    decode: (bytes) => holdsKeys(decodeBlock(bytes, runSalt, FILE_HEADER_BYTES)),
+  },
+  'directory of keys': {
+    samples: [run.subarray(directoryOffset)],
+    reseal: (bytes) => seal(bytes, 0, bytes.length, runSaltAt(directoryOffset)),
+    resealedBytesMin: 5,
+    decode: (bytes) => holdsKeys(decodeDirectory(bytes, runSalt, directoryOffset)),
   },
   manifest: {
     samples: [fileOf('manifest-a')],
@@ -119,7 +149,7 @@ const DECODERS = {
   },
 };
 
-function garbage({ samples, reseal }, random) {
+function garbage({ samples, reseal, resealedBytesMin = 64 }, random) {
   const sample = Buffer.from(random.pick(samples));
   const bytes = random.pick([
     () => random.bytes(random.below(200)),
@@ -127,7 +157,7 @@ function garbage({ samples, reseal }, random) {
     () => scramble(sample, random),
     () => scramble(sample, random, 0, Math.min(sample.length, 80)),
   ])();
-  if (bytes.length >= 64 && random.below(4) > 0) reseal?.(bytes);
+  if (bytes.length >= resealedBytesMin && random.below(4) > 0) reseal?.(bytes);
   return bytes;
 }
 
@@ -173,12 +203,13 @@ for (const [field, at] of Object.entries({ vBucket: -5, length: -1 })) {
   });
 }
 
-/** It picks a subject that has every structure. */
-const SEED = 2;
-
 for (const kind of Object.keys(FORGERIES)) {
   test(`open, verify, salvage and inspect with ${kind} forged`, async () => {
-    assert.type(await runForgery(kind, SEED), 'string');
+    // A seed also picks the store, which may lack what is to be forged.
+    let outcome;
+    for (let seed = 2; seed < 30 && outcome === undefined; seed++)
+      outcome = await runForgery(kind, seed);
+    assert.type(outcome, 'string');
   });
 }
 

@@ -86,7 +86,7 @@ test('under TLS: a scan of 1,024 vBuckets, the settings, a flush and a ping', as
     const { name, flushEnabled, maxExpiry, minimumDurabilityLevel, ramQuotaMB } = settings;
     assert.equal(
       [name, flushEnabled, maxExpiry, minimumDurabilityLevel, ramQuotaMB],
-      ['default', true, 500, DurabilityLevel.Majority, 64],
+      ['default', true, 500, DurabilityLevel.Majority, 128],
     );
     await cluster.buckets().flushBucket('default');
     assert.is((await docs.exists('k1')).exists, false);
