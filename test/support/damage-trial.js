@@ -20,7 +20,7 @@ import { copyOf, EXISTING, layoutOf, salvage, verify, withinDeadline } from './d
 import { bytesOf, harm, KINDS, PLANS } from './damage-harms.js';
 import { collectionAt, damageSubjects, RAW } from './damage-subjects.js';
 import { seeded } from './seeded.js';
-import { checkpoint, folderContents, inStore, range } from './store.js';
+import { checkpoint, folderContents, inStore, range, storePath } from './store.js';
 
 const ABSENT = [DocumentNotFoundError, CollectionNotFoundError, ScopeNotFoundError];
 
@@ -48,7 +48,7 @@ export async function runTrial(plan, seed) {
   const dir = copyOf(subject.dir);
   const harmed = harm(dir, subject, PLANS[plan], seeded(seed));
   try {
-    const outcome = await withinDeadline(judge(new Trial(subject, dir, harmed)));
+    const outcome = await withinDeadline(judge(new Trial(subject, dir, harmed, seed % 2 === 0)));
     return { label: harmed.length === 1 ? `${harmed[0].kind} ${harmed[0].how}` : plan, outcome };
   } catch (error) {
     const what = harmed.map(({ how, name }) => `${name} ${how}`).join(', ');
@@ -60,8 +60,8 @@ export async function runTrial(plan, seed) {
 }
 
 class Trial {
-  constructor(subject, dir, harmed) {
-    Object.assign(this, { subject, dir, harmed, isSingle: harmed.length === 1 });
+  constructor(subject, dir, harmed, backsUp) {
+    Object.assign(this, { subject, dir, harmed, backsUp, isSingle: harmed.length === 1 });
     this.files = new Map(
       harmed.map(({ name }) => [name, [bytesOf(subject.dir, name), bytesOf(dir, name)]]),
     );
@@ -253,11 +253,12 @@ async function checkEngine(trial, verified) {
     if (trial.isSingle) assert.equal(recovery.tornBytes > 0, trial.hasTornBytes);
     if (failed.length === 0) assert.equal(documents, [...expected.values()].filter(Boolean).length);
     await scanAll(trial, bucket, expected);
+    await followFeed(trial, bucket, expected);
+    if (trial.backsUp) await backUp(trial, bucket, expected, failed);
     await writeOver(trial, bucket, expected, failed);
     await checkpoint(bucket);
     await readAll(trial, bucket, expected);
     await scanAll(trial, bucket, expected);
-    trial.isCompacting = true;
     await bucket.compact().catch((error) => checkCorruption(trial, error));
   } finally {
     await bucket.close();
@@ -281,6 +282,8 @@ async function checkEngine(trial, verified) {
     const left = [...after.damage, ...after.note].filter((each) => !isLasting(each));
     assert.deepEqual(left, [], 'what lost no record did not heal');
   }
+  if (trial.isSingle && failedLater.length === 0)
+    assert.deepEqual(after.lost, [], 'a replaced document is still listed');
   if (tear !== undefined) return trial.hasTornBytes ? 'tail cut' : 'tail gone';
   if (failed.length === 0) return 'all right';
   return failedLater.length === 0 ? 'keys fail' : 'vBucket fails';
@@ -335,6 +338,46 @@ async function scanAll(trial, bucket, expected) {
   }
 }
 
+/** The whole change feed adds up to the documents, or stops with an error that names a damaged file. */
+async function followFeed(trial, bucket, expected) {
+  const bodies = new Map();
+  try {
+    for await (const change of bucket.changes({ transcoder: RAW, includeDrops: true })) {
+      if (change.type === 'drop') continue;
+      const id = `${change.scope}.${change.collection}/${change.key}`;
+      if (change.type === 'mutation') bodies.set(id, Buffer.from(change.content.body));
+      else bodies.delete(id);
+    }
+  } catch (error) {
+    checkCorruption(trial, error);
+    const mayStop = trial.subject.records.some((each) => trial.isDamaged(each));
+    return assert.ok(!trial.isSingle || mayStop, `the feed fails needlessly: ${error.message}`);
+  }
+  const live = [...expected].filter(([, document]) => document);
+  assert.deepEqual(bodies, new Map(live.map(([id, { body }]) => [id, body])), 'the feed is wrong');
+}
+
+/** A backup is refused, or else gives every document. */
+async function backUp(trial, bucket, expected, failed) {
+  const target = storePath();
+  try {
+    await bucket.backup(target);
+    const readCopy = (copy) =>
+      scanAll(trial, copy, expected).then(() => readAll(trial, copy, expected));
+    assert.deepEqual(await inStore(target, readCopy, EXISTING), []);
+  } catch (error) {
+    checkCorruption(trial, error);
+    const isCut = trial.harmed.some(
+      ({ kind, how }) =>
+        ['segment', 'values', 'generation'].includes(kind) && (how === 'cut' || how === 'missing'),
+    );
+    const mayRefuse = !trial.isSingle || failed.length > 0 || isCut;
+    assert.ok(mayRefuse, `a backup is refused needlessly: ${error.message}`);
+  } finally {
+    rmSync(dirname(target), { recursive: true, force: true });
+  }
+}
+
 /** A key fails if its own record is damaged, or a record of its vBucket that no index names. */
 function mayFail(trial, id) {
   const last = trial.state.get(id);
@@ -372,9 +415,8 @@ function checkCorruption(trial, error) {
   // A checkpoint or a compaction carries a damaged record to another file.
   const hasHarmed = (...kinds) => trial.harmed.some(({ kind }) => kinds.includes(kind));
   const hasMoved = KINDS.segment.test(error.file)
-    ? hasHarmed('log') || (hasHarmed('segment') && trial.isCompacting)
-    : KINDS.values.test(error.file) &&
-      (hasHarmed('log') || (hasHarmed('values', 'generation') && trial.isCompacting));
+    ? hasHarmed('log', 'segment')
+    : KINDS.values.test(error.file) && hasHarmed('log', 'values', 'generation');
   const isHarmed = trial.harmed.some(({ name }) => error.file === join(trial.dir, name));
   assert.ok(isHarmed || hasMoved, `the error blames an intact file: ${error.message}`);
 }
