@@ -35,8 +35,8 @@ const ASYNC_WRITE_BYTES_MIN: number = 1024 * 1024;
 export interface LogWriterListener<Record> {
   /** Called before each frame is written. If it throws, the frame's records fail instead. */
   checkWritable(): void;
-  /** The records have reached the operating system. They lie end to end from `position`. */
-  written(records: Record[], position: number): void;
+  /** The records have reached the operating system. They lie end to end from `position`, and for now in `bytes`. */
+  written(records: Record[], position: number, bytes: Buffer): void;
   /** Every record staged and not yet written has failed, oldest first. */
   writeFailed(records: Record[], error: Error): void;
 }
@@ -325,7 +325,7 @@ export class LogWriter<Record extends RecordHeader> {
     generation.length += length;
     generation.lastCommit = this.writtenCommit;
     this.#flusher.written(this.writtenCommit, generation.end, isUrgent);
-    this.#listener.written(records, position);
+    this.#listener.written(records, position, frame.subarray(FRAME_HEADER_BYTES));
   }
 
   #fail(records: Record[], error: Error): void {

@@ -151,7 +151,7 @@ export async function assembleStore(
   // Writing.
   const reserve = new DiskReserve({ disk, folder, health, space });
   const room = {
-    hasRoom: (): boolean => checkpointer.hasRoom(),
+    hasRoom: (): boolean => !trainer.holdsWriters && checkpointer.hasRoom(),
     review(): void {
       reserve.logged(log.bytesWritten);
       checkpointer.review();
@@ -171,6 +171,7 @@ export async function assembleStore(
       vbuckets,
       casClock,
       states,
+      cache,
       order,
       loader,
       room,
@@ -196,8 +197,9 @@ export async function assembleStore(
     path,
   });
   const claims = new KeyClaims({ role, catalog, vbuckets, states, loader, reader, view, queue });
-  const trainer = new CodebookTrainer(
-    { pacer, health, versions, catalog, tallies },
+  const onRelease = (): void => queue.admit();
+  const trainer: CodebookTrainer = new CodebookTrainer(
+    { clock, pacer, health, versions, catalog, tallies, onRelease },
     generationBytes,
   );
   const packer = new ValuePacker({ versions, catalog, codebooks, trainer });

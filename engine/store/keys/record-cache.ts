@@ -1,15 +1,16 @@
 /**
- * Recently read records as they are stored, in one ring buffer off the JS heap.
+ * Recently read and written records as they are stored, in one ring buffer off the JS heap.
  *
  * A record is found by the hash of its key, so that a hit needs no key lookup. Keys may share a hash,
  * and whoever finds a record must check that it is the right one. New records overwrite the oldest.
  *
- * Invariant: a record that can be found has been checked, and is its key's current revision.
+ * Invariant: a record that can be found is intact, and is its key's current revision.
  */
 import { copyBytes } from '../../../format/integers.js';
 import { FIRST_READ_BYTES_MAX } from '../../../wal/segments/key-lookup.js';
 
 export const MISS: number = -1;
+export const NO_TICKET: number = 0;
 
 /** Allocating the whole ring sets off a garbage collection, which a small store is spared. */
 const FIRST_RING_BYTES: number = 256 * 1024;
@@ -35,6 +36,8 @@ export class RecordCache {
   readonly #ageMax: number;
   #head: number = 1;
   #lapStart: number = 1;
+  /** Stamps start again before they overflow, and tickets go on from this. */
+  #stampsBefore: number = 0;
   #isEmpty: boolean = true;
 
   constructor(capacityBytes: number) {
@@ -64,11 +67,6 @@ export class RecordCache {
     return WORD_BYTES * (stamp - this.#lapStart + (stamp < this.#lapStart ? this.#ringWords : 0));
   }
 
-  evict(hash: number): void {
-    const way = this.#wayOf(hash);
-    if (way !== MISS) this.#sets[way + 1] = VACANT;
-  }
-
   clear(): void {
     if (!this.#isEmpty) this.#sets.fill(VACANT);
     this.#isEmpty = true;
@@ -78,6 +76,7 @@ export class RecordCache {
   room(length: number): number {
     if (this.#head > STAMP_MAX - this.#ringWords) {
       this.clear();
+      this.#stampsBefore += this.#head;
       this.#head = this.#lapStart = 1;
     }
     if (this.#head + wordsFor(length) > this.#lapStart + this.#ringWords)
@@ -93,6 +92,27 @@ export class RecordCache {
 
   /** Says that the place which `room` gave last now holds the key's current record. */
   keep(hash: number, length: number): void {
+    this.#link(hash, this.#head);
+    this.#head += wordsFor(length);
+  }
+
+  /** Copies in a record that readers may not see yet, and gives the ticket for `supersede`. */
+  stash(bytes: Buffer, start: number, length: number): number {
+    if (length > this.recordBytesMax) return NO_TICKET;
+    const at = this.room(length);
+    copyBytes(bytes, start, length, this.ring, at);
+    this.#head += wordsFor(length);
+    return this.#stampsBefore + this.#head - wordsFor(length);
+  }
+
+  /** A key with this hash has a new revision. Without a ticket for that, the key leaves the cache. */
+  supersede(hash: number, ticket: number): void {
+    if (ticket > this.#stampsBefore) return this.#link(hash, ticket - this.#stampsBefore);
+    const way = this.#wayOf(hash);
+    if (way !== MISS) this.#sets[way + 1] = VACANT;
+  }
+
+  #link(hash: number, stamp: number): void {
     const sets = this.#sets;
     let way = this.#wayOf(hash);
     if (way === MISS) {
@@ -101,8 +121,7 @@ export class RecordCache {
         if (sets[other + 1]! < sets[way + 1]!) way = other;
     }
     sets[way] = hash;
-    sets[way + 1] = this.#head;
-    this.#head += wordsFor(length);
+    sets[way + 1] = stamp;
     this.#isEmpty = false;
   }
 

@@ -137,7 +137,7 @@ export class VBucket {
   }
 
   /** Makes a revision in the log its key's current one. */
-  show(seqno: number): void {
+  show(seqno: number, cacheTicket: number): void {
     const index = seqno - this.#highSeqno - 1;
     invariant(index >= 0 && index < this.tail.count, 'a record is shown before it is checkpointed');
     this.tail.show(index);
@@ -147,7 +147,7 @@ export class VBucket {
       this.earliestShownExpiry = earlier(this.earliestShownExpiry, shown.expiry);
       this.#deps.expiries.note(shown.expiry);
     }
-    this.#deps.cache.evict(shown.hash);
+    this.#deps.cache.supersede(shown.hash, cacheTicket);
     if (this.lookup === undefined || !this.#deps.catalog.has(shown.collectionId)) return;
     putRevision(this.lookup, shown, this.sameKey);
   }

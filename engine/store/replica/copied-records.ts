@@ -117,7 +117,7 @@ export class CopiedRecords extends WriteOp<void> {
 
   #show(record: StagedRecord, keyAt: number): void {
     const { order, path } = this.#deps;
-    if (!isProvisional(record.kind)) record.owner!.show(record.seqno);
+    if (!isProvisional(record.kind)) record.owner!.show(record.seqno, record.cacheTicket);
     if (changesKeys(record)) order.changed(record, this.#bytes, keyAt);
     if (record === this.#records.at(-1)) path.queue.succeed(this, undefined);
   }

@@ -2,6 +2,7 @@
  * Watches what is written to each collection, and gives it a codebook once it has enough documents
  * to draw one from. It gives it another if the documents change so much that this would pay.
  */
+import type { Clock } from '../../../wal/io/clock.js';
 import type { Codebook } from '../../../format/codec/codebook.js';
 import { DICTIONARY_BYTES_MAX } from '../../../format/codec/dictionary.js';
 import { draft, measure, type Sample, type Steps, train } from '../../../format/codec/training.js';
@@ -26,6 +27,7 @@ const SAMPLING_COLLECTIONS_MAX: number = 8;
 const PATIENCE: number = 16;
 const WORSENING: number = 1.2;
 const NEW_SIZE_SHARE_MAX: number = 0.9;
+const HOLD_MS_MAX: number = 250;
 
 const CODEBOOKS_PER_COLLECTION_MAX: number = 8;
 /** Of all of a store's codebooks, since each save of the manifest writes them. */
@@ -47,9 +49,10 @@ interface Watch {
   /** Of the writes since the last look. */
   packedBytes: number;
   textBytes: number;
-  /** These two count writes. */
+  /** These three count writes. */
   looksAt: number;
   triesAt: number;
+  holdsAt: number;
   /** The writes to let pass after a try. It doubles with each. */
   rest: number;
   codebook: Codebook | undefined;
@@ -57,11 +60,14 @@ interface Watch {
 }
 
 interface CodebookTrainerDeps {
+  clock: Clock;
   pacer: Pacer;
   health: Health;
   versions: Versions;
   catalog: LiveCatalog;
   tallies: Tallies;
+  /** `holdsWriters` has become false. */
+  onRelease(): void;
 }
 
 export class CodebookTrainer {
@@ -72,6 +78,7 @@ export class CodebookTrainer {
   readonly #sampling: Set<Watch> = new Set();
   readonly #trainings: SerialQueue = new SerialQueue();
   #isStopped: boolean = false;
+  #cancelHold: (() => void) | undefined;
 
   constructor(deps: CodebookTrainerDeps, generationBytes: number) {
     this.#deps = deps;
@@ -79,6 +86,14 @@ export class CodebookTrainer {
       SAMPLES_MAX,
       Math.max(SAMPLES_MIN, Math.floor(generationBytes / GENERATION_BYTES_PER_SAMPLE)),
     );
+  }
+
+  /**
+   * A load waits for its collection's first codebook. It would otherwise starve the training, and
+   * store tens of thousands of documents at three times their size.
+   */
+  get holdsWriters(): boolean {
+    return this.#cancelHold !== undefined;
   }
 
   /** Notes a write of text or JSON. If it returns true, the caller passes that body to `sample`. */
@@ -94,6 +109,7 @@ export class CodebookTrainer {
     watch.packedBytes += packedBytes;
     watch.textBytes += textBytes;
     if (++watch.writes >= watch.looksAt) this.#look(collectionId, watch);
+    if (watch.writes === watch.holdsAt) this.#hold();
     const keys = watch.sampling?.keys;
     return keys !== undefined && keys.size < keys.add(key).size;
   }
@@ -107,8 +123,11 @@ export class CodebookTrainer {
       return;
     this.#endSampling(watch);
     watch.looksAt = Infinity;
+    if (watch.triesAt === 0) watch.holdsAt = watch.writes + this.#samplesWanted;
     void this.#trainings.run(async () => {
       await this.#train(collectionId, watch.codebook, sampling.samples);
+      if (watch.writes >= watch.holdsAt) this.#release();
+      watch.holdsAt = Infinity;
       this.#rest(watch);
     });
   }
@@ -133,6 +152,7 @@ export class CodebookTrainer {
       textBytes: 0,
       looksAt,
       triesAt,
+      holdsAt: Infinity,
       rest,
       codebook,
       sampling: undefined,
@@ -146,7 +166,9 @@ export class CodebookTrainer {
     const hasWorsened =
       codebook !== undefined &&
       1000 * packedBytes > WORSENING * codebook.stored.packedPermille * textBytes;
-    const hasEnough = this.#deps.tallies.of(collectionId).documents >= SAMPLES_MIN;
+    // A load should not wait to be sampled, but collections that stay tiny must not take every place.
+    const hasEnough =
+      this.#sampling.size === 0 || this.#deps.tallies.of(collectionId).documents >= SAMPLES_MIN;
     watch.packedBytes = watch.textBytes = 0;
     watch.looksAt =
       writes + (codebook === undefined ? SAMPLES_MIN : PATIENCE * this.#samplesWanted);
@@ -162,6 +184,16 @@ export class CodebookTrainer {
     }
     watch.sampling = { samples: [], keys: new Set(), bytes: 0 };
     this.#sampling.add(watch);
+  }
+
+  #hold(): void {
+    this.#cancelHold ??= this.#deps.clock.after(HOLD_MS_MAX, () => this.#release());
+  }
+
+  #release(): void {
+    this.#cancelHold?.();
+    this.#cancelHold = undefined;
+    this.#deps.onRelease();
   }
 
   #endSampling(watch: Watch): void {

@@ -4,13 +4,14 @@
  * Invariant: a record enters its key lookup only once its write has succeeded, and at a persist level
  * only once its sync has. Until then the key is busy and readers see the revision before.
  */
+import type { RecordCache } from '../keys/record-cache.js';
+import { endsPrepare, LARGE_VALUE_BYTES_MIN, Mark, RecordKind } from '../../../format/record.js';
 import { KEY_BYTES_MAX } from '../../../format/limits.js';
 import { changesKeys } from '../../../format/order/key-changes.js';
 import { writeKey } from '../keys/key-probe.js';
 import type { KeyStates } from '../keys/key-states.js';
 import type { KeyOrder } from '../order/key-order.js';
 import { DurabilityAmbiguousError } from '../../../format/errors.js';
-import { endsPrepare, Mark } from '../../../format/record.js';
 import { addToSummary, type Tallies } from '../../../format/summary.js';
 import type { CommitPositions } from '../../../wal/commit-positions.js';
 import type { Clock } from '../../../wal/io/clock.js';
@@ -22,6 +23,7 @@ export const DEADLINE_CHECK_MS: number = 100;
 
 export interface PublisherDeps {
   states: KeyStates;
+  cache: RecordCache;
   order: KeyOrder;
   commits: CommitPositions;
   tallies: Tallies;
@@ -49,11 +51,14 @@ export class Publisher {
     return hidden === undefined ? this.#deps.commits.lastCommit : hidden.commit - 1;
   }
 
-  written(records: readonly StagedRecord[], firstPosition: number): void {
+  /** The records lie end to end at the start of `bytes`. */
+  written(records: readonly StagedRecord[], firstPosition: number, bytes: Buffer): void {
     let position = firstPosition;
     for (const record of records) {
       const { owner, length } = record;
       owner?.tail.push(record, record.hash, position);
+      if (isWorthCaching(record))
+        record.cacheTicket = this.#deps.cache.stash(bytes, position - firstPosition, length);
       this.#deps.commits.push(position);
       position += length;
     }
@@ -108,7 +113,7 @@ export class Publisher {
    */
   #publish(records: readonly StagedRecord[]): void {
     for (const record of records) this.#count(record);
-    for (const record of records) record.owner?.show(record.seqno);
+    for (const record of records) record.owner?.show(record.seqno, record.cacheTicket);
     for (const record of records) {
       const { state } = record;
       if (state === undefined) continue;
@@ -158,4 +163,10 @@ export class Publisher {
     }
     if (this.#awaitingSync.length > 0) this.#watchDeadlines();
   };
+}
+
+/** The next write of a key has to read this record. Only a value that this process has just summed is known to be intact. */
+function isWorthCaching({ kind, marks, state, valueLength }: StagedRecord): boolean {
+  const isOwn = state !== undefined && (marks & Mark.Commits) === 0;
+  return isOwn && kind === RecordKind.Mutation && valueLength < LARGE_VALUE_BYTES_MIN;
 }

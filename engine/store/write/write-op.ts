@@ -1,3 +1,4 @@
+import { NO_TICKET } from '../keys/record-cache.js';
 import type { KeyState } from '../keys/key-states.js';
 import type { CasParts } from '../../../format/cas.js';
 import { RecordHeader } from '../../../format/record.js';
@@ -39,6 +40,8 @@ export class StagedRecord extends RecordHeader implements Revision {
   hash: number = 0;
   /** Undefined for a record that takes no turn on its key, such as a replica's. */
   state: KeyState | undefined;
+  /** For its copy in the cache. */
+  cacheTicket: number = NO_TICKET;
   created: boolean = false;
   /** Takes over from the publisher once the record is written and counted. */
   handOver: ((record: StagedRecord) => void) | undefined;

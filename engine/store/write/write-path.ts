@@ -79,11 +79,11 @@ export class WritePath {
         // What is staged may be half of a batch, or rest on whatever broke the invariant.
         if (health.failure instanceof InvariantError) throw health.failure;
       },
-      written: (records, position) => {
+      written: (records, position, bytes) => {
         health.recovered(this.log);
         room.review();
         if (this.#lease.isEndingAt(clock.now())) this.#renewal.start();
-        this.#publisher.written(records, position);
+        this.#publisher.written(records, position, bytes);
         events.emit('written');
         this.queue.admit();
       },
