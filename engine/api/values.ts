@@ -47,7 +47,7 @@ export function encodeEdited(
   if (!isDefault || stored === undefined || !isJsonFormat(stored) || !isJsonFormat(encoded)) {
     return encoded;
   }
-  return { ...encoded, isShapeable: false, body: keepDigits(`${stored.body}`, `${encoded.body}`) };
+  return { ...encoded, body: keepDigits(`${stored.body}`, `${encoded.body}`) };
 }
 
 function isJsonFormat(value: EncodedValue): boolean {

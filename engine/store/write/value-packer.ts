@@ -16,7 +16,7 @@ export interface EncodedValue {
   body: string | Buffer;
   flags: number;
   isJson: boolean;
-  /** The body is the JSON text of a value that could have been encoded by shape. */
+  /** The body is valid JSON, and may be encoded by shape if that keeps its bytes. */
   isShapeable?: boolean;
   /** The body is what this codebook has made of the value. */
   shaped?: Packed & { codebook: Codebook };
@@ -65,7 +65,8 @@ export class ValuePacker {
   /** Gives the bytes to store, and says in the record how to read them. */
   pack(collectionId: number, key: string, value: EncodedValue, record: RecordHeader): Buffer {
     const { trainer } = this.#deps;
-    const { shaped } = value;
+    const shaped =
+      value.shaped ?? (value.isShapeable ? this.#shapeText(collectionId, value.body) : undefined);
     record.flags = value.flags;
     if (value.isJson) record.datatype |= Datatype.Json;
     // The collection may have been dropped and made again since the value was encoded.
@@ -97,6 +98,16 @@ export class ValuePacker {
     const compressed = compressBody(plain, typeof body === 'string');
     if (compressed !== undefined) record.datatype |= Datatype.Snappy;
     return compressed ?? plain;
+  }
+
+  /** For a value that was made into text first: an instance of a class, or one that came before the codebook. */
+  #shapeText(collectionId: number, body: string | Buffer): EncodedValue['shaped'] {
+    const codebook = this.#newestFor(collectionId);
+    if (codebook === undefined || body.length > DICTIONARY_BODY_BYTES_MAX) return undefined;
+    const text = body.toString();
+    const value: unknown = JSON.parse(text);
+    const packed = codebook.shape(value);
+    return packed && JSON.stringify(value) === text ? { ...packed, codebook } : undefined;
   }
 
   /** Invariant: a codebook is in both copies of the manifest before any record needs it. */
