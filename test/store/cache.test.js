@@ -5,14 +5,14 @@ import { randomBytes } from 'node:crypto';
 import { openOn } from '../../dist/engine/api/open.js';
 import { KeyProbe } from '../../dist/engine/store/index.js';
 import { nodeRuntime } from '../../dist/engine/runtime/node-runtime.js';
-import { inNewStore, noise, range, storePath } from '../support/store.js';
+import { inNewStore, inStore, noise, range, storePath } from '../support/store.js';
 import { contentOf, DURABLE, onTimedStore } from '../support/timed-store.js';
 
 const test = suite('record cache');
 
 const hitsOf = (bucket) => bucket.stats().cache.hits;
 
-test('a second read is a hit, and a write is never hidden by the value before it', () =>
+test('what is written is cached, and is never hidden by the value before it', () =>
   inNewStore(async (bucket, docs) => {
     for (const n of range(3)) {
       await docs.upsert('a', n);
@@ -21,8 +21,18 @@ test('a second read is a hit, and a write is never hidden by the value before it
     }
     await docs.exists('a');
     const { hits, misses } = bucket.stats().cache;
-    assert.equal({ hits, misses }, { hits: 4, misses: 3 });
+    assert.equal({ hits, misses }, { hits: 7, misses: 0 });
   }));
+
+test('the second read of a document from the disk is a hit', async () => {
+  const dir = storePath();
+  await inStore(dir, (_, docs) => docs.insert('a', 1));
+  await inStore(dir, async (bucket, docs) => {
+    for (const _ of range(2)) assert.is(await contentOf(docs, 'a'), 1);
+    const { hits, misses } = bucket.stats().cache;
+    assert.equal({ hits, misses }, { hits: 1, misses: 1 });
+  });
+});
 
 test(
   'a cached document shows its lock, its removal and its expiry',
@@ -82,8 +92,9 @@ test('keys that share a hash keep their own values', async () => {
   assert.is(await contentOf(docs, first), first);
   assert.is(await contentOf(docs, second), undefined);
   await docs.insert(second, second);
-  for (const key of [second, first, second]) assert.is(await contentOf(docs, key), key);
-  assert.is(hitsOf(bucket), 0, 'each takes the place of the other');
+  const hitsBefore = hitsOf(bucket);
+  for (const key of [first, second, first]) assert.is(await contentOf(docs, key), key);
+  assert.is(hitsOf(bucket), hitsBefore, 'each takes the place of the other');
   await bucket.close();
 });
 
@@ -130,7 +141,7 @@ test('what is cached early stays right as the cache grows', () =>
       for (const n of [...range(400), ...range(400)]) {
         assert.ok((await docs.get(`${n}`)).content.equals(noise(2000, n)), `key ${n}`);
       }
-      assert.is(hitsOf(bucket), 400);
+      assert.is(hitsOf(bucket), 800);
     },
     { vbuckets: 1, cacheBytes: 16 << 20 },
   ));
@@ -141,7 +152,7 @@ test('one large value does not empty the cache', () =>
       await docs.insert('small', 1);
       await docs.insert('large', 'x'.repeat(64 * 1024 - 100));
       for (const key of ['small', 'large', 'small']) await docs.get(key);
-      assert.is(hitsOf(bucket), 1);
+      assert.is(hitsOf(bucket), 2);
     },
     { vbuckets: 1, cacheBytes: 64 * 1024 },
   ));

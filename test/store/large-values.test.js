@@ -39,7 +39,7 @@ test('large and small values written together keep their bytes in log, cache and
     await readAll(bucket, docs);
     await readAll(bucket, docs);
     // Large values that need no inflating are left to the operating system's cache.
-    assert.is(bucket.stats().cache.hits, 3);
+    assert.is(bucket.stats().cache.hits, 6);
   };
   await inStore(dir, write, { vbuckets: 1, cacheBytes: 64 * MIB });
   await inStore(dir, (bucket, docs) => Promise.all([checkpoint(bucket), readAll(bucket, docs)]));

@@ -7,7 +7,7 @@ import { systemClock } from '../../dist/wal/io/clock.js';
 import { DescriptorCache } from '../../dist/wal/io/descriptor-cache.js';
 import { nodeDisk } from '../../dist/wal/io/node-disk.js';
 import { fill, keyOf, valueOf } from '../support/filled.js';
-import { checkpoint, range, storePath } from '../support/store.js';
+import { checkpoint, inStore, range, storePath } from '../support/store.js';
 
 const ALL = range(400);
 
@@ -30,7 +30,11 @@ async function onSlowDisk(work, { descriptorBudget = 1000, cacheBytes = 0 } = {}
   const descriptors = new DescriptorCache(systemClock, descriptorBudget);
   const clock = { ...systemClock, monotonic: () => seen.nowMs };
   const runtime = { ...nodeRuntime(), clock, disk, descriptors };
-  const bucket = await openOn(runtime, storePath(), { vbuckets: 32, cacheBytes });
+  // Another opening writes the documents, so that the cache starts empty.
+  const dir = storePath();
+  const write = (bucket, docs) => fill(docs, ALL, 1).then(() => checkpoint(bucket));
+  await inStore(dir, write, { vbuckets: 32 });
+  const bucket = await openOn(runtime, dir, { cacheBytes });
   const docs = bucket.defaultCollection();
   /** Reads every document at once, and counts the reads of each kind. */
   const readAll = async () => {
@@ -43,8 +47,8 @@ async function onSlowDisk(work, { descriptorBudget = 1000, cacheBytes = 0 } = {}
     return { blocking: seen.blocking, pooled: seen.pooled };
   };
   try {
-    await fill(docs, ALL, 1);
-    await checkpoint(bucket);
+    // The first use of a vBucket reads its key lookup, which is not a read that these tests count.
+    await Promise.all(range(2000).map((index) => docs.exists(`absent-${index}`)));
     await work({ bucket, docs, seen, readAll });
   } finally {
     await bucket.close();
