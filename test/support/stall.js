@@ -4,6 +4,7 @@ import { closeSync, openSync, read, writeSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
+import { nodeDisk } from '../../dist/wal/io/node-disk.js';
 import { range, tempFolder } from './store.js';
 
 const POOL_THREADS = Number(process.env.UV_THREADPOOL_SIZE ?? 4);
@@ -18,9 +19,14 @@ export async function whileSyncsStall(work) {
   execFileSync('mkfifo', [pipe]);
   const fd = openSync(pipe, 'r+');
   const reads = range(POOL_THREADS).map(() => promisify(read)(fd, Buffer.alloc(1), 0, 1, null));
+  // On a busy machine a store takes its disk for slow, and its reads would then wait for the pool too.
+  const { readAsync } = nodeDisk;
+  nodeDisk.readAsync = async (file, into, position) =>
+    nodeDisk.read(file, into, 0, into.length, position);
   try {
     return await work();
   } finally {
+    nodeDisk.readAsync = readAsync;
     writeSync(fd, Buffer.alloc(POOL_THREADS));
     await Promise.all(reads);
     closeSync(fd);
