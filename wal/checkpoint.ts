@@ -119,12 +119,15 @@ async function keepValues(
   disk: Disk,
   files: SyncPipeline,
   place: StorePlace,
-  { bytes, fileId: generation }: LoadedLog,
+  { path, bytes, fileId: generation }: LoadedLog,
   { id, values, records }: { id: number; values: ValueList; records: number },
 ): Promise<ValueFile> {
   const count = values.length / 2;
   if (valueFileBytes(values) >= KEPT_SHARE_MIN * bytes.length) {
-    return { generation, id: 0, length: bytes.length, count, hasOtherRecords: records > count };
+    // A recovery leaves the frames that it has copied in the file, past its listed length.
+    const isCut = await withFile(disk, path, 'read', async (fd) => disk.size(fd) > bytes.length);
+    const hasOtherRecords = isCut || records > count;
+    return { generation, id: 0, length: bytes.length, count, hasOtherRecords };
   }
   return writeValueFile(disk, files, place, { generation, id, values }, (origin, length) =>
     bytes.subarray(origin, origin + length),

@@ -70,6 +70,21 @@ test('compact() leaves nothing of old values, nor of small ones that lay among t
     await assertHolds((await rig.reopen()).docs, secondIfEven);
   }));
 
+test('compact() leaves nothing of a document that a recovery has copied from among them', () =>
+  inRig({ vbuckets: 2, compactionThreshold: 1 }, async ({ bucket, docs, dir }) => {
+    await put(docs, ALL, 1);
+    await bucket.persisted();
+    await docs.insert('unsynced', noise(100));
+    const crashed = copyOf(dir);
+    await inStore(crashed, async (recovered, found) => {
+      await found.remove('unsynced');
+      await recovered.compact();
+      await assertHolds(found, () => 1);
+    });
+    assert.equal(filesHolding(crashed, noise(100)), []);
+    assert.ok(isTight(crashed, ALL.length));
+  }));
+
 test('their space comes back with no call', () =>
   inRig(AUTOMATIC, async ({ docs, dir }) => {
     for (const version of range(4)) await put(docs, ALL, version);
