@@ -15,6 +15,8 @@ import { RECORD_HEAD_BYTES_MAX } from '../../format/record.js';
 /** Good only until the lookup next changes. */
 export type Slot = number;
 export const NO_SLOT: Slot = -1;
+/** A record that cannot be read leaves open which slot a key has, if any. */
+export const UNDECIDED: Slot = -2;
 
 /** Undefined if either record cannot be read. */
 export type SameKey = (offset: number, otherOffset: number) => boolean | undefined;
@@ -119,18 +121,26 @@ export class KeyLookup {
 
   /**
    * The slot of the key that the record at `offset` has. Records are read only when the hash does not
-   * settle it. One that cannot be read counts as the same key, which its hash makes all but certain.
+   * settle it. A slot that cannot be compared counts as the key's if it is the only such one, and
+   * either the key must have a slot or `isExpendable` says that no other key would miss that record.
    */
-  slotOfKey(hash: number, offset: number, isSurelyThere: boolean, sameKey: SameKey): Slot {
+  slotOfKey(
+    hash: number,
+    offset: number,
+    isSurelyThere: boolean,
+    sameKey: SameKey,
+    isExpendable?: (offset: number) => boolean,
+  ): Slot {
     let slot = this.first(hash);
     if (slot === NO_SLOT || (isSurelyThere && this.next(slot) === NO_SLOT)) return slot;
-    let unreadable = NO_SLOT;
+    let unknown = NO_SLOT;
     for (; slot !== NO_SLOT; slot = this.next(slot)) {
       const isSame = sameKey(this.offsetAt(slot), offset);
       if (isSame === true) return slot;
-      if (isSame === undefined) unreadable = slot;
+      if (isSame === undefined) unknown = unknown === NO_SLOT ? slot : UNDECIDED;
     }
-    return unreadable;
+    if (unknown === NO_SLOT || unknown === UNDECIDED || isSurelyThere) return unknown;
+    return isExpendable?.(this.offsetAt(unknown)) === true ? unknown : UNDECIDED;
   }
 
   /** Points the key's slot at a record. With NO_SLOT, it adds one. */

@@ -8,6 +8,7 @@ import {
   INDEX_BLOCK_BYTES_MAX,
   type IndexBlock,
   IndexEntry,
+  loggedTraits,
   visitIndexBlock,
 } from '../../format/seqno-index.js';
 import { CorruptionError } from '../../format/storage-errors.js';
@@ -87,7 +88,10 @@ export function scanEntries(
   const entry = new IndexEntry();
   return scanSegment(source, from, (header, bytes, keyAt, offset) => {
     entry.offset = offset;
-    visit(entry.describe(header, bytes, keyAt, source.place.hashSeed));
+    entry.describe(header, bytes, keyAt, source.place.hashSeed);
+    // Only past the last compaction is the record that a head says it supersedes sure to be there.
+    if (header.seqno > source.segment.compactedSeqno) entry.traits |= loggedTraits(header);
+    visit(entry);
   });
 }
 

@@ -5,7 +5,6 @@ import {
   type EntryVisitor,
   type IndexEntry,
   isBareTombstone,
-  Trait,
 } from '../../../format/seqno-index.js';
 import { CorruptionError } from '../../../format/storage-errors.js';
 import type { Tallies } from '../../../format/summary.js';
@@ -19,7 +18,8 @@ import { SerialQueue } from '../../../wal/tasks/serial-queue.js';
 import type { Runtime } from '../../runtime/runtime.js';
 import type { LiveCatalog } from '../catalog/catalog.js';
 import { UNKNOWN_KIND } from './log-tail.js';
-import { putRevision, type VBucket } from './vbucket.js';
+import { LookupBuilder } from './lookup-builder.js';
+import type { VBucket } from './vbucket.js';
 
 /** An index takes at least this much for a record. */
 const ENTRY_BYTES_MIN: number = 10;
@@ -156,7 +156,6 @@ export class LookupLoader {
   ): Promise<void> {
     const { runtime, catalog, onStaleIndex } = this.#deps;
     const { tail } = vbucket;
-    const lookup = new KeyLookup(this.#expectedKeys(vbucket, segment));
     const reader = vbucket.readerOf(segment);
     const sameKey = keyComparer((into, offset) => {
       const { file, position } =
@@ -165,6 +164,8 @@ export class LookupLoader {
           : vbucket.locateInTail(offset, segment);
       return file.read(into, 0, into.length, position);
     });
+    const builder = new LookupBuilder(this.#expectedKeys(vbucket, segment), sameKey);
+    const { lookup } = builder;
     const belongs = ({ kind, collectionId }: IndexEntry): boolean =>
       !isProvisional(kind) && catalog.has(collectionId);
     /** Records that wait for their sync. No later record of their keys is written until they are shown. */
@@ -177,22 +178,15 @@ export class LookupLoader {
       }
       if (!belongs(entry)) return;
       if (tail.isHidden(index)) hidden.push(index);
-      else putRevision(lookup, entry, sameKey);
+      else builder.put(entry);
     };
     const addShownSince = (): void => hidden.splice(0).forEach(addFromTail);
 
     try {
       const wasIndexed = await listSegment(this.sourceOf(vbucket, segment), (entry) => {
         if (!belongs(entry)) return;
-        if (!isBareTombstone(entry)) return putRevision(lookup, entry, sameKey);
-        lookup.remove(
-          lookup.slotOfKey(
-            entry.hash,
-            entry.offset,
-            (entry.traits & Trait.Replaces) !== 0,
-            sameKey,
-          ),
-        );
+        if (isBareTombstone(entry)) builder.remove(entry);
+        else builder.put(entry);
       });
       if (!wasIndexed) onStaleIndex(vbucket);
       lookup.trim();

@@ -14,7 +14,12 @@ import { earlier, type Summary } from '../../../format/summary.js';
 import { segmentFile, type StorePlace } from '../../../wal/folder/store-files.js';
 import { CachedFile, type FilePlace, type FileReaders } from '../../../wal/io/descriptor-cache.js';
 import type { LogFiles } from '../../../wal/log-files.js';
-import type { KeyLookup, SameKey, Slot } from '../../../wal/segments/key-lookup.js';
+import {
+  type KeyLookup,
+  type SameKey,
+  type Slot,
+  UNDECIDED,
+} from '../../../wal/segments/key-lookup.js';
 import { keyComparer } from '../../../wal/segments/segment-heads.js';
 import type { LiveCatalog } from '../catalog/catalog.js';
 import type { KeyProbe } from './key-probe.js';
@@ -149,7 +154,18 @@ export class VBucket {
     }
     this.#deps.cache.supersede(shown.hash, cacheTicket);
     if (this.lookup === undefined || !this.#deps.catalog.has(shown.collectionId)) return;
-    putRevision(this.lookup, shown, this.sameKey);
+    const { hash, offset, length, traits } = shown;
+    const isSurelyThere = (traits & Trait.Replaces) !== 0;
+    const slot = this.lookup.slotOfKey(
+      hash,
+      offset,
+      isSurelyThere,
+      this.sameKey,
+      this.#isLoggedTombstone,
+    );
+    // The next call loads it again, and by then the read may succeed.
+    if (slot === UNDECIDED) this.lookup = undefined;
+    else this.lookup.put(slot, hash, offset, length, seqno);
   }
 
   /** Whether `segment` has the log up to `position` at the offsets that the lookup has for it. */
@@ -215,6 +231,10 @@ export class VBucket {
     this.shown++;
   }
 
+  readonly #isLoggedTombstone = (offset: number): boolean =>
+    offset >= this.#end &&
+    this.tailEntry(this.tail.indexOfOffset(offset - this.#end)).kind !== RecordKind.Mutation;
+
   /** A record that has been written must be shown whatever the disk does, so this never throws. */
   get sameKey(): SameKey {
     return (this.#sameKey ??= keyComparer((into, offset) => {
@@ -230,21 +250,6 @@ export class VBucket {
 
 export function vbucketFor(vbuckets: readonly VBucket[], key: KeyProbe): VBucket {
   return vbuckets[vbucketOf(key.bytes, key.length, vbuckets.length)]!;
-}
-
-/** Points the lookup at a revision that comes after all those that it has of the same key. */
-export function putRevision(
-  lookup: KeyLookup,
-  { hash, offset, length, seqno, traits }: IndexEntry,
-  sameKey: SameKey,
-): void {
-  lookup.put(
-    lookup.slotOfKey(hash, offset, (traits & Trait.Replaces) !== 0, sameKey),
-    hash,
-    offset,
-    length,
-    seqno,
-  );
 }
 
 function endOf({ length }: Segment): number {

@@ -55,8 +55,8 @@ async function listOpen(loader: LookupLoader, vbucket: VBucket): Promise<IndexEn
     await listSegment(source, visit);
     for (let index = 0; index < vbucket.tail.count; index++) visit(vbucket.tailEntry(index));
   };
-  const last = new LastRecords();
-  await listAll((entry) => last.add(entry, vbucket.sameKey));
+  const last = new LastRecords(vbucket.readerOf(vbucket.segment).path, vbucket.sameKey);
+  await listAll((entry) => last.add(entry));
   const open: IndexEntry[] = [];
   await listAll(
     (entry) =>

@@ -12,7 +12,7 @@ import {
   RecordKind,
   wholeRecord,
 } from '../../../format/record.js';
-import { CorruptionError } from '../../../format/storage-errors.js';
+import { CorruptionError, StorageError } from '../../../format/storage-errors.js';
 import type { CachedFile, FilePlace } from '../../../wal/io/descriptor-cache.js';
 import { typedError } from '../../../wal/io/disk.js';
 import type { Versions } from '../../../wal/manifest/versions.js';
@@ -124,8 +124,14 @@ export class RecordReader {
 
   /** Like `find`, for a caller that cannot wait. */
   findNow(vbucket: VBucket, probe: KeyProbe): FoundRecord | undefined {
+    const { id, lookup } = vbucket;
+    // A caller that holds a key may have outlasted the lookup that it found the key in.
+    if (lookup === undefined)
+      throw new StorageError(
+        `the keys of vBucket ${id} have to be loaded again, after a read that failed`,
+      );
     this.#deps.meter.beginRead(0);
-    return this.#findFrom(vbucket, vbucket.lookup!.first(probe.hash), probe, false);
+    return this.#findFrom(vbucket, lookup.first(probe.hash), probe, false);
   }
 
   /** The records of all the keys with this hash, each in an object of its own, or else why it could not be read. */
