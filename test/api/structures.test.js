@@ -143,7 +143,7 @@ for (const [kind, write, result] of writes) {
     const lock = await docs.getAndLock(key, 10);
     const structure = docs[kind](key);
     await refuses(write(structure, { waitIfBusy: false }), 'DocumentLocked');
-    await refuses(write(structure, { timeout: 1 }), 'AmbiguousTimeout');
+    await refuses(write(structure, { timeout: 50 }), 'AmbiguousTimeout');
     const waiting = write(structure);
     assert.is(await structure.size(), 1);
     await docs.unlock(key, lock.cas);

@@ -208,8 +208,8 @@ export class WriteQueue {
       const timeoutMs = timeoutOf(op);
       op.cancelTimer = clock.after(op.waitingSince + timeoutMs - clock.monotonic(), () => {
         // The SDK gives the first of these for a busy key, though neither write has happened.
-        const Timeout = contended ? AmbiguousTimeoutError : UnambiguousTimeoutError;
-        const reason = contended ? 'the key stayed busy' : 'the write could not start';
+        const Timeout = op.isContending ? AmbiguousTimeoutError : UnambiguousTimeoutError;
+        const reason = op.isContending ? 'the key stayed busy' : 'the write could not start';
         this.fail(op, new Timeout(`${reason} for ${timeoutMs} ms; nothing was written`));
       });
     }
