@@ -1,6 +1,7 @@
 /** A store's log, read as `open` reads it but to the end, and sorted by vBucket. */
 import { FILE_HEADER_BYTES, saltOf } from '../../format/file-header.js';
 import { findFrameHeader, frameLength } from '../../format/log-frame.js';
+import { hasIntactValue } from '../../format/record.js';
 import { type Disk, readFile } from '../../wal/io/disk.js';
 import { forEachRecord, type LogDamage, LogReader } from '../../wal/log-reader.js';
 import { logFile } from '../../wal/folder/store-files.js';
@@ -125,9 +126,10 @@ export class LogContents {
       const search = (at: number): number | undefined =>
         searchRecord(bytes, at, end, ({ commit }) => commit >= first && commit <= last);
       for (let at = search(log === from.log ? from.offset : 0); at !== undefined;) {
-        const { vbucket, length } = recordHeaderAt(bytes, at)!;
-        this.#shareOf(vbucket).push(log, at, length, 0);
-        at = search(at + length);
+        const header = recordHeaderAt(bytes, at)!;
+        this.#shareOf(header.vbucket).push(log, at, header.length, 0);
+        // A head without its value may be a misplaced copy, and lie in front of other records.
+        at = search(at + (hasIntactValue(bytes, at, header) ? header.length : header.headLength));
       }
     }
   }

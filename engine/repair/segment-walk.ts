@@ -106,7 +106,10 @@ class SegmentWalk {
     const seen = await this.#readUnindexed();
     if (seen === undefined) return this.#skipHole(entry);
     if (seen.isConfirmed) this.#seqno = seen.header.seqno;
-    this.#offset += seen.header.length;
+    const { length, headLength } = seen.header;
+    // A head that was searched for and lacks its value may be a misplaced copy, in front of other records.
+    const isSuspect = !seen.isConfirmed && seen.fault !== undefined;
+    this.#offset += isSuspect ? headLength : length;
     return seen;
   }
 

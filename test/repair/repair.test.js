@@ -33,6 +33,7 @@ import {
   checkpoint,
   folderContents,
   inStore,
+  noise,
   range,
   rejects,
   storePath,
@@ -141,6 +142,23 @@ test("a record inside a document's value is not passed off as a sure document", 
   assert.ok(documents.has(idOf('next')));
   assert.equal([...documents.keys()].sort(), doubtful.sort());
 });
+
+for (const place of ['log', 'segment with no index']) {
+  test(`a misplaced head of a long record hides no intact record in a ${place}`, async () => {
+    const keys = [...range(30).map((at) => `key-${at}`), 'long'];
+    const { dir, lastOf, frames } = await smallStore(async (bucket, docs) => {
+      await Promise.all(keys.map((key) => docs.upsert(key, key === 'long' ? noise(600) : 1)));
+      if (place !== 'log') await checkpoint(bucket);
+    });
+    const [first, long] = [lastOf('key-0'), lastOf('long')];
+    editFile(join(dir, long.name), (bytes) => {
+      bytes.fill(0, frames[0]?.offset ?? first.offset, lastOf('key-2').end);
+      bytes.copy(bytes, first.offset + 1, long.offset, long.valueAt);
+    });
+    rmSync(join(dir, 'segments/0000-1.idx'), { force: true });
+    assert.equal(Object.keys(textsOf(await salvage(dir))).sort(), keys.slice(3).sort());
+  });
+}
 
 test('with no manifest, documents are copied as doubtful and nameless collections go to lost-found', async () => {
   const { dir, lastOf } = await smallStore(async (bucket, docs) => {
