@@ -209,17 +209,20 @@ test('a full disk is raised at once with its reason, under the name given to the
 test('a scan that meets damage fails, and does not pass for a complete one', async () => {
   const dir = storePath();
   const fill = async (bucket, docs) => {
-    await Promise.all(range(1000).map((n) => docs.insert(`${1000 + n}`, `value ${1000 + n}`)));
+    await Promise.all(
+      range(1000).map((n) => docs.insert(`${1000 + n}`, Buffer.from(`value ${1000 + n}`))),
+    );
     await bucket.compact();
   };
   await inStore(dir, fill, { vbuckets: 1 });
   const segment = join(dir, 'segments', '0000-1.seg');
   const bytes = readFileSync(segment);
+  assert.ok(bytes.includes('value 1900'), 'the value is stored as it is');
   bytes[bytes.indexOf('value 1900')] ^= 1;
   writeFileSync(segment, bytes);
   const server = await startServerWith({ onLog() {} }, dir);
-  const error = await withSdk(server, (_, docs) => errorOf(docs.scan(new PrefixScan('1'))));
-  await server.stop();
+  const scan = (_, docs) => errorOf(docs.scan(new PrefixScan('1')));
+  const error = await withSdk(server, scan).finally(() => server.stop());
   assert.instance(error, couchbase.InternalServerFailureError);
 });
 
