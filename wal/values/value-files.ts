@@ -101,6 +101,7 @@ export class ValueFiles {
 
   #readMap(listed: ValueFile, file: CachedFile): ValueMap {
     const bytes = Buffer.allocUnsafe(valueMapBytes(listed.count));
+    let readFailure: unknown;
     for (const position of [FILE_HEADER_BYTES, Math.max(0, listed.length - bytes.length)]) {
       try {
         const read = bytes.subarray(0, file.read(bytes, 0, bytes.length, position));
@@ -108,8 +109,11 @@ export class ValueFiles {
         if (map !== undefined) return map;
       } catch (error) {
         if (errnoOf(error) !== 'EIO') throw error;
+        readFailure = error;
       }
     }
+    // The copy that could not be read may be whole, and a later call may get it.
+    if (readFailure !== undefined) throw readFailure;
     throw new CorruptionError(
       file.path,
       FILE_HEADER_BYTES,
