@@ -193,6 +193,7 @@ export async function assembleStore(
     loader,
     versions,
     reader,
+    view,
     values,
     path,
   });

@@ -1,10 +1,11 @@
 // Keys with one hash are told apart by their records. Where those cannot be read, none may pass for another.
-import { CorruptionError } from 'settledb';
+import { CorruptionError, StorageError } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { checkpoint } from '../../dist/engine/api/bulk.js';
 import { TWIN_IDS } from '../../dist/test/harness/workload/dice.js';
 import { onMachine, STORE_FOLDER } from '../support/simulated.js';
+import { rejects } from '../support/store.js';
 
 const OPTIONS = { vbuckets: 1, cacheBytes: 0, compactionThreshold: 1 };
 const [A, B, C] = TWIN_IDS;
@@ -107,6 +108,19 @@ test('a read that fails while a write is being shown costs its twin nothing', ()
     machine.disk.beforeChange = undefined;
     machine.disk.heal();
     assert.equal([await answerFor(docs, A), await answerFor(docs, B)], [1, 2]);
+    await bucket.close();
+  }));
+
+test('a new key is not taken for its twin, whose record cannot be read', () =>
+  onMachine(async (machine) => {
+    const bucket = await machine.open(OPTIONS);
+    const docs = bucket.defaultCollection();
+    await docs.upsert(A, 1);
+    machine.disk.fault = ({ kind }) => (kind === 'read' ? 'EIO' : undefined);
+    await rejects(docs.upsert(B, 2), StorageError, 'STORAGE', /EIO/);
+    await docs.upsert(A, 3);
+    machine.disk.heal();
+    assert.equal([await answerFor(docs, A), await answerFor(docs, B)], [3, undefined]);
     await bucket.close();
   }));
 

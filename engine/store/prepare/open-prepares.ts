@@ -16,6 +16,7 @@ import { KeyProbe } from '../keys/key-probe.js';
 import { Busy, type KeyStates } from '../keys/key-states.js';
 import type { LookupLoader } from '../keys/lookup-loader.js';
 import type { VBucket } from '../keys/vbucket.js';
+import type { ReadView } from '../read/read-view.js';
 import type { RecordReader } from '../read/record-reader.js';
 import { describeUnreadable } from '../write/unreadable.js';
 import { StagedRecord, type WriteOp } from '../write/write-op.js';
@@ -26,6 +27,7 @@ export interface OpenPreparesDeps {
   states: KeyStates;
   loader: LookupLoader;
   reader: RecordReader;
+  view: ReadView;
   values: ValueFiles;
 }
 
@@ -98,21 +100,17 @@ function readPrepare(
 }
 
 async function liveWeightUnder(
-  { loader, reader }: OpenPreparesDeps,
+  { loader, reader, view }: OpenPreparesDeps,
   vbucket: VBucket,
   { record, key }: Prepare,
 ): Promise<number> {
   const weightOf = (present: Pick<IndexEntry, 'kind' | 'weight'> | undefined): number =>
     present?.kind === RecordKind.Mutation ? present.weight : 0;
+  const probe = new KeyProbe(loader.seed).setBytes(record.collectionId, key, 0, key.length);
   try {
-    return weightOf(
-      reader.findNow(
-        vbucket,
-        new KeyProbe(loader.seed).setBytes(record.collectionId, key, 0, key.length),
-      ),
-    );
+    return weightOf(reader.findNow(vbucket, probe));
   } catch (error) {
-    const unreadable = await describeUnreadable(loader, vbucket, record.hash, error as Error);
+    const unreadable = await describeUnreadable({ loader, view }, vbucket, probe, error as Error);
     if (unreadable instanceof Error) throw unreadable;
     return weightOf(unreadable.entry);
   }

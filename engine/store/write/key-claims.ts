@@ -256,8 +256,9 @@ export class KeyClaims {
   }
 
   /** A promise of it never rejects. */
-  #read({ vbucket, hash, state }: Claim): Present | Promise<Present> {
-    const { reader, loader } = this.#deps;
+  #read(claim: Claim): Present | Promise<Present> {
+    const { vbucket, state } = claim;
+    const { reader } = this.#deps;
     const probe = this.#probe;
     const cached = reader.peek(probe);
     // An unpacked record has lost its weight.
@@ -267,11 +268,16 @@ export class KeyClaims {
     try {
       const found = reader.find(vbucket, probe, false);
       return found instanceof Promise
-        ? found.catch((error: Error) => describeUnreadable(loader, vbucket, hash, error))
+        ? found.catch((error: Error) => this.#describe(claim, error))
         : found;
     } catch (error) {
-      return describeUnreadable(loader, vbucket, hash, error as Error);
+      return this.#describe(claim, error as Error);
     }
+  }
+
+  #describe({ vbucket, collectionId, key }: Claim, error: Error): Promise<Unreadable | Error> {
+    const probe = new KeyProbe(this.#probe.seed).setText(collectionId, key);
+    return describeUnreadable(this.#deps, vbucket, probe, error);
   }
 }
 
