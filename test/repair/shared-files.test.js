@@ -117,16 +117,16 @@ test('a body that its codebook cannot decode is lost, unless its collection has 
     if (isDropped) await bucket.collections().dropCollection('orders', '_default');
   };
   for (const isDropped of [false, true]) {
-    const { dir, manifest } = await smallStore(fill(isDropped), 'close', QUICK_TRAINING);
-    assert.ok(layoutOf(dir).records.some(({ codebook }) => codebook !== 0));
+    const { dir, manifest, lastOf } = await smallStore(fill(isDropped), 'close', QUICK_TRAINING);
+    const needy = range(24).filter((index) => lastOf(`${index}`).codebook !== 0);
+    assert.ok(needy.length > 0);
     writeManifests(dir, encodeManifest({ ...manifest, codebooks: [] }));
     const { damage, lost } = await verify(dir);
     if (isDropped) assert.equal([damage, lost], [[], []]);
-    else
-      assert.ok(
-        lost.includes('_default.orders/0') &&
-          damage[0].reason.startsWith('its codebook is missing'),
-      );
+    else {
+      assert.equal(lost.sort(), needy.map((index) => `_default.orders/${index}`).sort());
+      assert.match(damage[0].reason, 'its codebook is missing');
+    }
   }
 });
 
