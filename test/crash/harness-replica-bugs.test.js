@@ -9,7 +9,8 @@ import {
   readRecordHeader,
   RecordHeader,
   RecordKind,
-  wholeRecord,
+  RECORD_HEAD_BYTES_MAX,
+  writeHead,
 } from '../../dist/format/record.js';
 import { decodePeerMessage, encodePeerMessage } from '../../dist/format/replication.js';
 import { runReplicas } from '../../dist/test/harness/replicas/replicas-run.js';
@@ -39,7 +40,8 @@ const inRecords = (change) =>
         const key = bytes.subarray(at + header.headerLength, at + header.headLength);
         const value = bytes.subarray(at + header.headLength, (at += header.length));
         change(header);
-        records.push(wholeRecord(header, key, value));
+        const head = Buffer.alloc(RECORD_HEAD_BYTES_MAX);
+        records.push(head.subarray(0, writeHead(header, key, 0, head, 0)), value);
       }
       return { records: Buffer.concat(records) };
     },

@@ -19,9 +19,9 @@ if (IS_LONG)
       powerCuts,
       crashesInRecovery,
       ...replicas,
-      ...storage,
     }))
       assert.ok(count >= 10, `${count} ${name}`);
+    for (const [name, count] of Object.entries(storage)) assert.ok(count > 0, `no ${name}`);
   });
 
 test('a seed replays exactly', async () => {

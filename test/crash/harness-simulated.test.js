@@ -1,10 +1,11 @@
-import { crashTest } from 'settledb/harness';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { runSweep } from '../../dist/test/harness/simulated/sweep-run.js';
-import { emptyReport } from '../support/simulated.js';
+import { emptyReport, runBuiltIn } from '../support/simulated.js';
 
 const CRASHES_MIN = 2000;
+/** The next seed would crash at every point. */
+const SEEDS_MAX = 19;
 const sweep = emptyReport(100);
 
 test('compaction, purge and backup survive a crash and an I/O error at every step', async () => {
@@ -22,13 +23,18 @@ test('compaction, purge and backup survive a crash and an I/O error at every ste
   assert.ok(done.reclaimedBytes > 0 && done.purgeSeqno > 0, 'nothing was compacted or purged');
 });
 
-test('with random workloads, 2,000 crashes in all break no invariant', async () => {
+test('with random workloads, 2,000 crashes in all break no invariant, and meet every mechanism', async () => {
   const minCrashes = Math.max(CRASHES_MIN / 2, CRASHES_MIN - sweep.crashes);
-  const report = await crashTest({ seed: 1, runs: 1, minCrashes });
-  assert.ok(report.crashes + sweep.crashes >= CRASHES_MIN);
-  const { rot, storage, ...crashes } = report;
-  for (const [name, count] of Object.entries({ ...crashes, ...rot, ...storage }))
-    assert.ok(count > 0, `no ${name}`);
+  const report = emptyReport(1);
+  const unmet = () => {
+    const { rot, storage, runs: _runs, ...crashes } = report;
+    const counts = Object.entries({ ...crashes, ...rot, ...storage });
+    return counts.filter(([, count]) => count === 0).map(([name]) => name);
+  };
+  for (let seed = 1; report.crashes < minCrashes || unmet().length > 0; seed++) {
+    assert.ok(seed <= SEEDS_MAX, `the runs met no ${unmet()}`);
+    await runBuiltIn(seed, report);
+  }
 });
 
 test.run();
