@@ -1,6 +1,8 @@
 /** The new store that a salvage fills. */
 import { PACKABLE_BYTES_MAX } from '../../format/codec/dictionary.js';
 import type { Settings } from '../../format/manifest.js';
+import { lockFolder } from '../../wal/folder/folder-lock.js';
+import type { Disk } from '../../wal/io/disk.js';
 import { readManifest, writeManifest } from '../../wal/manifest/manifest-file.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { type Ceilings, hasSoundStamp } from './ceilings.js';
@@ -110,10 +112,19 @@ export class SalvageTarget {
   }
 
   async finish(): Promise<void> {
-    const { disk } = this.#runtime;
-    const { ceilings } = this.#original;
     await this.#drain();
     await this.#store.close();
+    const lock = await lockFolder(this.#runtime.disk, this.#runtime.clock, this.#folder);
+    try {
+      await this.#raiseCeilings(lock.disk);
+    } finally {
+      lock.release();
+    }
+  }
+
+  /** Later writes stay above the CAS values and revs of the original, even those that are lost. */
+  async #raiseCeilings(disk: Disk): Promise<void> {
+    const { ceilings } = this.#original;
     const { manifest } = await readManifest(disk, this.#folder);
     ceilings.noteCas(manifest.casCeiling);
     for (const { summary } of manifest.segments)
