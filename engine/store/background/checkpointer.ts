@@ -66,6 +66,8 @@ export class Checkpointer implements LogRoom {
   readonly #copying: RetryLoop;
   readonly #staleIndexes: Set<VBucket> = new Set();
   #isLogFull: boolean = false;
+  /** A writer waits for room. Work that has failed must not pause then, on a timer that lets the process end. */
+  #isRoomAwaited: boolean = false;
   /** Created and listed in the manifest, but not yet written to. */
   #nextGeneration: Generation | undefined;
   /** A caller waits for the log to be checkpointed this far. */
@@ -85,6 +87,7 @@ export class Checkpointer implements LogRoom {
     this.#isOrderDue = deps.orderKeeper.isWorkDue;
     const setting = { clock: runtime.clock, descriptors: runtime.descriptors, health };
     const onEnd = (error: Error | undefined): void => {
+      if (error !== undefined) this.#isRoomAwaited = false;
       this.review();
       path.afterWait(this.#isLogFull ? error : undefined);
     };
@@ -98,12 +101,13 @@ export class Checkpointer implements LogRoom {
 
   hasRoom(): boolean {
     if (!this.#isLogFull) return true;
-    this.review(true);
+    this.#isRoomAwaited = true;
+    this.review();
     return false;
   }
 
   /** Starts whatever is due. Call it only once the log writer runs. */
-  review(isAwaited: boolean = false): void {
+  review(): void {
     const { logFiles, path } = this.#deps;
     const active = logFiles.generations.length - 1;
     const wasFull = this.#isLogFull;
@@ -112,6 +116,7 @@ export class Checkpointer implements LogRoom {
     this.#isLogFull =
       this.#sizeOf(0, active) >= generations * this.#generationBytes ||
       this.#sizeOf(active, active) >= 1.5 * this.#generationBytes;
+    const isAwaited = (this.#isRoomAwaited &&= this.#isLogFull);
     // More room on the disk can end the writers' wait with no checkpoint having run.
     if (wasFull && !this.#isLogFull) queueMicrotask(() => path.afterWait(undefined));
     if (this.#isRotationDue()) this.#rotation.start(isAwaited);
