@@ -15,14 +15,16 @@ const PROCESS_MS_MAX = 15 * 60_000;
 /** These need etcd. */
 const CLUSTER = /^cluster\//;
 /** With --crash, these run at full length. */
-const CRASH = /^crash\/|^migration\/interruptions|^repair\/damage\.test/;
-/** These have no short form, so `npm test` leaves them out unless an argument picks them. */
-const CRASH_ONLY = /^crash\/harness-(?:api|cli|replica-bugs|simulated)\./;
+const CRASH =
+  /^crash\/|^(?:format\/decoders|migration\/interruptions|repair\/damage|replication\/losses)\./;
+/** The part of those that `npm test` runs too. It leaves out the rest unless an argument picks them. */
+const QUICK_CRASH = /^crash\/(?:equal-hashes|harness-disk|harness-replicas|sigkill|slow-disk)\./;
 /** Nearly all of their time goes to other processes. They too are left out unless they are picked. */
 const END_TO_END =
   /^(?:cli\/import-stores|project\/bench|replication\/processes|server\/sdk|wal\/descriptors)\./;
 /** These start first, or one of them would be left running alone at the end. */
-const SLOW = /moves|commands|sigkill|harness-(?:replicas|simulated)|^(?:cli|replication|server)\//;
+const SLOW =
+  /moves|commands|sigkill|harness-(?:replicas|simulated)|^(?:cli|compaction|replication|server|store)\//;
 /** It holds a cluster to a promise in seconds, so it gets the machine to itself. */
 const ALONE = 'cluster/failover.test.js';
 
@@ -40,7 +42,8 @@ function isInSet(path) {
   if (values.crash) return CRASH.test(path);
   if (values.e2e) return END_TO_END.test(path);
   if (CLUSTER.test(path)) return false;
-  return wanted.length > 0 || !(CRASH_ONLY.test(path) || END_TO_END.test(path));
+  if (wanted.length > 0 || QUICK_CRASH.test(path)) return true;
+  return !CRASH.test(path) && !END_TO_END.test(path);
 }
 
 /**
