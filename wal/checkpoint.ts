@@ -23,8 +23,9 @@ import {
   type StorePlace,
 } from './folder/store-files.js';
 import { type Disk, isOutOfSpace, syncDirectory, unless, withFile } from './io/disk.js';
+import { SpareBuffers } from './io/spare-buffers.js';
 import { SyncPipeline } from './io/sync-pipeline.js';
-import { forEachRecord, type LoadedLog, type LogChain } from './log-reader.js';
+import { forEachRecord, type LoadedLog, type LogChain, type LogReader } from './log-reader.js';
 import { type DamagedPlace, openListingDamage } from './record-check.js';
 import { RunWriter } from './runs/run-writer.js';
 import { SegmentAppender, type Share } from './segments/segment-appender.js';
@@ -32,6 +33,8 @@ import { valueFileBytes, writeValueFile } from './values/value-writer.js';
 
 /** A generation is kept as it is if its large values make up this much of it. Otherwise they are copied out. */
 const KEPT_SHARE_MIN: number = 0.8;
+
+const generationBuffers: SpareBuffers = new SpareBuffers();
 
 export interface Checkpoint {
   /** Its `durableCommit` is the last record's. */
@@ -55,10 +58,20 @@ export interface Checkpointed {
 }
 
 /** Returns what the manifest should list, once all of that is durable, and the damage in the log. */
-export async function writeCheckpoint(disk: Disk, job: Checkpoint): Promise<Checkpointed> {
+export function writeCheckpoint(disk: Disk, job: Checkpoint): Promise<Checkpointed> {
+  return generationBuffers.lend(async (allocate) => {
+    const damage: DamagedPlace[] = [];
+    const reader = await openListingDamage(disk, job.chain, damage, allocate);
+    return { ...(await copyLog(disk, job, reader)), damage };
+  });
+}
+
+async function copyLog(
+  disk: Disk,
+  job: Checkpoint,
+  reader: LogReader,
+): Promise<Omit<Checkpointed, 'damage'>> {
   const { place } = job.chain;
-  const damage: DamagedPlace[] = [];
-  const reader = await openListingDamage(disk, job.chain, damage);
   const frames = [...reader.frames()];
   const shares = job.segments.map((): Share => []);
   frames.forEach((frame, index) => {
@@ -112,7 +125,7 @@ export async function writeCheckpoint(disk: Disk, job: Checkpoint): Promise<Chec
   }
   await syncDirectory(disk, directory);
   const tallies = appender.tallies.list();
-  return { segments, tallies, run, valueFiles, damage, damagedVbuckets: [...damagedVbuckets] };
+  return { segments, tallies, run, valueFiles, damagedVbuckets: [...damagedVbuckets] };
 }
 
 async function keepValues(

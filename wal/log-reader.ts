@@ -81,6 +81,7 @@ export class LogReader {
     disk: Disk,
     chain: LogChain,
     onDamage: (damage: LogDamage) => void,
+    allocate?: (length: number) => Buffer,
   ): Promise<LogReader> {
     const logs: LoadedLog[] = [];
     for (const { generation, length } of chain.logs) {
@@ -89,6 +90,7 @@ export class LogReader {
         disk,
         file.path,
         Math.min(length || Infinity, LOG_BYTES_READ_MAX),
+        allocate,
       );
       if (bytes === undefined || bytes.length < FILE_HEADER_BYTES) {
         const reason = bytes === undefined ? 'the file is missing' : 'the file is cut short';

@@ -20,6 +20,7 @@ import {
   forEachRecord,
   identifyRecord,
   type LogChain,
+  type LogDamage,
   LogReader,
   throwIfUnconfined,
 } from './log-reader.js';
@@ -143,12 +144,14 @@ export function openListingDamage(
   disk: Disk,
   chain: LogChain,
   places: DamagedPlace[],
+  allocate?: (length: number) => Buffer,
 ): Promise<LogReader> {
-  return LogReader.open(disk, chain, (damage) => {
+  const list = (damage: LogDamage): void => {
     throwIfUnconfined(damage);
     const { file, offset, reason } = damage.error;
     places.push({ file, offset, reason });
-  });
+  };
+  return LogReader.open(disk, chain, list, allocate);
 }
 
 function judgeRecord(

@@ -9,6 +9,9 @@ import { type JobReply, unpackError } from './worker-messages.js';
 
 const IDLE_MS_MAX: number = 10_000;
 
+/** Jobs keep their data in buffers, so V8's default of 48 would be resident memory for nothing. */
+const YOUNG_HEAP_MB: number = 6;
+
 const queue: SerialQueue = new SerialQueue();
 let worker: Worker | undefined;
 let idleTimer: NodeJS.Timeout | undefined;
@@ -23,7 +26,10 @@ export function runInWorker<Name extends JobName>(
     let reply: JobReply;
     try {
       // The service's own flags, such as --input-type or a loader, are not meant for this script.
-      worker ??= new Worker(new URL('./worker.js', import.meta.url), { execArgv: [] });
+      worker ??= new Worker(new URL('./worker.js', import.meta.url), {
+        execArgv: [],
+        resourceLimits: { maxYoungGenerationSizeMb: YOUNG_HEAP_MB },
+      });
       worker.ref();
       worker.postMessage({ name, input, stamps });
       [reply] = (await once(worker, 'message')) as [JobReply];

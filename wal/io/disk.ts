@@ -205,16 +205,12 @@ export async function readFile(
   disk: Disk,
   path: string,
   lengthMax: number = Infinity,
+  allocate: (length: number) => Buffer = Buffer.allocUnsafe,
 ): Promise<Buffer | undefined> {
   const fd = unless(['ENOENT'], () => disk.open(path, 'read'));
   if (fd === undefined) return undefined;
   try {
-    return await readFullyAsync(
-      disk,
-      fd,
-      Buffer.allocUnsafe(Math.min(disk.size(fd), lengthMax)),
-      0,
-    );
+    return await readFullyAsync(disk, fd, allocate(Math.min(disk.size(fd), lengthMax)), 0);
   } finally {
     disk.close(fd);
   }

@@ -7,20 +7,23 @@
  * Invariant: a record that can be found is intact, and is its key's current revision.
  */
 import { copyBytes } from '../../../format/integers.js';
+import { allocateTable } from '../../../wal/io/huge-pages.js';
 import { FIRST_READ_BYTES_MAX } from '../../../wal/segments/key-lookup.js';
 
 export const MISS: number = -1;
 export const NO_TICKET: number = 0;
 
-/** Allocating the whole ring sets off a garbage collection, which a small store is spared. */
+/** Allocating the whole cache sets off a garbage collection, which a small store is spared. */
 const FIRST_RING_BYTES: number = 256 * 1024;
+const FIRST_SETS: number = 4096;
 const RING_BYTES_PER_SET: number = 256;
 /** Four ways, each a hash and the stamp of a record. A stamp counts the words ever reserved, from 1. */
 const SET_STRIDE: number = 8;
 const WORD_BYTES: number = 4;
 const VACANT: number = 0;
 const STAMP_MAX: number = 2 ** 31 - 2 ** 23;
-const RING_BYTES_MAX: number = 2 ** 32;
+/** A little under the longest buffer that Node 20 can make. */
+const RING_BYTES_MAX: number = 2 ** 32 - 2 ** 22;
 
 export class RecordCache {
   /** `room` may replace it. */
@@ -29,8 +32,8 @@ export class RecordCache {
   readonly recordBytesMax: number;
   /** Whether the record that `find` gave last is soon to be overwritten. */
   isAging: boolean = false;
-  readonly #sets: Int32Array;
-  readonly #setMask: number;
+  #sets: Int32Array;
+  #setMask: number;
   readonly #ringWords: number;
   /** A read may spoil the bytes just past the newest record, so the oldest records end a little early. */
   readonly #ageMax: number;
@@ -42,7 +45,7 @@ export class RecordCache {
 
   constructor(capacityBytes: number) {
     const ringBytes = Math.min(capacityBytes, RING_BYTES_MAX);
-    const sets = 2 ** Math.floor(Math.log2(Math.max(1, ringBytes / RING_BYTES_PER_SET)));
+    const sets = Math.min(FIRST_SETS, setsFor(ringBytes));
     this.ring = Buffer.allocUnsafeSlow(Math.min(ringBytes, FIRST_RING_BYTES));
     this.capacityBytes = capacityBytes;
     this.recordBytesMax = Math.floor(ringBytes / 8);
@@ -82,12 +85,21 @@ export class RecordCache {
     if (this.#head + wordsFor(length) > this.#lapStart + this.#ringWords)
       this.#head = this.#lapStart += this.#ringWords;
     const at = WORD_BYTES * (this.#head - this.#lapStart);
-    if (at + length > this.ring.length) {
-      const whole = Buffer.allocUnsafeSlow(WORD_BYTES * this.#ringWords);
-      this.ring.copy(whole);
-      this.ring = whole;
-    }
+    if (at + length > this.ring.length) this.#growToCapacity();
     return at;
+  }
+
+  #growToCapacity(): void {
+    const ring = allocateTable(WORD_BYTES * this.#ringWords);
+    this.ring.copy(ring);
+    this.ring = ring;
+    const first = this.#sets;
+    const sets = setsFor(ring.length);
+    const table = allocateTable(sets * SET_STRIDE * WORD_BYTES);
+    this.#sets = new Int32Array(table.buffer, table.byteOffset, sets * SET_STRIDE);
+    this.#setMask = sets - 1;
+    for (let way = 0; way < first.length; way += 2)
+      if (first[way + 1] !== VACANT) this.#link(first[way]!, first[way + 1]!);
   }
 
   /** Says that the place which `room` gave last now holds the key's current record. */
@@ -144,6 +156,10 @@ export class RecordCache {
     }
     return MISS;
   }
+}
+
+function setsFor(ringBytes: number): number {
+  return 2 ** Math.floor(Math.log2(Math.max(1, ringBytes / RING_BYTES_PER_SET)));
 }
 
 function wordsFor(bytes: number): number {
