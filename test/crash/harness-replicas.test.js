@@ -24,6 +24,12 @@ if (IS_LONG)
     for (const [name, count] of Object.entries(storage)) assert.ok(count > 0, `no ${name}`);
   });
 
+test('a batch that is found prepared after a crash reaches the replicas whole', async () => {
+  const report = emptyReport(6797);
+  await runReplicas(6797, report);
+  assert.ok(report.replicas.replicaReads > 0);
+});
+
 test('a seed replays exactly', async () => {
   const [first, second] = [emptyReport(3), emptyReport(3)];
   assert.equal(await runReplicas(3, first), await runReplicas(3, second));

@@ -1,4 +1,5 @@
 /** Finding the prepares that a vBucket's history leaves open, when a store opens as the active copy. */
+import { BATCH_BYTES_MAX } from '../../../format/limits.js';
 import {
   decodeRecordHeader,
   isPrepare,
@@ -51,6 +52,26 @@ export async function claimOpenPrepares(
   return prepares;
 }
 
+/**
+ * Groups open prepares into the batches in which they are committed again, so that no replica gets
+ * half of a caller's batch. A snapshot leaves a copy without the order that tells one call from the
+ * next, so they are split by their marks only if they are too large to go together.
+ */
+export function inBatches(prepares: readonly Prepare[]): Prepare[][] {
+  const sorted = prepares.toSorted((a, b) => a.record.commit - b.record.commit);
+  const fitInOne = sorted.reduce((sum, { record }) => sum + record.weight, 0) <= BATCH_BYTES_MAX;
+  const batches: Prepare[][] = [];
+  let start = 0;
+  for (const [index, { record }] of sorted.entries()) {
+    if (index === sorted.length - 1) record.marks &= ~Mark.BatchContinues;
+    else if (fitInOne) record.marks |= Mark.BatchContinues;
+    if ((record.marks & Mark.BatchContinues) !== 0) continue;
+    batches.push(sorted.slice(start, index + 1));
+    start = index + 1;
+  }
+  return batches;
+}
+
 async function listOpen(loader: LookupLoader, vbucket: VBucket): Promise<IndexEntry[]> {
   const source = loader.sourceOf(vbucket);
   const listAll = async (visit: (entry: IndexEntry) => void): Promise<void> => {
@@ -86,8 +107,6 @@ function readPrepare(
     ? values.read(versions.current.valueFiles, record, false)
     : Buffer.alloc(record.valueLength);
   if (!record.isApart) file.read(value, 0, value.length, position + record.headLength);
-  // A batch's other prepares may be in any vBucket. None can be aborted now, so all are committed.
-  record.marks &= Mark.Level;
   record.owner = vbucket;
   record.hash = entry.hash;
   return {

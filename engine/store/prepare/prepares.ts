@@ -23,7 +23,7 @@ import {
   WriteOp,
 } from '../write/write-op.js';
 import { durableMsOf } from '../write/write-queue.js';
-import { claimOpenPrepares, type OpenPreparesDeps } from './open-prepares.js';
+import { claimOpenPrepares, inBatches, type OpenPreparesDeps } from './open-prepares.js';
 import { type Prepare, PrepareEnding, type PrepareEndingDeps } from './prepare-ending.js';
 
 interface PreparesDeps extends OpenPreparesDeps, PrepareEndingDeps {
@@ -101,22 +101,19 @@ export class Prepares implements Preparer {
     this.#quorum = quorum;
     // Replicas must be on this copy's branch of history, and not just have the prepare.
     const commit = commits.lastCommit;
-    // Nothing says which of them were one batch, so all wait for the highest of their levels.
-    const controls = { level: DurabilityLevel.None };
+    const found: Prepare[][] = [];
     for (const vbucket of vbuckets) {
       if (role.isReplica || vbucket.summary.preparedBytes === 0) continue;
-      for (const prepare of await this.#claimUnlessDamaged(vbucket)) {
-        controls.level = Math.max(controls.level, prepare.record.marks & Mark.Level);
-        states.recommitting.add(prepare.record.state!);
-        this.#pending.push({
-          prepares: [prepare],
-          op: undefined,
-          controls,
-          commit,
-          commits: undefined,
-        });
-        this.syncWantedCommit = commit;
-      }
+      found.push(await this.#claimUnlessDamaged(vbucket));
+      for (const { record } of found.at(-1)!) states.recommitting.add(record.state!);
+    }
+    // They end together, so all wait for the highest of their levels.
+    const controls = { level: DurabilityLevel.None };
+    for (const prepares of inBatches(found.flat())) {
+      for (const { record } of prepares)
+        controls.level = Math.max(controls.level, record.marks & Mark.Level);
+      this.#pending.push({ prepares, op: undefined, controls, commit, commits: undefined });
+      this.syncWantedCommit = commit;
     }
     events.on(['synced', 'failed'], this.review);
     this.review();
@@ -260,7 +257,7 @@ export class Prepares implements Preparer {
     }
     const { record } = prepares.at(-1)!;
     const ended = (): void => {
-      if (op === undefined) return this.#noteRecommit(record);
+      if (op === undefined) return this.#noteRecommit(prepares);
       if (commits) return queue.succeed(op, op.finish(record));
       const message = `too few copies had the write after ${durableMsOf(op)} ms, so it was aborted; a failover could still commit it`;
       queue.fail(op, new DurabilityAmbiguousError(message));
@@ -274,8 +271,8 @@ export class Prepares implements Preparer {
     queue.submit(new PrepareEnding(this.#deps, prepares, commits!)).then(ended, failed);
   }
 
-  #noteRecommit({ state }: StagedRecord): void {
-    this.#deps.states.recommitting.delete(state!);
+  #noteRecommit(prepares: readonly Prepare[]): void {
+    for (const { record } of prepares) this.#deps.states.recommitting.delete(record.state!);
     if (!this.isRecommitting) this.#onRecommitted?.();
   }
 
