@@ -54,7 +54,24 @@ export type {
   MutationTokenJson,
   UpdateResult,
 } from './api/results.js';
-export type { Scan, ScanId, ScanOptions, ScanResult } from './api/scan.js';
+export type { Scan, ScanId, ScanResult } from './api/scan.js';
+export type { KeyScanOptions, ScanOptions } from './api/key-scan.js';
+export type { CreateIndexOptions, IndexInfo } from './api/index-definitions.js';
+export type { IndexBounds, IndexKey, IndexValue } from './api/index-range.js';
+export {
+  type FindOneOptions,
+  type FindOptions,
+  Index,
+  type IndexId,
+  type IndexRow,
+} from './api/index-reads.js';
+export type { CountOptions, GetManyOptions, RemoveAllOptions } from './api/many-documents.js';
+export { Snapshot, type SnapshotCollection } from './api/snapshot.js';
+export {
+  Transaction,
+  type TransactionCollection,
+  type TransactionOptions,
+} from './api/transaction.js';
 export {
   MutationState,
   PrefixScan,
@@ -95,7 +112,10 @@ export {
   type CollectionStats,
   type CompactResult,
   DurabilityLevel,
+  type IndexProgress,
   type RecoveryReport,
+  type SnapshotStats,
+  type TransactionStats,
   type StatsOptions,
   type VBucketStats,
 } from './store/index.js';

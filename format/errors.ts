@@ -32,6 +32,14 @@ export class QuotaLimitedError extends CouchbaseError {
   override readonly code: string = 'QUOTA_LIMITED';
 }
 
+export class IndexExistsError extends CouchbaseError {
+  override readonly code: string = 'INDEX_EXISTS';
+}
+
+export class IndexNotFoundError extends CouchbaseError {
+  override readonly code: string = 'INDEX_NOT_FOUND';
+}
+
 export class EncodingFailureError extends CouchbaseError {
   override readonly code: string = 'ENCODING_FAILURE';
 }

@@ -44,6 +44,7 @@ export interface Manifest {
   valueFiles: ValueFile[];
   codebooks: StoredCodebook[];
   codebookCeiling: number;
+  filledIndexes: { id: number; space: number }[];
 }
 
 export interface Run {
@@ -125,6 +126,14 @@ export interface CollectionEntry {
   id: number;
   name: string;
   maxExpiry: number;
+  indexes: IndexDefinition[];
+}
+
+export interface IndexDefinition {
+  id: number;
+  name: string;
+  paths: string[];
+  unique: boolean;
 }
 
 export interface LogEntry {

@@ -49,7 +49,8 @@ export const RecordKind = {
   Mutation: 1,
   Deletion: 2,
   Expiration: 3,
-  Catalog: 4,
+  /** A change to the catalog, or index entries. Only the log has these. */
+  StoreWide: 4,
   PreparedMutation: 5,
   PreparedDeletion: 6,
   Abort: 7,
@@ -88,6 +89,8 @@ export const Mark = { Level: 3, BatchContinues: 4, Commits: 8 } as const;
 
 /** The vBucket of a catalog record, which concerns the whole store. */
 export const NO_VBUCKET: number = 0xffff;
+/** The vBucket of a record of index entries. No real one is as high as either of these. */
+export const ENTRIES_VBUCKET: number = 0xfffe;
 
 /** Those of JSON, of bytes and of text in every Couchbase SDK. */
 const USUAL_FLAGS: readonly number[] = [0x0200_0000, 0x0300_0002, 0x0400_0004];
@@ -272,7 +275,9 @@ export function readRecordHeader(bytes: Buffer, at: number, into: RecordHeader):
   into.marks = (bits >> 3) & 15;
   into.datatype = (bits >> 7) & 7;
   into.coding = (bits >> 10) & 3;
-  into.vbucket = into.kind === RecordKind.Catalog ? NO_VBUCKET : (bits >> 16) & (VBUCKETS_MAX - 1);
+  into.vbucket =
+    ((bits >> 16) & (VBUCKETS_MAX - 1)) |
+    (into.kind === RecordKind.StoreWide ? ENTRIES_VBUCKET : 0);
   into.headerLength = FIXED_BYTES + (bits >>> 26);
   into.valueChecksum = u32At(bytes, at + 4) | 0;
   into.keyLength = bytes[at + 12]!;

@@ -138,3 +138,45 @@ export class CorruptionError extends CouchbaseError {
     this.reason = reason;
   }
 }
+
+/** Two documents would have the same values in a unique index. Nothing was written. */
+export class UniqueIndexError extends CouchbaseError {
+  override readonly code: string = 'UNIQUE_INDEX';
+  readonly index: string;
+  /** The document that was refused. */
+  readonly key: string;
+  readonly existingKey: string;
+
+  constructor(index: string, key: string, existingKey: string) {
+    super(
+      `documents ${JSON.stringify(key)} and ${JSON.stringify(existingKey)} cannot have the same value in the unique index "${index}"`,
+    );
+    this.index = index;
+    this.key = key;
+    this.existingKey = existingKey;
+  }
+}
+
+/** What a call inside a transaction's function rejects with when that function has to run again. */
+export class TransactionConflictError extends CouchbaseError {
+  override readonly code: string = 'TRANSACTION_CONFLICT';
+}
+
+/** A transaction was used after its end. */
+export class TransactionEndedError extends CouchbaseError {
+  override readonly code: string = 'TRANSACTION_ENDED';
+}
+
+/** A transaction's function made a write outside the transaction, which could never go together with it. */
+export class TransactionBypassError extends CouchbaseError {
+  override readonly code: string = 'TRANSACTION_BYPASS';
+}
+
+export class SnapshotClosedError extends CouchbaseError {
+  override readonly code: string = 'SNAPSHOT_CLOSED';
+}
+
+/** More has been overwritten since the snapshot was taken than the store keeps for snapshots. */
+export class SnapshotTooOldError extends CouchbaseError {
+  override readonly code: string = 'SNAPSHOT_TOO_OLD';
+}

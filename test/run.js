@@ -16,9 +16,10 @@ const PROCESS_MS_MAX = 15 * 60_000;
 const CLUSTER = /^cluster\//;
 /** With --crash, these run at full length. */
 const CRASH =
-  /^crash\/|^(?:format\/decoders|migration\/interruptions|repair\/damage|replication\/losses)\./;
+  /^crash\/|^(?:format\/decoders|migration\/interruptions|repair\/damage|replication\/losses|transactions\/(?:limits|serial-order))\./;
 /** The part of those that `npm test` runs too. It leaves out the rest unless an argument picks them. */
-const QUICK_CRASH = /^crash\/(?:equal-hashes|harness-disk|harness-replicas|sigkill|slow-disk)\./;
+const QUICK_CRASH =
+  /^(?:crash\/(?:equal-hashes|harness-disk|harness-replicas|sigkill|slow-disk)|transactions\/serial-order)\./;
 /** Nearly all of their time goes to other processes. They too are left out unless they are picked. */
 const END_TO_END =
   /^(?:cli\/import-stores|project\/bench|replication\/processes|server\/sdk|wal\/descriptors)\./;

@@ -1,6 +1,6 @@
 /**
  * A checkpoint appends sealed log generations to the vBuckets' segments, and makes a run of the keys
- * that they add and remove. Large values stay where they are, and the segments point at them.
+ * and index entries that they add and remove. Large values stay where they are, and the segments point at them.
  *
  * Invariant: every record is copied, in order, even a damaged one. So a record's offset in its segment
  * is known when it is logged, and no key lookup changes when it gets there.
@@ -10,7 +10,7 @@
  */
 import { join } from 'node:path';
 import type { Run, Segment, ValueFile } from '../format/manifest.js';
-import { NO_VBUCKET } from '../format/record.js';
+import { ENTRIES_VBUCKET, NO_VBUCKET } from '../format/record.js';
 import { type CollectionTally, Tallies } from '../format/summary.js';
 import type { ValueList } from '../format/value-map.js';
 import { makeSubfolder } from './folder/folder.js';
@@ -25,7 +25,13 @@ import {
 import { type Disk, isOutOfSpace, syncDirectory, unless, withFile } from './io/disk.js';
 import { SpareBuffers } from './io/spare-buffers.js';
 import { SyncPipeline } from './io/sync-pipeline.js';
-import { forEachRecord, type LoadedLog, type LogChain, type LogReader } from './log-reader.js';
+import {
+  forEachLoggedEntry,
+  forEachRecord,
+  type LoadedLog,
+  type LogChain,
+  type LogReader,
+} from './log-reader.js';
 import { type DamagedPlace, openListingDamage } from './record-check.js';
 import { RunWriter } from './runs/run-writer.js';
 import { SegmentAppender, type Share } from './segments/segment-appender.js';
@@ -55,6 +61,8 @@ export interface Checkpointed {
   damage: DamagedPlace[];
   /** Those with a record whose key is not known. If there is one, no run is made. */
   damagedVbuckets: number[];
+  /** A record of index entries is damaged, so the run lacks some. */
+  hasLostEntries: boolean;
 }
 
 /** Returns what the manifest should list, once all of that is durable, and the damage in the log. */
@@ -73,18 +81,21 @@ async function copyLog(
 ): Promise<Omit<Checkpointed, 'damage'>> {
   const { place } = job.chain;
   const frames = [...reader.frames()];
+  const appender = new SegmentAppender(disk, place, frames, new Tallies(job.tallies));
+  const { keyChanges, largeValues, damagedVbuckets } = appender;
   const shares = job.segments.map((): Share => []);
+  const addEntry = (bytes: Buffer, at: number): void => keyChanges.addPacked(bytes, at);
+  let hasLostEntries = false;
   frames.forEach((frame, index) => {
     forEachRecord(frame, (at, vbucket, length) => {
+      if (vbucket === ENTRIES_VBUCKET) hasLostEntries ||= !forEachLoggedEntry(frame, at, addEntry);
       // The catalog goes to the manifest instead.
-      if (vbucket !== NO_VBUCKET) shares[vbucket]!.push(index, at, length);
+      else if (vbucket !== NO_VBUCKET) shares[vbucket]!.push(index, at, length);
     });
   });
 
   const directory = join(place.folder, SEGMENTS_NAME);
   await makeSubfolder(disk, directory);
-  const appender = new SegmentAppender(disk, place, frames, new Tallies(job.tallies));
-  const { keyChanges, largeValues, damagedVbuckets } = appender;
   const segments: Segment[] = [];
   const valueFiles: ValueFile[] = [];
   let run: Run | undefined;
@@ -125,7 +136,14 @@ async function copyLog(
   }
   await syncDirectory(disk, directory);
   const tallies = appender.tallies.list();
-  return { segments, tallies, run, valueFiles, damagedVbuckets: [...damagedVbuckets] };
+  return {
+    segments,
+    tallies,
+    run,
+    valueFiles,
+    hasLostEntries,
+    damagedVbuckets: [...damagedVbuckets],
+  };
 }
 
 async function keepValues(

@@ -20,7 +20,13 @@ import {
   hasIntactRecords,
 } from '../format/log-frame.js';
 import type { LogEntry } from '../format/manifest.js';
-import { decodeRecordHeader, readRecordHeader, type RecordHeader } from '../format/record.js';
+import { forEachEntry } from '../format/order/index-entry.js';
+import {
+  decodeRecordHeader,
+  hasIntactValue,
+  readRecordHeader,
+  RecordHeader,
+} from '../format/record.js';
 import { CorruptionError } from '../format/storage-errors.js';
 import { type Disk, readFile } from './io/disk.js';
 import { type FrameDamage, mendFrame } from './frame-mender.js';
@@ -28,7 +34,7 @@ import { unpaddedLength } from './log-padding.js';
 import { logFile, type StoreFile, type StorePlace } from './folder/store-files.js';
 
 /** No generation grows this long, so what lies beyond is not the log's. */
-const LOG_BYTES_READ_MAX: number = 1024 * 1024 * 1024;
+export const LOG_BYTES_READ_MAX: number = 1024 * 1024 * 1024;
 
 export interface LogChain {
   place: StorePlace;
@@ -240,4 +246,18 @@ export function identifyRecord(frame: Frame, at: number, into: RecordHeader): bo
   if (!frame.intact) return decodeRecordHeader(frame.log.bytes, at, into);
   readRecordHeader(frame.log.bytes, at, into);
   return true;
+}
+
+/** Visits the packed entries of a frame's record of index entries. Gives false if that is damaged. */
+export function forEachLoggedEntry(
+  frame: Frame,
+  at: number,
+  visit: (bytes: Buffer, at: number) => void,
+): boolean {
+  const { bytes } = frame.log;
+  const record = new RecordHeader();
+  if (!identifyRecord(frame, at, record) || !(frame.intact || hasIntactValue(bytes, at, record)))
+    return false;
+  const entries = bytes.subarray(at + record.headLength, at + record.length);
+  return forEachEntry(entries, (entryAt) => visit(entries, entryAt));
 }

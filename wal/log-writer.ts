@@ -25,6 +25,7 @@ import type { FolderLock } from './folder/folder-lock.js';
 import type { Generation, LogFiles } from './log-files.js';
 import { LogPadding } from './log-padding.js';
 import type { Pacer } from './tasks/pacer.js';
+import { LOG_BYTES_READ_MAX } from './log-reader.js';
 
 const SLAB_BYTES_MIN: number = 64 * 1024;
 /** A larger slab is dropped after its write, so that one huge value does not pin its memory. */
@@ -33,8 +34,8 @@ const SLAB_BYTES_KEPT_MAX: number = 8 * 1024 * 1024;
 const ASYNC_WRITE_BYTES_MIN: number = 1024 * 1024;
 
 export interface LogWriterListener<Record> {
-  /** Called before each frame is written. If it throws, the frame's records fail instead. */
-  checkWritable(): void;
+  /** Called before each frame is written, and may stage its last records. If it throws, all of them fail instead. */
+  beforeFrame(): void;
   /** The records have reached the operating system. They lie end to end from `position`, and for now in `bytes`. */
   written(records: Record[], position: number, bytes: Buffer): void;
   /** Every record staged and not yet written has failed, oldest first. */
@@ -234,7 +235,7 @@ export class LogWriter<Record extends RecordHeader> {
 
   #writeStaged(): void {
     try {
-      this.#listener.checkWritable();
+      this.#listener.beforeFrame();
       this.#checkStaged();
       if (this.#stagedNeedsCheck || this.#lock.loss !== undefined) {
         this.#lock.checkMainFile();
@@ -286,6 +287,10 @@ export class LogWriter<Record extends RecordHeader> {
     const { length } = this.#staged;
     const end = this.#stagedEnd + length * DIRECTORY_ENTRY_BYTES;
     invariant(this.#fd !== -1, 'records are staged only once the log is open for appending');
+    invariant(
+      this.#files.active.length + end <= LOG_BYTES_READ_MAX,
+      'no generation grows past what recovery reads',
+    );
     invariant(end <= this.#slab.length, 'each record fits the room that was reserved for it');
     invariant(this.#stagedCommit === this.writtenCommit + length, 'commit numbers have no gaps');
   }

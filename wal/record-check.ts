@@ -8,7 +8,7 @@ import {
   hasIntactValue,
   isPrepare,
   isProvisional,
-  NO_VBUCKET,
+  ENTRIES_VBUCKET,
   RecordHeader,
   RecordKind,
 } from '../format/record.js';
@@ -121,8 +121,8 @@ export async function judgeLog(
     if (frame.intact && verdict.losses.size === 0) continue;
     const { bytes, path: file } = frame.log;
     forEachRecord(frame, (offset, vbucket) => {
-      // The caller's manifest has the catalog.
-      if (vbucket === NO_VBUCKET) return;
+      // The caller's manifest has the catalog, and index entries can be made again.
+      if (vbucket >= ENTRIES_VBUCKET) return;
       if (!identifyRecord(frame, offset, record))
         throw new CorruptionError(file, offset, 'bad record header');
       // A frame does not vouch for a value that one of its records borrows.

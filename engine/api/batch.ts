@@ -84,6 +84,7 @@ export class Batch {
       if (access?.context !== this.#context) {
         throw invalid('the first argument', "a collection of the batch's bucket", collection);
       }
+      access.checkNotIsolated('a batch');
       const given = checkBatchedOptions(options);
       if (content === undefined && 'throwIfMissing' in given && given.throwIfMissing === false) {
         throw new InvalidArgumentError(

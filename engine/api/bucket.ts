@@ -24,6 +24,8 @@ import {
 } from './option-names.js';
 import type { AnyContent } from './results.js';
 import { Scope } from './scope.js';
+import { Snapshot } from './snapshot.js';
+import { runTransaction, type Transaction, type TransactionOptions } from './transaction.js';
 
 export interface BucketStats extends StoreStats {
   replicas: ReplicaStats[];
@@ -99,6 +101,24 @@ export class Bucket {
   /** Starts a list of writes, across keys and collections, that take effect all or not at all. */
   batch(): Batch {
     return new Batch(this.#context);
+  }
+
+  /**
+   * Runs `work` as if nothing else ran meanwhile, and writes all that it wrote or nothing. `work` runs
+   * again after a deadlock or a conflict, so it should have no other effect.
+   */
+  async transaction<Result>(
+    work: (transaction: Transaction) => Result | Promise<Result>,
+    options?: TransactionOptions,
+  ): Promise<Result> {
+    return runTransaction(this.#context, work, options);
+  }
+
+  /** Keeps the documents as they are now for reading, until it is closed. */
+  async snapshot(): Promise<Snapshot> {
+    const snapshot = new Snapshot(this.#context);
+    await this.#context.store.runtime.pacer.pause();
+    return snapshot;
   }
 
   /** Every persisted mutation, deletion and expiration, in order, each with a cursor to resume from. */

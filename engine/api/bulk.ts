@@ -1,5 +1,11 @@
 /** Whole-store operations that the package's own commands need. They are not public. */
-import { type CollectionFilter, FoundRecord } from '../store/index.js';
+import {
+  type CollectionFilter,
+  LiveCatalog,
+  FoundRecord,
+  type Snapshot,
+  type Store,
+} from '../store/index.js';
 import type { Xattrs } from '../../format/value.js';
 import { isJson } from '../subdoc/json-validator.js';
 import { type Bucket, storeOf } from './bucket.js';
@@ -17,19 +23,29 @@ export interface StoredDocument {
   expiry: number;
 }
 
-/** Every document, vBucket by vBucket. One that is written meanwhile may or may not appear. */
-export async function* storedDocuments(
-  bucket: Bucket,
-  isWanted: CollectionFilter = () => true,
+/** Every document as it is now. */
+export async function* storedDocuments(bucket: Bucket): AsyncGenerator<StoredDocument> {
+  const snapshot = storeOf(bucket).snapshot();
+  try {
+    yield* documentsOf(storeOf(bucket), snapshot, () => true);
+  } finally {
+    snapshot.close();
+  }
+}
+
+/** A snapshot's documents, in no particular order. */
+export async function* documentsOf(
+  store: Store,
+  snapshot: Snapshot,
+  isWanted: CollectionFilter,
 ): AsyncGenerator<StoredDocument> {
-  const store = storeOf(bucket);
-  const { view, catalog } = store;
-  const walk = view.iterate({ collections: isWanted });
+  const catalog = new LiveCatalog(snapshot.catalog);
+  const walk = snapshot.iterate(catalog.all().filter(isWanted));
   for (let found = walk.next(); found !== undefined; found = walk.next()) {
     if (found instanceof FoundRecord) {
       const { key } = found;
       const { scope, name: collection } = catalog.byId(found.collectionId)!;
-      yield view.fetch(found, ({ body, xattrs, flags, expiry }) => ({
+      yield snapshot.fetch(found, ({ body, xattrs, flags, expiry }) => ({
         scope,
         collection,
         key,

@@ -1,7 +1,7 @@
 /** What the change feed yields. */
 import { formatCas } from '../../format/cas.js';
 import type { Drop } from '../../format/manifest.js';
-import { RecordKind } from '../../format/record.js';
+import { Mark, RecordKind } from '../../format/record.js';
 import type { StoredRecord, KnownCollection } from '../store/index.js';
 import type { AnyContent, RevisionInfo } from './results.js';
 import type { Transcoder } from './transcoders.js';
@@ -12,6 +12,8 @@ interface DocumentChange extends RevisionInfo {
   collection: string;
   key: string;
   vbucket: number;
+  /** The feed's next change is of the same batch or transaction. */
+  hasMore: boolean;
   /** Pass it as `since` to go on with the change after this one. */
   cursor: string;
 }
@@ -47,9 +49,22 @@ export function changeOf(
 ): Change {
   const { key, vbucket, seqno, rev, kind, flags, datatype, expiry: expiryTime } = record;
   const cas = formatCas(record.casSeconds, record.casNanos);
+  const hasMore = (record.marks & Mark.BatchContinues) !== 0;
   if (kind !== RecordKind.Mutation) {
     const type = kind === RecordKind.Deletion ? 'deletion' : 'expiration';
-    return { type, scope, collection, key, content: undefined, cas, rev, vbucket, seqno, cursor };
+    return {
+      type,
+      scope,
+      collection,
+      key,
+      content: undefined,
+      cas,
+      rev,
+      vbucket,
+      seqno,
+      hasMore,
+      cursor,
+    };
   }
   const content = decodeRecord(record, transcoder);
   const type = 'mutation';
@@ -66,6 +81,7 @@ export function changeOf(
     expiryTime,
     vbucket,
     seqno,
+    hasMore,
     cursor,
   };
 }

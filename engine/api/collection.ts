@@ -1,7 +1,13 @@
 import { DocumentNotFoundError } from '../../format/errors.js';
-import { CollectionName, DurabilityLevel, notFound, type Target } from '../store/index.js';
-import { ReadResult } from './aliased-results.js';
-import { type CasInput, checkBoolean } from './arguments.js';
+import {
+  CollectionName,
+  DurabilityLevel,
+  notFound,
+  type Target,
+  type Reader,
+  type Writer,
+} from '../store/index.js';
+import { type CasInput, checkBoolean, checkCollectionPath, invalid } from './arguments.js';
 import { BinaryCollection } from './binary-collection.js';
 import type { BucketContext } from './bucket-context.js';
 import { DocumentAccess } from './document-access.js';
@@ -19,7 +25,15 @@ import type {
   UpdateOptions,
   UpsertOptions,
 } from './options.js';
-import { getAndLock, getAndTouch, resultOf, touch, unlock, update } from './read-and-change.js';
+import {
+  readResultOf,
+  getAndLock,
+  getAndTouch,
+  resultOf,
+  touch,
+  unlock,
+  update,
+} from './read-and-change.js';
 import {
   fromAllCopies,
   fromAnyCopy,
@@ -37,7 +51,7 @@ import type {
   MutationResult,
   UpdateResult,
 } from './results.js';
-import { LazyScan, type Scan, type ScanId, type ScanOptions, type ScanResult } from './scan.js';
+import { LazyScan, type Scan, type ScanId, type ScanResult } from './scan.js';
 import type { ScanType } from './scan-types.js';
 import { CouchbaseList } from './structures/list.js';
 import { CouchbaseMap } from './structures/map.js';
@@ -52,7 +66,23 @@ import {
 import { mutateIn, type MutateInOptions, type MutateInResult } from './subdoc/mutate-in.js';
 import { getProjected, type Projected, type Projecting } from './subdoc/projection.js';
 import type { LookupInSpec, MutateInSpec } from './subdoc/specs.js';
-import { decodeRecord } from './values.js';
+import {
+  createIndex,
+  type CreateIndexOptions,
+  dropIndex,
+  type IndexInfo,
+  listIndexes,
+} from './index-definitions.js';
+import { Index } from './index-reads.js';
+import { keyListing, type KeyScanOptions, type ScanOptions } from './key-scan.js';
+import {
+  count,
+  type CountOptions,
+  getMany,
+  type GetManyOptions,
+  removeAll,
+  type RemoveAllOptions,
+} from './many-documents.js';
 
 /** Apart from GetOptions and RemoveOptions, so that code which passes those on gets a result. */
 interface IfMissing {
@@ -73,9 +103,9 @@ export class Collection<Content = AnyContent> {
   }
 
   /** @internal */
-  constructor(context: BucketContext, scope: string, name: string) {
-    this.name = name;
-    this.#access = new DocumentAccess(context, new CollectionName(scope, name));
+  constructor(access: DocumentAccess) {
+    this.name = access.collection.name;
+    this.#access = access;
   }
 
   get(
@@ -96,29 +126,35 @@ export class Collection<Content = AnyContent> {
     if (project !== undefined) {
       return getProjected(this.#access, key, project, { withExpiry, throwIfMissing });
     }
-    const { context, collection } = this.#access;
-    return context.store.view.get(collection, key, (record, cas) => {
-      if (record === undefined) {
-        if (throwIfMissing) throw notFound(key);
-        return undefined;
-      }
-      const result = new ReadResult(undefined, cas, record);
-      if (withExpiry) result.expiryTime = record.expiry;
-      // Last, since a transcoder may read another document into the same record.
-      result.content = decodeRecord(record, transcoder);
-      return result;
+    const { reader, collection } = this.#access;
+    return reader.get(collection, key, (record, cas) => {
+      if (record !== undefined) return readResultOf(record, cas, transcoder, withExpiry);
+      if (throwIfMissing) throw notFound(key);
+      return undefined;
     });
+  }
+
+  /** The documents as they are at one instant, in the order of `keys`, with undefined for a missing one. */
+  async getMany(
+    keys: readonly string[],
+    options?: GetManyOptions,
+  ): Promise<(GetResult<Content> | undefined)[]> {
+    return getMany(this.#access, keys, options);
+  }
+
+  /** The number of documents at one instant. */
+  async count(options?: CountOptions): Promise<number> {
+    return count(this.#access, options);
   }
 
   /** Decodes nothing, and leaves a large value unread. */
   async exists(key: string, options?: ExistsOptions): Promise<ExistsResult> {
     checkDocumentOptions(options);
-    const { context, collection } = this.#access;
-    const { view } = context.store;
-    return view.head(collection, key, (found) =>
+    const { reader, collection } = this.#access;
+    return reader.head(collection, key, (found) =>
       found === undefined
         ? { exists: false, cas: undefined }
-        : { exists: true, cas: view.casOf(found) },
+        : { exists: true, cas: reader.casOf(found) },
     );
   }
 
@@ -143,6 +179,11 @@ export class Collection<Content = AnyContent> {
     return options?.throwIfMissing === undefined
       ? this.#write(key, 'present', false, undefined, options)
       : this.#removeUnlessMissing(key, options);
+  }
+
+  /** Removes every document, or those with a prefix, and gives their number. Only in a transaction is it all or nothing. */
+  async removeAll(options?: RemoveAllOptions): Promise<number> {
+    return removeAll(this.#access, options);
   }
 
   /**
@@ -204,12 +245,36 @@ export class Collection<Content = AnyContent> {
     return mutateIn(this.#access, key, specs, checkSubdocumentOptions(options));
   }
 
-  /** The documents of a range, a prefix or a sample, in the order of their keys' UTF-8 bytes. */
+  /** The documents of a range, a prefix or a sample, or all, in the order of their keys' UTF-8 bytes. */
+  scan(options?: KeyScanOptions & { idsOnly?: false }): Scan<ScanResult<Content>>;
+  scan(options: KeyScanOptions & { idsOnly: true }): Scan<ScanId>;
   scan(type: ScanType, options?: ScanOptions & { idsOnly?: false }): Scan<ScanResult<Content>>;
   scan(type: ScanType, options: ScanOptions & { idsOnly: true }): Scan<ScanId>;
-  scan(type: ScanType, options?: ScanOptions): Scan<ScanId & Partial<ScanResult<Content>>>;
-  scan(type: ScanType, options?: ScanOptions): Scan<ScanId> {
-    return new LazyScan(this.#access, type, options);
+  scan(
+    type?: ScanType | KeyScanOptions,
+    options?: ScanOptions,
+  ): Scan<ScanId & Partial<ScanResult<Content>>>;
+  scan(type?: ScanType | KeyScanOptions, options?: ScanOptions): Scan<ScanId> {
+    return new LazyScan(this.#access, () => keyListing(this.#access, type, options));
+  }
+
+  index(name: string): Index<Content> {
+    if (typeof name !== 'string') throw invalid('an index name', 'a string', name);
+    return new Index(this.#access, name);
+  }
+
+  /** Builds an index while writes go on, and resolves once it can be used. The same call again does nothing. */
+  async createIndex(name: string, options: CreateIndexOptions): Promise<void> {
+    return createIndex(this.#access, name, options);
+  }
+
+  async dropIndex(name: string): Promise<void> {
+    return dropIndex(this.#access, name);
+  }
+
+  async listIndexes(): Promise<IndexInfo[]> {
+    await this.#access.context.store.runtime.pacer.pause();
+    return listIndexes(this.#access);
   }
 
   list<Item = AnyContent>(key: string): CouchbaseList<Item> {
@@ -289,7 +354,9 @@ export class Collection<Content = AnyContent> {
     const removal = this.#write(key, 'present', false, undefined, options).catch(async (error) => {
       if (throwIfMissing || !(error instanceof DocumentNotFoundError)) throw error;
       // The document may be missing through an earlier removal that a power cut could still undo.
-      if (context.controls(options).level >= DurabilityLevel.MajorityAndPersistOnMaster) {
+      const isDurable =
+        context.controls(options).level >= DurabilityLevel.MajorityAndPersistOnMaster;
+      if (isDurable && !this.#access.isIsolated) {
         await context.store.persisted();
       }
       return undefined;
@@ -306,14 +373,30 @@ export class Collection<Content = AnyContent> {
     options: UpsertOptions | undefined,
   ): Promise<MutationResult> {
     try {
-      const { context } = this.#access;
-      const { store } = context;
+      const { context, writer } = this.#access;
       const given = checkDocumentOptions(options);
       const encoded = hasValue ? this.#access.encode(value, given.transcoder) : undefined;
       const mutation = this.#access.mutation(key, requires, encoded, given);
-      return store.writer.write(mutation, context.controls(given), context.mutationResult);
+      return writer.write(mutation, context.controls(given), context.mutationResult);
     } catch (error) {
       return Promise.reject(error);
     }
   }
+}
+
+/** @internal The same collection, as a snapshot or a transaction has it. */
+export function isolatedCollection<Content>(
+  context: BucketContext,
+  collection: Collection<Content> | string,
+  reader: Reader,
+  writer: Writer,
+): Collection<Content> {
+  if (typeof collection === 'string') {
+    const name = new CollectionName(...checkCollectionPath('the collection', collection));
+    return new Collection(new DocumentAccess(context, name, reader, writer));
+  }
+  const access = accessOf(collection);
+  if (access?.context !== context)
+    throw invalid('the collection', 'one of this bucket, or its name', collection);
+  return new Collection(new DocumentAccess(context, access.collection, reader, writer));
 }

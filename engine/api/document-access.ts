@@ -1,3 +1,4 @@
+import { UnsupportedOperationError } from '../../format/errors.js';
 import { JSON_FLAGS, type Transcoder } from './transcoders.js';
 import { encodeValue } from './values.js';
 import {
@@ -6,7 +7,9 @@ import {
   type Edit,
   type EncodedValue,
   type Mutation,
+  type Reader,
   type Target,
+  type Writer,
 } from '../store/index.js';
 import { type CasInput, checkBoolean, checkCas, checkExpiry } from './arguments.js';
 import type { BucketContext } from './bucket-context.js';
@@ -17,10 +20,41 @@ import type { MutationResult } from './results.js';
 export class DocumentAccess {
   readonly context: BucketContext;
   readonly collection: CollectionName;
+  /** The store's own, or those of a snapshot or a transaction. */
+  readonly reader: Reader;
+  readonly writer: Writer;
 
-  constructor(context: BucketContext, collection: CollectionName) {
+  constructor(
+    context: BucketContext,
+    collection: CollectionName,
+    reader: Reader = context.store.view,
+    writer: Writer = context.store.writer,
+  ) {
     this.context = context;
     this.collection = collection;
+    this.reader = reader;
+    this.writer = writer;
+  }
+
+  get isIsolated(): boolean {
+    return this.reader !== this.context.store.view;
+  }
+
+  checkNotIsolated(call: string): void {
+    if (this.isIsolated)
+      throw new UnsupportedOperationError(`${call} cannot be used in a snapshot or a transaction`);
+  }
+
+  /** Gives `read` a reader that no other caller's write changes. */
+  async atOneInstant<Result>(read: (reader: Reader) => Promise<Result>): Promise<Result> {
+    this.reader.checkOpen();
+    if (this.isIsolated) return read(this.reader);
+    const snapshot = this.context.store.snapshot();
+    try {
+      return await read(snapshot);
+    } finally {
+      snapshot.close();
+    }
   }
 
   /** Turns an `expiry` option into Unix seconds, or 0 for never. */
@@ -33,7 +67,7 @@ export class DocumentAccess {
     const isObject =
       transcoder === undefined && typeof value === 'object' && !ArrayBuffer.isView(value);
     return (
-      (isObject && this.context.store.writer.shape(this.collection, value, JSON_FLAGS)) ||
+      (isObject && this.writer.shape(this.collection, value, JSON_FLAGS)) ||
       encodeValue(value, transcoder)
     );
   }
@@ -67,7 +101,7 @@ export class DocumentAccess {
     { accessDeleted = false }: { accessDeleted?: boolean },
     inspect: (document: DocumentView | undefined) => Result,
   ): Promise<Result> {
-    return this.context.store.view.document(this.collection, key, accessDeleted, inspect);
+    return this.reader.document(this.collection, key, accessDeleted, inspect);
   }
 
   /** Runs `edit` once the key's lock, its CAS, any pending write and `requires` allow it. */
@@ -78,8 +112,7 @@ export class DocumentAccess {
     edit: Edit,
   ): Promise<MutationResult> {
     const { context } = this;
-    const { store } = context;
     const target = this.target(key, requires, options.cas);
-    return context.mutationResult(await store.writer.edit(target, context.controls(options), edit));
+    return context.mutationResult(await this.writer.edit(target, context.controls(options), edit));
   }
 }

@@ -1,5 +1,5 @@
 /** The calls that both read a whole document and change it or its lock. */
-import { type DocumentView, keep, notFound } from '../store/index.js';
+import { type DocumentView, keep, notFound, type StoredRecord } from '../store/index.js';
 import { ReadResult } from './aliased-results.js';
 import { type CasInput, checkBoolean, invalid } from './arguments.js';
 import type { DocumentAccess } from './document-access.js';
@@ -12,7 +12,7 @@ import type {
 } from './options.js';
 import type { GetResult, MutationResult, UpdateResult } from './results.js';
 import type { Transcoder } from './transcoders.js';
-import { checkTranscoder, decodeBody, encodeEdited, encodeValue } from './values.js';
+import { checkTranscoder, decodeBody, decodeRecord, encodeEdited, encodeValue } from './values.js';
 
 export async function touch(
   access: DocumentAccess,
@@ -54,10 +54,9 @@ export async function getAndLock(
     throw invalid('the lock time', 'a number of seconds', seconds);
   }
   const { context } = access;
-  const { store } = context;
   const transcoder = checkTranscoder(options.transcoder, 'decode');
   const target = access.target(key, 'either', undefined);
-  const document = await store.writer.lock(target, context.controls(options), seconds);
+  const document = await access.writer.lock(target, context.controls(options), seconds);
   try {
     return resultOf(document, transcoder);
   } catch (error) {
@@ -76,7 +75,7 @@ export async function unlock(
   const { context } = access;
   const target = access.target(key, 'either', cas);
   if (target.cas === undefined) throw invalid('cas', 'the cas that getAndLock gave', cas);
-  await context.store.writer.unlock(target, context.controls(options));
+  await access.writer.unlock(target, context.controls(options));
 }
 
 export async function update<Content>(
@@ -87,8 +86,7 @@ export async function update<Content>(
 ): Promise<UpdateResult<Content>> {
   if (typeof change !== 'function') throw invalid('the update', 'a function', change);
   const { context } = access;
-  const { store } = context;
-  store.checkOpen();
+  access.reader.checkOpen();
   const transcoder = checkTranscoder(options.transcoder, 'decode');
   checkTranscoder(transcoder, 'encode');
   const waitIfBusy = options.waitIfBusy ?? true;
@@ -106,12 +104,26 @@ export async function update<Content>(
   let content!: Content;
   const target = access.target(key, initial === undefined ? 'present' : 'either', options.cas);
   const controls = context.controls({ ...options, waitIfBusy });
-  const revision = await store.writer.update(target, controls, async (current) => {
+  const revision = await access.writer.update(target, controls, async (current) => {
     const { body, flags } = current ?? initial!;
     content = await change(decodeBody(body, flags, transcoder) as Content);
     return { value: encodeEdited(content, transcoder, current), expiry, preserveExpiry };
   });
   return { ...context.mutationResult(revision), content };
+}
+
+/** What `get` gives. */
+export function readResultOf(
+  record: StoredRecord,
+  cas: string,
+  transcoder: Transcoder | undefined,
+  withExpiry: boolean,
+): GetResult {
+  const result = new ReadResult(undefined, cas, record);
+  if (withExpiry) result.expiryTime = record.expiry;
+  // Last, since a transcoder may read another document into the same record.
+  result.content = decodeRecord(record, transcoder);
+  return result;
 }
 
 export function resultOf(document: DocumentView, transcoder: Transcoder | undefined): GetResult {

@@ -95,6 +95,7 @@ function readersOf(
 ): (() => Promise<FromCopy<DocumentView>>)[] {
   const { store, replicaSet } = access.context;
   const timeoutMs = checkMilliseconds('timeout', timeout ?? 0) || TIMEOUT_MS;
+  access.checkNotIsolated('a read from replicas');
   store.checkOpen();
   const { id } = store.catalog.resolve(access.collection);
   const vbucket = store.view.vbucketOf(key);

@@ -125,7 +125,11 @@ export function selectionOf(type: ScanType, randomSeed: () => number): Selection
       sample: { size, seed: seed ^ Math.imul(seed / 2 ** 32, 0x9e3779b1) },
     };
   }
-  throw invalid('the scan type', 'a RangeScan, a PrefixScan or a SamplingScan', type);
+  throw invalid(
+    'the scan type',
+    'a plain object, a RangeScan, a PrefixScan or a SamplingScan',
+    type,
+  );
 }
 
 function boundOf(name: string, term: ScanTerm | undefined): Bound | undefined {
@@ -139,7 +143,7 @@ function boundOf(name: string, term: ScanTerm | undefined): Bound | undefined {
 }
 
 /** Bytes past the first one that no key has cannot change how a term compares with a key. */
-function termOf(name: string, text: string): Buffer {
+export function termOf(name: string, text: string): Buffer {
   if (typeof text !== 'string' || !text.isWellFormed()) {
     throw invalid(name, 'a string with no lone surrogate', text);
   }

@@ -1,41 +1,11 @@
-/** `collection.scan()`. A scan holds nothing of the store's, so it may be left at any point. */
-import { DocumentWalk, type WalkPlan } from '../scan/document-walk.js';
-import type { Store } from '../store/index.js';
-import {
-  type Cas,
-  checkBoolean,
-  checkInteger,
-  checkMilliseconds,
-  checkSignal,
-  invalid,
-} from './arguments.js';
+/** What `scan` and an index's `find` give. It holds nothing of the store's, so it may be left at any point. */
+import type { DocumentWalk } from '../scan/document-walk.js';
+import type { Reader, Store } from '../store/index.js';
+import { type Cas, checkBoolean, checkInteger, checkSignal } from './arguments.js';
 import type { DocumentAccess } from './document-access.js';
-import { checkDocumentOptions } from './document-options.js';
-import type { CallOptions } from './options.js';
 import type { AnyContent } from './results.js';
-import { MutationState, type ScanType, selectionOf } from './scan-types.js';
 import type { Transcoder } from './transcoders.js';
 import { checkTranscoder, decodeRecord } from './values.js';
-
-export interface ScanOptions extends CallOptions {
-  /** Gives only `id`, and reads no document. */
-  idsOnly?: boolean;
-  /** The most results to give, from 1. */
-  limit?: number;
-  /** Goes from the last key to the first. A range's `start` is still its lower end. */
-  reverse?: boolean;
-  /** Ends the scan, which then throws the signal's reason. */
-  signal?: AbortSignal;
-  transcoder?: Transcoder;
-  /** Always met. */
-  consistentWith?: MutationState;
-  /** Accepted for the SDK's sake, and ignored. */
-  batchByteLimit?: number;
-  /** Accepted for the SDK's sake, and ignored. */
-  batchItemLimit?: number;
-  /** Accepted for the SDK's sake, and ignored. */
-  concurrency?: number;
-}
 
 export interface ScanId {
   id: string;
@@ -51,10 +21,33 @@ export interface ScanResult<Content = AnyContent> extends ScanId {
 /** Iterate over it, or await it for an array. Nothing is read until then. */
 export interface Scan<Result> extends AsyncIterable<Result>, Promise<Result[]> {}
 
-interface Plan extends WalkPlan {
+/** @internal */
+export interface Listing {
+  start(reader: Reader): DocumentWalk;
+  /** Its rows have cursors, and if they are awaited together they are of one instant. */
+  isOfIndex: boolean;
+  idsOnly: boolean;
   limit: number;
   signal: AbortSignal | undefined;
   transcoder: Transcoder | undefined;
+}
+
+/** @internal */
+export function listingOf(
+  options: Partial<Pick<Listing, 'idsOnly' | 'limit' | 'signal' | 'transcoder'>>,
+  isOfIndex: boolean,
+  start: (reader: Reader, idsOnly: boolean) => DocumentWalk,
+): Listing {
+  const { limit = Infinity } = options;
+  const idsOnly = checkBoolean('idsOnly', options.idsOnly, false);
+  return {
+    start: (reader) => start(reader, idsOnly),
+    isOfIndex,
+    idsOnly,
+    limit: limit === Infinity ? limit : checkInteger('limit', limit, 1, Number.MAX_SAFE_INTEGER),
+    signal: checkSignal(options.signal),
+    transcoder: checkTranscoder(options.transcoder, 'decode'),
+  };
 }
 
 /** @internal */
@@ -62,20 +55,20 @@ export class LazyScan<Result> implements Scan<Result> {
   readonly [Symbol.toStringTag]: string = 'Scan';
   readonly #access: DocumentAccess;
   /** Bad arguments are the scan's first result, since calls reject rather than throw. */
-  readonly #plan: Plan | Error;
+  readonly #plan: Listing | Error;
   #all: Promise<Result[]> | undefined;
 
-  constructor(access: DocumentAccess, type: ScanType, options: ScanOptions | undefined) {
+  constructor(access: DocumentAccess, plan: () => Listing) {
     this.#access = access;
     try {
-      this.#plan = planOf(access.context.store, type, checkDocumentOptions(options));
+      this.#plan = plan();
     } catch (error) {
       this.#plan = error as Error;
     }
   }
 
   [Symbol.asyncIterator](): ScanIterator<Result> {
-    return new ScanIterator(this.#access, this.#plan);
+    return new ScanIterator(this.#access.context.store, this.#access.reader, this.#plan);
   }
 
   // oxlint-disable-next-line unicorn/no-thenable
@@ -83,7 +76,7 @@ export class LazyScan<Result> implements Scan<Result> {
     onResults?: ((results: Result[]) => Value | PromiseLike<Value>) | null,
     onError?: ((error: unknown) => Fallback | PromiseLike<Fallback>) | null,
   ): Promise<Value | Fallback> {
-    this.#all ??= this[Symbol.asyncIterator]().rest();
+    this.#all ??= this.#readAll();
     return this.#all.then(onResults, onError);
   }
 
@@ -96,14 +89,26 @@ export class LazyScan<Result> implements Scan<Result> {
   finally(onEnd?: (() => void) | null): Promise<Result[]> {
     return this.then().finally(onEnd);
   }
+
+  #readAll(): Promise<Result[]> {
+    const [access, plan] = [this.#access, this.#plan];
+    if (plan instanceof Error || !plan.isOfIndex) return this[Symbol.asyncIterator]().rest();
+    // One tick is one instant too, and most pages need no more.
+    const rows = access.isIsolated ? undefined : this[Symbol.asyncIterator]().restIfReady();
+    if (rows !== undefined) return Promise.resolve(rows);
+    return access.atOneInstant((reader) =>
+      new ScanIterator<Result>(access.context.store, reader, plan).rest(),
+    );
+  }
 }
 
 const DONE: IteratorReturnResult<undefined> = Object.freeze({ done: true, value: undefined });
 
 /** Not a generator, which would cost several promises for each key. */
 class ScanIterator<Result> implements AsyncIterableIterator<Result> {
-  readonly #access: DocumentAccess;
-  readonly #plan: Plan | Error;
+  readonly #store: Store;
+  readonly #reader: Reader;
+  readonly #plan: Listing | Error;
   #walk: DocumentWalk | undefined;
   #given: number = 0;
   #isReturned: boolean = false;
@@ -111,8 +116,9 @@ class ScanIterator<Result> implements AsyncIterableIterator<Result> {
   #failure: { reason: unknown } | undefined;
   #waiting: Promise<unknown> | undefined;
 
-  constructor(access: DocumentAccess, plan: Plan | Error) {
-    this.#access = access;
+  constructor(store: Store, reader: Reader, plan: Listing | Error) {
+    this.#store = store;
+    this.#reader = reader;
     this.#plan = plan;
   }
 
@@ -147,6 +153,22 @@ class ScanIterator<Result> implements AsyncIterableIterator<Result> {
     }
   }
 
+  /** Undefined if there is anything to wait for, or a failure. Another iterator then meets that too. */
+  restIfReady(): Result[] | undefined {
+    const results: Result[] = [];
+    try {
+      for (;;) {
+        const step = this.#attempt();
+        if (step instanceof Promise)
+          return void this.#store.finishBeforeClose(step).catch(() => undefined);
+        if (step.done) return results;
+        results.push(step.value);
+      }
+    } catch {
+      return undefined;
+    }
+  }
+
   #step(): Step<Result> | Promise<Step<Result>> {
     try {
       const step = this.#attempt();
@@ -158,8 +180,8 @@ class ScanIterator<Result> implements AsyncIterableIterator<Result> {
   }
 
   async #finish(first: Promise<Step<Result> | void>): Promise<Step<Result>> {
-    const { store } = this.#access.context;
-    const { signal } = this.#plan as Plan;
+    const store = this.#store;
+    const { signal } = this.#plan as Listing;
     try {
       for (let step: Step<Result> | typeof first = first; ;) {
         if (!(step instanceof Promise)) return step;
@@ -178,7 +200,8 @@ class ScanIterator<Result> implements AsyncIterableIterator<Result> {
     if (plan instanceof Error) throw plan;
     if (this.#isReturned || this.#given === plan.limit) return DONE;
     plan.signal?.throwIfAborted();
-    const walk = (this.#walk ??= this.#start(plan));
+    if (this.#walk === undefined) this.#reader.checkOpen();
+    const walk = (this.#walk ??= plan.start(this.#reader));
     const found = walk.advance();
     if (found === false) {
       this.#isReturned = true;
@@ -186,27 +209,19 @@ class ScanIterator<Result> implements AsyncIterableIterator<Result> {
     }
     if (found !== true) return found;
     this.#given++;
-    if (plan.idsOnly) return { done: false, value: { id: walk.key } as Result };
-    return this.#read(walk, plan.transcoder);
-  }
-
-  #start(plan: Plan): DocumentWalk {
-    const { context, collection } = this.#access;
-    const { store } = context;
-    store.checkOpen();
-    return new DocumentWalk(store, store.catalog.resolve(collection), plan);
-  }
-
-  #read(
-    { key: id, found }: DocumentWalk,
-    transcoder: Transcoder | undefined,
-  ): Step<Result> | Promise<Step<Result>> {
-    const { store } = this.#access.context;
-    return store.view.fetch(found, (record, cas) => {
+    const { key: id } = walk;
+    const cursor = plan.isOfIndex ? walk.cursor : undefined;
+    if (plan.idsOnly)
+      return { done: false, value: (cursor === undefined ? { id } : { id, cursor }) as Result };
+    return this.#reader.fetch(walk.found, (record, cas) => {
       const expiryTime = record.expiry;
       // Last, since a transcoder may read another document into the same record.
-      const content = decodeRecord(record, transcoder);
-      return { done: false, value: { id, content, cas, expiryTime } as Result };
+      const content = decodeRecord(record, plan.transcoder);
+      const row =
+        cursor === undefined
+          ? { id, content, cas, expiryTime }
+          : { id, content, cas, expiryTime, cursor };
+      return { done: false, value: row as Result };
     });
   }
 }
@@ -224,25 +239,4 @@ function unlessAborted<Value>(
     signal.addEventListener('abort', abort);
     work.finally(() => signal.removeEventListener('abort', abort)).then(resolve, reject);
   });
-}
-
-function planOf(store: Store, type: ScanType, options: ScanOptions): Plan {
-  const { limit = Infinity, concurrency = 1, batchByteLimit = 0, batchItemLimit = 0 } = options;
-  const { consistentWith, timeout = 0 } = options;
-  const { MAX_SAFE_INTEGER } = Number;
-  checkMilliseconds('timeout', timeout);
-  checkInteger('concurrency', concurrency, 1, MAX_SAFE_INTEGER);
-  checkInteger('batchByteLimit', batchByteLimit, 0, MAX_SAFE_INTEGER);
-  checkInteger('batchItemLimit', batchItemLimit, 0, MAX_SAFE_INTEGER);
-  if (consistentWith !== undefined && !(consistentWith instanceof MutationState)) {
-    throw invalid('consistentWith', 'a MutationState', consistentWith);
-  }
-  return {
-    selection: selectionOf(type, () => store.runtime.randomBytes(4).readUInt32LE()),
-    idsOnly: checkBoolean('idsOnly', options.idsOnly, false),
-    limit: limit === Infinity ? limit : checkInteger('limit', limit, 1, MAX_SAFE_INTEGER),
-    reverse: checkBoolean('reverse', options.reverse, false),
-    signal: checkSignal(options.signal),
-    transcoder: checkTranscoder(options.transcoder, 'decode'),
-  };
 }

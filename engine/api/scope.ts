@@ -1,6 +1,8 @@
+import { CollectionName } from '../store/index.js';
 import { invalid } from './arguments.js';
 import type { BucketContext } from './bucket-context.js';
 import { Collection } from './collection.js';
+import { DocumentAccess } from './document-access.js';
 import type { AnyContent } from './results.js';
 
 /** A named group of collections. Getting a handle does not check that it exists; using one does. */
@@ -17,6 +19,6 @@ export class Scope {
 
   collection<Content = AnyContent>(name: string): Collection<Content> {
     if (typeof name !== 'string') throw invalid('a collection name', 'a string', name);
-    return new Collection(this.#context, this.name, name);
+    return new Collection(new DocumentAccess(this.#context, new CollectionName(this.name, name)));
   }
 }

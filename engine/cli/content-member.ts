@@ -15,3 +15,9 @@ export function contentMember(body: Buffer, flags: number): string {
   if (text !== undefined && isJson(text)) return `"content":${text.replace(/[\r\n]/g, ' ')}`;
   return `"base64":"${body.toString('base64')}"`;
 }
+
+/** A row whose content is what `contentMember` gave, as a line of JSON. */
+export function lineWithContent({ content, ...rest }: { id: string; content?: string }): string {
+  const line = JSON.stringify(rest);
+  return content === undefined ? `${line}\n` : `${line.slice(0, -1)},${content}}\n`;
+}

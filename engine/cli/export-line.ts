@@ -1,7 +1,7 @@
 /**
  * The entries of an export. Each is a JSON object that declares a collection or holds a document:
  *
- *   {"collection":"shop.orders","maxExpiry":3600}
+ *   {"collection":"shop.orders","maxExpiry":3600,"indexes":[{"name":"ref","on":["ref"],"unique":true}]}
  *   {"collection":"shop.orders","key":"a","flags":33554432,"expiry":1900000000,"json":{"qty":1}}
  *
  * The body is under `json`, `text` or `base64`: the most readable one that keeps every byte. New
@@ -11,6 +11,7 @@ import { isUtf8 } from 'node:buffer';
 import { EXPIRY_MAX, MAX_EXPIRY_SECONDS_MAX } from '../../format/limits.js';
 import { encodeXattrs, NO_XATTRS, type Xattrs } from '../../format/value.js';
 import { checkInteger } from '../api/arguments.js';
+import { checkDefinition, type IndexInfo, infoOf } from '../api/index-definitions.js';
 import { isStorableXattrKey } from '../subdoc/xattrs.js';
 import {
   formatCollectionPath,
@@ -20,7 +21,7 @@ import {
 import { BadInputError } from './errors.js';
 import { refuseUnknownMembers } from './export-frame.js';
 import { JSON_RECORD_DEPTH_MAX, type SourceRecord } from './import/source-record.js';
-import { isJson, memberText, ValueScanner } from './json-text.js';
+import { isJson, isJsonObject, memberText, ValueScanner } from './json-text.js';
 import { quoted } from './output.js';
 import type { RawValue } from './raw-value.js';
 
@@ -34,7 +35,7 @@ const DOCUMENT_MEMBERS: readonly string[] = [
   'xattrs',
   ...BODY_MEMBERS,
 ];
-const DECLARATION_MEMBERS: readonly string[] = ['collection', 'maxExpiry'];
+const DECLARATION_MEMBERS: readonly string[] = ['collection', 'maxExpiry', 'indexes'];
 
 export interface RawDocument extends RawValue {
   readonly key: string;
@@ -49,11 +50,20 @@ export interface ExportEntry {
   readonly document?: RawDocument;
   /** The declared collection's setting. */
   readonly maxExpiry?: number;
+  readonly indexes?: readonly IndexInfo[];
 }
 
-export function formatExportLine({ collection, document, maxExpiry }: ExportEntry): string {
+export function formatExportLine({
+  collection,
+  document,
+  maxExpiry,
+  indexes,
+}: ExportEntry): string {
   const start = `{"collection":${JSON.stringify(formatCollectionPath(collection))}`;
-  if (document === undefined) return `${start}${maxExpiry ? `,"maxExpiry":${maxExpiry}` : ''}}\n`;
+  if (document === undefined) {
+    const limit = maxExpiry ? `,"maxExpiry":${maxExpiry}` : '';
+    return `${start}${limit}${indexes?.length ? `,"indexes":${JSON.stringify(indexes)}` : ''}}\n`;
+  }
   const { key, flags, expiry, xattrs, body } = document;
   const expiryMember = expiry === 0 ? '' : `"expiry":${expiry},`;
   return `${start},"key":${JSON.stringify(key)},"flags":${flags},${expiryMember}${xattrsMember(xattrs)}${bodyMember(body)}}\n`;
@@ -101,7 +111,7 @@ export function parseExportLine(record: SourceRecord): ExportEntry {
   if (isDeclaration) {
     const maxExpiry = (fields.maxExpiry ?? 0) as number;
     checkInteger('"maxExpiry"', maxExpiry, -1, MAX_EXPIRY_SECONDS_MAX);
-    return { collection: path, maxExpiry };
+    return { collection: path, maxExpiry, indexes: parseIndexes(record) };
   }
 
   refuseUnknownMembers(fields, DOCUMENT_MEMBERS);
@@ -110,6 +120,19 @@ export function parseExportLine(record: SourceRecord): ExportEntry {
   const expiry = checkInteger('"expiry"', (fields.expiry ?? 0) as number, 0, EXPIRY_MAX);
   const [xattrs, body] = [parseXattrs(record), parseBody(record)];
   return { collection: path, document: { key, flags, expiry, xattrs, body } };
+}
+
+function parseIndexes({ fields: { indexes = [] }, line }: SourceRecord): IndexInfo[] {
+  if (!Array.isArray(indexes) || !indexes.every(isJsonObject))
+    throw new BadInputError(
+      '"indexes" must be a list of objects with "name", "on" and "unique"',
+      line,
+    );
+  return indexes.map((index) => {
+    refuseUnknownMembers(index, ['name', 'on', 'unique']);
+    const { name, on, unique } = index as unknown as IndexInfo;
+    return infoOf(checkDefinition(name, on, unique));
+  });
 }
 
 function parseXattrs({ fields: { xattrs: pairs }, line }: SourceRecord): Xattrs {

@@ -4,6 +4,7 @@ import { formatBytes } from './output.js';
 /** Runs `work` with a progress bar on standard error, if that is a terminal and `work` reports any. */
 export async function withProgressBar<Result>(
   work: (onProgress: ((progress: Progress) => void) | undefined) => Promise<Result>,
+  formatAmount: (amount: number) => string = formatBytes,
 ): Promise<Result> {
   if (!process.stderr.isTTY) return work(undefined);
   const { SingleBar } = (await import('cli-progress')).default;
@@ -12,7 +13,7 @@ export async function withProgressBar<Result>(
     clearOnComplete: true,
     linewrap: true,
     format: '[{bar}] {percentage}%  {value} of {total}',
-    formatValue: (value, _, name) => (name === 'percentage' ? `${value}` : formatBytes(value)),
+    formatValue: (value, _, name) => (name === 'percentage' ? `${value}` : formatAmount(value)),
   });
   try {
     return await work(({ doneBytes, totalBytes }) => {

@@ -2,7 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
-import { join } from 'node:path';
+import { basename, join, resolve } from 'node:path';
 import { CorruptionError, ForeignFolderError } from '../../format/storage-errors.js';
 import { systemClock } from '../../wal/io/clock.js';
 import { type Disk, syncDirectory, unless, writeSyncedFile } from '../../wal/io/disk.js';
@@ -24,6 +24,12 @@ interface Identity {
   cluster: string;
   clusterId: string;
   node: string;
+}
+
+/** Whether the folder is a node's, or that of one of its shards. */
+export function belongsToNode(path: string): boolean {
+  const isShard = /^shard-\d+$/.test(basename(resolve(path)));
+  return existsSync(join(path, isShard ? '..' : '.', IDENTITY_NAME));
 }
 
 /** Throws unless the folder is unused or a node's of this cluster. It changes nothing. */

@@ -102,7 +102,7 @@ export function viewOf({ revision, entries }: Listing): View | undefined {
   return {
     revision,
     settings,
-    catalog: { ...initialCatalog(), ...read<Catalog>('catalog') },
+    catalog: catalogFrom(read<Catalog>('catalog')),
     catalogRevision: entries.get('catalog')!.revision,
     shards: Array.from({ length: settings.shards }, (_, number) => ({
       ...read<ShardRecord>(shardKey(number)),
@@ -301,6 +301,18 @@ function shardPut({
   };
 }
 
+/** A cluster has no indexes, so etcd keeps no list of them. */
+function catalogFrom(stored: Catalog): Catalog {
+  for (const { collections } of stored.scopes)
+    for (const collection of collections) collection.indexes = [];
+  return { ...initialCatalog(), ...stored };
+}
+
 function catalogPut({ uid, nextId, scopes }: Catalog): Put {
-  return { key: 'catalog', value: JSON.stringify({ uid, nextId, scopes }) };
+  return {
+    key: 'catalog',
+    value: JSON.stringify({ uid, nextId, scopes }, (name, value: unknown) =>
+      name === 'indexes' ? undefined : value,
+    ),
+  };
 }

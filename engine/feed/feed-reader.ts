@@ -119,7 +119,7 @@ export class FeedReader implements Place {
     } catch (error) {
       this.#failure = typedError(error);
     }
-    await stretch.loading;
+    await Promise.all(stretch.loading);
     const items: FeedItem[] = await this.#withoutDamage(stretch);
     if (this.#needsSync) await follower.flush();
     this.#needsSync = false;
@@ -158,7 +158,7 @@ export class FeedReader implements Place {
 
   readonly #wants = (record: StoredRecord): boolean => {
     const { collectionId, kind, commit } = record;
-    if (kind === RecordKind.Catalog || isProvisional(kind) || !this.#isInScope(collectionId))
+    if (kind === RecordKind.StoreWide || isProvisional(kind) || !this.#isInScope(collectionId))
       return false;
     if (commit > this.backfillCommit) return true;
 

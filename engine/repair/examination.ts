@@ -5,7 +5,7 @@
  */
 import { join } from 'node:path';
 import type { Settings } from '../../format/manifest.js';
-import { NO_VBUCKET } from '../../format/record.js';
+import { ENTRIES_VBUCKET, NO_VBUCKET } from '../../format/record.js';
 import { Tallies } from '../../format/summary.js';
 import type { Disk } from '../../wal/io/disk.js';
 import { indexFile, MANIFEST_NAMES, segmentFile } from '../../wal/folder/store-files.js';
@@ -15,6 +15,7 @@ import { type Content, Contents } from './contents.js';
 import { FileFindings, type FindingListener, type Totals } from './findings.js';
 import { forgivingDisk, type UnreadableListener } from './forgiving-disk.js';
 import { forgivingReads, sortOldLog, walkOldSegment } from './format-1.js';
+import { IndexCheck } from './index-check.js';
 import { KnownCollections } from './known-collections.js';
 import { LogContents } from './log-contents.js';
 import { OrderCheck } from './order-check.js';
@@ -87,15 +88,26 @@ export class Examination {
     return this.#survey.manifest?.settings;
   }
 
-  async run(keep?: Keeper): Promise<Totals> {
+  /** A salvage has no use for index entries, since its copy makes its own. So it does not check them. */
+  async run(salvage?: Keeper): Promise<Totals> {
     const disk = this.#disk;
     const { place, manifest } = this.#survey;
+    const indexes = new IndexCheck(
+      (salvage ? undefined : manifest)?.filledIndexes ?? [],
+      this.collections,
+    );
+    for (const seen of this.#log.walk(ENTRIES_VBUCKET, this.#findings))
+      indexes.addLogged(seen, this.#findings);
+    const keep: Keeper | undefined = indexes.isNeeded
+      ? async (record, content) => indexes.addRevision(record, content)
+      : salvage;
     const order =
       manifest?.needsOrder === false
         ? await OrderCheck.begin({ disk, place, manifest }, this.collections, this.#findings)
         : undefined;
     const vbuckets = new Set([...this.#survey.segmentIds.keys(), ...this.#log.vbuckets]);
     vbuckets.delete(NO_VBUCKET);
+    vbuckets.delete(ENTRIES_VBUCKET);
     if (this.#log.lastMissingCommit > 0) this.#totals.isComplete = false;
     for (const vbucket of [...vbuckets].sort((a, b) => a - b)) {
       const history = await this.#readHistory(vbucket, order);
@@ -113,7 +125,11 @@ export class Examination {
       }
     }
     await this.#reportFiles();
-    if (this.#totals.damage === 0) this.#checkTallies();
+    if (this.#totals.damage === 0) {
+      this.#checkTallies();
+      if (indexes.isNeeded)
+        await indexes.finish({ disk, place, manifest: manifest! }, this.#findings);
+    }
     if (manifest !== undefined)
       await checkSpare(
         disk,

@@ -145,7 +145,14 @@ function itemOf(seen: Sighting): Item {
   if (header === undefined) return holeItem(seen);
   const { vbucket, seqno, commit, rev, datatype, expiry, valueLength: valueBytes } = header;
   const type = KIND_NAMES.get(header.kind)!;
-  if (vbucket === NO_VBUCKET) return { offset, type, commit, valueBytes, fault };
+  if (header.kind === RecordKind.StoreWide)
+    return {
+      offset,
+      type: vbucket === NO_VBUCKET ? 'catalog' : 'index-entries',
+      commit,
+      valueBytes,
+      fault,
+    };
   return {
     offset,
     type,

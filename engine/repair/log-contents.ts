@@ -74,7 +74,7 @@ export class LogContents {
     this.#reader = reader;
   }
 
-  /** Those that have records here, NO_VBUCKET among them. */
+  /** Those that have records here, NO_VBUCKET and ENTRIES_VBUCKET among them. */
   get vbuckets(): number[] {
     return [...this.#shares.keys()];
   }

@@ -13,7 +13,7 @@ import {
   frameLength,
   hasIntactDirectory,
 } from '../../format/log-frame.js';
-import { NO_VBUCKET } from '../../format/record.js';
+import { ENTRIES_VBUCKET, NO_VBUCKET } from '../../format/record.js';
 import { indexFile, logFile, segmentFile, type StorePlace } from '../../wal/folder/store-files.js';
 import { type Disk, readFile } from '../../wal/io/disk.js';
 import { FileFindings } from './findings.js';
@@ -135,6 +135,7 @@ async function outlineOf(
     outline.isInSegments &&= isWhole;
     for (let index = 0; index < count && outline.isInSegments; index++) {
       const vbucket = directoryVbucket(bytes, directoryAt + index * DIRECTORY_ENTRY_BYTES);
+      if (vbucket === ENTRIES_VBUCKET) continue;
       // No segment has a catalog, and the names in it are worth reading.
       outline.isInSegments =
         vbucket !== NO_VBUCKET && firstCommit + index <= (lastCommits.get(vbucket) ?? 0);

@@ -24,7 +24,7 @@ export interface DocumentKey {
 }
 
 /** Of a set of keys, whatever their order. */
-class Digest {
+export class Digest {
   bytes: number = 0;
   #first: number = 0;
   #second: number = 0;

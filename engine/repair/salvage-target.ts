@@ -169,7 +169,7 @@ export class SalvageTarget {
         if (holder === undefined) {
           draft.scopes.push((holder = { id: draft.nextId++, name: scope, collections: [] }));
         }
-        holder.collections.push({ id: draft.nextId++, name, maxExpiry: 0 });
+        holder.collections.push({ id: draft.nextId++, name, maxExpiry: 0, indexes: [] });
       });
     }
     const collection = new CollectionName(scope, name);

@@ -176,7 +176,7 @@ export class VBucketHistory {
   }
 
   #isDocument({ header, key }: SeenRecord): boolean {
-    if (header.kind === RecordKind.Catalog || key.length === 0 || !isUtf8(key)) return false;
+    if (header.kind === RecordKind.StoreWide || key.length === 0 || !isUtf8(key)) return false;
     const vbuckets = this.#manifest?.settings.vbuckets;
     return vbuckets === undefined || vbucketOf(key, key.length, vbuckets) === this.#vbucket;
   }

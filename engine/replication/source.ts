@@ -10,6 +10,7 @@ import {
   hasIntactValue,
   isPrepare,
   Mark,
+  NO_VBUCKET,
   POINTER_BYTES,
   RecordKind,
 } from '../../format/record.js';
@@ -172,13 +173,13 @@ export class Source {
       const record = this.#read(this.#sentCommit + 1);
       // A commit counts with its value, which the sink may have to log again.
       bytes += record.weight;
-      if (record.kind === RecordKind.Catalog && record.commit > this.#catalogCommit) {
+      if (record.vbucket === NO_VBUCKET && record.commit > this.#catalogCommit) {
         catalog = record;
         break;
       }
       this.#sentCommit++;
       isInBatch = (record.marks & Mark.BatchContinues) !== 0;
-      if (record.kind === RecordKind.Catalog || record.seqno <= this.#seqnos[record.vbucket]!)
+      if (record.kind === RecordKind.StoreWide || record.seqno <= this.#seqnos[record.vbucket]!)
         continue;
       parts.push(this.#bytesToSend(record));
       this.#seqnos[record.vbucket] = record.seqno;

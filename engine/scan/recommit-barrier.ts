@@ -4,9 +4,9 @@
  */
 import {
   type Bound,
-  type KeyCursor,
+  type KeyStream,
   type KeyRange,
-  type ReadView,
+  type Reader,
   type Recommit,
   recommitInProgress,
 } from '../store/index.js';
@@ -17,17 +17,21 @@ export class RecommitBarrier {
   /** The range's waiting keys. The one that the scan would reach first is last. */
   readonly #ahead: (Recommit & { bytes: Buffer })[];
 
-  constructor(view: ReadView, collectionId: number, range: KeyRange, reverse: boolean) {
+  /** With no range, every key of the collection counts. */
+  constructor(reader: Reader, collectionId: number, range: KeyRange | undefined, reverse: boolean) {
     this.#direction = reverse ? -1 : 1;
-    this.#ahead = view
+    this.#ahead = reader
       .recommitsIn(({ id }) => id === collectionId)
       .map((recommit) => ({ ...recommit, bytes: Buffer.from(recommit.key) }))
-      .filter(({ bytes }) => isWithin(bytes, range.lower, 1) && isWithin(bytes, range.upper, -1))
+      .filter(
+        ({ bytes }) =>
+          !range || (isWithin(bytes, range.lower, 1) && isWithin(bytes, range.upper, -1)),
+      )
       .sort((a, b) => this.#direction * b.bytes.compare(a.bytes));
   }
 
   /** Throws if a key waits that the scan would reach no later than the cursor's. */
-  checkUpTo(cursor: KeyCursor): void {
+  checkUpTo(cursor: KeyStream): void {
     if (this.#ahead.length === 0) return;
     const next = this.#nearest();
     const { bytes, keyAt, keyLength } = cursor;

@@ -52,6 +52,16 @@ import { KeyClaims } from './write/key-claims.js';
 import { Stager } from './write/stager.js';
 import { PLAIN_WRITE } from './write/write-op.js';
 import { WritePath } from './write/write-path.js';
+import { IndexKeeper } from './indexing/index-keeper.js';
+import { PastRevisions } from './isolation/past-revisions.js';
+import { RangeWatch } from './isolation/range-watch.js';
+import { Snapshot } from './isolation/snapshot.js';
+import { TransactionRunner } from './isolation/transaction-runner.js';
+import { type LiveIndex, LiveIndexes } from './order/live-indexes.js';
+import { Indexer } from './write/indexer.js';
+import { Origins } from './write/origins.js';
+import type { Watchers } from './write/publisher.js';
+import { TupleHolders } from './read/tuple-holders.js';
 
 export interface StoreLimits extends CompactionLimits {
   cacheBytes: number;
@@ -112,6 +122,7 @@ export async function assembleStore(
     damage: [...manifestDamage, ...damage],
   };
   for (const error of recovery.damage) health.notify(error);
+  const indexes = new LiveIndexes(catalog, versions, order);
   const space = new SpaceAccounts({ vbuckets, tallies, catalog, logFiles, versions });
 
   // Reading. A part reaches one that is built after it only through a callback.
@@ -148,7 +159,20 @@ export async function assembleStore(
     onExpired: (expired) => expirer.notice(expired),
   });
 
+  const holders = new TupleHolders({
+    pacer,
+    calls,
+    vbuckets,
+    loader,
+    order,
+    indexes,
+    reader,
+    view,
+  });
+
   // Writing.
+  const watchers: Watchers = new Set();
+  const origins = new Origins(clock);
   const reserve = new DiskReserve({ disk, folder, health, space });
   const room = {
     hasRoom: (): boolean => !trainer.holdsWriters && checkpointer.hasRoom(),
@@ -175,13 +199,14 @@ export async function assembleStore(
       order,
       loader,
       room,
+      watchers,
     },
     end,
     generationBytes,
   );
   const { queue, log } = path;
   const persisted = (): Promise<void> => path.persisted();
-  const preparer = new Prepares({
+  const preparer: Prepares = new Prepares({
     clock,
     health,
     events,
@@ -196,6 +221,8 @@ export async function assembleStore(
     view,
     values,
     path,
+    order,
+    indexer: () => indexer,
   });
   const claims = new KeyClaims({ role, catalog, vbuckets, states, loader, reader, view, queue });
   const onRelease = (): void => queue.admit();
@@ -204,7 +231,21 @@ export async function assembleStore(
     generationBytes,
   );
   const packer = new ValuePacker({ versions, catalog, codebooks, trainer });
+  const fill = (index: LiveIndex): Promise<void> => indexKeeper.fill(index);
+  const indexer: Indexer = new Indexer({
+    pacer,
+    indexes,
+    states,
+    loader,
+    view,
+    holders,
+    claims,
+    fill,
+  });
+  const rangeWatch = new RangeWatch(watchers);
   const stager = new Stager({
+    guards: rangeWatch,
+    indexer,
     versions,
     states,
     claims,
@@ -215,6 +256,7 @@ export async function assembleStore(
     preparer,
   });
   const writer = new DocumentWriter({
+    origins,
     clock,
     calls,
     states,
@@ -227,6 +269,32 @@ export async function assembleStore(
   const catalogWriter = new CatalogWriter({ versions, catalog, path, preparer });
   const expirer = new Expirer({ health, role, catalog, marks, queue, claims, stager });
 
+  // Indexes, snapshots and transactions.
+  const reading = { clock, pacer, calls, catalog, vbuckets, states, indexes, reader, view };
+  const indexKeeper: IndexKeeper = new IndexKeeper({
+    ...reading,
+    holders,
+    health,
+    watchers,
+    versions,
+    tallies,
+    order,
+    path,
+    changeCatalog: (edit, controls) => catalogWriter.change(edit, controls),
+  });
+  const snapshotDeps = { ...reading, marks, past: new PastRevisions({ view, reader, watchers }) };
+  const transactions = new TransactionRunner({
+    ...reading,
+    queue,
+    claims,
+    stager,
+    preparer,
+    path,
+    writer,
+    origins,
+    rangeWatch,
+  });
+
   // Work in the background.
   const segmentLock = new SegmentLock(runtime, versions, health);
   const orderKeeper: OrderKeeper = new OrderKeeper({
@@ -238,6 +306,7 @@ export async function assembleStore(
     segmentLock,
     freeBytes: () => reserve.freeBytes(),
     keptCollectionIds: () => keptCollectionIds(catalog, versions),
+    indexSpaces: () => indexes.spaces,
     checkpoint: () => checkpoint(),
   });
   const checkpointer: Checkpointer = new Checkpointer(
@@ -359,6 +428,7 @@ export async function assembleStore(
 
   async function close(): Promise<void> {
     calls.close();
+    indexKeeper.stop(calls.closedError());
     expirer.stop();
     timer.stop();
     events.emit('closing');
@@ -389,6 +459,7 @@ export async function assembleStore(
       values.keepOnly([]);
       for (const vbucket of vbuckets) vbucket.closeReader();
       states.unlockAll();
+      origins.rest();
       lock.release();
     }
   }
@@ -412,6 +483,10 @@ export async function assembleStore(
     follower,
     replica,
     prepares: preparer,
+    indexes: indexKeeper,
+    holders,
+    transactions,
+    snapshot: () => new Snapshot(snapshotDeps),
     settings: () => versions.current.settings,
     nowSeconds: () => unixSeconds(clock),
     checkOpen: () => calls.checkOpen(),
@@ -442,6 +517,8 @@ export async function assembleStore(
           order,
           orderKeeper,
           recovery,
+          past: snapshotDeps.past,
+          transactions,
         },
         options,
       );

@@ -29,21 +29,27 @@ export {
 export { checkKey, KeyProbe } from './keys/key-probe.js';
 export type { VBucketInfo } from './keys/vbucket.js';
 
-export { type Bound, KeyCursor, type KeyRange, orderingOf } from './order/key-cursor.js';
+export {
+  BEYOND,
+  type Bound,
+  KeyCursor,
+  type KeyRange,
+  type KeyStream,
+  orderingOf,
+  rangeAfter,
+} from './order/key-cursor.js';
+export type { LiveIndex } from './order/live-indexes.js';
 
 export { type DocumentView, keep, NO_BODY, viewOf } from './read/document-view.js';
 export { FoundRecord, type Later } from './read/record-reader.js';
-export {
-  type CollectionFilter,
-  type ReadView,
-  type Recommit,
-  recommitInProgress,
-} from './read/read-view.js';
-export { type Decoding, StoredRecord } from './read/stored-record.js';
+export { type ReadView, recommitInProgress } from './read/read-view.js';
+export type { CollectionFilter, Reader, Recommit } from './read/reader.js';
+export { type Decoding, parsedJson, StoredRecord } from './read/stored-record.js';
 
 export { checkBatchSize } from './write/batch-write.js';
 export type { Edit, Stamp } from './write/document-edit.js';
 export { detachMutation, type Mutation } from './write/document-write.js';
+export type { Writer } from './write/document-writer.js';
 export { DurabilityLevel } from './write/durability-level.js';
 export { notFound, type Target } from './write/key-claims.js';
 export type { Change } from './write/stager.js';
@@ -51,6 +57,12 @@ export type { EncodedValue } from './write/value-packer.js';
 export { PLAIN_WRITE, type Revision, type WriteControls } from './write/write-op.js';
 export { DURABLE_SHARE } from './write/write-queue.js';
 export type { Quorum } from './prepare/prepares.js';
+
+export type { IndexProgress } from './indexing/index-filler.js';
+export type { SnapshotStats } from './isolation/past-revisions.js';
+export type { Snapshot } from './isolation/snapshot.js';
+export { Transaction } from './isolation/transaction.js';
+export { TRANSACTION_MS_MAX, type TransactionStats } from './isolation/transaction-runner.js';
 
 export { branchOf } from './history/branches.js';
 export {

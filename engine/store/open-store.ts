@@ -201,6 +201,7 @@ async function createManifest(
     hashSeed: runtime.randomBytes(4).readInt32LE(),
     runs: [],
     needsOrder: false,
+    filledIndexes: [],
     valueFiles: [],
     codebooks: [],
     codebookCeiling: 0,

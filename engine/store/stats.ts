@@ -12,6 +12,8 @@ import type { RecordCache } from './keys/record-cache.js';
 import type { VBucket } from './keys/vbucket.js';
 import type { RecordReader } from './read/record-reader.js';
 import type { WritePath } from './write/write-path.js';
+import type { PastRevisions, SnapshotStats } from './isolation/past-revisions.js';
+import type { TransactionRunner, TransactionStats } from './isolation/transaction-runner.js';
 
 export interface StatsOptions {
   /** Adds a row for each vBucket. */
@@ -48,6 +50,8 @@ export interface StoreStats {
   cache: { hits: number; misses: number; usedBytes: number; capacityBytes: number };
   /** The vBuckets' key lookups. `memoryBytes` also counts what is kept of the log's records and of the order of keys. */
   keyTables: { loaded: number; total: number; memoryBytes: number };
+  snapshots: SnapshotStats;
+  transactions: TransactionStats;
   recovery: RecoveryReport;
   vbuckets?: VBucketStats[];
 }
@@ -91,6 +95,8 @@ interface StatsSources {
   compactor: Compactor;
   order: KeyOrder;
   orderKeeper: OrderKeeper;
+  past: PastRevisions;
+  transactions: TransactionRunner;
   recovery: RecoveryReport;
 }
 
@@ -147,6 +153,8 @@ export function gatherStats(sources: StatsSources, options: StatsOptions): Store
         sum(vbuckets, ({ lookup, tail }) => (lookup?.bytes ?? 0) + tail.memoryBytes) +
         sources.order.memoryBytes,
     },
+    snapshots: sources.past.stats(),
+    transactions: { ...sources.transactions.stats },
     recovery: { ...recovery, damage: [...recovery.damage] },
   };
   if (options.vbuckets === true) {

@@ -16,6 +16,10 @@ import type { ReplicaTarget } from './replica/replica-target.js';
 import type { StatsOptions, StoreStats } from './stats.js';
 import type { DocumentWriter } from './write/document-writer.js';
 import type { WriteControls } from './write/write-op.js';
+import type { IndexKeeper } from './indexing/index-keeper.js';
+import type { Snapshot } from './isolation/snapshot.js';
+import type { TransactionRunner } from './isolation/transaction-runner.js';
+import type { TupleHolders } from './read/tuple-holders.js';
 
 export interface Store {
   readonly folder: string;
@@ -39,6 +43,12 @@ export interface Store {
     'start' | 'review' | 'isRecommitting' | 'recommitted' | 'syncWantedCommit' | 'openBytes'
   >;
 
+  readonly indexes: Pick<IndexKeeper, 'create' | 'drop' | 'named' | 'whenFilled'>;
+  readonly holders: Pick<TupleHolders, 'documentOf'>;
+  readonly transactions: Pick<TransactionRunner, 'run'>;
+
+  /** The caller must close it. */
+  snapshot(): Snapshot;
   settings(): Settings;
   nowSeconds(): number;
   /** Throws if the store is closing, has been fenced, or has lost its folder. */

@@ -15,7 +15,7 @@ type VirtualXattr = (
 export interface NewRevision {
   /** In decimal. */
   cas: string;
-  seqno: number;
+  seqno(): number;
   bodyCrc32c(): number;
 }
 
@@ -38,7 +38,7 @@ export const CRC32C_MACRO: string = '${Mutation.value_crc32c}';
 /** By the JSON text that stands for each. */
 export const MACROS: ReadonlyMap<string, (revision: NewRevision) => string> = new Map([
   [`"${CAS_MACRO}"`, ({ cas }: NewRevision) => hex(byteReversed(BigInt(cas)), 16)],
-  [`"${SEQNO_MACRO}"`, ({ seqno }: NewRevision) => hex(seqno, 16)],
+  [`"${SEQNO_MACRO}"`, ({ seqno }: NewRevision) => hex(seqno(), 16)],
   [`"${CRC32C_MACRO}"`, (revision: NewRevision) => hex(revision.bodyCrc32c(), 8)],
 ]);
 

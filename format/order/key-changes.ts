@@ -1,4 +1,5 @@
 /** Keys that have come or gone, in the order in which that happened, and the way to sort them. */
+import { copyBytes } from '../integers.js';
 import { type RecordHeader, RecordKind, isProvisional } from '../record.js';
 import {
   compareKeys,
@@ -28,7 +29,19 @@ export class KeyChanges {
   }
 
   add(space: number, key: Buffer, keyAt: number, length: number, isRemoval: boolean): void {
-    const needed = this.#used + PACKING_BYTES + SPACE_BYTES + length;
+    this.#begin(PACKING_BYTES + SPACE_BYTES + length);
+    this.#used = packKey(space, key, keyAt, length, isRemoval, this.#bytes, this.#used);
+  }
+
+  /** Adds the key that is packed at `bytes[at]`. */
+  addPacked(bytes: Buffer, at: number): void {
+    const length = PACKING_BYTES + sortKeyLength(bytes, at);
+    this.#begin(length);
+    this.#used = copyBytes(bytes, at, length, this.#bytes, this.#used);
+  }
+
+  #begin(packedLength: number): void {
+    const needed = this.#used + packedLength;
     if (needed > this.#bytes.length) {
       const bytes = Buffer.allocUnsafeSlow(Math.ceil(1.5 * needed));
       this.#bytes.copy(bytes, 0, 0, this.#used);
@@ -40,7 +53,6 @@ export class KeyChanges {
       this.#starts = starts;
     }
     this.#starts[this.count++] = this.#used;
-    this.#used = packKey(space, key, keyAt, length, isRemoval, this.#bytes, this.#used);
   }
 
   /** Adds the key of a record for which `changesKeys` holds. */
@@ -79,7 +91,7 @@ export class KeyChanges {
 
 /** Whether a record creates a document or removes one. An overwrite leaves the order of keys as it is. */
 export function changesKeys({ kind, replacedWeight }: RecordHeader): boolean {
-  if (isProvisional(kind) || kind === RecordKind.Catalog) return false;
+  if (isProvisional(kind) || kind === RecordKind.StoreWide) return false;
   return (kind === RecordKind.Mutation) === (replacedWeight === 0);
 }
 

@@ -14,6 +14,7 @@ import {
   replaceMember,
   skipSyncOf,
 } from '../support/simulated.js';
+import { TRANSACTION_BUGS } from '../support/transaction-bugs.js';
 
 const SEEDS_MAX = 19;
 const SHORT_LOG = {
@@ -369,6 +370,23 @@ const BUGS = [
     breaks: ['prefix'],
     message: /another part of it survived/,
   },
+  {
+    name: 'a transaction that is written key by key',
+    tampering: {
+      bucket: (bucket) =>
+        Object.assign(bucket, {
+          transaction: async (work) => work({ collection: (docs) => docs }),
+        }),
+    },
+    plan: { operations: ['transaction'], durableShare: 0 },
+    breaks: ['prefix', 'no-invention'],
+  },
+  ...['a commit leaves the indexes as they are', 'a commit logs no index entries'].map((name) => ({
+    name: `that ${name}`,
+    plant: TRANSACTION_BUGS[name],
+    plan: { operations: ['createIndex', 'transaction', 'transaction'] },
+    breaks: ['secondary-index'],
+  })),
 ];
 
 async function firstViolation({ tampering, plan, fault = 'none', calls = 30, points }) {
@@ -392,7 +410,7 @@ async function firstViolation({ tampering, plan, fault = 'none', calls = 30, poi
 
 for (const bug of BUGS) {
   test(`catches ${bug.name}`, async () => {
-    const restore = bug.replaces && replaceMember(...bug.replaces);
+    const restore = bug.replaces ? replaceMember(...bug.replaces) : bug.plant?.();
     const violation = await firstViolation(bug).finally(restore);
     assert.instance(violation, Violation, violation.stack);
     assert.ok(

@@ -65,6 +65,7 @@ for (const place of ['the log', 'the segments']) {
         key: 'é\0😀',
         content: { qty: 1 },
         cas: order.cas,
+        hasMore: false,
         rev: 1,
         flags: 0x02000000,
         datatype: 1,

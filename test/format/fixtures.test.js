@@ -28,7 +28,17 @@ async function assertXattrs(docs, { key, xattrs }, options) {
   }
 }
 
-async function assertContents(bucket, { documents }) {
+async function assertContents(bucket, { documents, indexes = [] }) {
+  const orders = collectionAt(bucket, 'shop.orders');
+  assert.equal(await orders.listIndexes(), indexes);
+  for (const { name } of indexes) {
+    const numbers = documents.map(({ value }) => value?.n).filter((n) => n !== undefined);
+    const rows = await orders.index(name).find();
+    assert.equal(
+      rows.map(({ content }) => content.n),
+      numbers.sort((a, b) => a - b),
+    );
+  }
   for (const path of PATHS) {
     const ids = await collectionAt(bucket, path).scan(new RangeScan(), { idsOnly: true });
     const keys = documents.filter((each) => each.path === path).map(({ key }) => key);

@@ -4,6 +4,7 @@ import type { OpenOptions } from '../../engine/api/open.js';
 import { DurabilityLevel } from '../../engine/store/index.js';
 import { type Contents, locate, readContents, readRevision } from './model/contents.js';
 import { collectionOf } from './model/documents.js';
+import { checkIndexes } from './model/indexes.js';
 import { checkListing, LISTERS } from './model/listings.js';
 import type { Mirror } from './model/mirror.js';
 import { Violation } from './violation.js';
@@ -28,13 +29,20 @@ export function checkCounts(bucket: Bucket, { revisions }: Contents): void {
   }
 }
 
-/** A full scan and an export must each give the contents, which the caller compares with its model. */
+/**
+ * A full scan and an export must each give the contents, which the caller compares with its model.
+ * Every index must then agree with a scan. Gives how many entries they had.
+ */
 export async function checkListings(
   bucket: Bucket,
   { revisions }: Contents,
   nowMs: () => number,
-): Promise<void> {
+): Promise<number> {
   for (const list of LISTERS) checkListing(await list(bucket), revisions, nowMs());
+  return checkIndexes(
+    bucket,
+    bucket.stats().collections.map(({ scope, name }) => `${scope}.${name}`),
+  );
 }
 
 /** Checks that a recovered bucket takes a new durable write, and returns its contents with that. */

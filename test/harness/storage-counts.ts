@@ -7,6 +7,7 @@ export const STORAGE_EVENTS = {
   keptGenerations: 'stores checked with a log generation kept for its large values',
   valueFiles: 'stores checked with large values copied out of the log',
   equalHashes: 'stores checked with documents whose keys have one hash',
+  indexed: 'stores checked with entries in secondary indexes',
   runMerges: 'merges of runs',
   runRebuilds: 'rebuilds of runs from the segments',
   valueRewrites: 'value files rewritten without their garbage',

@@ -11,6 +11,7 @@ export type Invariant =
   | 'liveness'
   | 'feed'
   | 'scan'
+  | 'secondary-index'
   | 'export'
   | 'fencing';
 

@@ -16,11 +16,13 @@ const PAGES = [
   'docs/changes.md',
   'docs/couchbase.md',
   'docs/folder.md',
+  'docs/indexes.md',
   'docs/recipes.md',
   'docs/replication.md',
   'docs/scans.md',
   'docs/server.md',
   'docs/subdocuments.md',
+  'docs/transactions.md',
 ];
 
 const textOf = (page) => readFileSync(join(ROOT, page), 'utf8');

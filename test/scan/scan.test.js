@@ -184,8 +184,8 @@ for (const [name, ErrorClass, end] of ENDINGS) {
   }
 }
 
-test('an abort or a close ends a scan that is waiting for its index', () =>
-  withKeys(numbered(100), async (bucket, docs) => {
+test('an abort or a close ends a scan that is waiting for its keys to be sorted', () =>
+  withKeys(numbered(10_000), async (bucket, docs) => {
     const controller = new AbortController();
     const aborted = docs.scan(ALL, { signal: controller.signal }).catch((error) => error);
     const closed = docs.scan(ALL).catch((error) => error);

@@ -125,7 +125,7 @@ test('a damaged change refuses the open, and a salvage keeps the documents that 
     await fill('gone', 'dropped');
     await manager.dropCollection('gone', '_default');
   }, 'crash');
-  const changes = records.filter(({ kind }) => kind === RecordKind.Catalog);
+  const changes = records.filter(({ kind }) => kind === RecordKind.StoreWide);
   for (const [index, holder] of [
     [1, 'lost-found.collection-9'],
     [2, '_default.unnamed'],

@@ -15,6 +15,7 @@ const FOLDER = fileURLToPath(new URL(`../fixtures/format-${FORMAT_VERSION}`, imp
 const EXPIRY_TIME = 4_000_000_000;
 const DURABLE = { durabilityLevel: DurabilityLevel.PersistToMajority };
 const STORED = { purgeInterval: 2 ** 31 - 1, collections: ['shop.orders', 'shop.dropped'] };
+const INDEX = { on: ['n', 'status'], unique: true };
 /** With so short a log, a few documents are enough for a codebook. */
 const SHORT_LOG = { maxLogBytes: 256 * 1024 };
 
@@ -84,7 +85,11 @@ class Writer {
   }
 
   get expected() {
-    return { documents: [...this.documents.values()], removed: this.removed };
+    return {
+      documents: [...this.documents.values()],
+      removed: this.removed,
+      indexes: [{ name: 'n', ...INDEX }],
+    };
   }
 }
 
@@ -98,6 +103,7 @@ async function closedStore() {
     replicas: [join(FOLDER, 'replica')],
   });
   const writer = new Writer(bucket);
+  await writer.collection('shop.orders').createIndex('n', INDEX);
   await writer.teachShapes();
   await writer.writeEveryKind('old');
   await writer.collection('shop.dropped').upsert('gone', 1);
@@ -119,6 +125,7 @@ async function crashedStore() {
   const dir = storePath();
   const bucket = await open(dir, STORED);
   const writer = new Writer(bucket);
+  await writer.collection('shop.orders').createIndex('n', INDEX);
   await writer.writeEveryKind('new');
   await bucket.collections().dropCollection('dropped', 'shop');
   cpSync(dir, join(FOLDER, 'crashed'), { recursive: true });

@@ -5,13 +5,13 @@ import {
   RangeScan,
   SamplingScan,
   ScanTerm,
-  type ScanResult,
   type ScanType,
   type Transcoder,
 } from '../../index.js';
 import { collectionAt, collectionOption, type CollectionOptions } from '../collection-path.js';
-import { contentMember } from '../content-member.js';
-import { printEach, quoted } from '../output.js';
+import { contentMember, lineWithContent } from '../content-member.js';
+import { numberOption } from '../number-option.js';
+import { printEach } from '../output.js';
 import { withExistingStore } from '../store-access.js';
 
 const RANGE_OPTIONS: string[] = ['from', 'after', 'to', 'before'];
@@ -57,13 +57,6 @@ export function registerScan(program: Command): void {
     .action(scan);
 }
 
-function numberOption(flag: string, min: number, description: string): Option {
-  return new Option(`${flag} <number>`, description).argParser((text) => {
-    if (/^\d{1,15}$/.test(text) && Number(text) >= min) return Number(text);
-    throw new InvalidArgumentError(`${flag} takes a whole number from ${min}, not ${quoted(text)}`);
-  });
-}
-
 async function scan(dir: string, options: ScanOptions): Promise<void> {
   const { collection, idsOnly, limit, reverse } = options;
   const type = scanTypeOf(options);
@@ -75,7 +68,7 @@ async function scan(dir: string, options: ScanOptions): Promise<void> {
       reverse,
       transcoder,
     });
-    await printEach(results, lineOf);
+    await printEach(results, lineWithContent);
   });
 }
 
@@ -89,9 +82,4 @@ function scanTypeOf({ prefix, from, after, to, before, sample, seed }: ScanOptio
 function termOf(inclusive?: string, exclusive?: string): ScanTerm | undefined {
   const term = inclusive ?? exclusive;
   return term === undefined ? undefined : new ScanTerm(term, inclusive === undefined);
-}
-
-function lineOf({ content, ...rest }: Partial<ScanResult<string>>): string {
-  const line = JSON.stringify(rest);
-  return content === undefined ? `${line}\n` : `${line.slice(0, -1)},${content}}\n`;
 }

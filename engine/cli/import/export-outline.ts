@@ -1,6 +1,7 @@
 /** Follows the lines of an export, or of several joined together, and checks that each is whole. */
 import { isDeepStrictEqual } from 'node:util';
 import type { Settings } from '../../../format/manifest.js';
+import type { IndexInfo } from '../../index.js';
 import { formatCollectionPath, type CollectionPath } from '../collection-path.js';
 import { BadInputError } from '../errors.js';
 import type { FrameLine } from '../export-frame.js';
@@ -20,6 +21,7 @@ export class ExportOutline {
   readonly emptyScopes: Set<string> = new Set();
   /** The `maxExpiry` of each declared collection, by its path. */
   readonly limits: Map<string, CollectionLimit> = new Map();
+  readonly indexes: (IndexInfo & { collection: CollectionPath })[] = [];
   readonly #allowsPartial: boolean;
   #isEmpty: boolean = true;
   /** The documents since a first line whose last line is still to come. */
@@ -29,7 +31,8 @@ export class ExportOutline {
     this.#allowsPartial = allowsPartial;
   }
 
-  addEntry({ collection, document, maxExpiry }: ExportEntry): void {
+  addEntry({ collection, document, maxExpiry, indexes = [] }: ExportEntry): void {
+    for (const index of indexes) this.indexes.push({ ...index, collection });
     this.#isEmpty = false;
     if (document !== undefined && this.#openCount !== undefined) this.#openCount++;
     if (maxExpiry === undefined) return;

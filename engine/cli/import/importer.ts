@@ -4,14 +4,14 @@
  */
 import { checkpoint } from '../../api/bulk.js';
 import { CouchbaseError, type Bucket, type OpenOptions } from '../../index.js';
-import { ensureScopes, type CollectionPath } from '../collection-path.js';
+import { collectionAt, ensureScopes, type CollectionPath } from '../collection-path.js';
 import { BadInputError, messageOf, placeOf } from '../errors.js';
 import { formatCount } from '../output.js';
 import { withExistingStore, withStore } from '../store-access.js';
 import { BulkWriter, type Tally } from './bulk-writer.js';
 import type { ImportSource } from './import-source.js';
 import { showProgress } from './progress.js';
-import { settingsToRestore, type SettingsChoice } from './restored-settings.js';
+import { checkIndexesFit, settingsToRestore, type SettingsChoice } from './restored-settings.js';
 
 /** A smaller import stays in the log, so that a small store remains a few files. */
 const CHECKPOINT_BYTES_MIN: number = 16 * 1024 * 1024;
@@ -49,6 +49,7 @@ export async function runImport(
     const { outline } = source;
     const load = async (bucket: Bucket): Promise<OpenOptions> => {
       const restored = await settingsToRestore(bucket, outline, choice);
+      checkIndexesFit(bucket, outline);
       await ensureScopes(bucket, outline?.emptyScopes ?? []);
       const writer = new BulkWriter(bucket, tally);
       try {
@@ -59,6 +60,9 @@ export async function runImport(
         await writer.drain();
       }
       signal.throwIfAborted();
+      // After the documents, since filling an index is quicker than keeping it up.
+      for (const { collection: path, name, on, unique } of outline?.indexes ?? [])
+        await collectionAt(bucket, path).createIndex(name, { on, unique, signal });
       // Limits come last, as they would cut short the expiries being restored.
       for (const { scope, name, maxExpiry } of restored.collections) {
         await bucket.collections().updateCollection(name, scope, { maxExpiry });

@@ -4,6 +4,7 @@
  * `maxExpiry` would expire documents that were meant to stay, and a dropped `durabilityLevel` would
  * weaken writes.
  */
+import { isDeepStrictEqual } from 'node:util';
 import { storeOf } from '../../api/bucket.js';
 import type { Bucket, OpenOptions } from '../../index.js';
 import { formatCollectionPath } from '../collection-path.js';
@@ -64,4 +65,20 @@ export async function settingsToRestore(
     }
   }
   return restored;
+}
+
+/** An export's indexes are created after its documents, which is too late to refuse it. */
+export function checkIndexesFit(bucket: Bucket, outline: ExportOutline | undefined): void {
+  const collections = storeOf(bucket).catalog.all();
+  for (const { collection, name, on, unique } of outline?.indexes ?? []) {
+    const path = formatCollectionPath(collection);
+    const own = collections
+      .find((each) => formatCollectionPath(each) === path)
+      ?.indexes.find((index) => index.name === name);
+    if (own === undefined || (own.unique === unique && isDeepStrictEqual([...own.paths], on)))
+      continue;
+    throw new BadInputError(
+      `index "${name}" of ${path} differs between the export and the store; drop the store's first`,
+    );
+  }
 }

@@ -60,7 +60,7 @@ export async function readOldLog(
       decodeOldHeader(bytes, offset, header) &&
       header.commit === commit &&
       header.vbucket === vbucket &&
-      (header.kind === RecordKind.Catalog) === isCatalog &&
+      (header.kind === RecordKind.StoreWide) === isCatalog &&
       oldLengthOf(header) === length;
     const head = isConfirmed ? Head.Confirmed : Head.Searched;
     if (!shares.has(vbucket)) shares.set(vbucket, { places: [], bytes: 0, keyBytes: 0 });

@@ -61,7 +61,7 @@ function* walk(
   const startsRecord = (offset: number): boolean =>
     decodeOldHeader(bytes.at(offset, OLD_HEAD_BYTES_MAX), 0, header) &&
     header.vbucket === vbucket &&
-    header.kind !== RecordKind.Catalog &&
+    header.kind !== RecordKind.StoreWide &&
     header.seqno > seqno &&
     header.seqno <= highSeqno &&
     offset + oldLengthOf(header) <= (entry && entry.offset > offset ? entry.offset : end);

@@ -77,6 +77,8 @@ const BY_CODE: ReadonlyMap<string, Status> = new Map([
   ['DOCUMENT_NOT_FOUND', Status.NotFound],
   ['DOCUMENT_EXISTS', Status.Exists],
   ['CAS_MISMATCH', Status.Exists],
+  // The protocol has no status of its own for this one. The SDK would send others again for ever.
+  ['UNIQUE_INDEX', Status.Invalid],
   ['VALUE_TOO_LARGE', Status.TooBig],
   ['INVALID_ARGUMENT', Status.Invalid],
   ['DELTA_INVALID', Status.BadDelta],

@@ -43,6 +43,8 @@ class Purge {
     this.#paths = new Set(filesOf(copy.place, copy.manifest).map(({ path }) => path));
     this.#manifest = { ...copy.manifest, segments: [...copy.manifest.segments] };
     this.#collectionIds = catalog.all().map(({ id }) => id);
+    const defined = new Set(catalog.all().flatMap(({ indexes }) => indexes.map(({ id }) => id)));
+    this.#manifest.filledIndexes = copy.manifest.filledIndexes.filter(({ id }) => defined.has(id));
     this.#isKept = ({ collectionId }) => catalog.has(collectionId);
   }
 
@@ -70,6 +72,7 @@ class Purge {
       manifest.runs = done.run === undefined ? manifest.runs : [...manifest.runs, done.run];
       manifest.valueFiles = [...manifest.valueFiles, ...done.valueFiles];
       manifest.checkpointedCommit = durableCommit;
+      if (done.hasLostEntries) manifest.filledIndexes = [];
     }
     await this.#step();
     const log = logFile(place, manifest.nextGeneration++);
@@ -154,13 +157,13 @@ class Purge {
         id,
         runs: manifest.runs,
         keepsRemovals: false,
-        spaces: this.#collectionIds,
+        spaces: [...this.#collectionIds, ...manifest.filledIndexes.map(({ space }) => space)],
       };
       const merged = await runtime.runJob('mergeRuns', job);
       manifest.runs = merged === undefined ? [] : [merged];
     } catch (error) {
       if (!(error instanceof CorruptionError)) throw error;
-      Object.assign(manifest, { runs: [], needsOrder: true });
+      Object.assign(manifest, { runs: [], needsOrder: true, filledIndexes: [] });
     }
   }
 

@@ -295,6 +295,7 @@ export class Checkpointer implements LogRoom {
     });
     values.expect([]);
     order.follow();
+    if (done.hasLostEntries) order.loseEntries();
     for (const generation of logFiles.generations.splice(0, sealed.length))
       generation.reader.close();
 

@@ -24,6 +24,8 @@ interface OrderKeeperDeps {
   freeBytes(): number;
   /** The collections whose keys must be kept. */
   keptCollectionIds(): number[];
+  /** Those of the indexes whose entries must be kept. */
+  indexSpaces(): number[];
   /** Opens the store for writing, and moves everything written so far into the segments. */
   checkpoint(): Promise<void>;
 }
@@ -104,7 +106,7 @@ export class OrderKeeper {
         id,
         runs: runs.slice(start),
         keepsRemovals: start > 0,
-        spaces: keptCollectionIds(),
+        spaces: [...keptCollectionIds(), ...this.#deps.indexSpaces()],
       };
       const merged = await runtime.runJob('mergeRuns', job);
       this.#install(runs.slice(0, start), merged === undefined ? [] : [merged]);

@@ -2,6 +2,7 @@
  * The difference between two catalogs, which is all that is logged, sent and indexed of a change.
  * schema.proto says what its fields mean.
  */
+import { isDeepStrictEqual } from 'node:util';
 import type {
   Catalog,
   CatalogChange,
@@ -9,12 +10,12 @@ import type {
   ScopeEntry,
 } from '../../../format/manifest.js';
 
-/** A copy whose scopes and collections may be edited. It shares the list of drops. */
+/** A copy whose scopes and collections may be edited. It shares the lists of drops and of indexes. */
 export function draftOf(catalog: Catalog): Catalog {
   const scopes = catalog.scopes.map((scope) => ({
     id: scope.id,
     name: scope.name,
-    collections: scope.collections.map(({ id, name, maxExpiry }) => ({ id, name, maxExpiry })),
+    collections: scope.collections.map((collection) => ({ ...collection })),
   }));
   return { ...catalog, scopes };
 }
@@ -88,7 +89,11 @@ function changedCollections(
       continue;
     }
     kept++;
-    if (collection.maxExpiry !== old.maxExpiry) changed.push(collection);
+    if (
+      collection.maxExpiry !== old.maxExpiry ||
+      !isDeepStrictEqual(collection.indexes, old.indexes)
+    )
+      changed.push(collection);
   }
   return changed.concat(now.slice(kept));
 }

@@ -1,4 +1,4 @@
-/** The rules for changing scopes and collections. Each edit works on a copy of the catalog. */
+/** The rules for changing scopes, collections and indexes. Each edit works on a copy of the catalog. */
 import {
   CollectionExistsError,
   InvalidArgumentError,
@@ -6,17 +6,23 @@ import {
   ScopeExistsError,
   UnsupportedOperationError,
 } from '../../../format/errors.js';
-import { COLLECTIONS_MAX, NAME_LENGTH_MAX, SCOPES_MAX } from '../../../format/limits.js';
-import type { Catalog } from '../../../format/manifest.js';
-import { DEFAULT_NAME, findCollection, findScope } from './catalog.js';
+import {
+  COLLECTION_INDEXES_MAX,
+  COLLECTIONS_MAX,
+  INDEXES_MAX,
+  NAME_LENGTH_MAX,
+  SCOPES_MAX,
+} from '../../../format/limits.js';
+import type { Catalog, IndexDefinition } from '../../../format/manifest.js';
+import { DEFAULT_NAME, findCollection, findScope, type KnownCollection } from './catalog.js';
 
 const NAME: RegExp = /^[A-Za-z0-9-][\w%-]*$/;
 
-export function checkName(what: 'scope' | 'collection', name: string): void {
+export function checkName(what: 'scope' | 'collection' | 'index', name: string): void {
   if (typeof name === 'string' && name.length <= NAME_LENGTH_MAX && NAME.test(name)) return;
   const shown = typeof name === 'string' ? JSON.stringify(name.slice(0, 300)) : typeof name;
   throw new InvalidArgumentError(
-    `${shown} is not a ${what} name: use 1 to ${NAME_LENGTH_MAX} of A-Z a-z 0-9 _ - %, not starting with _ or %`,
+    `${shown} is not ${what === 'index' ? 'an' : 'a'} ${what} name: use 1 to ${NAME_LENGTH_MAX} of A-Z a-z 0-9 _ - %, not starting with _ or %`,
   );
 }
 
@@ -52,7 +58,7 @@ export function createCollection(
   if (draft.scopes.reduce((sum, each) => sum + each.collections.length, 0) >= COLLECTIONS_MAX) {
     throw new QuotaLimitedError(`a bucket holds at most ${COLLECTIONS_MAX} collections`);
   }
-  collections.push({ id: draft.nextId++, name, maxExpiry });
+  collections.push({ id: draft.nextId++, name, maxExpiry, indexes: [] });
 }
 
 export function dropCollection(draft: Catalog, scope: string, name: string): void {
@@ -65,4 +71,29 @@ export function ensureCollection(draft: Catalog, scope: string, name: string): v
   if (!draft.scopes.some((each) => each.name === scope)) createScope(draft, scope);
   if (findScope(draft, scope).collections.some((each) => each.name === name)) return;
   createCollection(draft, scope, name, 0);
+}
+
+export function checkRoomForIndex(catalog: Catalog, { indexes }: KnownCollection): void {
+  if (indexes.length >= COLLECTION_INDEXES_MAX)
+    throw new QuotaLimitedError(`a collection has at most ${COLLECTION_INDEXES_MAX} indexes`);
+  const all = catalog.scopes.flatMap(({ collections }) =>
+    collections.flatMap((each) => each.indexes),
+  );
+  if (all.length >= INDEXES_MAX)
+    throw new QuotaLimitedError(`a bucket has at most ${INDEXES_MAX} indexes`);
+}
+
+export function createIndex(
+  draft: Catalog,
+  known: KnownCollection,
+  definition: Omit<IndexDefinition, 'id'>,
+): void {
+  checkRoomForIndex(draft, known);
+  const collection = findCollection(draft, known.scope, known.name);
+  collection.indexes = [...collection.indexes, { id: draft.nextId++, ...definition }];
+}
+
+export function dropIndex(draft: Catalog, id: number): void {
+  for (const collection of draft.scopes.flatMap(({ collections }) => collections))
+    collection.indexes = collection.indexes.filter((index) => index.id !== id);
 }

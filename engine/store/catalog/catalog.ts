@@ -35,7 +35,7 @@ export class CollectionName {
 }
 
 export function initialCatalog(): Catalog {
-  const collections = [{ id: 0, name: DEFAULT_NAME, maxExpiry: 0 }];
+  const collections = [{ id: 0, name: DEFAULT_NAME, maxExpiry: 0, indexes: [] }];
   const scopes = [{ id: 0, name: DEFAULT_NAME, collections }];
   return { uid: 0, nextId: FIRST_USER_ID, scopes, drops: [], forgottenDropCommit: 0 };
 }

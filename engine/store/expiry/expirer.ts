@@ -92,7 +92,7 @@ class Expiration extends WriteOp<boolean> {
     claim.exists = true;
     const draft = stager.draft(this, claim, { value: undefined, expiry: 0 }, nowMs);
     draft.record.kind = RecordKind.Expiration;
-    stager.stage(claim, draft, stager.nextCas(nowMs));
+    stager.submit(claim, draft, stager.nextCas(nowMs));
   }
 
   override finish(): boolean {

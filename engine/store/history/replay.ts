@@ -3,12 +3,23 @@ import { hashKey } from '../../../format/key-hash.js';
 import { changesKeys } from '../../../format/order/key-changes.js';
 import type { KeyOrder } from '../order/key-order.js';
 import { decodeCatalogChange } from '../../../format/manifest.js';
-import { hasIntactValue, isProvisional, NO_VBUCKET, RecordHeader } from '../../../format/record.js';
+import {
+  ENTRIES_VBUCKET,
+  hasIntactValue,
+  isProvisional,
+  NO_VBUCKET,
+  RecordHeader,
+} from '../../../format/record.js';
 import { CorruptionError } from '../../../format/storage-errors.js';
 import { addToSummary, type Tallies } from '../../../format/summary.js';
 import type { CommitPositions } from '../../../wal/commit-positions.js';
 import type { Generation, LogFiles } from '../../../wal/log-files.js';
-import { forEachRecord, type Frame, identifyRecord } from '../../../wal/log-reader.js';
+import {
+  forEachLoggedEntry,
+  forEachRecord,
+  type Frame,
+  identifyRecord,
+} from '../../../wal/log-reader.js';
 import type { Versions } from '../../../wal/manifest/versions.js';
 import { type Replay, replayLog } from '../../../wal/recovery.js';
 import type { Runtime } from '../../runtime/runtime.js';
@@ -42,6 +53,13 @@ export function replayInto(
       commits.push(generation.positionOf(at));
       if (id === NO_VBUCKET) {
         if (frame.header.firstCommit > manifest.durableCommit) applyChange(catalog, frame, at);
+        return;
+      }
+      if (id === ENTRIES_VBUCKET) {
+        const { lastCommit } = commits;
+        const note = (entries: Buffer, entryAt: number): void =>
+          order.entryChanged(entries, entryAt, lastCommit);
+        if (!forEachLoggedEntry(frame, at, note)) order.loseEntries();
         return;
       }
       const vbucket = vbuckets[id];

@@ -1,3 +1,4 @@
+import { Mark } from '../../../format/record.js';
 import { CorruptionError } from '../../../format/storage-errors.js';
 import type { CachedFile, FilePlace } from '../../../wal/io/descriptor-cache.js';
 import { ASYNC_READ_BYTES_MIN } from '../keys/read-meter.js';
@@ -7,18 +8,25 @@ import type { HistoryFiles } from './history-files.js';
 const RECORDS_MAX: number = 512;
 const BYTES_MAX: number = 512 * 1024;
 
-/** The wanted records of a piece of history that is short enough to read without a pause. */
+/**
+ * The wanted records of a piece of history that is short enough to read without a pause, but ends in no
+ * batch. A record keeps `Mark.BatchContinues` only if the next of these is of the same batch.
+ */
 export class Stretch {
   readonly records: StoredRecord[] = [];
   /** Those of the records whose values are damaged. The others have theirs. */
   readonly damage: Map<StoredRecord, CorruptionError> = new Map();
   /** It covers the history up to this commit number. */
   through: number;
-  /** The last record's value is still being read. */
-  loading: Promise<void> | undefined;
+  /** Of the values that are still being read. */
+  readonly loading: Promise<void>[] = [];
   readonly #wants: (record: StoredRecord) => boolean;
   #seen: number = 0;
   #bytes: number = 0;
+  /** The last record that was offered is not the last of its batch. */
+  #isInBatch: boolean = false;
+  /** The last wanted record of that batch. */
+  #lastOfBatch: StoredRecord | undefined;
 
   constructor(after: number, wants: (record: StoredRecord) => boolean) {
     this.through = after;
@@ -26,18 +34,25 @@ export class Stretch {
   }
 
   get isFull(): boolean {
-    return this.#seen >= RECORDS_MAX || this.#bytes >= BYTES_MAX;
+    return !this.#isInBatch && (this.#seen >= RECORDS_MAX || this.#bytes >= BYTES_MAX);
   }
 
   /** `file` holds the record now. It may not after an `await`, so every read starts here. */
   offer(record: StoredRecord, file: CachedFile, files: HistoryFiles): void {
-    this.#seen++;
+    // After a gap, which compaction leaves, nothing says that the batch goes on.
+    if (record.commit !== this.through + 1) this.#isInBatch = false;
+    if (!this.#isInBatch) this.#lastOfBatch = undefined;
+    this.#isInBatch = (record.marks & Mark.BatchContinues) !== 0 && !this.isFull;
     if (this.#wants(record)) {
+      if (this.#lastOfBatch !== undefined) this.#lastOfBatch.marks |= Mark.BatchContinues;
+      record.marks &= ~Mark.BatchContinues;
+      this.#lastOfBatch = record;
       if (!record.isWhole) this.#load(record, files.placeOfValue(record, file));
       else if (!record.takeValue()) this.damage.set(record, record.damage('bad value checksum'));
       this.records.push(record);
       this.#bytes += record.weight;
     }
+    this.#seen++;
     this.through = record.commit;
   }
 
@@ -52,7 +67,7 @@ export class Stretch {
       );
     };
     if (bytes.length >= ASYNC_READ_BYTES_MIN)
-      this.loading = file.readAsync(bytes, position).then(take);
+      this.loading.push(file.readAsync(bytes, position).then(take));
     else take(bytes.subarray(0, file.read(bytes, 0, bytes.length, position)));
   }
 }

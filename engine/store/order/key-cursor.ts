@@ -26,6 +26,39 @@ export interface KeyRange {
   upper: Bound;
 }
 
+/** After `more` or a promise, the stream must be asked again. */
+export type KeyStep = 'key' | 'end' | 'more' | Promise<void>;
+
+/** Sort keys in order. The last that it gave is packed at `bytes[at]`, and goes on after its space at `keyAt`. */
+export interface KeyStream {
+  readonly bytes: Buffer;
+  readonly at: number;
+  readonly keyAt: number;
+  readonly keyLength: number;
+  advance(): KeyStep;
+}
+
+/** No key and no value of an index starts with this byte. */
+export const BEYOND: string = '\xff';
+
+/** The keys or entries that start with these bytes, of which the prefix has a character for each. */
+export function rangeOfPrefix(prefix: string): KeyRange {
+  return {
+    lower: { key: Buffer.from(prefix, 'latin1'), isExclusive: false },
+    upper: { key: Buffer.from(prefix + BEYOND, 'latin1'), isExclusive: false },
+  };
+}
+
+/** What is left of a range after the last key that a stream gave. */
+export function rangeAfter(
+  { bytes, keyAt, keyLength }: Pick<KeyStream, 'bytes' | 'keyAt' | 'keyLength'>,
+  range: KeyRange,
+  reverse: boolean,
+): KeyRange {
+  const passed = { key: bytes.subarray(keyAt, keyAt + keyLength), isExclusive: true };
+  return reverse ? { ...range, upper: passed } : { ...range, lower: passed };
+}
+
 /** What a cursor reads: a store's key order, or any other keys. */
 export interface Ordering {
   readonly gaps: Gaps;
@@ -61,7 +94,7 @@ class Lane {
   }
 }
 
-export class KeyCursor {
+export class KeyCursor implements KeyStream {
   /** The key that was passed last is packed at `bytes[at]`. */
   bytes: Buffer;
   at: number = 0;
@@ -98,8 +131,7 @@ export class KeyCursor {
     return sortKeyLength(this.bytes, this.at) - SPACE_BYTES;
   }
 
-  /** After `more` or a promise, it must be asked again. */
-  advance(): 'key' | 'end' | 'more' | Promise<void> {
+  advance(): KeyStep {
     const sources = this.#ordering.sources();
     if (sources instanceof Promise) return sources;
     if (sources !== this.#sources) this.#take(sources);

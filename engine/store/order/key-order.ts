@@ -1,11 +1,13 @@
 /**
- * The keys of all documents, in order: the runs have them as of the last checkpoint, and the tail has
- * what has changed since.
+ * The keys of all documents and the entries of all indexes, in order: the runs have them as of the last
+ * checkpoint, and the tail has what has changed since.
  *
  * Invariant: for each key, the newest source that has it says whether readers see a record of a
  * document under it. That document may have expired, and its collection may have been dropped.
  */
 import type { Run } from '../../../format/manifest.js';
+import { forEachEntry } from '../../../format/order/index-entry.js';
+import { marksRemoval, spaceOf } from '../../../format/order/sort-key.js';
 import { type RecordHeader, RecordKind } from '../../../format/record.js';
 import { CorruptionError } from '../../../format/storage-errors.js';
 import { errnoOf, typedError } from '../../../wal/io/disk.js';
@@ -17,6 +19,7 @@ import { Gaps } from './gaps.js';
 import type { PageSource } from './page-source.js';
 import { StoredRun, type StoredRunDeps } from './stored-run.js';
 import { TailKeys } from './tail-keys.js';
+import type { TupleTable } from './tuple-table.js';
 
 /** Expanded blocks may take this share of the record cache's size besides. */
 const PAGES_SHARE: number = 1 / 8;
@@ -35,6 +38,12 @@ export class KeyOrder {
   readonly gaps: Gaps = new Gaps();
   /** A record in the log whose key is not known. Until it is checkpointed, no scan can be sure of its keys. */
   doubt: { commit: number; error: CorruptionError } | undefined;
+  /** Those of the unique indexes that are in much use, by their spaces. They hear of every entry. */
+  readonly tables: Map<number, TupleTable> = new Map();
+  /** Rises each time that index entries are lost. */
+  entryLosses: number = 0;
+  /** Those of the losses that have taken an index off the manifest's list. */
+  listChanges: number = 0;
   readonly #deps: KeyOrderDeps;
   readonly #runDeps: StoredRunDeps;
   /** Oldest first. Changes go to the last. */
@@ -63,7 +72,11 @@ export class KeyOrder {
   }
 
   get memoryBytes(): number {
-    const parts = [...this.#runs.values(), ...this.#tails.map(({ changes }) => changes)];
+    const parts = [
+      ...this.#runs.values(),
+      ...this.tables.values(),
+      ...this.#tails.map(({ changes }) => changes),
+    ];
     return parts.reduce((sum, { memoryBytes }) => sum + memoryBytes, 0);
   }
 
@@ -79,6 +92,30 @@ export class KeyOrder {
     this.gaps.split(bytes, starts[0]!);
   }
 
+  /** Notes the packed entries of a record, in the tick in which readers come to see it. */
+  entriesChanged(entries: Buffer, commit: number): void {
+    forEachEntry(entries, (at) => this.entryChanged(entries, at, commit));
+  }
+
+  entryChanged(bytes: Buffer, at: number, commit: number): void {
+    const tail = this.#tails[this.#tails.length - 1]!;
+    tail.changes.addPacked(bytes, at);
+    if (this.tables.size > 0) this.tables.get(spaceOf(bytes, at))?.note(bytes, at);
+    if (commit > tail.lastCommit) tail.lastCommit = commit;
+    this.#sources = undefined;
+    if (!this.gaps.isEmpty && !marksRemoval(bytes, at)) this.gaps.split(bytes, at);
+  }
+
+  /** Every index will have to be filled again. Writes wait until the manifest is saved, and says so. */
+  loseEntries(): void {
+    const { versions } = this.#deps;
+    this.entryLosses++;
+    this.tables.clear();
+    if (versions.current.filledIndexes.length === 0) return;
+    versions.stage({ filledIndexes: [] });
+    this.listChanges++;
+  }
+
   /** The log has gone on to a new generation, so the changes so far can be let go of together. */
   seal(): void {
     if (this.#tails.at(-1)!.changes.count > 0) this.#tails.push(new TailKeys());
@@ -90,7 +127,10 @@ export class KeyOrder {
     const firstKept = this.#tails.findIndex(({ lastCommit }) => lastCommit > checkpointedCommit);
     this.#tails = firstKept === -1 ? [new TailKeys()] : this.#tails.slice(firstKept);
     if (this.doubt !== undefined && this.doubt.commit <= checkpointedCommit) this.doubt = undefined;
-    if (needsOrder) this.gaps.clear();
+    if (needsOrder) {
+      this.gaps.clear();
+      this.loseEntries();
+    }
     for (const [run, stored] of this.#runs) if (!runs.includes(run)) stored.close();
     this.#runs = new Map(
       runs.map((run) => [run, this.#runs.get(run) ?? new StoredRun(this.#runDeps, run)]),
@@ -137,9 +177,15 @@ export class KeyOrder {
     for (const tail of this.#tails) {
       if (tail.isSorted) continue;
       const steps = tail.sort();
-      if (!steps.next().done) return this.#waitFor(runtime.pacer.finish(steps));
+      if (!steps.next().done)
+        return this.#waitFor(runtime.pacer.finish(steps).then(() => this.#sortLatecomers(tail)));
     }
     return undefined;
+  }
+
+  /** Writes go on during a long sort. Were their keys sorted in steps too, more would have come by then. */
+  #sortLatecomers(tail: TailKeys): void {
+    if (!tail.isSorted) Array.from(tail.sort(false));
   }
 
   #waitFor(work: Promise<void>): Promise<void> {

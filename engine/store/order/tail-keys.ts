@@ -24,10 +24,11 @@ export class TailKeys {
   }
 
   /** Sorts the changes that have come so far. Two calls must not overlap. */
-  *sort(): Generator<void, void> {
+  *sort(mayMerge: boolean = true): Generator<void, void> {
     const end = this.changes.count;
     let kept = this.#pages.length;
     while (
+      mayMerge &&
       kept > 0 &&
       this.#endOf(kept - 1) - this.#endOf(kept - 2) < PAGE_RATIO * (end - this.#endOf(kept - 1))
     )

@@ -6,6 +6,7 @@ import {
   Mark,
   RECORD_HEAD_BYTES_MAX,
   RecordKind,
+  wholeRecord,
 } from '../../../format/record.js';
 import { IndexEntry } from '../../../format/seqno-index.js';
 import { CorruptionError } from '../../../format/storage-errors.js';
@@ -17,8 +18,10 @@ import { KeyProbe } from '../keys/key-probe.js';
 import { Busy, type KeyStates } from '../keys/key-states.js';
 import type { LookupLoader } from '../keys/lookup-loader.js';
 import type { VBucket } from '../keys/vbucket.js';
+import type { KeyOrder } from '../order/key-order.js';
 import type { ReadView } from '../read/read-view.js';
 import type { RecordReader } from '../read/record-reader.js';
+import type { Indexer } from '../write/indexer.js';
 import { describeUnreadable } from '../write/unreadable.js';
 import { StagedRecord, type WriteOp } from '../write/write-op.js';
 import type { Prepare } from './prepare-ending.js';
@@ -30,6 +33,8 @@ export interface OpenPreparesDeps {
   reader: RecordReader;
   view: ReadView;
   values: ValueFiles;
+  order: KeyOrder;
+  indexer(): Indexer;
 }
 
 /** Gives them in seqno order, with their keys made busy. `op` stands in for their lost callers. */
@@ -45,11 +50,35 @@ export async function claimOpenPrepares(
   );
   for (const prepare of prepares)
     prepare.replacedWeight = await liveWeightUnder(deps, vbucket, prepare);
-  for (const { record, key } of prepares) {
+  for (const prepare of prepares) {
+    const { record, key } = prepare;
     record.state = states.obtain(record.hash, record.collectionId, key.toString());
     record.state.busy = Busy.DurableWrite;
+    record.state.movesKey = true;
+    if (deps.indexer().covers(record.collectionId)) indexAgain(deps, vbucket, prepare);
   }
   return prepares;
+}
+
+/** Only a commit has index entries in the log, so those of an open prepare are worked out anew. */
+function indexAgain(
+  { loader, reader, view, states, order, indexer }: OpenPreparesDeps,
+  vbucket: VBucket,
+  { record, key, value, replacedWeight }: Prepare,
+): void {
+  const { collectionId, state } = record;
+  try {
+    const probe = new KeyProbe(loader.seed).setBytes(collectionId, key, 0, key.length);
+    const replaced =
+      replacedWeight > 0 ? reader.withValueNow(reader.findNow(vbucket, probe)!).json() : undefined;
+    const prepared = view.recordIn(wholeRecord(record, key, value));
+    if (!prepared.takeValue()) throw prepared.damage('bad value checksum');
+    const json = record.kind === RecordKind.PreparedMutation ? prepared.json() : undefined;
+    states.noteIndexing(state!, indexer().planAgain(collectionId, state!.key, replaced, json));
+  } catch {
+    // Filling the indexes again meets whatever is wrong with the document, and reports it.
+    order.loseEntries();
+  }
 }
 
 /**

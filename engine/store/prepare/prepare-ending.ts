@@ -75,7 +75,9 @@ export class PrepareEnding extends WriteOp<void> {
     record.flags = prepared.flags;
     record.expiry = prepared.expiry;
     record.replacedWeight = replacedWeight;
-    this.#deps.path.log.stageCommit(record, key, 0, value, valuePosition);
+    const { path } = this.#deps;
+    path.log.stageCommit(record, key, 0, value, valuePosition);
+    path.stageEntries(record.state!);
   }
 
   #stageAbort(record: StagedRecord, { record: prepared, key }: Prepare, nowMs: number): void {

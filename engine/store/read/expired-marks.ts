@@ -12,6 +12,8 @@ export interface ExpiredKey {
   commit: number;
 }
 
+export type ExpiryTest = (revision: { expiry: number; commit: number }) => boolean;
+
 export class ExpiredMarks {
   readonly #clock: Clock;
   readonly #marks: Map<number, ExpiredKey> = new Map();
@@ -34,6 +36,13 @@ export class ExpiredMarks {
 
   hasExpired({ expiry, commit }: { expiry: number; commit: number }): boolean {
     return expiry !== 0 && (this.isPast(expiry) || this.#marks.has(commit));
+  }
+
+  /** What `hasExpired` says now, for use at any later time. */
+  asOfNow(): ExpiryTest {
+    const now = unixSeconds(this.#clock);
+    const marked = this.#latestExpiry < now ? undefined : new Set(this.#marks.keys());
+    return ({ expiry, commit }) => expiry !== 0 && (expiry < now || marked?.has(commit) === true);
   }
 
   mark({

@@ -24,11 +24,12 @@ import { KeyProbe } from '../keys/key-probe.js';
 import type { KeyStates } from '../keys/key-states.js';
 import type { LookupLoader } from '../keys/lookup-loader.js';
 import { type VBucket, vbucketFor, type VBucketInfo } from '../keys/vbucket.js';
-import { KeyCursor, type KeyRange } from '../order/key-cursor.js';
+import { KeyCursor } from '../order/key-cursor.js';
 import type { KeyOrder } from '../order/key-order.js';
 import { type DocumentView, viewOf } from './document-view.js';
 import type { ExpiredKey, ExpiredMarks } from './expired-marks.js';
 import { KeyWalk } from './key-walk.js';
+import { type CollectionFilter, Reader, type Recommit, type Traversal } from './reader.js';
 import type { FoundRecord, Later, RecordReader } from './record-reader.js';
 import { type Decoding, StoredRecord } from './stored-record.js';
 import { findBareTombstone, viewAsDeleted } from './tombstone-lookup.js';
@@ -50,14 +51,6 @@ interface ReadViewDeps {
   onExpired(expired: ExpiredKey): void;
 }
 
-export type CollectionFilter = (collection: KnownCollection) => boolean;
-
-/** A key that no reader may pass until its write has been committed again. */
-export interface Recommit {
-  key: string;
-  isWaiting(): boolean;
-}
-
 export interface WalkOptions {
   collections: CollectionFilter;
   /** By default all, in order. */
@@ -67,27 +60,24 @@ export interface WalkOptions {
 /** No real CAS has the top bit. */
 const DECOY_BIT: bigint = 1n << 63n;
 
-export class ReadView {
+export class ReadView extends Reader {
   readonly #deps: ReadViewDeps;
   readonly #probe: KeyProbe;
 
   constructor(deps: ReadViewDeps) {
+    super(deps.vbuckets);
     this.#deps = deps;
     this.#probe = new KeyProbe(deps.loader.seed);
   }
 
-  /** Gives `use` the document's record, with its value, and the CAS to show for it. Or no record. */
-  get<Result>(
-    collection: CollectionName,
-    key: string,
-    use: (record: StoredRecord | undefined, cas: string) => Later<Result>,
-  ): Later<Result> {
-    return this.head(collection, key, (found) =>
-      found === undefined ? use(undefined, '') : (this.fetch(found, use) as Later<Result>),
-    );
+  checkOpen(): void {
+    this.#deps.calls.checkOpen();
   }
 
-  /** Like `get`, but it leaves a large value unread. The record is good only until `inspect` returns. */
+  resolve(collection: CollectionName): KnownCollection {
+    return this.#deps.catalog.resolve(collection);
+  }
+
   head<Result>(
     collection: CollectionName,
     key: string,
@@ -103,54 +93,73 @@ export class ReadView {
     return result instanceof Promise ? calls.finishBeforeClose(result) : result;
   }
 
-  /** Like `get`, with all of the document's metadata. With `accessDeleted`, a tombstone will do. */
-  document<Result>(
-    collection: CollectionName,
-    key: string,
-    accessDeleted: boolean,
-    inspect: (document: DocumentView | undefined) => Result,
-  ): Later<Result> {
-    return this.get(collection, key, (record, cas) => {
-      if (record === undefined)
-        return accessDeleted ? this.#getDeleted(collection, key, inspect) : inspect(undefined);
-      const document = viewOf(record, this.#deps.vbuckets[record.vbucket]!);
-      document.cas = cas;
-      return inspect(document);
-    });
-  }
-
   /** Walks over documents in no particular order. One that is written meanwhile may be left out. */
   iterate({ collections, vbuckets: ids }: WalkOptions): KeyWalk {
-    const { calls, runtime, loader, reader, catalog, vbuckets } = this.#deps;
+    const { calls, catalog } = this.#deps;
     calls.checkOpen();
     this.checkNoRecommitIn(collections);
-    const chosen = ids?.map((id) => vbuckets[id]!) ?? vbuckets;
-    return new KeyWalk({ calls, pacer: runtime.pacer, loader, reader }, chosen, (record) => {
+    return this.walk((record) => {
       const collection = catalog.byId(record.collectionId);
       return collection !== undefined && collections(collection) && this.shows(record);
-    });
+    }, ids);
   }
 
-  /** Steps through a collection's keys in order. Their documents may have expired, which `find` tells. */
-  keys(collectionId: number, range: KeyRange, reverse: boolean): KeyCursor {
-    return new KeyCursor(this.#deps.order, collectionId, range, reverse);
+  /** Over the current records that `accepts` picks, of these vBuckets or of all. */
+  walk(accepts: (record: FoundRecord) => boolean, ids?: readonly number[]): KeyWalk {
+    const { calls, runtime, loader, reader, vbuckets } = this.#deps;
+    const chosen = ids?.map((id) => vbuckets[id]!) ?? vbuckets;
+    return new KeyWalk({ calls, pacer: runtime.pacer, loader, reader }, chosen, accepts);
   }
 
-  /** Looks up the key at `bytes[at]`, for a scan. What a promise gives must be checked for `isUsable`. */
+  keys({ space, range, reverse }: Pick<Traversal, 'space' | 'range' | 'reverse'>): KeyCursor {
+    return new KeyCursor(this.#deps.order, space, range, reverse);
+  }
+
   find(
+    collection: KnownCollection,
+    bytes: Buffer,
+    at: number,
+    length: number,
+  ): Later<FoundRecord | undefined> {
+    const found = this.current(collection.id, bytes, at, length);
+    if (!(found instanceof Promise)) return this.#ifShown(found);
+    return found.then((later) =>
+      this.#isOutdated(later) ? this.find(collection, bytes, at, length) : this.#ifShown(later),
+    );
+  }
+
+  isOverlaid(): boolean {
+    return false;
+  }
+
+  /** The current record of the key at `bytes[at]`, which may be a tombstone or have expired. */
+  current(
     collectionId: number,
     bytes: Buffer,
     at: number,
     length: number,
   ): Later<FoundRecord | undefined> {
-    const found = this.#find(this.#probe.setBytes(collectionId, bytes, at, length));
-    if (!(found instanceof Promise)) return this.#ifShown(found);
-    return found.then((later) =>
-      this.#isOutdated(later) ? this.find(collectionId, bytes, at, length) : this.#ifShown(later),
-    );
+    return this.#find(this.#probe.setBytes(collectionId, bytes, at, length));
   }
 
-  /** Reads the value of a record that is usable. The record is good only until `use` returns. */
+  /** Like `current`, but it blocks on the disk. After a promise, which loads a key lookup, it must be asked again. */
+  currentNow(collectionId: number, key: string): FoundRecord | undefined | Promise<void> {
+    const { vbuckets, loader, reader } = this.#deps;
+    const probe = this.#probe.setText(collectionId, key);
+    const cached = reader.peek(probe);
+    if (cached !== undefined) return cached;
+    const vbucket = vbucketFor(vbuckets, probe);
+    return loader.lookupOf(vbucket) === undefined
+      ? loader.load(vbucket)
+      : reader.findNow(vbucket, probe);
+  }
+
+  /** Whether a write to the key has been staged, and readers do not see it yet. */
+  isBeingWritten(collectionId: number, key: string): boolean {
+    const { hash } = this.#probe.setText(collectionId, key);
+    return this.#deps.states.find(hash, collectionId, key)?.isBeingWritten === true;
+  }
+
   fetch<Result>(
     found: FoundRecord,
     use: (record: StoredRecord, cas: string) => Result,
@@ -161,7 +170,12 @@ export class ReadView {
       : use(found, cas);
   }
 
-  /** The CAS to show for a document, which is a random one while it is locked. */
+  /** A usable record's content for an index. It blocks on a large value. */
+  jsonOf(found: FoundRecord): unknown {
+    return this.#deps.reader.withValueNow(found).json();
+  }
+
+  /** It is a random one while the document is locked. */
   casOf(found: FoundRecord): string {
     const { states, runtime } = this.#deps;
     const isLocked =
@@ -238,6 +252,10 @@ export class ReadView {
     }
   }
 
+  get hasRecommits(): boolean {
+    return this.#deps.states.recommitting.size > 0;
+  }
+
   /** No key joins these while the store is open. */
   recommitsIn(isWanted: CollectionFilter): Recommit[] {
     const { states, catalog } = this.#deps;
@@ -245,7 +263,13 @@ export class ReadView {
     return [...states.recommitting].flatMap((state) => {
       const collection = catalog.byId(state.collectionId);
       if (collection === undefined || !isWanted(collection)) return [];
-      return [{ key: state.key, isWaiting: () => states.recommitting.has(state) }];
+      return [
+        {
+          key: state.key,
+          collectionId: state.collectionId,
+          isWaiting: () => states.recommitting.has(state),
+        },
+      ];
     });
   }
 
@@ -312,8 +336,7 @@ export class ReadView {
     return record !== undefined && this.shows(record) ? record : undefined;
   }
 
-  /** Looks for the tombstone of a key under which `get` has just found no document. */
-  async #getDeleted<Result>(
+  protected async getDeleted<Result>(
     collection: CollectionName,
     key: string,
     inspect: (document: DocumentView | undefined) => Result,

@@ -90,20 +90,35 @@ export class RecordReader {
 
   /** The key's current record, if the cache has it. */
   peek(probe: KeyProbe): FoundRecord | undefined {
+    const record = this.peekByHash(probe.hash);
+    return record !== undefined && probe.isKeyOf(record, record.bytes, record.at)
+      ? record
+      : undefined;
+  }
+
+  /** The current record of one of the keys with this hash, if the cache has any. */
+  peekByHash(hash: number): FoundRecord | undefined {
     const { cache, vbuckets, versions } = this.#deps;
-    const at = cache.find(probe.hash);
+    const at = cache.find(hash);
     if (at === MISS) return undefined;
     const record = this.#record.load(cache.ring, at);
-    if (!probe.isKeyOf(record, cache.ring, at)) return undefined;
     if (cache.isAging) {
-      const front = cache.put(probe.hash, cache.ring, at, record.length);
+      const front = cache.put(hash, cache.ring, at, record.length);
       record.load(cache.ring, front);
     }
-    record.hash = probe.hash;
+    record.hash = hash;
     // Most hits need nothing of their vBucket, and a look at it would miss the processor's cache.
-    if (record.isApart) this.#stamp(record, vbuckets[record.vbucket]!, probe.hash, undefined, true);
+    if (record.isApart) this.#stamp(record, vbuckets[record.vbucket]!, hash, undefined, true);
     record.path = versions.place.folder;
     record.offset = 0;
+    return record;
+  }
+
+  /** Takes what `wholeCopy` gave, for a key with this hash. */
+  revive(bytes: Buffer, hash: number): FoundRecord {
+    const record = new FoundRecord(this.#deps.decoding).load(bytes, 0);
+    record.hash = hash;
+    record.path = this.#deps.versions.place.folder;
     return record;
   }
 
@@ -136,23 +151,30 @@ export class RecordReader {
 
   /** The records of all the keys with this hash, each in an object of its own, or else why it could not be read. */
   withHash(vbucket: VBucket, hash: number): Later<(FoundRecord | Error)[]> {
-    const { meter, decoding } = this.#deps;
+    return (
+      this.withHashIfWarm(vbucket, hash, false) ??
+      this.#readAllLater(vbucket, vbucket.lookup!.first(hash), false)
+    );
+  }
+
+  /** Like `withHash`, but it gives undefined in place of a promise. */
+  withHashIfWarm(
+    vbucket: VBucket,
+    hash: number,
+    isKept: boolean,
+  ): (FoundRecord | Error)[] | undefined {
+    const { meter, decoding, cache } = this.#deps;
     const lookup = vbucket.lookup!;
     let slot = lookup.first(hash);
-    if (slot !== NO_SLOT && !meter.beginRead(0)) return this.#readAllLater(vbucket, slot, false);
+    if (slot !== NO_SLOT && !meter.beginRead(0)) return undefined;
     const outcomes: (FoundRecord | Error)[] = [];
     for (; slot !== NO_SLOT; slot = lookup.next(slot)) {
       const record = new FoundRecord(decoding);
-      outcomes.push(
-        this.#readNow(
-          record,
-          vbucket,
-          slot,
-          Buffer.allocUnsafe(lookup.readBytesAt(slot)),
-          0,
-          false,
-        ) ?? record,
-      );
+      const bytes = Buffer.allocUnsafe(lookup.readBytesAt(slot));
+      const error = this.#readNow(record, vbucket, slot, bytes, 0, isKept);
+      if (isKept && error === undefined && isCacheable(record))
+        cache.put(hash, bytes, 0, record.length);
+      outcomes.push(error ?? record);
     }
     return outcomes;
   }

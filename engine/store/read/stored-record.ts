@@ -88,6 +88,19 @@ export class StoredRecord extends RecordHeader {
     return content === undefined ? this.#malformed() : content;
   }
 
+  /** The body as parsed JSON, or undefined if it is not JSON. */
+  json(): unknown {
+    if (this.coding === Coding.Shaped) return this.unshape();
+    return (this.datatype & Datatype.Json) === 0 ? undefined : parsedJson(this.body);
+  }
+
+  /** The record with its value, which must have been read, in a buffer of its own. */
+  wholeCopy(): Buffer {
+    if (this.isWhole) return Buffer.from(this.bytes.subarray(this.at, this.at + this.length));
+    const value = this.value!.subarray(this.valueAt, this.valueAt + this.valueLength);
+    return wholeRecord(this, this.bytes.subarray(this.keyAt), value);
+  }
+
   /** Takes a record that has been checked before, with its value unless that lies apart. */
   load(bytes: Buffer, at: number): this {
     readRecordHeader(bytes, at, this);
@@ -147,5 +160,14 @@ export class StoredRecord extends RecordHeader {
     const error = this.damage(reason);
     this.decoding.onMalformed?.(error);
     throw error;
+  }
+}
+
+/** Undefined for text that only claims to be JSON, which a client of the server can store. */
+export function parsedJson(text: string | Buffer): unknown {
+  try {
+    return JSON.parse(text.toString());
+  } catch {
+    return undefined;
   }
 }

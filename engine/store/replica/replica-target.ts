@@ -208,7 +208,9 @@ export class ReplicaTarget {
   }
 
   #stageLogs({ logs, ownLogs }: Lead): void {
-    const { versions, vbuckets } = this.#deps;
+    const { versions, vbuckets, order } = this.#deps;
+    // Another copy's records come without their index entries.
+    order.loseEntries();
     const failoverLogs = ownLogs === undefined ? withRole(logs, 'replica') : [...ownLogs];
     versions.stage({ failoverLogs });
     takeUuids(vbuckets, failoverLogs);

@@ -8,13 +8,14 @@
 import { InvalidArgumentError, ValueTooLargeError } from '../../../format/errors.js';
 import { BATCH_BYTES_MAX } from '../../../format/limits.js';
 import { Mark } from '../../../format/record.js';
+import { InvariantError } from '../../../format/storage-errors.js';
+import type { KeyHolder, KeyState } from '../keys/key-states.js';
 import type { Mutation, WriteTools } from './document-write.js';
 import type { Claim } from './key-claims.js';
 import { type Revision, type WriteControls, WriteOp } from './write-op.js';
 
 interface Step {
   mutation: Mutation;
-  /** Names the key across collections. */
   id: string;
   claim?: Claim;
 }
@@ -22,11 +23,18 @@ interface Step {
 export function checkBatchSize(bytes: number): void {
   if (bytes <= BATCH_BYTES_MAX) return;
   throw new ValueTooLargeError(
-    `the values of a batch may have at most ${BATCH_BYTES_MAX} bytes (32 MiB) in all`,
+    `the values of a batch or a transaction may have at most ${BATCH_BYTES_MAX} bytes (32 MiB) in all`,
   );
 }
 
-export class BatchWrite extends WriteOp<Revision[]> {
+/** Names a key across collections. Whoever takes several keys takes the highest of these first. */
+export function lockOrderOf({ collection, key }: Pick<Mutation, 'collection' | 'key'>): string {
+  return `${collection.scope}.${collection.name}/${key}`;
+}
+
+export class BatchWrite extends WriteOp<Revision[]> implements KeyHolder {
+  /** A circle always has a transaction in it, which can run again. */
+  readonly readiness: number = -Infinity;
   readonly #tools: WriteTools;
   /** In the caller's order, which is also that of the records. */
   readonly #steps: Step[];
@@ -37,10 +45,8 @@ export class BatchWrite extends WriteOp<Revision[]> {
   constructor(tools: WriteTools, mutations: readonly Mutation[], controls: WriteControls) {
     super(controls);
     this.#tools = tools;
-    this.#steps = mutations.map((mutation) => {
-      const { scope, name } = mutation.collection;
-      return { mutation, id: `${scope}.${name}/${mutation.key}` };
-    });
+    this.holder = this;
+    this.#steps = mutations.map((mutation) => ({ mutation, id: lockOrderOf(mutation) }));
     this.#unclaimed = this.#steps.toSorted((a, b) => (a.id < b.id ? -1 : a.id > b.id ? 1 : 0));
     const twice = this.#unclaimed.find(({ id }, index, all) => id === all[index + 1]?.id);
     if (twice !== undefined) {
@@ -55,24 +61,33 @@ export class BatchWrite extends WriteOp<Revision[]> {
     for (let step = this.#unclaimed.at(-1); step !== undefined; step = this.#unclaimed.at(-1)) {
       step.claim = claims.claim(this, step.mutation);
       if (step.claim === undefined) return;
-      claims.hold(step.claim);
+      claims.hold(step.claim, this);
       this.#unclaimed.pop();
     }
 
     if (!this.#steps.every(({ claim }) => claims.canResume(this, claim!))) return;
     let bytes = 0;
-    const drafts = this.#steps.map(({ claim, mutation }) => {
+    const writes = this.#steps.map(({ claim, mutation }) => {
       const resumed = claims.resume(claims.recheck(claim!), mutation);
       const draft = stager.draft(this, resumed, mutation, nowMs);
       bytes += draft.value.length;
       checkBatchSize(bytes);
-      return draft;
+      return { claim: resumed, draft };
     });
-    this.#revisions = drafts.map((draft, index) => {
-      if (index < drafts.length - 1) draft.record.marks = Mark.BatchContinues;
-      stager.stage(this.#steps[index]!.claim!, draft, stager.nextCas(nowMs));
+    if (!stager.clear(this, writes)) return;
+    this.#revisions = writes.map(({ claim, draft }, index) => {
+      if (index < writes.length - 1) draft.record.marks = Mark.BatchContinues;
+      stager.stage(claim, draft, stager.nextCas(nowMs));
       return draft.record;
     });
+  }
+
+  awaitedKeys(): KeyState[] {
+    return this.awaited === undefined ? [] : [this.awaited];
+  }
+
+  giveWay(): never {
+    throw new InvariantError('batches do not wait for one another in a circle');
   }
 
   override finish(): Revision[] {

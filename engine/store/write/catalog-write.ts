@@ -84,7 +84,7 @@ class CatalogWrite extends WriteOp<void> {
     this.#change = this.#withDrops(path.log.stagedCommit + 1, Math.floor(nowMs / 1000));
     const value = encodeCatalogChange(this.#change);
     const record = new StagedRecord(this);
-    record.kind = RecordKind.Catalog;
+    record.kind = RecordKind.StoreWide;
     record.vbucket = NO_VBUCKET;
     record.valueLength = value.length;
     record.sumValue(value, 0);

@@ -11,7 +11,7 @@ import type { WriteQueue } from './write-queue.js';
 /** What the revision that an edit makes will have. */
 export interface Stamp {
   cas: string;
-  seqno: number;
+  seqno(): number;
   /** The expiry that a request for this one gives, under the collection's and bucket's limits. */
   expiryFor(requested: number): number;
 }
@@ -56,14 +56,18 @@ export class DocumentEdit extends WriteOp<Revision> {
     const cas = stager.nextCas(nowMs);
     const change = this.#edit(current, {
       cas: formatCas(cas.casSeconds, cas.casNanos),
-      seqno: vbucket.assignedSeqno + 1,
+      seqno: () => vbucket.assignedSeqno + 1,
       expiryFor: (requested) => stager.expiryFor(claim, requested, nowMs),
     });
 
     if (change !== undefined) {
       // Reading the xattrs again could overwrite the cached bytes that the new body is a view of.
       const xattrs = change.xattrs ?? current?.xattrs ?? NO_XATTRS;
-      return stager.stage(claim, stager.draft(this, claim, { ...change, xattrs }, nowMs), cas);
+      return void stager.submit(
+        claim,
+        stager.draft(this, claim, { ...change, xattrs }, nowMs),
+        cas,
+      );
     }
     if (stored === undefined) throw notFound(this.#target.key);
     const { casSeconds, casNanos, rev, seqno } = stored;

@@ -51,8 +51,8 @@ export class DocumentWrite<Result> extends WriteOp<Result> {
     const claim =
       this.#held === undefined ? claims.claim(this, mutation) : claims.resume(this.#held, mutation);
     if (claim === undefined) return;
-    stager.stage(claim, stager.draft(this, claim, mutation, nowMs), stager.nextCas(nowMs));
-    this.#mutation = undefined;
+    const draft = stager.draft(this, claim, mutation, nowMs);
+    if (stager.submit(claim, draft, stager.nextCas(nowMs))) this.#mutation = undefined;
   }
 
   override finish(record: StagedRecord): Result {

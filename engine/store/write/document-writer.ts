@@ -10,7 +10,7 @@ import {
 import type { Clock } from '../../../wal/io/clock.js';
 import type { Calls } from '../calls.js';
 import { checkKey } from '../keys/key-probe.js';
-import type { KeyStates } from '../keys/key-states.js';
+import type { KeyHolder, KeyStates } from '../keys/key-states.js';
 import { type DocumentView, keep, viewOf } from '../read/document-view.js';
 import type { FoundRecord } from '../read/record-reader.js';
 import { BatchWrite } from './batch-write.js';
@@ -18,6 +18,7 @@ import { DocumentEdit, type Edit, type EditTools } from './document-edit.js';
 import { DocumentRestore, type Restoration } from './document-restore.js';
 import { DocumentWrite, type Mutation } from './document-write.js';
 import { type Claim, notFound, type Target } from './key-claims.js';
+import type { Origins } from './origins.js';
 import type { Change } from './stager.js';
 import { type Revision, type WriteControls, WriteOp } from './write-op.js';
 
@@ -31,8 +32,15 @@ interface DocumentWriterDeps extends EditTools {
   calls: Calls;
   states: KeyStates;
   packer: ValuePacker;
+  origins: Origins;
   persisted(): Promise<void>;
 }
+
+/** What a collection's calls that change documents are built on. A transaction is one too. */
+export type Writer = Pick<
+  DocumentWriter,
+  'shape' | 'write' | 'edit' | 'update' | 'lock' | 'unlock'
+>;
 
 export class DocumentWriter {
   readonly #deps: DocumentWriterDeps;
@@ -82,7 +90,8 @@ export class DocumentWriter {
     controls: WriteControls,
     update: (current: DocumentView | undefined) => Promise<Change>,
   ): Promise<Revision> {
-    const { claims, calls } = this.#deps;
+    const { claims, calls, origins } = this.#deps;
+    const origin = origins.current;
     const holding = this.#inTurn(target.key, controls, (op) => {
       const claim = claims.claim(op, target);
       if (claim === undefined) return undefined;
@@ -92,7 +101,7 @@ export class DocumentWriter {
     });
     return calls.finishBeforeClose(
       holding.then(({ claim, current }) =>
-        this.#writeHeld(claim, target, controls, () => update(current)),
+        this.#writeHeld(claim, target, controls, origin, () => update(current)),
       ),
     );
   }
@@ -142,6 +151,7 @@ export class DocumentWriter {
 
   #submit<Result>(op: WriteOp<Result>): Promise<Result> {
     this.#deps.calls.checkOpen();
+    op.origin = this.#deps.origins.current;
     return this.#deps.queue.submit(op);
   }
 
@@ -167,6 +177,7 @@ export class DocumentWriter {
     claim: Claim,
     target: Target,
     controls: WriteControls,
+    origin: KeyHolder | undefined,
     makeChange: () => Promise<Change>,
   ): Promise<Revision> {
     const { claims, queue, clock } = this.#deps;
@@ -181,10 +192,16 @@ export class DocumentWriter {
         makeChange().then(resolve, reject);
       });
       const mutation = { ...target, ...change };
-      // Not through `#submit`: an update that began before `close` is finished.
-      return await queue.submit(
-        new DocumentWrite<Revision>(this.#deps, mutation, controls, (record) => record, claim),
+      const op = new DocumentWrite<Revision>(
+        this.#deps,
+        mutation,
+        controls,
+        (record) => record,
+        claim,
       );
+      op.origin = origin;
+      // Not through `#submit`: an update that began before `close` is finished.
+      return await queue.submit(op);
     } finally {
       cancelLapse?.();
       claims.release(claim);

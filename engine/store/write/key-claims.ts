@@ -14,7 +14,7 @@ import { NotActiveError } from '../../../format/storage-errors.js';
 import { NO_SLOT } from '../../../wal/segments/key-lookup.js';
 import type { CollectionName, KnownCollection, LiveCatalog } from '../catalog/catalog.js';
 import { KeyProbe } from '../keys/key-probe.js';
-import { Busy, type KeyState, type KeyStates } from '../keys/key-states.js';
+import { Busy, type KeyHolder, type KeyState, type KeyStates } from '../keys/key-states.js';
 import type { LookupLoader } from '../keys/lookup-loader.js';
 import { type VBucket, vbucketFor } from '../keys/vbucket.js';
 import type { ReadView } from '../read/read-view.js';
@@ -77,6 +77,10 @@ export class Claim {
     return this.collection.id;
   }
 
+  get nextRev(): number {
+    return 1 + (this.kind === 0 ? this.vbucket.summary.maxDeletedRev : this.rev);
+  }
+
   /** Of the live record that a write would supersede, expired or not. */
   get liveWeight(): number {
     return this.kind === RecordKind.Mutation ? this.weight : 0;
@@ -113,16 +117,13 @@ export class KeyClaims {
     const claim = this.claimIdle(op, target);
     if (claim === undefined || !claim.exists) return claim;
     const { key, cas } = target;
-    if (target.requires === 'absent')
-      throw new DocumentExistsError(`document ${JSON.stringify(key)} already exists`);
+    if (target.requires === 'absent') throw alreadyExists(key);
     const lock = claim.state?.lock;
     if (lock === undefined) {
       if (cas === undefined) return claim;
       if (claim.damage !== undefined) throw claim.damage;
       if (cas === formatCas(claim.record!.casSeconds, claim.record!.casNanos)) return claim;
-      throw new CasMismatchError(
-        `document ${JSON.stringify(key)} has changed since it had CAS ${cas}`,
-      );
+      throw casMismatch(key, cas);
     }
     if (cas === lock.cas) return claim;
     if (op.controls.waitIfBusy) return void this.#deps.queue.waitForKey(op, claim.state!, true);
@@ -164,19 +165,34 @@ export class KeyClaims {
     const { reader } = this.#deps;
     const { vbucket } = claim;
     const isAtHand = claim.record?.isUsable === true && claim.record.commit === claim.commit;
-    const record = isAtHand
-      ? claim.record
-      : reader.findNow(vbucket, this.#probe.setText(claim.collectionId, claim.key));
+    const probe = isAtHand ? undefined : this.#probe.setText(claim.collectionId, claim.key);
+    const record =
+      probe === undefined ? claim.record : (reader.peek(probe) ?? reader.findNow(vbucket, probe));
     invariant(record?.commit === claim.commit, 'a claimed key keeps its record');
     return reader.withValueNow(record);
   }
 
   /** Keeps a claim past the attempt that made it. */
-  hold(claim: Claim): void {
+  hold(claim: Claim, holder?: KeyHolder): void {
     claim.state ??= this.#deps.states.obtain(claim.hash, claim.collectionId, claim.key);
     claim.state.busy = Busy.Held;
+    claim.state.holder = holder;
     claim.isHeld = true;
     claim.record = undefined;
+  }
+
+  /** Has the op tried again after `work`. It keeps its place among the writes to the claim's key. */
+  postpone(op: WriteOp, claim: Claim, work: Promise<unknown>, contended: boolean): void {
+    const { queue } = this.#deps;
+    if (claim.isHeld) return queue.waitForWork(op, work, contended);
+    this.hold(claim);
+    const ended = work.catch((error: Error) => queue.fail(op, error));
+    queue.waitForRead(
+      op,
+      claim.state!,
+      ended.then(() => this.release(claim)),
+      contended,
+    );
   }
 
   /**
@@ -307,6 +323,16 @@ export function notFound(key: string): DocumentNotFoundError {
   return new DocumentNotFoundError(`there is no document ${JSON.stringify(key)}`);
 }
 
-function needsDocument({ requires, cas }: Target): boolean {
+export function alreadyExists(key: string): DocumentExistsError {
+  return new DocumentExistsError(`document ${JSON.stringify(key)} already exists`);
+}
+
+export function casMismatch(key: string, cas: string): CasMismatchError {
+  return new CasMismatchError(
+    `document ${JSON.stringify(key)} has changed since it had CAS ${cas}`,
+  );
+}
+
+export function needsDocument({ requires, cas }: Target): boolean {
   return requires === 'present' || cas !== undefined;
 }

@@ -21,7 +21,11 @@ import type { StagedRecord } from './write-op.js';
 /** One coarse timer watches all deadlines, since nearly every sync ends long before them. */
 export const DEADLINE_CHECK_MS: number = 100;
 
+/** Each hears of a document's record just before readers see it, and must not throw. */
+export type Watchers = Set<(record: StagedRecord) => void>;
+
 export interface PublisherDeps {
+  watchers: Watchers;
   states: KeyStates;
   cache: RecordCache;
   order: KeyOrder;
@@ -112,12 +116,16 @@ export class Publisher {
    * of them at once, where one long loop would wait for each in turn.
    */
   #publish(records: readonly StagedRecord[]): void {
+    for (const watcher of this.#deps.watchers)
+      for (const record of records) if (record.state !== undefined) watcher(record);
     for (const record of records) this.#count(record);
     for (const record of records) record.owner?.show(record.seqno, record.cacheTicket);
     for (const record of records) {
       const { state } = record;
       if (state === undefined) continue;
       this.#deps.states.unlock(state);
+      if (state.indexing !== undefined)
+        this.#deps.order.entriesChanged(state.indexing.entries, record.commit);
       if (!changesKeys(record)) continue;
       writeKey(state.key, this.#key);
       this.#deps.order.changed(record, this.#key, 0);

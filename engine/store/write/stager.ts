@@ -1,6 +1,6 @@
 /**
- * Turns a change into a record in two steps. Drafting may be refused, and changes nothing. Staging
- * is never refused, so a batch drafts all its records before it stages any.
+ * Turns a change into a record in steps. Drafting and indexing may be refused, and change nothing.
+ * Staging is never refused, so a batch drafts all its records before it stages any.
  */
 import type { CasParts } from '../../../format/cas.js';
 import { invariant } from '../../../format/invariant.js';
@@ -10,14 +10,15 @@ import { CorruptionError } from '../../../format/storage-errors.js';
 import { encodeXattrs, NO_XATTRS, systemXattrs, type Xattrs } from '../../../format/value.js';
 import type { Versions } from '../../../wal/manifest/versions.js';
 import { writeKey } from '../keys/key-probe.js';
-import { Busy, type KeyStates } from '../keys/key-states.js';
+import { Busy, type Indexing, type KeyStates, type OrderChange } from '../keys/key-states.js';
 import { NO_BODY } from '../read/document-view.js';
 import type { CasClock } from './cas-clock.js';
 import type { DiskReserve } from './disk-reserve.js';
 import { DurabilityLevel } from './durability-level.js';
 import { limitExpiry } from './expiry-limit.js';
+import type { Indexer } from './indexer.js';
 import type { Claim, KeyClaims } from './key-claims.js';
-import type { EncodedValue, ValuePacker } from './value-packer.js';
+import { type EncodedValue, jsonOf, type ValuePacker } from './value-packer.js';
 import { type Preparer, StagedRecord, type WriteOp } from './write-op.js';
 import type { WritePath } from './write-path.js';
 
@@ -35,13 +36,30 @@ export interface Change {
 export interface Draft {
   record: StagedRecord;
   value: Buffer;
+  /** What `value` was made of. */
+  content: EncodedValue | undefined;
+  /** Set by `clear`. */
+  indexing: Indexing | undefined;
+}
+
+/** The transactions whose ranges no write may change just now. */
+export interface RangeGuards {
+  readonly isGuarding: boolean;
+  holdsOff(op: WriteOp, change: OrderChange): boolean;
+}
+
+interface Write {
+  claim: Claim;
+  draft: Draft;
 }
 
 interface StagerDeps {
+  guards: RangeGuards;
   versions: Versions;
   states: KeyStates;
   claims: KeyClaims;
   packer: ValuePacker;
+  indexer: Indexer;
   casClock: CasClock;
   reserve: DiskReserve;
   path: WritePath;
@@ -80,7 +98,51 @@ export class Stager {
     }
     record.valueLength = value.length;
     record.sumValue(value, 0);
-    return { record, value };
+    return { record, value, content: change.value, indexing: undefined };
+  }
+
+  /**
+   * Works out what a call's drafts do to indexes, and whether they may be staged now. Returns false if the op
+   * has been put to wait. Either there is one draft, or the op holds all of their keys.
+   */
+  clear(op: WriteOp, writes: readonly Write[]): boolean {
+    const { guards, claims, path } = this.#deps;
+    if (!this.#index(op, writes)) return false;
+    const isHeldOff = ({ claim, draft }: Write): boolean =>
+      guards.holdsOff(op, orderChangeOf(claim, draft));
+    if (!guards.isGuarding || !writes.some(isHeldOff)) return true;
+    claims.postpone(op, writes[0]!.claim, path.progress(), false);
+    return false;
+  }
+
+  #index(op: WriteOp, writes: readonly Write[]): boolean {
+    const { indexer, claims, path } = this.#deps;
+    const indexed = writes.filter(({ claim }) => indexer.covers(claim.collectionId));
+    for (const { draft } of writes) draft.indexing = undefined;
+    if (indexed.length === 0) return true;
+    const contents = indexed.map(({ claim, draft }) => {
+      // It may be a view of bytes that the indexer's reads overwrite.
+      if (!claim.isHeld && draft.content?.shaped === undefined)
+        draft.value = Buffer.from(draft.value);
+      return { claim, json: draft.content && jsonOf(draft.content) };
+    });
+    const plans = indexer.plan(op, contents);
+    if (Array.isArray(plans)) {
+      indexed.forEach(({ draft }, index) => (draft.indexing = plans[index]));
+      return true;
+    }
+    const isContended = plans === 'other-write';
+    claims.postpone(op, indexed[0]!.claim, isContended ? path.progress() : plans, isContended);
+    return false;
+  }
+
+  /** Clears and stages a call's only draft. Returns false if the op has been put to wait. */
+  submit(claim: Claim, draft: Draft, cas: CasParts): boolean {
+    const { indexer, guards } = this.#deps;
+    const needsClearing = indexer.covers(claim.collectionId) || guards.isGuarding;
+    if (needsClearing && !this.clear(draft.record.op, [{ claim, draft }])) return false;
+    this.stage(claim, draft, cas);
+    return true;
   }
 
   expiryFor({ collection }: Claim, requested: number, nowMs: number): number {
@@ -100,7 +162,8 @@ export class Stager {
   }
 
   /** A draft that has a rev keeps it. */
-  stage(claim: Claim, { record, value }: Draft, cas: CasParts): void {
+  stage(claim: Claim, draft: Draft, cas: CasParts): void {
+    const { record, value, indexing } = draft;
     const { states, path, preparer } = this.#deps;
     const { vbucket, collectionId } = claim;
     const { controls } = record.op;
@@ -112,7 +175,7 @@ export class Stager {
     );
 
     record.keyLength = writeKey(claim.key, this.#key);
-    record.rev ||= 1 + (claim.kind === 0 ? vbucket.summary.maxDeletedRev : claim.rev);
+    record.rev ||= claim.nextRev;
     record.replacedWeight = claim.liveWeight;
     record.casSeconds = cas.casSeconds;
     record.casNanos = cas.casNanos;
@@ -127,8 +190,12 @@ export class Stager {
 
     claim.isHeld = false;
     state.busy = controls.level === DurabilityLevel.None ? Busy.Writing : Busy.DurableWrite;
-    if (preparer.appliesTo(controls)) preparer.stage(record, this.#key, value);
-    else path.stage(record, this.#key, value);
+    state.movesKey = movesKey(claim, draft);
+    state.origin = record.op.origin;
+    if (indexing !== undefined) states.noteIndexing(state, indexing);
+    if (preparer.appliesTo(controls)) return preparer.stage(record, this.#key, value);
+    path.stage(record, this.#key, value);
+    path.stageEntries(state);
   }
 
   #storedXattrs(claim: Claim): Xattrs {
@@ -141,4 +208,14 @@ export class Stager {
       throw error;
     }
   }
+}
+
+export function orderChangeOf(claim: Claim, draft: Draft): OrderChange {
+  const { collectionId, key } = claim;
+  return { collectionId, key, movesKey: movesKey(claim, draft), indexing: draft.indexing };
+}
+
+/** Whether readers would see a document come or go. */
+function movesKey({ exists }: Claim, { record }: Draft): boolean {
+  return !exists || record.kind !== RecordKind.Mutation;
 }

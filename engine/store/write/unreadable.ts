@@ -50,7 +50,11 @@ async function hasDocument(
   { collectionId, bytes, length }: KeyProbe,
 ): Promise<boolean> {
   const bound = { key: bytes.subarray(0, length), isExclusive: false };
-  const cursor = view.keys(collectionId, { lower: bound, upper: bound }, false);
+  const cursor = view.keys({
+    space: collectionId,
+    range: { lower: bound, upper: bound },
+    reverse: false,
+  });
   for (;;) {
     const step = await cursor.advance();
     if (step === 'key' || step === 'end') return step === 'key';

@@ -9,6 +9,7 @@ import {
 } from '../../../format/value.js';
 import type { Versions } from '../../../wal/manifest/versions.js';
 import type { CollectionName, LiveCatalog } from '../catalog/catalog.js';
+import { parsedJson } from '../read/stored-record.js';
 import type { CodebookTrainer } from './codebook-trainer.js';
 
 /** A string is stored as UTF-8. */
@@ -126,10 +127,14 @@ export class ValuePacker {
   }
 }
 
-function textOf({ body, shaped }: EncodedValue): string | Buffer {
-  return shaped === undefined
-    ? body
-    : JSON.stringify(shaped.codebook.unshape(shaped.bytes, 0, shaped.bytes.length));
+/** What `StoredRecord.json` will give for the value. */
+export function jsonOf({ body, isJson, shaped }: EncodedValue): unknown {
+  if (shaped !== undefined) return shaped.codebook.unshape(shaped.bytes, 0, shaped.bytes.length);
+  return isJson ? parsedJson(body) : undefined;
+}
+
+function textOf(value: EncodedValue): string | Buffer {
+  return value.shaped === undefined ? value.body : JSON.stringify(jsonOf(value));
 }
 
 /** The datatype's Snappy bit says that a body of 1 KiB or more is stored compressed, by whatever means. */

@@ -1,5 +1,5 @@
 import { NO_TICKET } from '../keys/record-cache.js';
-import type { KeyState } from '../keys/key-states.js';
+import type { KeyHolder, KeyState } from '../keys/key-states.js';
 import type { CasParts } from '../../../format/cas.js';
 import { RecordHeader } from '../../../format/record.js';
 import { DurabilityLevel } from './durability-level.js';
@@ -74,11 +74,21 @@ export abstract class WriteOp<Result = unknown> {
   /** It has chosen to wait for a key that another caller has, and its timeout is running. */
   isContending: boolean = false;
   cancelTimer: (() => void) | undefined;
+  /** The batch or the transaction for which it takes keys. */
+  holder: KeyHolder | undefined;
+  /** The transaction whose function has made this call outside the transaction. */
+  origin: KeyHolder | undefined;
+  /** The key that it waits for. */
+  awaited: KeyState | undefined;
   /** The op behind this one in its queue. */
   next: WriteOp | undefined;
 
   constructor(controls: WriteControls) {
     this.controls = controls;
+  }
+
+  get isTransaction(): boolean {
+    return false;
   }
 
   get needsSync(): boolean {

@@ -4,6 +4,7 @@
  */
 import { WitnessWriter } from '../../../wal/witness.js';
 import type { StoreEvents } from '../events.js';
+import { forEachEntry } from '../../../format/order/index-entry.js';
 import { InvariantError } from '../../../format/storage-errors.js';
 import { Flusher } from '../../../wal/flusher.js';
 import type { FolderLock } from '../../../wal/folder/folder-lock.js';
@@ -13,14 +14,26 @@ import type { LogEnd } from '../../../wal/recovery.js';
 import { flushes, publish } from '../../../wal/tasks/diagnostics.js';
 import type { Health } from '../../../wal/tasks/health.js';
 import { RetryLoop } from '../../../wal/tasks/retry-loop.js';
+import type { KeyState } from '../keys/key-states.js';
 import type { LookupLoader } from '../keys/lookup-loader.js';
 import { DurabilityLevel } from './durability-level.js';
-import { Publisher, type PublisherDeps } from './publisher.js';
+import { entriesRecord } from './entry-list.js';
+import { DEADLINE_CHECK_MS, Publisher, type PublisherDeps } from './publisher.js';
 import { WriteLease, type WriteLeaseDeps } from './write-lease.js';
-import type { StagedRecord } from './write-op.js';
+import { PLAIN_WRITE, type StagedRecord, WriteOp } from './write-op.js';
 import { WriteQueue } from './write-queue.js';
+import type { KeyOrder } from '../order/key-order.js';
 
 const STAGED_BYTES_MAX: number = 4 * 1024 * 1024;
+/** The entries of prepares wait in memory, and may all be logged in one frame. */
+const ENTRIES_UNDER_WAY_BYTES_MAX: number = 64 * 1024 * 1024;
+const ENTRIES_RECORD_BYTES: number = 1024 * 1024;
+
+/** Stands for the caller of a record that only goes with those of others. */
+const NO_CALLER: WriteOp = new (class extends WriteOp {
+  override isSettled: boolean = true;
+  attempt(): void {}
+})(PLAIN_WRITE);
 
 /** Whoever moves the log into the segments, and so makes room in it. */
 export interface LogRoom {
@@ -35,6 +48,7 @@ interface WritePathDeps extends WriteLeaseDeps, PublisherDeps {
   health: Health;
   events: StoreEvents;
   loader: LookupLoader;
+  order: KeyOrder;
   room: LogRoom;
 }
 
@@ -48,6 +62,12 @@ export class WritePath {
   readonly #witness: WitnessWriter;
   readonly #renewal: RetryLoop;
   readonly #stagedBytesMax: number;
+  /** Those of the staged records. They go at the end of the same frame. */
+  #entries: Buffer[] = [];
+  #entriesBytes: number = 0;
+  /** How many of the order's `listChanges` the saved manifest has. */
+  #savedListChanges: number = 0;
+  #progress: Promise<void> | undefined;
 
   constructor(deps: WritePathDeps, end: LogEnd, generationBytes: number) {
     const { runtime, lock, health, events, states, loader, logFiles, room } = deps;
@@ -65,6 +85,7 @@ export class WritePath {
         this.#witness.note(deps.versions.saved, this.flusher.durableCommit);
         this.#publisher.synced(this.flusher.durableCommit);
         events.emit('synced');
+        this.queue.admit();
         if (flushes.hasSubscribers) publish(flushes, { folder, ...sync });
       },
       syncFailed: (error) => {
@@ -75,9 +96,10 @@ export class WritePath {
     });
 
     this.log = new LogWriter(lock, pacer, logFiles, this.flusher, {
-      checkWritable: () => {
+      beforeFrame: () => {
         // What is staged may be half of a batch, or rest on whatever broke the invariant.
         if (health.failure instanceof InvariantError) throw health.failure;
+        if (this.#entries.length > 0) this.#logEntries();
       },
       written: (records, position, bytes) => {
         health.recovered(this.log);
@@ -88,6 +110,7 @@ export class WritePath {
         this.queue.admit();
       },
       writeFailed: (records, error) => {
+        this.#takeEntries();
         health.noteIfBug(error);
         if (health.failure === undefined) health.troubled(this.log, error);
         this.#publisher.writeFailed(records, error);
@@ -98,10 +121,14 @@ export class WritePath {
     this.#lease = new WriteLease(deps, this.flusher, end, (link) => this.log.start(link));
     this.#renewal = new RetryLoop(
       { clock, health, descriptors },
-      () => this.#lease.renew(),
+      async () => {
+        const { listChanges } = deps.order;
+        await this.#lease.renew();
+        this.#savedListChanges = listChanges;
+      },
       (error) => {
         if (this.hasBegun) room.review();
-        this.afterWait(this.#lease.covers(clock.now()) ? undefined : error);
+        this.afterWait(this.#isManifestReady(clock.now()) ? undefined : error);
       },
     );
     events.on('failed', () => this.queue.admit());
@@ -126,6 +153,28 @@ export class WritePath {
     op.cancelTimer?.();
     this.log.stage(record, key, 0, value, 0, op.needsSync);
     if (op.controls.level === DurabilityLevel.Majority) this.log.checkBeforeWriting();
+  }
+
+  /** Has the frame hold the index entries of the key's write, whose record has just been staged. */
+  stageEntries({ indexing }: KeyState): void {
+    if (indexing === undefined || indexing.entries.length === 0) return;
+    this.#entries.push(indexing.entries);
+    this.#entriesBytes += indexing.entries.length;
+  }
+
+  /** Resolves when writes that are under way may have been published, or have failed. */
+  progress(): Promise<void> {
+    const { runtime, events } = this.#deps;
+    return (this.#progress ??= new Promise((resolve) => {
+      const end = (): void => {
+        this.#progress = undefined;
+        stopListening();
+        cancelTimer();
+        resolve();
+      };
+      const stopListening = events.on(['written', 'synced'], end);
+      const cancelTimer = runtime.clock.after(DEADLINE_CHECK_MS, end);
+    }));
   }
 
   /** Makes the store ready for writes now, rather than at the first one. */
@@ -158,6 +207,7 @@ export class WritePath {
   /** Rejects if an acknowledged write could not be synced. The log is closed either way. */
   async close(): Promise<void> {
     try {
+      await this.#progress;
       await this.log.idle();
       this.log.trim();
       await this.flusher.flush();
@@ -179,11 +229,41 @@ export class WritePath {
     }
   }
 
+  #takeEntries(): Buffer[] {
+    this.#entriesBytes = 0;
+    return this.#entries.splice(0);
+  }
+
+  #logEntries(): void {
+    const all = Buffer.concat(this.#takeEntries());
+    let start = 0;
+    const logUpTo = (end: number): void => {
+      const entries = all.subarray(start, end);
+      const record = entriesRecord(NO_CALLER, entries);
+      record.handOver = () => undefined;
+      this.log.stage(record, entries, 0, entries, 0, false);
+      start = end;
+    };
+    if (all.length > ENTRIES_RECORD_BYTES)
+      forEachEntry(all, (at) => at - start >= ENTRIES_RECORD_BYTES && logUpTo(at));
+    logUpTo(all.length);
+  }
+
   #isGateOpen(nowMs: number): boolean {
-    if (!this.#lease.covers(nowMs)) {
+    if (!this.#isManifestReady(nowMs)) {
       this.#renewal.start(true);
       return false;
     }
-    return this.#deps.room.hasRoom() && this.log.stagedBytes < this.#stagedBytesMax;
+    const { room, states } = this.#deps;
+    return (
+      room.hasRoom() &&
+      this.log.stagedBytes + this.#entriesBytes < this.#stagedBytesMax &&
+      states.entriesBytes < ENTRIES_UNDER_WAY_BYTES_MAX
+    );
+  }
+
+  /** A write logs no entries for an index that has lost its own, so no manifest may still list that as filled. */
+  #isManifestReady(nowMs: number): boolean {
+    return this.#lease.covers(nowMs) && this.#savedListChanges === this.#deps.order.listChanges;
   }
 }

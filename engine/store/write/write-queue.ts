@@ -7,12 +7,14 @@
  * its keys one by one, and has no place in the line for those that it has yet to ask for.
  */
 import { AmbiguousTimeoutError, UnambiguousTimeoutError } from '../../../format/errors.js';
+import { TransactionBypassError } from '../../../format/storage-errors.js';
 import type { Clock } from '../../../wal/io/clock.js';
 import type { Health } from '../../../wal/tasks/health.js';
 import type { Pacer } from '../../../wal/tasks/pacer.js';
-import { Busy, type KeyState, type KeyStates } from '../keys/key-states.js';
+import type { KeyState, KeyStates } from '../keys/key-states.js';
 import type { LookupLoader } from '../keys/lookup-loader.js';
 import type { VBucket } from '../keys/vbucket.js';
+import { breakDeadlocks } from './deadlocks.js';
 import { DurabilityLevel } from './durability-level.js';
 import { OpQueue } from './op-queue.js';
 import type { WriteOp } from './write-op.js';
@@ -68,20 +70,40 @@ export class WriteQueue {
     const outcome = new Promise<Result>((resolve, reject) => {
       op.resolve = resolve as (result: unknown) => void;
       op.reject = reject;
-      this.#unsettled++;
-      const { failure } = this.#deps.health;
-      if (failure !== undefined) return this.fail(op, failure);
-      const nowMs = this.#deps.clock.now();
-      try {
-        if (this.#atGate.isEmpty && this.#deps.isGateOpen(nowMs)) op.attempt(nowMs);
-        else this.#wait(op, this.#atGate, false);
-      } catch (error) {
-        this.fail(op, this.#deps.health.noteIfBug(error as Error));
-      }
+      this.#start(op);
     });
     // An op that is settled already never reached the log writer, which paces the others. A caller
     // that retried it at once would hold the event loop, and so the sync or timer that it waits for.
     return op.isSettled ? outcome.finally(() => this.#deps.pacer.pause()) : outcome;
+  }
+
+  /** Like `submit`, for an op that mostly ends at once. It then makes no promise, and gives the result or throws. */
+  submitNow<Result>(op: WriteOp<Result>): Result | Promise<Result> {
+    if (this.#deps.pacer.pause() !== undefined) return this.submit(op);
+    let result: unknown;
+    let failure: { error: Error } | undefined;
+    op.resolve = (given) => void (result = given);
+    op.reject = (error) => void (failure = { error });
+    this.#start(op);
+    if (failure !== undefined) throw failure.error;
+    if (op.isSettled) return result as Result;
+    return new Promise((resolve, reject) => {
+      op.resolve = resolve as (result: unknown) => void;
+      op.reject = reject;
+    });
+  }
+
+  #start(op: WriteOp): void {
+    this.#unsettled++;
+    const { failure } = this.#deps.health;
+    if (failure !== undefined) return this.fail(op, failure);
+    const nowMs = this.#deps.clock.now();
+    try {
+      if (this.#atGate.isEmpty && this.#deps.isGateOpen(nowMs)) op.attempt(nowMs);
+      else this.#wait(op, this.#atGate, false);
+    } catch (error) {
+      this.fail(op, this.#deps.health.noteIfBug(error as Error));
+    }
   }
 
   succeed(op: WriteOp, result: unknown): void {
@@ -139,14 +161,36 @@ export class WriteQueue {
    * `contended`, held by another caller for who knows how long, rather than just being written.
    */
   waitForKey(op: WriteOp, state: KeyState, contended: boolean): void {
-    let queue = this.#forKey.get(state);
-    if (queue === undefined) this.#forKey.set(state, (queue = new OpQueue()));
+    if (state.holder !== undefined && state.holder === op.origin) {
+      throw new TransactionBypassError(
+        `a transaction's function wrote ${JSON.stringify(state.key)} outside the transaction, which holds that document: use tx.collection()`,
+      );
+    }
+    const queue = this.#forKey.get(state) ?? new OpQueue();
     this.#wait(op, queue, contended);
+    this.#forKey.set(state, queue);
+    op.awaited = state;
+    op.origin?.bypassing?.add(op);
+    // A circle through this wait goes on through one of the holder's own.
+    if (state.holder === undefined || (op.holder ?? op.origin) === undefined) return;
+    if (state.holder.awaitedKeys().length > 0) breakDeadlocks(state.holder);
+  }
+
+  /** Tries an op that holds all of its keys again once `work` has ended, or fails it with that work's error. */
+  waitForWork(op: WriteOp, work: Promise<unknown>, contended: boolean): void {
+    const queue = new OpQueue();
+    this.#wait(op, queue, contended);
+    const resume = (): void => this.#resume(queue, undefined);
+    this.#countRead(work.then(resume, (error: Error) => this.fail(op, error)));
   }
 
   /** Has `op` wait for a key that is held while it is read. `read` releases the key, and never rejects. */
-  waitForRead(op: WriteOp, state: KeyState, read: Promise<void>): void {
-    this.waitForKey(op, state, false);
+  waitForRead(op: WriteOp, state: KeyState, read: Promise<void>, contended: boolean = false): void {
+    this.waitForKey(op, state, contended);
+    this.#countRead(read);
+  }
+
+  #countRead(read: Promise<void>): void {
     this.#readsUnderWay++;
     void read.then(() => {
       if (--this.#readsUnderWay + this.#unsettled === 0) this.#onIdle?.();
@@ -155,7 +199,7 @@ export class WriteQueue {
 
   /** Ends a write's or a hold's use of a key. */
   releaseKey(state: KeyState): void {
-    state.busy = Busy.No;
+    this.#deps.states.free(state);
     this.#wakeWaiters(state);
   }
 
@@ -191,6 +235,7 @@ export class WriteQueue {
   }
 
   #attempt(op: WriteOp, nowMs: number): void {
+    op.awaited = undefined;
     try {
       op.attempt(nowMs);
     } catch (error) {
@@ -204,8 +249,9 @@ export class WriteQueue {
       op.detach();
       op.waitingSince = clock.monotonic();
     }
-    if (op.cancelTimer === undefined && (contended || op.controls.timeoutMs !== undefined)) {
-      const timeoutMs = timeoutOf(op);
+    const timeoutMs = timeoutOf(op);
+    const isLimited = timeoutMs < Infinity && (contended || op.controls.timeoutMs !== undefined);
+    if (op.cancelTimer === undefined && isLimited) {
       op.cancelTimer = clock.after(op.waitingSince + timeoutMs - clock.monotonic(), () => {
         // The SDK gives the first of these for a busy key, though neither write has happened.
         const Timeout = op.isContending ? AmbiguousTimeoutError : UnambiguousTimeoutError;
@@ -221,6 +267,8 @@ export class WriteQueue {
   #settle(op: WriteOp): boolean {
     if (op.isSettled) return false;
     op.isSettled = true;
+    op.awaited = undefined;
+    op.origin?.bypassing?.delete(op);
     op.cancelTimer?.();
     if (--this.#unsettled + this.#readsUnderWay === 0) this.#onIdle?.();
     return true;

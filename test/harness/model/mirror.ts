@@ -8,6 +8,10 @@ export class Mirror {
   cursor: string | undefined;
   #revisions: Map<Key, Revision> = new Map();
   #casMax: bigint = 0n;
+  /** A transaction draws its CAS values before it commits, so only seqnos are in order once there has been one. */
+  #hasMetTransaction: boolean = false;
+  /** By vBucket, since the consumer last started again. */
+  #lastSeqnos: Map<number, number> = new Map();
   /** By vBucket. Starting again does not undo having seen them. */
   #seqnos: Map<number, number> = new Map();
 
@@ -18,6 +22,10 @@ export class Mirror {
     next.#revisions = new Map(this.#revisions);
     next.#casMax = this.#casMax;
     next.#seqnos = new Map(this.#seqnos);
+    next.#lastSeqnos = new Map(this.#lastSeqnos);
+    next.#hasMetTransaction =
+      this.#hasMetTransaction ||
+      journal.some((entry) => entry.type === 'call' && entry.name === 'transaction');
     for (const entry of journal) if (entry.type === 'feed') next.#apply(entry);
     return next;
   }
@@ -44,7 +52,10 @@ export class Mirror {
 
   #apply({ cursor, change, dropped }: FeedEntry): void {
     this.cursor = cursor;
-    if (cursor === undefined) this.#casMax = 0n;
+    if (cursor === undefined) {
+      this.#casMax = 0n;
+      this.#lastSeqnos.clear();
+    }
     if (cursor === undefined || dropped !== undefined) {
       for (const key of this.#revisions.keys()) {
         if (dropped?.includes(collectionOf(key)) ?? true) this.#revisions.delete(key);
@@ -52,10 +63,14 @@ export class Mirror {
     }
     if (change === undefined) return;
     const { key, document, stamp } = change;
-    if (BigInt(stamp.cas) <= this.#casMax) {
+    const isInOrder =
+      stamp.seqno > (this.#lastSeqnos.get(stamp.vbucket) ?? 0) &&
+      (this.#hasMetTransaction || BigInt(stamp.cas) > this.#casMax);
+    if (!isInOrder) {
       throw new Violation('feed', `the feed gave ${key} at CAS ${stamp.cas} twice or out of order`);
     }
     this.#casMax = BigInt(stamp.cas);
+    this.#lastSeqnos.set(stamp.vbucket, stamp.seqno);
     this.#seqnos.set(stamp.vbucket, Math.max(stamp.seqno, this.#seqnos.get(stamp.vbucket) ?? 0));
     this.#revisions.set(key, { document, stamp });
   }

@@ -46,6 +46,7 @@ export async function runReplicas(
     ]),
     valueBytesMax: hasHugeValues ? 300 * KIB : random.pick([20, 200, 600, 5000]),
     changesCollections: random.chance(0.5),
+    hasIndex: seed % 2 === 0,
     editShare: random.pick([0, 0.1, 0.4]),
     restockShare: random.pick([0, 0, 0.15]),
   };

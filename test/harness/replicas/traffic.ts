@@ -13,6 +13,7 @@ import { type Active, bucketOver } from './host.js';
 import type { Held, Slot, Write } from './ledger.js';
 import { auditListings } from './listing-audit.js';
 import { sealedDocument, serialOf } from './sealed-documents.js';
+import { checkIndexes } from '../model/indexes.js';
 
 /** Collections that come and go. */
 const PASSING: readonly string[] = ['spring', 'autumn'];
@@ -40,6 +41,7 @@ export interface TrafficPlan {
   levels: readonly DurabilityLevel[];
   valueBytesMax: number;
   changesCollections: boolean;
+  hasIndex: boolean;
   editShare: number;
   /** The share of calls that write enough documents at once for a codebook. */
   restockShare: number;
@@ -76,7 +78,11 @@ export class Traffic {
 
   /** Starts about this many calls, and does not wait for them. */
   start(active: Active, calls: number): void {
-    const { callers } = this.#plan;
+    const { callers, hasIndex } = this.#plan;
+    if (hasIndex)
+      this.#callers.push(
+        Promise.race([active.process.died, this.#createIndex(active)]).catch(this.#cluster.fail),
+      );
     for (let count = 0; count < callers; count++) {
       const calling = this.#callInTurn(active, Math.ceil(calls / callers));
       this.#callers.push(Promise.race([active.process.died, calling]).catch(this.#cluster.fail));
@@ -129,6 +135,8 @@ export class Traffic {
     ];
     const nowMs = (): number => process.runtime.clock.now();
     await auditListings(bucket, written, nowMs).catch(this.#unlessExpected);
+    const entries = await checkIndexes(bucket, ['_default']).catch(this.#unlessExpected);
+    if (entries) this.#cluster.storageCounts.indexed++;
     for (const slot of this.slots) {
       const since = ledger.tick();
       const found = await readSlot(bucket, slot).catch(this.#unlessExpected);
@@ -177,6 +185,14 @@ export class Traffic {
             ? docs.upsert(key, value, { ...options, ...encoding })
             : docs.remove(key, options),
         );
+      if (this.#plan.hasIndex && write.id % 2 === 0) {
+        return bucket.transaction(async (tx) => {
+          for (const [at, each] of slot.keys.entries())
+            await (stores[at]
+              ? tx.collection(docs).upsert(each, value, encoding)
+              : tx.collection(docs).remove(each));
+        }, options);
+      }
       const batch = bucket.batch();
       slot.keys.forEach((each, at) =>
         stores[at] ? batch.upsert(docs, each, value, encoding) : batch.remove(docs, each),
@@ -213,6 +229,10 @@ export class Traffic {
     return this.#random.chance(0.8)
       ? [document, {}]
       : [JSON.stringify(document), { transcoder: new RawJsonTranscoder() }];
+  }
+
+  async #createIndex({ bucket }: Active): Promise<void> {
+    await bucket.defaultCollection().createIndex('serial', { on: 'serial' }).catch(this.#outcomeOf);
   }
 
   async #edit({ bucket }: Active): Promise<void> {

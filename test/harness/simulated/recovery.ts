@@ -101,7 +101,7 @@ async function recover(
     const bucket = await machine.open(trial.options);
     const opened = machine.image();
     const contents = await readUndamaged(bucket);
-    await checkListings(bucket, contents, () => machine.clock.now());
+    if ((await checkListings(bucket, contents, () => machine.clock.now())) > 0) storage.indexed++;
     const casMax = await trial.judge(bucket, contents, crash, machine);
     const points = stopRecording();
     const probed = await probe(

@@ -11,6 +11,8 @@ import type { CrashReport } from '../report.js';
 import type { RotTarget } from '../storage-counts.js';
 import { during, Violation } from '../violation.js';
 import { ALL_KEYS } from '../workload/dice.js';
+import { checkIndexes } from '../model/indexes.js';
+import { INDEXED_COLLECTIONS } from '../workload/index-operations.js';
 
 /** Anything else can be made again, or has a second copy, so damage to it must cost no document. */
 const ONLY_COPIES: readonly RotTarget[] = ['log', 'segment', 'values'];
@@ -54,6 +56,10 @@ export async function checkRot(
         const listing = await list(bucket).catch(unlessLost);
         if (listing !== undefined) checkListing(listing, revisions, machine.clock.now());
       }
+      await checkIndexes(
+        bucket,
+        INDEXED_COLLECTIONS.filter((path) => revisions.has(`${path}/`)),
+      ).catch(unlessLost);
       await bucket.close();
     }
     await machine.checkAtRest();

@@ -120,6 +120,10 @@ export class Dice {
     this.#style = random.integer(0, STYLES - 1);
   }
 
+  get style(): number {
+    return this.#style;
+  }
+
   key(): Key {
     return this.random.pick(DOCUMENT_KEYS);
   }

@@ -2,6 +2,7 @@ import { BATCH_OPERATIONS } from './batch-operations.js';
 import { BUCKET_OPERATIONS } from './bucket-operations.js';
 import { DOCUMENT_OPERATIONS } from './document-operations.js';
 import { EDIT_OPERATIONS } from './edit-operations.js';
+import { INDEX_OPERATIONS } from './index-operations.js';
 import type { Operation } from './operation.js';
 import { SUBDOC_OPERATIONS } from './subdoc-operations.js';
 
@@ -11,5 +12,6 @@ export const OPERATIONS: Readonly<Record<string, Operation>> = {
   ...EDIT_OPERATIONS,
   ...SUBDOC_OPERATIONS,
   ...BATCH_OPERATIONS,
+  ...INDEX_OPERATIONS,
   ...BUCKET_OPERATIONS,
 };

@@ -31,4 +31,10 @@ export function styledDocument(style: number, serial: number, filler: string): o
   };
 }
 
+/** The paths of a compound index over the elements of an array. */
+export function styledPaths(style: number): string[] {
+  const [title, owner, lines, , amount] = styles[style]!.names;
+  return [`${lines}[].${title}`, `${owner}.${amount}`];
+}
+
 type Six<Item> = [Item, Item, Item, Item, Item, Item];

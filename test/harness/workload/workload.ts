@@ -88,6 +88,7 @@ export class Workload {
       end.stamps = answer?.results?.map(stampOf);
       end.value = answer?.value;
     } catch (error) {
+      if (error instanceof Violation) throw error;
       if (!(error instanceof CouchbaseError)) {
         throw new Violation('liveness', `call ${id} (${name}) threw an untyped ${error}`, error);
       }
