@@ -9,6 +9,7 @@ import { comparisonTables } from './compare/tables.js';
 import { describeDisk } from './disk/report.js';
 import { surveyDisk } from './disk/survey.js';
 import { positiveInteger, positiveNumber } from './flags.js';
+import { indexedTables } from './indexed/tables.js';
 import { install } from './optional-packages.js';
 import { tidy, writeChart, writePart } from './page.js';
 import { sizeTables } from './scale/sizes.js';
@@ -24,6 +25,10 @@ const parts: Record<string, (flags: Flags) => string | Promise<string>> = {
     const comparison = compare(flags);
     if (flags.write) writeChart(chart(comparison));
     return comparisonTables(comparison);
+  },
+  indexed(flags) {
+    install('peers');
+    return indexedTables(flags);
   },
   sizes: sizeTables,
   async disk({ dir, seconds }) {

@@ -19,14 +19,19 @@ interface Database {
   close(): unknown;
 }
 
-export async function sqlite(folder: string, encoding: Encoding): Promise<Engine> {
+export function openSqlite(path: string): Database {
   const Sqlite = requireFrom<new (path: string) => Database>('peers', 'better-sqlite3');
-  const db = new Sqlite(join(folder, 'documents.db'));
+  const db = new Sqlite(path);
   db.exec(`
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
-    PRAGMA cache_size = -${CACHE_BYTES / 1024};
-    CREATE TABLE IF NOT EXISTS documents (key TEXT PRIMARY KEY, value BLOB NOT NULL)`);
+    PRAGMA cache_size = -${CACHE_BYTES / 1024}`);
+  return db;
+}
+
+export async function sqlite(folder: string, encoding: Encoding): Promise<Engine> {
+  const db = openSqlite(join(folder, 'documents.db'));
+  db.exec('CREATE TABLE IF NOT EXISTS documents (key TEXT PRIMARY KEY, value BLOB NOT NULL)');
   const upsert = db.prepare(
     'INSERT INTO documents VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value',
   );
