@@ -9,6 +9,7 @@ import { eventually } from '../support/stall.js';
 import { inNewStore, noise, range, rejects } from '../support/store.js';
 
 const SMALL = { vbuckets: 4 };
+const DURABLE = { durabilityLevel: DurabilityLevel.PersistToMajority };
 
 function gate() {
   let open;
@@ -82,6 +83,59 @@ test('a transaction that counts a range commits beside a steady writer of that r
     assert.ok(bucket.stats().transactions.repeated < 5);
   }, SMALL));
 
+test('a transaction that runs again gets a key whose write waits for it', () =>
+  inNewStore(async (bucket, docs) => {
+    const [steps, writes] = [[gate(), gate()], []];
+    let runs = 0;
+    const tally = bucket.transaction(async (tx) => {
+      const run = runs++;
+      await tx.defaultCollection().count({ prefix: 'order:' });
+      steps[run]?.open();
+      await setImmediate();
+      await setImmediate();
+      await tx.defaultCollection().exists(`order:${run}`);
+    });
+    for (const [run, { opened }] of steps.entries())
+      await opened.then(() => writes.push(docs.insert(`order:${run}`, {})));
+    await Promise.all([tally, ...writes]);
+    assert.is(runs, 3);
+  }, SMALL));
+
+test('a write gets into a range that durable transactions read without a break', () =>
+  inNewStore(async (bucket, docs) => {
+    const tally = async (id) => {
+      for (const _ of range(id % 4)) await setImmediate();
+      await bucket.transaction(async (tx) => {
+        const own = tx.defaultCollection();
+        await own.upsert(`total:${id}`, await own.count({ prefix: 'order:' }));
+      }, DURABLE);
+    };
+    await beside(32, tally, async () => {
+      for (const id of range(5)) await docs.insert(`order:${id}`, {}, { timeout: 10_000 });
+    });
+    assert.is(await docs.count({ prefix: 'order:' }), 5);
+  }, SMALL));
+
+test('a commit that is under way is no part of a deadlock, whatever its function left waiting', () =>
+  inNewStore(async (bucket, docs) => {
+    const [hasX, isCommitting] = [gate(), gate()];
+    const first = bucket.transaction(async (tx) => {
+      await tx.defaultCollection().exists('x');
+      hasX.open();
+      await isCommitting.opened;
+      return (await tx.defaultCollection().get('y')).content;
+    });
+    await hasX.opened;
+    let outside;
+    await bucket.transaction(async (tx) => {
+      outside = docs.upsert('x', 1);
+      await tx.defaultCollection().upsert('y', 2);
+      setImmediate().then(isCommitting.open);
+    }, DURABLE);
+    assert.is(await first, 2);
+    await outside;
+  }, SMALL));
+
 test('no reader sees a write to a range before the durable transaction that had read it', () =>
   inGroup(2, {}, async (group, _, replica) => {
     const { bucket, docs } = group;
@@ -111,7 +165,7 @@ test('no reader sees a write to a range before the durable transaction that had 
 test('a unique value is refused at once while its holder is written without a break', () =>
   inNewStore(async (_, docs) => {
     await docs.createIndex('email', { on: 'email', unique: true });
-    const options = { durabilityLevel: DurabilityLevel.PersistToMajority, waitIfBusy: true };
+    const options = { ...DURABLE, waitIfBusy: true };
     await beside(
       3,
       (n) => docs.upsert('a', { email: 'x', n }, options),

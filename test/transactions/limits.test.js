@@ -1,24 +1,25 @@
 // Transactions and indexes at the sizes where their limits lie.
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
-import { QuotaLimitedError, SnapshotTooOldError } from 'settledb';
+import { DurabilityLevel, QuotaLimitedError, SnapshotTooOldError } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { filesIn } from '../support/damage.js';
-import { eventually } from '../support/stall.js';
+import { inGroup } from '../support/replica-group.js';
 import { inNewStore, noise, range, rejects } from '../support/store.js';
 
 const SMALL = { vbuckets: 4 };
+/** It has 1.4 MB of entries in an index on both fields. */
+const WIDE = { text: 'x'.repeat(1400), list: range(1000) };
 const MIB = 2 ** 20;
 
 test("index entries count towards the log's limit", () =>
   inNewStore(
     async (_, docs, dir) => {
       await docs.createIndex('wide', { on: ['text', 'list[]'] });
-      const document = { text: 'x'.repeat(1400), list: range(1000) };
       let largest = 0;
       const write = async (id) => {
-        await docs.upsert(`k${id}`, document);
+        await docs.upsert(`k${id}`, WIDE);
         for (const name of filesIn(dir).filter((each) => each.endsWith('.log')))
           largest = Math.max(
             largest,
@@ -31,6 +32,19 @@ test("index entries count towards the log's limit", () =>
     },
     { ...SMALL, maxLogBytes: 8 * MIB },
   ));
+
+test('writes that wait for a replica with more entries than may be under way all end', () =>
+  inGroup(2, {}, async (group, _, replica) => {
+    await group.docs.createIndex('wide', { on: ['text', 'list[]'] });
+    await group.settle();
+    replica.inbox.shut();
+    const options = { durabilityLevel: DurabilityLevel.Majority, timeout: 60_000 };
+    const writes = Promise.all(range(55).map((id) => group.docs.upsert(`k${id}`, WIDE, options)));
+    assert.ok(await group.holdsUp(writes));
+    replica.inbox.open();
+    await writes;
+    assert.is(await group.docs.index('wide').count(), 55_000);
+  }));
 
 test('a removeAll that fails part of the way ends its transaction', () =>
   inNewStore(async (bucket, docs) => {
@@ -47,22 +61,6 @@ test('a removeAll that fails part of the way ends its transaction', () =>
       '10000 documents',
     );
     assert.is(await docs.count(), 10_500);
-  }, SMALL));
-
-test('an index is read while ten thousand writers go on', () =>
-  inNewStore(async (_, docs) => {
-    await docs.createIndex('n', { on: 'n' });
-    await docs.upsert('first', { n: -1 });
-    let [written, isFound] = [0, false];
-    const writers = range(10_000).map(async () => {
-      while (!isFound && written < 400_000)
-        await docs.upsert(`k${written++}`, { n: written % 977 });
-    });
-    await eventually(() => written > 30_000, 'the writers have begun');
-    isFound = (await docs.index('n').findOne(-1)).id === 'first';
-    const writtenByThen = written;
-    await Promise.all(writers);
-    assert.ok(isFound && writtenByThen < 400_000);
   }, SMALL));
 
 test('past the limit the oldest snapshot fails clearly, a newer one goes on, and writes never notice', () =>

@@ -1,6 +1,9 @@
 import type { Clock } from '../io/clock.js';
 
 const SLICE_MS: number = 3;
+/** Thousands of callers make long turns, in which a slice would not keep up with the work that they cause. */
+const TURN_SHARE: number = 1 / 3;
+const SHARE_MS_MAX: number = 50;
 
 /**
  * Most calls finish without real waiting, so an `await` loop over them would never let timers or
@@ -19,8 +22,10 @@ export class Pacer {
   /** Runs long work to its end, with a share of each turn that a stream of calls cannot take from it. */
   async finish<Result>(steps: Generator<void, Result>): Promise<Result> {
     for (;;) {
+      const pausedAt = this.#clock.monotonic();
       await this.pause();
-      const shareEnd = this.#clock.monotonic() + SLICE_MS;
+      const now = this.#clock.monotonic();
+      const shareEnd = now + Math.min(SHARE_MS_MAX, SLICE_MS + TURN_SHARE * (now - pausedAt));
       for (let isInShare = true; isInShare; isInShare = this.#clock.monotonic() < shareEnd) {
         const { done, value } = steps.next();
         if (done) return value;

@@ -3,11 +3,11 @@
  * write, and has writes wait for the transactions that must not be overtaken.
  */
 import { TransactionBypassError } from '../../../format/storage-errors.js';
-import { Busy, type KeyHolder, type OrderChange } from '../keys/key-states.js';
+import type { KeyHolder, OrderChange } from '../keys/key-states.js';
 import type { Watchers } from '../write/publisher.js';
 import type { RangeGuards } from '../write/stager.js';
 import type { StagedRecord, WriteOp } from '../write/write-op.js';
-import { PrefixMap } from './prefix-map.js';
+import { PrefixMap, sortKeyAt } from './prefix-map.js';
 import { type ReadRanges, someSortKey } from './read-ranges.js';
 
 export interface RangeReader extends KeyHolder {
@@ -27,6 +27,8 @@ export class RangeWatch implements RangeGuards {
    * after them in the serial order, so no reader may see it first.
    */
   readonly #committing: Map<RangeReader, WriteOp> = new Map();
+  /** The writes that have had to wait for one of those, longest first. */
+  readonly #heldOff: Map<WriteOp, OrderChange> = new Map();
 
   constructor(watchers: Watchers) {
     this.#watchers = watchers;
@@ -61,20 +63,35 @@ export class RangeWatch implements RangeGuards {
   }
 
   holdsOff(op: WriteOp, change: OrderChange): boolean {
-    return this.#readersChangedBy(change).some((reader) => {
-      const commit = this.#committing.get(reader);
-      if (commit !== undefined) return !commit.isSettled;
-      // A transaction gives way to a favoured one, and lets go of its keys.
-      if (!this.favoured.has(reader) || reader === op.origin || op.isTransaction) return false;
-      // A write keeps its keys while it waits, so it must not wait for one who may need them.
-      return !reader.awaitedKeys().some(({ busy }) => busy === Busy.Held);
-    });
+    const readers = this.#readersChangedBy(change);
+    if (readers.some((reader) => this.#committing.get(reader)?.isSettled === false)) {
+      this.#heldOff.set(op, change);
+      return true;
+    }
+    // A transaction gives way to a favoured one instead, and lets go of its keys.
+    if (op.isTransaction || this.favoured.has(op.origin as RangeReader)) return false;
+    // A write keeps its keys while it waits, so it must not wait for one who may need them.
+    return readers.some(
+      (reader) =>
+        this.favoured.has(reader) && reader.awaitedKeys().every((state) => state.isBeingWritten),
+    );
+  }
+
+  /** Whether a commit has to let a write go first, which commits that overlap would hold off for ever. */
+  owesTurn(reader: RangeReader, commit: WriteOp): boolean {
+    if (this.favoured.has(reader)) return false;
+    for (const [op, change] of this.#heldOff) {
+      if (op === commit) break;
+      if (op.isSettled) this.#heldOff.delete(op);
+      else if (reader.ranges.areChangedBy(change)) return true;
+    }
+    return false;
   }
 
   #readersChangedBy(change: OrderChange): RangeReader[] {
     const near = new Set<RangeReader>();
-    someSortKey(change, (sortKey) => {
-      for (const reader of this.#byPrefix.matching(sortKey)) near.add(reader);
+    someSortKey(change, true, (bytes, at) => {
+      for (const reader of this.#byPrefix.matching(sortKeyAt(bytes, at))) near.add(reader);
       return false;
     });
     return [...near].filter(({ ranges }) => ranges.areChangedBy(change));

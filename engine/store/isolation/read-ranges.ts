@@ -6,17 +6,18 @@ import type { KeyCursor, KeyStep, KeyStream } from '../order/key-cursor.js';
 import type { Traversal } from '../read/reader.js';
 import { PrefixMap, prefixOf, sortKeyAt } from './prefix-map.js';
 
-/** Goes through the keys and the entries that a write adds or removes, until `test` holds. */
+/** For no more than these, to try each is quicker than to look them up. */
+const FEW_RANGES: number = 8;
+
+/** Goes through the packed keys and entries that a write adds or removes, until `test` holds. */
 export function someSortKey(
   { collectionId, key, movesKey, indexing }: OrderChange,
-  test: (sortKey: string, bytes: Buffer, at: number) => boolean,
+  withKey: boolean,
+  test: (bytes: Buffer, at: number) => boolean,
 ): boolean {
-  let holds = false;
-  const visit = (bytes: Buffer, at: number): void => {
-    holds ||= test(sortKeyAt(bytes, at), bytes, at);
-  };
-  if (movesKey) visit(packedKey(collectionId, Buffer.from(key)), 0);
-  if (indexing !== undefined) forEachEntry(indexing.entries, (at) => visit(indexing.entries, at));
+  let holds = withKey && movesKey && test(packedKey(collectionId, Buffer.from(key)), 0);
+  if (indexing !== undefined)
+    forEachEntry(indexing.entries, (at) => (holds ||= test(indexing.entries, at)));
   return holds;
 }
 
@@ -24,6 +25,7 @@ export class ReadRanges {
   /** One for each range. */
   readonly prefixes: string[] = [];
   readonly #byPrefix: PrefixMap<ReadRange> = new PrefixMap();
+  readonly #spaces: Set<number> = new Set();
   readonly #ranges: ReadRange[] = [];
 
   get traversals(): Traversal[] {
@@ -40,16 +42,22 @@ export class ReadRanges {
     const prefix = prefixOf(traversal);
     this.#ranges.push(range);
     this.prefixes.push(prefix);
+    this.#spaces.add(traversal.space);
     this.#byPrefix.add(prefix, range);
     return range;
   }
 
   /** Whether going through them again would give something else after this write. */
   areChangedBy(change: OrderChange): boolean {
-    return someSortKey(change, (sortKey, bytes, at) =>
-      [...this.#byPrefix.matching(sortKey)].some((range) => range.covers(bytes, at)),
-    );
+    return someSortKey(change, this.#spaces.has(change.collectionId), this.#covers);
   }
+
+  readonly #covers = (bytes: Buffer, at: number): boolean => {
+    const near =
+      this.count <= FEW_RANGES ? this.#ranges : this.#byPrefix.matching(sortKeyAt(bytes, at));
+    for (const range of near) if (range.covers(bytes, at)) return true;
+    return false;
+  };
 }
 
 class ReadRange implements KeyStream {

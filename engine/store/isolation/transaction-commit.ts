@@ -77,7 +77,8 @@ export class TransactionCommit extends WriteOp<void> {
     const outdated = this.#outdated();
     if (outdated !== undefined) return transaction.conflict(outdated);
     // Such a write comes before this one in the log. Once it is published, it is a conflict.
-    if (this.#isRangeBeingWritten()) return path.queue.waitForWork(this, path.progress(), false);
+    if (this.#isRangeBeingWritten() || rangeWatch.owesTurn(transaction, this))
+      return path.queue.waitForWork(this, path.progress(), false);
 
     const writes: DraftedWrite[] = [];
     for (const { write } of this.#written) if (write !== undefined) writes.push(write);

@@ -89,13 +89,14 @@ export class Transaction extends IsolatedReader<TransactionDeps> implements Writ
   release(): void {
     this.#isOver = true;
     this.deps.rangeWatch.forget(this);
-    this.bypassing.clear();
     this.held.release(this.failure?.reason);
     this.onRelease?.();
   }
 
   awaitedKeys(): KeyState[] {
-    return [...this.held.awaitedKeys(), ...[...this.bypassing].flatMap((op) => op.awaited ?? [])];
+    // A function that has ended waits for no write of its own, and could not give way.
+    const outside = this.#isOver ? [] : [...this.bypassing].flatMap((op) => op.awaited ?? []);
+    return [...this.held.awaitedKeys(), ...outside];
   }
 
   giveWay(): void {

@@ -22,6 +22,9 @@ import { type EncodedValue, jsonOf, type ValuePacker } from './value-packer.js';
 import { type Preparer, StagedRecord, type WriteOp } from './write-op.js';
 import type { WritePath } from './write-path.js';
 
+/** The entries of prepares wait in memory, and may all be logged in one frame. */
+const ENTRIES_UNDER_WAY_BYTES_MAX: number = 64 * 1024 * 1024;
+
 export interface Change {
   /** Undefined removes the document. */
   value: EncodedValue | undefined;
@@ -116,10 +119,15 @@ export class Stager {
   }
 
   #index(op: WriteOp, writes: readonly Write[]): boolean {
-    const { indexer, claims, path } = this.#deps;
+    const { indexer, claims, states, path } = this.#deps;
     const indexed = writes.filter(({ claim }) => indexer.covers(claim.collectionId));
     for (const { draft } of writes) draft.indexing = undefined;
     if (indexed.length === 0) return true;
+    // Not at the gate, which the commits that end those prepares have to pass.
+    if (states.entriesBytes >= ENTRIES_UNDER_WAY_BYTES_MAX) {
+      claims.postpone(op, indexed[0]!.claim, path.progress(), false);
+      return false;
+    }
     const contents = indexed.map(({ claim, draft }) => {
       // It may be a view of bytes that the indexer's reads overwrite.
       if (!claim.isHeld && draft.content?.shaped === undefined)

@@ -25,8 +25,6 @@ import { WriteQueue } from './write-queue.js';
 import type { KeyOrder } from '../order/key-order.js';
 
 const STAGED_BYTES_MAX: number = 4 * 1024 * 1024;
-/** The entries of prepares wait in memory, and may all be logged in one frame. */
-const ENTRIES_UNDER_WAY_BYTES_MAX: number = 64 * 1024 * 1024;
 const ENTRIES_RECORD_BYTES: number = 1024 * 1024;
 
 /** Stands for the caller of a record that only goes with those of others. */
@@ -85,7 +83,6 @@ export class WritePath {
         this.#witness.note(deps.versions.saved, this.flusher.durableCommit);
         this.#publisher.synced(this.flusher.durableCommit);
         events.emit('synced');
-        this.queue.admit();
         if (flushes.hasSubscribers) publish(flushes, { folder, ...sync });
       },
       syncFailed: (error) => {
@@ -254,12 +251,8 @@ export class WritePath {
       this.#renewal.start(true);
       return false;
     }
-    const { room, states } = this.#deps;
-    return (
-      room.hasRoom() &&
-      this.log.stagedBytes + this.#entriesBytes < this.#stagedBytesMax &&
-      states.entriesBytes < ENTRIES_UNDER_WAY_BYTES_MAX
-    );
+    const stagedBytes = this.log.stagedBytes + this.#entriesBytes;
+    return this.#deps.room.hasRoom() && stagedBytes < this.#stagedBytesMax;
   }
 
   /** A write logs no entries for an index that has lost its own, so no manifest may still list that as filled. */
