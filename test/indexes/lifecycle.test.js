@@ -247,7 +247,7 @@ test('a crash while the runs are made again leaves no index that lacks a write',
   rig.at(Failpoint.RunWrite, () => new Promise((resolve) => (resume = resolve)));
   const counting = rig.docs.index('email').count();
   await eventually(() => resume !== undefined, 'the runs are being made');
-  await rig.docs.upsert('new', user(777), { durabilityLevel: DurabilityLevel.PersistToMajority });
+  await rig.docs.remove('u7', { durabilityLevel: DurabilityLevel.PersistToMajority });
   const image = crashImage({ dir });
   rig.disarm();
   resume();
@@ -256,7 +256,7 @@ test('a crash while the runs are made again leaves no index that lacks a write',
   // As if the read had failed only once.
   writeFileSync(join(image, run), whole);
   await inStore(image, async (_, docs) => {
-    assert.is((await docs.index('email').findOne(user(777).email))?.id, 'new');
+    assert.is(await docs.index('email').count(user(7).email), 0);
   });
 });
 

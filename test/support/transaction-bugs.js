@@ -33,7 +33,7 @@ export const TRANSACTION_BUGS = {
       },
   ),
   'writes under way are overlooked': atCommit('states', 'beingWrittenIn', () => []),
-  'a commit leaves the indexes as they are': atCommit('stager', 'index', () => true),
+  'a commit leaves the indexes as they are': atCommit('stager', 'clear', () => true),
   'a commit logs no index entries': atCommit('path', 'stageEntries', () => undefined),
 };
 
