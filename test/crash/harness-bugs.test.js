@@ -246,10 +246,10 @@ const BUGS = [
       // Only an export fetches the documents that a walk has found.
       bucket(bucket) {
         const { view } = storeOf(bucket);
-        const [iterate, fetch] = [view.iterate.bind(view), view.fetch.bind(view)];
+        const [start, fetch] = [view.walk.bind(view), view.fetch.bind(view)];
         let walked;
-        view.iterate = (options) => {
-          const walk = iterate(options);
+        view.walk = (isWanted) => {
+          const walk = start(isWanted);
           const next = walk.next.bind(walk);
           return Object.assign(walk, { next: () => (walked = next()) });
         };

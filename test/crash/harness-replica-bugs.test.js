@@ -17,7 +17,7 @@ import { runReplicas } from '../../dist/test/harness/replicas/replicas-run.js';
 import { Versions } from '../../dist/wal/manifest/versions.js';
 import { emptyReport, inDisk, replaceMember, skipSyncOf } from '../support/simulated.js';
 
-const SEEDS_MAX = 100;
+const SEEDS_MAX = 200;
 
 /** Each of `changes` gives new fields for the messages of its name. */
 const inMessages = (changes) => ({

@@ -6,6 +6,8 @@ import { emptyReport, runBuiltIn } from '../support/simulated.js';
 const CRASHES_MIN = 2000;
 /** The next seed would crash at every point. */
 const SEEDS_MAX = 19;
+/** Few runs train a second codebook for a collection. This one does. */
+const RETRAINING_SEED = 27;
 const sweep = emptyReport(100);
 
 test('compaction, purge and backup survive a crash and an I/O error at every step', async () => {
@@ -31,6 +33,7 @@ test('with random workloads, 2,000 crashes in all break no invariant, and meet e
     const counts = Object.entries({ ...crashes, ...rot, ...storage });
     return counts.filter(([, count]) => count === 0).map(([name]) => name);
   };
+  await runBuiltIn(RETRAINING_SEED, report);
   for (let seed = 1; report.crashes < minCrashes || unmet().length > 0; seed++) {
     assert.ok(seed <= SEEDS_MAX, `the runs met no ${unmet()}`);
     await runBuiltIn(seed, report);

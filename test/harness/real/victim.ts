@@ -12,7 +12,7 @@ import { Workload } from '../workload/workload.js';
 /** So that it ends even if its parent has gone. */
 const CALLS_PAST_DUE_MAX: number = 2000;
 /** A busy machine must not make calls time out, which the model would take for failures. */
-const TIMEOUT_MS: number = 600_000;
+const TIMEOUT_MS: number = 300_000;
 
 export interface VictimOrders {
   folder: string;
