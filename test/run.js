@@ -18,8 +18,7 @@ const CLUSTER = /^cluster\//;
 const CRASH =
   /^crash\/|^(?:format\/decoders|migration\/interruptions|repair\/damage|replication\/losses|transactions\/(?:limits|serial-order))\./;
 /** The part of those that `npm test` runs too. It leaves out the rest unless an argument picks them. */
-const QUICK_CRASH =
-  /^(?:crash\/(?:equal-hashes|harness-disk|harness-replicas|sigkill|slow-disk)|transactions\/serial-order)\./;
+const QUICK_CRASH = /^crash\/(?:equal-hashes|harness-disk|harness-replicas|sigkill|slow-disk)\./;
 /** Nearly all of their time goes to other processes. They too are left out unless they are picked. */
 const END_TO_END =
   /^(?:cli\/import-stores|project\/bench|replication\/processes|server\/sdk|wal\/descriptors)\./;

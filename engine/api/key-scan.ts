@@ -53,6 +53,7 @@ const checkKeyScanOptions: OptionsCheck = optionsCheck('scan', {
   ...CALL_OPTION_NAMES,
 });
 
+/** @internal */
 export function keyListing(
   { context: { store }, collection }: DocumentAccess,
   type: ScanType | KeyScanOptions | undefined,
