@@ -8,7 +8,7 @@
 import { invariant } from '../../../format/invariant.js';
 import { isReplicaCopy } from '../../../format/manifest.js';
 import type { Flusher } from '../../../wal/flusher.js';
-import { removeFiles } from '../../../wal/io/disk.js';
+import { removeFiles, rewritableSyncFailure, withFile } from '../../../wal/io/disk.js';
 import type { LogFiles } from '../../../wal/log-files.js';
 import type { Versions } from '../../../wal/manifest/versions.js';
 import { type LogEnd, restartLog } from '../../../wal/recovery.js';
@@ -102,9 +102,7 @@ export class WriteLease {
   async #prepareLog(): Promise<void> {
     const { runtime, versions, logFiles, vbuckets, catalog } = this.#deps;
     const { closed, logs } = versions.current;
-    // A length of 0 says that the generation is open, and ends where its frames do.
-    if (closed && logs.length > 0)
-      versions.stage({ logs: logs.with(-1, { ...logs.at(-1)!, length: 0 }) });
+    if (closed && logs.length > 0) await this.#reopenLog();
     else this.#end = await restartLog(versions, logFiles, this.#end);
 
     const version = versions.current;
@@ -123,6 +121,22 @@ export class WriteLease {
     });
     takeUuids(vbuckets, failoverLogs);
     this.#isLogPrepared = true;
+  }
+
+  /** A failed write may lie beyond the closed log's length, and would be recovered once that is forgotten. */
+  async #reopenLog(): Promise<void> {
+    const { runtime, versions, logFiles } = this.#deps;
+    const { disk } = runtime;
+    const { path } = logFiles.active.file;
+    const { length } = versions.current.logs.at(-1)!;
+    await withFile(disk, path, 'write', async (fd) => {
+      if (length > 0 && disk.size(fd) > length) disk.truncate(fd, length);
+      // Even a file that is no longer may have been cut with no sync.
+      await disk.sync(fd).catch((cause) => Promise.reject(rewritableSyncFailure(path, cause)));
+    });
+    const { logs } = versions.current;
+    // A length of 0 says that the generation is open, and ends where its frames do.
+    versions.stage({ logs: logs.with(-1, { ...logs.at(-1)!, length: 0 }) });
   }
 
   async #begin(): Promise<void> {
