@@ -19,9 +19,9 @@ const CRASH =
   /^crash\/|^(?:format\/decoders|migration\/interruptions|repair\/damage|replication\/losses|transactions\/(?:limits|serial-order))\./;
 /** The part of those that `npm test` runs too. It leaves out the rest unless an argument picks them. */
 const QUICK_CRASH = /^crash\/(?:equal-hashes|harness-disk|harness-replicas|sigkill|slow-disk)\./;
-/** Nearly all of their time goes to other processes. They too are left out unless they are picked. */
+/** They go through other processes, sockets or files of input. They too are left out unless they are picked. */
 const END_TO_END =
-  /^(?:cli\/import-stores|project\/bench|replication\/processes|server\/sdk|wal\/descriptors)\./;
+  /^(?:cli\/import|server\/|project\/bench\.|replication\/processes\.|wal\/descriptors\.)/;
 /** These start first, or one of them would be left running alone at the end. */
 const SLOW =
   /moves|commands|sigkill|harness-(?:replicas|simulated)|^(?:cli|compaction|replication|server|store)\//;

@@ -83,7 +83,10 @@ function keysWithOneHash(seed) {
 test('keys that share a hash keep their own values', async () => {
   // The hash's seed is the one draw of four bytes.
   const draw = (length) => (length === 4 ? Buffer.alloc(4) : randomBytes(length));
-  const bucket = await openOn({ ...nodeRuntime(), randomBytes: draw }, storePath(), {
+  const runtime = nodeRuntime();
+  // A read that seemed slow would send the next to the thread pool, past the cache.
+  const clock = { ...runtime.clock, monotonic: () => 0 };
+  const bucket = await openOn({ ...runtime, clock, randomBytes: draw }, storePath(), {
     vbuckets: 1,
   });
   const docs = bucket.defaultCollection();
