@@ -84,7 +84,7 @@ test('keys that share a hash keep their own values', async () => {
   // The hash's seed is the one draw of four bytes.
   const draw = (length) => (length === 4 ? Buffer.alloc(4) : randomBytes(length));
   const runtime = nodeRuntime();
-  // A read that seemed slow would send the next to the thread pool, past the cache.
+  // With time standing still, no read seems slow and goes through the thread pool.
   const clock = { ...runtime.clock, monotonic: () => 0 };
   const bucket = await openOn({ ...runtime, clock, randomBytes: draw }, storePath(), {
     vbuckets: 1,

@@ -35,9 +35,15 @@ const HANG_MS = 60_000;
 export const EXISTING = { create: false, cacheBytes: 64 * 1024, onError() {} };
 
 /** A copy of a store. If that is open and idle, the copy is what `kill -9` would leave. */
-export function copyOf(dir) {
+export function copyOf(dir, triesLeft = 3) {
   const copy = storePath();
-  cpSync(dir, copy, { recursive: true });
+  try {
+    cpSync(dir, copy, { recursive: true });
+  } catch (error) {
+    // Another thread may finish a rename or a removal while this one copies.
+    if (error.code !== 'ENOENT' || triesLeft === 0) throw error;
+    return copyOf(dir, triesLeft - 1);
+  }
   return copy;
 }
 

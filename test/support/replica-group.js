@@ -8,6 +8,7 @@ import { systemClock } from '../../dist/wal/io/clock.js';
 import { nodeDisk } from '../../dist/wal/io/node-disk.js';
 import { eventually, isPending } from './stall.js';
 import { storePath } from './store.js';
+import { copyOf } from './damage.js';
 
 const SECRET = 'for tests';
 
@@ -150,9 +151,7 @@ export class Group {
 
 /** What a kill would leave of a copy now. */
 export function crashImage({ dir }) {
-  const image = storePath();
-  cpSync(dir, image, { recursive: true });
-  return image;
+  return copyOf(dir);
 }
 
 export async function restore(copy, image) {
