@@ -1,4 +1,5 @@
 /** The paths of an index: `customer.id`, `lines[0].sku`, or `tags[]` for each element of an array. */
+import { isDeepStrictEqual } from 'node:util';
 import { InvalidArgumentError } from '../errors.js';
 import { INDEX_PATH_LENGTH_MAX } from '../limits.js';
 
@@ -45,4 +46,14 @@ export function gatherAt(
   }
   found.push(value);
   return found;
+}
+
+interface IndexShape {
+  readonly paths: readonly string[];
+  readonly unique: boolean;
+}
+
+/** Whether two definitions make the same index, whatever their names. */
+export function isSameIndex(a: IndexShape, b: IndexShape): boolean {
+  return a.unique === b.unique && isDeepStrictEqual(a.paths, b.paths);
 }

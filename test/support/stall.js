@@ -50,3 +50,10 @@ export async function eventually(condition, what) {
     await sleep(5);
   }
 }
+
+/** Lets a test order the steps of calls that run side by side. */
+export function gate() {
+  let open;
+  const opened = new Promise((resolve) => (open = resolve));
+  return { open, opened };
+}

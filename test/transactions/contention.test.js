@@ -5,17 +5,11 @@ import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { inGroup } from '../support/replica-group.js';
 import { seeded } from '../support/seeded.js';
-import { eventually } from '../support/stall.js';
+import { eventually, gate } from '../support/stall.js';
 import { inNewStore, noise, range, rejects } from '../support/store.js';
 
 const SMALL = { vbuckets: 4 };
 const DURABLE = { durabilityLevel: DurabilityLevel.PersistToMajority };
-
-function gate() {
-  let open;
-  const opened = new Promise((resolve) => (open = resolve));
-  return { open, opened };
-}
 
 /** Repeats `write` in `count` loops until `work` has ended. */
 async function beside(count, write, work) {

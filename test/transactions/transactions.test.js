@@ -23,18 +23,12 @@ import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { inGroup } from '../support/replica-group.js';
 import { seeded } from '../support/seeded.js';
-import { eventually, isPending, whileSyncsStall } from '../support/stall.js';
+import { eventually, gate, isPending, whileSyncsStall } from '../support/stall.js';
 import { inNewStore, inStore, noise, range, rejects, storePath } from '../support/store.js';
 
 const DURABLE = { durabilityLevel: DurabilityLevel.PersistToMajority };
 const all = async (docs) =>
   Object.fromEntries((await docs.scan()).map(({ id, content }) => [id, content]));
-
-function gate() {
-  let open;
-  const opened = new Promise((resolve) => (open = resolve));
-  return { open, opened };
-}
 
 test('it writes across collections, gives its result, and nobody sees it before the commit', () =>
   inNewStore(

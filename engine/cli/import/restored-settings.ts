@@ -4,7 +4,7 @@
  * `maxExpiry` would expire documents that were meant to stay, and a dropped `durabilityLevel` would
  * weaken writes.
  */
-import { isDeepStrictEqual } from 'node:util';
+import { isSameIndex } from '../../../format/order/index-path.js';
 import { storeOf } from '../../api/bucket.js';
 import type { Bucket, OpenOptions } from '../../index.js';
 import { formatCollectionPath } from '../collection-path.js';
@@ -75,8 +75,7 @@ export function checkIndexesFit(bucket: Bucket, outline: ExportOutline | undefin
     const own = collections
       .find((each) => formatCollectionPath(each) === path)
       ?.indexes.find((index) => index.name === name);
-    if (own === undefined || (own.unique === unique && isDeepStrictEqual([...own.paths], on)))
-      continue;
+    if (own === undefined || isSameIndex(own, { paths: on, unique })) continue;
     throw new BadInputError(
       `index "${name}" of ${path} differs between the export and the store; drop the store's first`,
     );

@@ -4,9 +4,9 @@
  * A new index is filled and checked first, and enters the catalog last. So a crash or a failure on the
  * way leaves no index, and the next merge of runs drops whatever entries it had.
  */
-import { isDeepStrictEqual } from 'node:util';
 import { IndexExistsError } from '../../../format/errors.js';
 import type { Catalog, IndexDefinition } from '../../../format/manifest.js';
+import { isSameIndex } from '../../../format/order/index-path.js';
 import { SyncFailedError } from '../../../format/storage-errors.js';
 import { typedError } from '../../../wal/io/disk.js';
 import { Cancellation } from '../../../wal/tasks/cancellation.js';
@@ -73,10 +73,10 @@ export class IndexKeeper {
 
   create(name: CollectionName, creation: IndexCreation): Promise<void> {
     return this.#inTurn(name, creation.signal, async (collection, cancellation) => {
-      const { name: indexName, paths, unique } = creation.definition;
+      const { name: indexName } = creation.definition;
       const known = collection.indexes.find((each) => each.name === indexName);
       if (known === undefined) return this.#createNew(collection, creation, cancellation);
-      if (known.unique !== unique || !isDeepStrictEqual(known.paths, paths)) {
+      if (!isSameIndex(known, creation.definition)) {
         throw new IndexExistsError(
           `"${indexName}" is already ${known.unique ? 'a unique' : 'an'} index on ${known.paths.join(', ')}: drop it first, or use another name`,
         );

@@ -131,7 +131,7 @@ export class WriteLease {
     const { length } = versions.current.logs.at(-1)!;
     await withFile(disk, path, 'write', async (fd) => {
       if (length > 0 && disk.size(fd) > length) disk.truncate(fd, length);
-      // Even a file that is no longer may have been cut with no sync.
+      // A file that already has that length is synced too, since the close cut its padding with no sync.
       await disk.sync(fd).catch((cause) => Promise.reject(rewritableSyncFailure(path, cause)));
     });
     const { logs } = versions.current;
