@@ -118,10 +118,22 @@ export class FolderInUseError extends CouchbaseError {
   /** The owner's process id, unless it could not record one. */
   readonly pid: number | undefined;
 
-  constructor(folder: string, pid: number | undefined) {
-    super(`${folder} is in use by ${pid === undefined ? 'another process' : `process ${pid}`}`);
+  /** `obstacle` says why the caller cannot attach to the owner. */
+  constructor(folder: string, pid: number | undefined, obstacle?: string) {
+    const owner = pid === undefined ? 'another process' : `process ${pid}`;
+    super(`${folder} is in use by ${owner}${obstacle === undefined ? '' : `, ${obstacle}`}`);
     this.pid = pid;
   }
+}
+
+/** The owner that an attached bucket was using has gone, and with it what the call needed. Nothing was written. */
+export class OwnerLostError extends CouchbaseError {
+  override readonly code: string = 'OWNER_LOST';
+}
+
+/** The bucket was opened with `readOnly`, and the call would have to write. */
+export class ReadOnlyError extends CouchbaseError {
+  override readonly code: string = 'READ_ONLY';
 }
 
 /** Stored bytes are damaged or missing. */

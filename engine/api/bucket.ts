@@ -35,7 +35,11 @@ export type CompactOptions = ProgressOptions;
 export type { BackupOptions };
 
 const COMPACT_OPTION_NAMES: NamesOf<CompactOptions> = { signal: true, onProgress: true };
-const BACKUP_OPTION_NAMES: NamesOf<BackupOptions> = { ...COMPACT_OPTION_NAMES, mode: true };
+const BACKUP_OPTION_NAMES: NamesOf<BackupOptions> = {
+  ...COMPACT_OPTION_NAMES,
+  mode: true,
+  incremental: true,
+};
 const checkCompactOptions: OptionsCheck = optionsCheck('compact', {
   ...COMPACT_OPTION_NAMES,
   ...CALL_OPTION_NAMES,
@@ -157,7 +161,11 @@ export class Bucket {
     const { store } = this.#context;
     store.checkOpen();
     const given = checkBackupOptions(options);
-    const checked = { ...checkProgressOptions(given), mode: checkMode(given.mode) };
+    const checked = {
+      ...checkProgressOptions(given),
+      mode: checkMode(given.mode),
+      incremental: checkBoolean('incremental', given.incremental, false),
+    };
     return store.backup(checkFolder(folder), checked);
   }
 

@@ -41,6 +41,8 @@ import { checkReplicas, type ReplicaOptions } from './replica-options.js';
 export interface OpenOptions extends ReplicaOptions {
   /** Whether to create the store if there is none. Default true. */
   create?: boolean;
+  /** Changes no byte in the folder. Calls that write reject with ReadOnlyError. Default false. */
+  readOnly?: boolean;
   /** Created if missing: `'scope.collection'`, or `'collection'` in the default scope. */
   collections?: readonly string[];
   /** The least durability that any write gets. Stored. Default None. */
@@ -80,6 +82,7 @@ export interface PromoteOptions extends OpenOptions {
 
 const OPTION_NAMES: Record<keyof OpenOptions, true> = {
   create: true,
+  readOnly: true,
   collections: true,
   durabilityLevel: true,
   vbuckets: true,
@@ -132,6 +135,10 @@ export async function openOn(
 ): Promise<Bucket> {
   const plan = await planOpen(runtime, folder, options, network);
   const { peers } = plan;
+  if (plan.storeOptions.readOnly) {
+    const reading = await openStore(runtime, plan.path, plan.storeOptions);
+    return new Bucket(new BucketContext(reading, new ReplicaSet(reading, undefined), false));
+  }
   const awaitsReclaim = peers.length > 0;
   const store = await openStore(runtime, plan.path, { ...plan.storeOptions, awaitsReclaim });
   const replicaSet = new ReplicaSet(store, options?.replicas === undefined ? undefined : peers);
@@ -226,6 +233,7 @@ export function checkStoreOptions(given: OpenOptions): StoreOptions {
   } = given;
   return {
     create: checkBoolean('create', given.create, true),
+    readOnly: checkBoolean('readOnly', given.readOnly, false),
     lockTimeoutMs: checkMilliseconds('lockTimeout', given.lockTimeout ?? 0),
     mode: checkMode(given.mode),
     readsFenced: checkBoolean('readFenced', given.readFenced, false),

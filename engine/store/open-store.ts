@@ -53,6 +53,8 @@ const DEFAULT_SETTINGS: Settings = {
 export interface StoreOptions extends StoreLimits {
   create: boolean;
   lockTimeoutMs: number;
+  /** Changes no byte in the folder, and keeps owners out until the store is closed. */
+  readOnly?: boolean;
   /** Of the files that it creates, if the caller chose one. */
   mode?: number;
   /** Only those that the caller gave. */

@@ -43,6 +43,8 @@ export interface BackupDeps {
 export interface BackupOptions extends ProgressOptions {
   /** The permissions of the backup's files. Its folders' follow from them. Default 0o600. */
   mode?: number;
+  /** Brings an earlier backup of this store up to date, and copies only what is new. Default false. */
+  incremental?: boolean;
 }
 
 export interface BackupResult {
