@@ -499,6 +499,7 @@ export async function assembleStore(
     checkpoint,
     compact: (options) => whenOpen(() => longCalls.compact(options)),
     backup: (target, options) => whenOpen(() => longCalls.backup(target, options)),
+    pinFiles: () => whenOpen(() => longCalls.pinFiles()),
     stats(options) {
       if (closing !== undefined) throw calls.closedError();
       return gatherStats(

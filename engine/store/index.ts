@@ -75,7 +75,8 @@ export type { History } from './history/history.js';
 export type { LogFollower } from './history/log-follower.js';
 export { Stretch } from './history/stretch.js';
 
-export type { BackupOptions, BackupResult } from './background/backup.js';
+export { type BackupOptions, type BackupResult, copyPinned } from './backup/backup.js';
+export { type FilePin, type PinnedFiles, pinnedManifest } from './backup/pin.js';
 export type { CompactResult } from './background/long-calls.js';
 
 export { SET_ASIDE_NAME, setAsideFiles } from './replica/set-aside.js';

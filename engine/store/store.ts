@@ -4,8 +4,9 @@ import type { Tallies } from '../../format/summary.js';
 import type { ProgressOptions } from '../../wal/tasks/cancellation.js';
 import type { Health } from '../../wal/tasks/health.js';
 import type { Runtime } from '../runtime/runtime.js';
-import type { BackupOptions, BackupResult } from './background/backup.js';
 import type { CompactResult } from './background/long-calls.js';
+import type { BackupOptions, BackupResult } from './backup/backup.js';
+import type { FilePin } from './backup/pin.js';
 import type { LiveCatalog } from './catalog/catalog.js';
 import type { StoreEvents } from './events.js';
 import type { LogFollower } from './history/log-follower.js';
@@ -68,6 +69,8 @@ export interface Store {
   checkpoint(): Promise<void>;
   compact(options: ProgressOptions): Promise<CompactResult>;
   backup(folder: string, options: BackupOptions): Promise<BackupResult>;
+  /** Syncs the log, and keeps the files of that point for a reader in any process. */
+  pinFiles(): Promise<FilePin>;
   /** It works until `close`, so that a store that refuses all else still shows its health. */
   stats(options: StatsOptions): StoreStats;
   close(): Promise<void>;

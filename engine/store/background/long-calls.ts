@@ -1,11 +1,14 @@
 /** `compact` and `backup`: the calls that take long, report progress, and can be called off. */
 import type { Compactor } from '../../../compaction/compactor.js';
 import { SyncFailedError } from '../../../format/storage-errors.js';
-import { typedError } from '../../../wal/io/disk.js';
-import { Cancellation, type ProgressOptions } from '../../../wal/tasks/cancellation.js';
+import type { Cancellation, ProgressOptions } from '../../../wal/tasks/cancellation.js';
+import type { Health } from '../../../wal/tasks/health.js';
+import type { Runtime } from '../../runtime/runtime.js';
+import { backUp, type BackupOptions, type BackupResult } from '../backup/backup.js';
+import { runCancellable } from '../backup/cancellable.js';
+import { type FilePin, type PinDeps, pinFiles } from '../backup/pin.js';
 import type { ExpiryPager } from '../expiry/expiry-pager.js';
 import type { DiskReserve } from '../write/disk-reserve.js';
-import { backUp, type BackupDeps, type BackupOptions, type BackupResult } from './backup.js';
 
 export interface CompactResult {
   /** `stats().diskBytes` at the start and at the end. */
@@ -15,7 +18,9 @@ export interface CompactResult {
   reclaimedBytes: number;
 }
 
-interface LongCallsDeps extends BackupDeps {
+interface LongCallsDeps extends PinDeps {
+  runtime: Runtime;
+  health: Health;
   reserve: DiskReserve;
   pager: ExpiryPager;
   compactor: Compactor;
@@ -51,7 +56,36 @@ export class LongCalls {
   }
 
   backup(folder: string, options: BackupOptions): Promise<BackupResult> {
-    return this.#run(options, (cancellation) => backUp(this.#deps, folder, cancellation, options));
+    const { runtime, health, versions } = this.#deps;
+    return this.#run(options, async (cancellation) => {
+      const pin = await pinFiles(this.#deps);
+      const source = {
+        folder: versions.place.folder,
+        files: pin.files,
+        onCopied: pin.releaseFile,
+        onDamage: (damage: Error): void => void health.noteIfDamage(damage),
+      };
+      try {
+        return await backUp(runtime, source, folder, cancellation, options);
+      } catch (error) {
+        throw health.noteIfDamage(error);
+      } finally {
+        pin.release();
+      }
+    });
+  }
+
+  pinFiles(): Promise<FilePin> {
+    return this.#run({}, async (cancellation) => {
+      const pin = await pinFiles(this.#deps);
+      const release = (): void => {
+        pin.release();
+        this.#review();
+      };
+      if (cancellation.isCancelled) release();
+      cancellation.check();
+      return { files: pin.files, release };
+    });
   }
 
   /** Calls them all off with `reason`, and waits until they have ended. */
@@ -61,26 +95,24 @@ export class LongCalls {
     await Promise.allSettled(this.#running.values());
   }
 
-  async #run<Result>(
+  #run<Result>(
     { signal }: ProgressOptions,
     work: (cancellation: Cancellation) => Promise<Result>,
   ): Promise<Result> {
-    signal?.throwIfAborted();
-    const cancellation = new Cancellation(this.#deps.runtime.clock, true);
-    const cancel = (): void => cancellation.cancel(signal!.reason);
-    signal?.addEventListener('abort', cancel);
-    try {
-      const outcome = work(cancellation);
-      this.#running.set(cancellation, outcome);
-      return await outcome;
-    } catch (error) {
-      cancellation.check();
-      throw error instanceof Error ? typedError(error) : error;
-    } finally {
-      signal?.removeEventListener('abort', cancel);
-      this.#running.delete(cancellation);
-      // The call may have left files to remove, or made room.
-      if (!this.#isStopped) this.#deps.compactor.review();
-    }
+    return runCancellable(this.#deps.runtime.clock, signal, async (cancellation) => {
+      try {
+        const outcome = work(cancellation);
+        this.#running.set(cancellation, outcome);
+        return await outcome;
+      } finally {
+        this.#running.delete(cancellation);
+        this.#review();
+      }
+    });
+  }
+
+  /** A call may have left files to remove, or made room. */
+  #review(): void {
+    if (!this.#isStopped) this.#deps.compactor.review();
   }
 }

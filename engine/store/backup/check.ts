@@ -9,7 +9,6 @@ import type { KeyedPlace } from '../../../wal/folder/store-files.js';
 import { COPY_STEP_BYTES } from '../../../wal/io/file-copy.js';
 import type { DamagedPlace, SegmentsToJudge, Verdict } from '../../../wal/record-check.js';
 import type { Cancellation } from '../../../wal/tasks/cancellation.js';
-import type { Health } from '../../../wal/tasks/health.js';
 import type { Runtime } from '../../runtime/runtime.js';
 import { LiveCatalog } from '../catalog/catalog.js';
 
@@ -24,10 +23,14 @@ export interface Copy {
 }
 
 /** Throws if the copy could not give one of its documents. `folder` is the store's own. */
-export async function checkCopy(copy: Copy, health: Health, folder: string): Promise<void> {
+export async function checkCopy(
+  copy: Copy,
+  folder: string,
+  onDamage: (damage: CorruptionError) => void,
+): Promise<void> {
   const inStore = ({ file, offset, reason }: DamagedPlace): CorruptionError =>
     new CorruptionError(join(folder, relative(copy.place.folder, file)), offset, reason);
-  const losses = await findLosses(copy, (damage) => health.noteIfDamage(inStore(damage))).catch(
+  const losses = await findLosses(copy, (damage) => onDamage(inStore(damage))).catch(
     (error: unknown) => {
       throw error instanceof CorruptionError ? inStore(error) : error;
     },

@@ -17,7 +17,7 @@ import {
 import { writeSyncedFile } from '../../../wal/io/disk.js';
 import { COPY_STEP_BYTES, copyInSteps } from '../../../wal/io/file-copy.js';
 import { LiveCatalog } from '../catalog/catalog.js';
-import { type Copy, segmentBatches } from './backup-check.js';
+import { type Copy, segmentBatches } from './check.js';
 
 /** Gives the manifest of what is left. With no garbage in the log, a small backup stays a few files. */
 export async function purgeCopy(copy: Copy, hasLogGarbage: boolean): Promise<Manifest> {
