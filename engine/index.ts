@@ -23,7 +23,9 @@ export type {
   UpdateCollectionOptions,
   UpdateCollectionSettings,
 } from './api/collection-manager.js';
-export { open, type OpenOptions, promote, type PromoteOptions } from './api/open.js';
+export type { OpenOptions, PromoteOptions } from './api/open.js';
+export { open, promote } from './sharing/open.js';
+export type { SharingStats } from './api/calls/whole-store.js';
 export type {
   AppendOptions,
   CallOptions,

@@ -1,12 +1,14 @@
-import { InvalidArgumentError } from '../../format/errors.js';
+import { InvalidArgumentError, UnsupportedOperationError } from '../../format/errors.js';
 import { BATCH_OPERATIONS_MAX } from '../../format/limits.js';
-import { checkBatchSize, detachMutation, type Mutation, type Target } from '../store/index.js';
+import { checkBatchSize, checkKey, type Target } from '../store/index.js';
 import { invalid } from './arguments.js';
-import type { BucketContext } from './bucket-context.js';
-import { accessOf, type Collection } from './collection.js';
+import type { Route } from './route.js';
+import { type Collection, routeOf } from './collection.js';
 import { checkBatchedOptions, checkCommitOptions } from './document-options.js';
 import type { InsertOptions, RemoveOptions, UpsertOptions, WriteOptions } from './options.js';
 import type { MutationResult } from './results.js';
+import type { BatchedWrite } from './calls/documents.js';
+import { ON_BUCKET } from './calls/table.js';
 
 /** An operation's own options. Those that say how to write belong to `commit`. */
 export type InBatch<Options> = Omit<Options, keyof WriteOptions>;
@@ -16,14 +18,14 @@ export type InBatch<Options> = Omit<Options, keyof WriteOptions>;
  * copied as they are added. Adding never throws: `commit` rejects with the first fault.
  */
 export class Batch {
-  readonly #context: BucketContext;
-  #mutations: Mutation[] = [];
+  readonly #route: Route;
+  #writes: BatchedWrite[] = [];
   #bytes: number = 0;
   #fault: Error | undefined;
 
   /** @internal */
-  constructor(context: BucketContext) {
-    this.#context = context;
+  constructor(route: Route) {
+    this.#route = route;
   }
 
   insert<Content>(
@@ -59,16 +61,12 @@ export class Batch {
 
   /** Gives one result for each operation, in order. A batch is committed once. */
   async commit(options?: WriteOptions): Promise<MutationResult[]> {
-    const context = this.#context;
-    const { store } = context;
-    store.checkOpen();
+    this.#route.checkOpen();
     if (this.#fault !== undefined) throw this.#fault;
-    const controls = context.controls(checkCommitOptions(options));
-    const mutations = this.#mutations;
+    const given = checkCommitOptions(options);
+    const writes = this.#writes;
     this.#spoil(new InvalidArgumentError('commit was already called on this batch'));
-    if (mutations.length === 0) return [];
-    const revisions = await store.writer.batch(mutations, controls);
-    return revisions.map(context.mutationResult);
+    return this.#route.call(ON_BUCKET.batch, writes, given);
   }
 
   #add(
@@ -80,29 +78,40 @@ export class Batch {
   ): this {
     if (this.#fault !== undefined) return this;
     try {
-      const access = accessOf(collection);
-      if (access?.context !== this.#context) {
+      const own = routeOf(collection);
+      if (own?.route !== this.#route) {
         throw invalid('the first argument', "a collection of the batch's bucket", collection);
       }
-      access.checkNotIsolated('a batch');
+      if (own.isolation !== undefined)
+        throw new UnsupportedOperationError(
+          'a batch cannot be used in a snapshot or a transaction',
+        );
       const given = checkBatchedOptions(options);
       if (content === undefined && 'throwIfMissing' in given && given.throwIfMissing === false) {
         throw new InvalidArgumentError(
           'throwIfMissing cannot be false in a batch, whose writes take effect all or not at all',
         );
       }
-      if (this.#mutations.length === BATCH_OPERATIONS_MAX) {
+      if (this.#writes.length === BATCH_OPERATIONS_MAX) {
         throw new InvalidArgumentError(
           `a batch may have at most ${BATCH_OPERATIONS_MAX} operations`,
         );
       }
-      const value = content && access.encode(content.value, given.transcoder);
+      const value = content && own.encode(content.value, given.transcoder);
       checkBatchSize(
         (this.#bytes += value?.shaped?.textBytes ?? Buffer.byteLength(value?.body ?? '')),
       );
-      const mutation = access.mutation(key, requires, value, given);
-      detachMutation(mutation);
-      this.#mutations.push(mutation);
+      checkKey(key);
+      if (typeof value?.body === 'object' && value.shaped === undefined)
+        value.body = Buffer.from(value.body);
+      const { cas, expiry, preserveExpiry } = given;
+      this.#writes.push({
+        collection: own.collection,
+        key,
+        requires,
+        value,
+        options: { cas, expiry, preserveExpiry },
+      });
     } catch (error) {
       this.#spoil(error as Error);
     }
@@ -111,6 +120,6 @@ export class Batch {
 
   #spoil(fault: Error): void {
     this.#fault = fault;
-    this.#mutations = [];
+    this.#writes = [];
   }
 }

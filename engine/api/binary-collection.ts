@@ -1,10 +1,9 @@
-import { InvalidArgumentError } from '../../format/errors.js';
 import { checkBodySize } from '../../format/value.js';
-import type { DocumentView } from '../store/index.js';
-import { isJson } from '../subdoc/json-validator.js';
 import { invalid } from './arguments.js';
-import { changeCounter, type Counting, STRICT_COUNTER } from './counters.js';
-import type { DocumentAccess } from './document-access.js';
+import type { Counting } from './calls/counters.js';
+import { ON_COLLECTION } from './calls/table.js';
+import { withCount } from './counts.js';
+import type { CollectionRoute } from './route.js';
 import { checkDocumentOptions } from './document-options.js';
 import type {
   AppendOptions,
@@ -13,15 +12,15 @@ import type {
   PrependOptions,
 } from './options.js';
 import type { CounterResult, MutationResult } from './results.js';
-import { bytesOf, checkText, formatOf } from './transcoders.js';
+import { bytesOf, checkText } from './transcoders.js';
 
 /** Counters, and values that grow at either end. Each call is one atomic step. */
 export class BinaryCollection {
-  readonly #access: DocumentAccess;
+  readonly #route: CollectionRoute;
 
   /** @internal */
-  constructor(access: DocumentAccess) {
-    this.#access = access;
+  constructor(route: CollectionRoute) {
+    this.#route = route;
   }
 
   /** Adds `delta` to an unsigned 64-bit counter, which wraps round. */
@@ -47,7 +46,7 @@ export class BinaryCollection {
     value: string | Uint8Array | ArrayBuffer,
     options?: AppendOptions,
   ): Promise<MutationResult> {
-    return this.#join(key, value, options, (body, added) => [body, added]);
+    return this.#join(key, value, options, 'end');
   }
 
   prepend(
@@ -55,7 +54,7 @@ export class BinaryCollection {
     value: string | Uint8Array | ArrayBuffer,
     options?: PrependOptions,
   ): Promise<MutationResult> {
-    return this.#join(key, value, options, (body, added) => [added, body]);
+    return this.#join(key, value, options, 'start');
   }
 
   async #count(
@@ -64,36 +63,27 @@ export class BinaryCollection {
     options: IncrementOptions | undefined,
     direction: Counting['direction'],
   ): Promise<CounterResult> {
-    const counting = { direction, delta, syntax: STRICT_COUNTER };
-    return changeCounter(this.#access, key, counting, checkDocumentOptions(options));
+    const counting: Counting = { direction, delta, syntax: 'strict' };
+    const given = checkDocumentOptions(options);
+    const { result, count } = await this.#route.call(
+      ON_COLLECTION.changeCounter,
+      key,
+      counting,
+      given,
+    );
+    return withCount(result, count);
   }
 
   async #join(
     key: string,
     value: string | Uint8Array | ArrayBuffer,
     options: AppendOptions | undefined,
-    order: (body: Buffer, added: Buffer) => Buffer[],
+    at: 'start' | 'end',
   ): Promise<MutationResult> {
     const given = typeof value === 'string' ? value : bytesOf(value);
     if (given === undefined) throw invalid('the value to add', 'a string or a Buffer', value);
     checkBodySize(given);
     const added = typeof given === 'string' ? Buffer.from(checkText(given)) : Buffer.from(given);
-    return this.#access.edit(key, 'present', checkDocumentOptions(options), (current) => {
-      if (isJsonContainer(current!)) {
-        throw new InvalidArgumentError(
-          `document ${JSON.stringify(key)} is a JSON object or array, which added bytes would spoil: use mutateIn`,
-        );
-      }
-      const body = Buffer.concat(order(current!.body, added));
-      const joined = { body, flags: current!.flags, isJson: isJson(body) };
-      return { value: joined, expiry: 0, preserveExpiry: true };
-    });
+    return this.#route.call(ON_COLLECTION.join, key, added, at, checkDocumentOptions(options));
   }
-}
-
-/** A string or bytes that only happen to look like JSON just now may go on growing. */
-function isJsonContainer({ body, flags, isJson: holdsJson }: DocumentView): boolean {
-  if (!holdsJson || formatOf(flags) !== 'json') return false;
-  const first = body.find((byte) => byte > 0x20);
-  return first === 0x7b || first === 0x5b;
 }

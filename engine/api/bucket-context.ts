@@ -7,31 +7,58 @@ import {
 } from '../../format/errors.js';
 import { REPLICAS_MAX } from '../../format/limits.js';
 import type { ReplicaSet } from '../replication/replica-set.js';
-import { DurabilityLevel, type Revision, type Store, type WriteControls } from '../store/index.js';
+import {
+  DurabilityLevel,
+  type HeldLocks,
+  type Revision,
+  type Store,
+  type WriteControls,
+} from '../store/index.js';
 import { checkBoolean, checkDurabilityLevel, checkMilliseconds, show } from './arguments.js';
 import type { WriteOptions } from './options.js';
 import { type MutationResult, MutationToken } from './results.js';
 
-/** What a bucket's handles share: the store, and the defaults that it was opened with. */
+/** The buckets that are attached to an owner. */
+export interface Guests {
+  readonly count: number;
+  /** Runs `close` once they can do without the store, and then sends them to the next owner. */
+  handOver(close: () => Promise<void>): Promise<void>;
+}
+
+/** What one bucket's calls share where they run: the store, and the defaults that the bucket was opened with. */
 export class BucketContext {
   readonly store: Store;
   readonly replicaSet: ReplicaSet;
   readonly name: string;
-  readonly #defaults: WriteControls;
+  /** Undefined unless the owner listens. */
+  guests: Guests | undefined;
+  /** Set only for an attached bucket, whose locks end with it. */
+  readonly locks: HeldLocks | undefined;
+  #defaults: WriteControls;
 
-  constructor(store: Store, replicaSet: ReplicaSet, waitIfBusy: boolean) {
+  constructor(store: Store, replicaSet: ReplicaSet, waitIfBusy: boolean, locks?: HeldLocks) {
     this.store = store;
     this.replicaSet = replicaSet;
     this.name = basename(store.folder);
-    this.#defaults = {
-      level: store.settings().durabilityLevel,
-      waitIfBusy,
-      timeoutMs: undefined,
-    };
+    this.locks = locks;
+    this.#defaults = { level: DurabilityLevel.None, waitIfBusy, timeoutMs: undefined };
+  }
+
+  /** Whether the calls come from an attached bucket. */
+  get isOfGuest(): boolean {
+    return this.locks !== undefined;
+  }
+
+  close(): Promise<void> {
+    const close = (): Promise<void> => this.store.close();
+    return this.guests?.handOver(close) ?? close();
   }
 
   controls(options: WriteOptions): WriteControls {
     const { waitIfBusy, timeout } = options;
+    const { durabilityLevel } = this.store.settings();
+    if (durabilityLevel !== this.#defaults.level)
+      this.#defaults = { ...this.#defaults, level: durabilityLevel };
     const defaults = this.#defaults;
     const replicas = legacyDurability(options, this.replicaSet.replicas);
     const level = Math.max(defaults.level, levelOf(options));

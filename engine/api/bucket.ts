@@ -1,17 +1,16 @@
-import type { ReplicaStats } from '../replication/link.js';
 import {
   type BackupOptions,
   type BackupResult,
   type CompactResult,
+  copyPinned,
   DEFAULT_NAME,
   type StatsOptions,
   type Store,
-  type StoreStats,
 } from '../store/index.js';
 import type { ProgressOptions } from '../../wal/tasks/cancellation.js';
 import { checkBoolean, checkCallback, checkFolder, checkMode, checkSignal } from './arguments.js';
 import { Batch } from './batch.js';
-import type { BucketContext } from './bucket-context.js';
+import type { Route } from './route.js';
 import { ChangeFeed, type ChangesOptions } from './change-feed.js';
 import type { Change, DropChange } from './changes.js';
 import type { Collection } from './collection.js';
@@ -26,13 +25,12 @@ import type { AnyContent } from './results.js';
 import { Scope } from './scope.js';
 import { Snapshot } from './snapshot.js';
 import { runTransaction, type Transaction, type TransactionOptions } from './transaction.js';
-
-export interface BucketStats extends StoreStats {
-  replicas: ReplicaStats[];
-}
+import { ON_BUCKET } from './calls/table.js';
+import { type BucketStats, stats } from './calls/whole-store.js';
+import { withPinnedFiles } from './pinned-files.js';
 
 export type CompactOptions = ProgressOptions;
-export type { BackupOptions };
+export type { BackupOptions, BucketStats };
 
 const COMPACT_OPTION_NAMES: NamesOf<CompactOptions> = { signal: true, onProgress: true };
 const BACKUP_OPTION_NAMES: NamesOf<BackupOptions> = {
@@ -53,28 +51,32 @@ const checkStatsOptions: OptionsCheck = optionsCheck('stats', {
   ...CALL_OPTION_NAMES,
 });
 
-const stores: WeakMap<Bucket, Store> = new WeakMap();
-
 /** @internal For the package's own commands. */
+export let bucketRouteOf: (bucket: Bucket) => Route;
+
+/** @internal Throws for a bucket that is attached. */
 export function storeOf(bucket: Bucket): Store {
-  return stores.get(bucket)!;
+  return bucketRouteOf(bucket).ownContext.store;
 }
 
-/** An open store. It owns its folder until `close`. */
+/** An open store. Until `close`, it owns its folder or is attached to the bucket that does. */
 export class Bucket {
   /** The last part of the folder's path. */
   readonly name: string;
-  readonly #context: BucketContext;
+  readonly #route: Route;
+
+  static {
+    bucketRouteOf = (bucket) => bucket.#route;
+  }
 
   /** @internal */
-  constructor(context: BucketContext) {
-    this.name = context.name;
-    this.#context = context;
-    stores.set(this, context.store);
+  constructor(route: Route) {
+    this.name = route.name;
+    this.#route = route;
   }
 
   scope(name: string): Scope {
-    return new Scope(this.#context, name);
+    return new Scope(this.#route, name);
   }
 
   defaultScope(): Scope {
@@ -91,20 +93,16 @@ export class Bucket {
   }
 
   collections(): CollectionManager {
-    const { store } = this.#context;
+    const route = this.#route;
     return new CollectionManager({
-      async read() {
-        store.checkOpen();
-        await store.runtime.pacer.pause();
-        return store.catalog.current;
-      },
-      change: (edit, timeout) => store.changeCatalog(edit, this.#context.controls({ timeout })),
+      read: async () => route.call(ON_BUCKET.readCatalog),
+      change: async (edit, timeout) => route.call(ON_BUCKET.changeCatalog, edit, { timeout }),
     });
   }
 
   /** Starts a list of writes, across keys and collections, that take effect all or not at all. */
   batch(): Batch {
-    return new Batch(this.#context);
+    return new Batch(this.#route);
   }
 
   /**
@@ -115,14 +113,12 @@ export class Bucket {
     work: (transaction: Transaction) => Result | Promise<Result>,
     options?: TransactionOptions,
   ): Promise<Result> {
-    return runTransaction(this.#context, work, options);
+    return runTransaction(this.#route, work, options);
   }
 
   /** Keeps the documents as they are now for reading, until it is closed. */
   async snapshot(): Promise<Snapshot> {
-    const snapshot = new Snapshot(this.#context);
-    await this.#context.store.runtime.pacer.pause();
-    return snapshot;
+    return new Snapshot(this.#route, await this.#route.call(ON_BUCKET.snapshot));
   }
 
   /** Every persisted mutation, deletion and expiration, in order, each with a cursor to resume from. */
@@ -133,14 +129,12 @@ export class Bucket {
     options?: ChangesOptions<Content>,
   ): ChangeFeed<Change<Content> | DropChange>;
   changes(options?: ChangesOptions): ChangeFeed<Change | DropChange> {
-    return new ChangeFeed(this.#context, options);
+    return new ChangeFeed(this.#route, options);
   }
 
   /** Resolves once every write acknowledged so far is on disk. */
   async persisted(): Promise<void> {
-    const { store } = this.#context;
-    store.checkOpen();
-    await store.finishBeforeClose(store.persisted());
+    await this.#route.call(ON_BUCKET.persisted);
   }
 
   /**
@@ -148,9 +142,8 @@ export class Bucket {
    * does this by itself when it is worth the work.
    */
   async compact(options?: CompactOptions): Promise<CompactResult> {
-    const { store } = this.#context;
-    store.checkOpen();
-    return store.compact(checkProgressOptions(checkCompactOptions(options)));
+    const { signal, onProgress } = checkProgressOptions(checkCompactOptions(options));
+    return this.#route.call(ON_BUCKET.compact, signal, onProgress);
   }
 
   /**
@@ -158,22 +151,25 @@ export class Bucket {
    * every write acknowledged before the call, and opens as it is.
    */
   async backup(folder: string | URL, options?: BackupOptions): Promise<BackupResult> {
-    const { store } = this.#context;
-    store.checkOpen();
+    const route = this.#route;
+    route.checkOpen();
     const given = checkBackupOptions(options);
     const checked = {
       ...checkProgressOptions(given),
       mode: checkMode(given.mode),
       incremental: checkBoolean('incremental', given.incremental, false),
     };
-    return store.backup(checkFolder(folder), checked);
+    const target = checkFolder(folder);
+    if (route.context !== undefined) return route.context.store.backup(target, checked);
+    return withPinnedFiles(route, checked.signal, (files, signal) =>
+      copyPinned(route.runtime, route.folder, files, target, { ...checked, signal }),
+    );
   }
 
   stats(options?: StatsOptions): BucketStats {
-    const { store, replicaSet } = this.#context;
+    const { context, link } = this.#route;
     const vbuckets = checkBoolean('vbuckets', checkStatsOptions(options).vbuckets, false);
-    const stats = store.stats({ vbuckets });
-    return { ...stats, replicas: replicaSet.links.map((link) => link.stats()) };
+    return context === undefined ? link!.stats(vbuckets) : stats(context, vbuckets);
   }
 
   /**
@@ -181,7 +177,7 @@ export class Bucket {
    * rejects if an acknowledged write could not be synced, and the bucket is closed all the same.
    */
   close(): Promise<void> {
-    return this.#context.store.close();
+    return this.#route.close();
   }
 }
 

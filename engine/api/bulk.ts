@@ -1,16 +1,13 @@
 /** Whole-store operations that the package's own commands need. They are not public. */
-import {
-  type CollectionFilter,
-  LiveCatalog,
-  FoundRecord,
-  type Snapshot,
-  type Store,
-} from '../store/index.js';
+import type { Catalog, Settings } from '../../format/manifest.js';
 import type { Xattrs } from '../../format/value.js';
+import { LiveCatalog } from '../store/index.js';
 import { isJson } from '../subdoc/json-validator.js';
-import { type Bucket, storeOf } from './bucket.js';
-import { accessOf, type Collection } from './collection.js';
+import { type Bucket, bucketRouteOf } from './bucket.js';
+import { ON_BUCKET, ON_COLLECTION } from './calls/table.js';
+import { type Collection, routeOf } from './collection.js';
 import type { MutationResult } from './results.js';
+import { AS_BYTES, decodeLater } from './values.js';
 
 export interface StoredDocument {
   scope: string;
@@ -23,39 +20,44 @@ export interface StoredDocument {
   expiry: number;
 }
 
-/** Every document as it is now. */
-export async function* storedDocuments(bucket: Bucket): AsyncGenerator<StoredDocument> {
-  const snapshot = storeOf(bucket).snapshot();
-  try {
-    yield* documentsOf(storeOf(bucket), snapshot, () => true);
-  } finally {
-    snapshot.close();
-  }
+/** A store at one instant. The caller must close it. */
+export interface StoreContents {
+  settings: Settings;
+  catalog: Catalog;
+  /** In no particular order. */
+  documents: AsyncGenerator<StoredDocument>;
+  close(): void;
 }
 
-/** A snapshot's documents, in no particular order. */
-export async function* documentsOf(
-  store: Store,
-  snapshot: Snapshot,
-  isWanted: CollectionFilter,
-): AsyncGenerator<StoredDocument> {
-  const catalog = new LiveCatalog(snapshot.catalog);
-  const walk = snapshot.iterate(catalog.all().filter(isWanted));
-  for (let found = walk.next(); found !== undefined; found = walk.next()) {
-    if (found instanceof FoundRecord) {
-      const { key } = found;
-      const { scope, name: collection } = catalog.byId(found.collectionId)!;
-      yield snapshot.fetch(found, ({ body, xattrs, flags, expiry }) => ({
-        scope,
-        collection,
-        key,
-        body: Buffer.from(body),
-        xattrs: new Map([...xattrs].map(([name, text]) => [name, Buffer.from(text)])),
-        flags,
-        expiry,
-      }));
+/** `only` leaves out the documents of every other collection. */
+export async function contentsOf(
+  bucket: Bucket,
+  only?: { scope: string; name: string },
+): Promise<StoreContents> {
+  const route = bucketRouteOf(bucket);
+  const { settings, catalog, documents: kept } = await route.call(ON_BUCKET.openContents, only);
+  const known = new LiveCatalog(catalog);
+  async function* documents(): AsyncGenerator<StoredDocument> {
+    for (;;) {
+      const rows = await route.call(ON_BUCKET.readContents, kept);
+      if (rows.length === 0) return;
+      for (const { collectionId, key, content, xattrs, expiry } of rows) {
+        const { scope, name: collection } = known.byId(collectionId)!;
+        const body = decodeLater(content, AS_BYTES, route.folder) as Buffer;
+        yield { scope, collection, key, body, xattrs, flags: content.flags, expiry };
+      }
     }
-    await (found instanceof FoundRecord ? store.runtime.pacer.pause() : found);
+  }
+  return { settings, catalog, documents: documents(), close: kept.release };
+}
+
+/** Every document as it is now. */
+export async function* storedDocuments(bucket: Bucket): AsyncGenerator<StoredDocument> {
+  const contents = await contentsOf(bucket);
+  try {
+    yield* contents.documents;
+  } finally {
+    contents.close();
   }
 }
 
@@ -67,17 +69,19 @@ export async function restoreDocument(
   collection: Collection,
   { key, body, xattrs, flags, expiry }: Omit<StoredDocument, 'scope' | 'collection'>,
 ): Promise<MutationResult> {
-  const access = accessOf(collection)!;
-  const { context } = access;
   const value = { body, flags, isJson: isJson(body) };
-  const mutation = { ...access.target(key, 'either', undefined), value, expiry, xattrs };
-  const controls = context.controls({ waitIfBusy: true });
-  return context.store.writer.write(mutation, controls, context.mutationResult);
+  return routeOf(collection)!.call(ON_COLLECTION.restore, key, value, xattrs, expiry);
 }
 
 /** Moves everything in the log into the segments, so that the next open has nothing to replay. */
 export async function checkpoint(bucket: Bucket): Promise<void> {
-  const store = storeOf(bucket);
-  store.checkOpen();
-  await store.finishBeforeClose(store.checkpoint());
+  return bucketRouteOf(bucket).call(ON_BUCKET.checkpoint);
+}
+
+export async function settingsOf(bucket: Bucket): Promise<Settings> {
+  return bucketRouteOf(bucket).call(ON_BUCKET.settings);
+}
+
+export async function catalogOf(bucket: Bucket): Promise<LiveCatalog> {
+  return new LiveCatalog(await bucketRouteOf(bucket).call(ON_BUCKET.readCatalog));
 }

@@ -4,8 +4,7 @@ import type { Drop } from '../../format/manifest.js';
 import { Mark, RecordKind } from '../../format/record.js';
 import type { StoredRecord, KnownCollection } from '../store/index.js';
 import type { AnyContent, RevisionInfo } from './results.js';
-import type { Transcoder } from './transcoders.js';
-import { decodeRecord } from './values.js';
+import { type Decoder, decodeRecord } from './values.js';
 
 interface DocumentChange extends RevisionInfo {
   scope: string;
@@ -41,11 +40,12 @@ export interface DropChange {
   cursor: string;
 }
 
+/** @internal */
 export function changeOf(
   record: StoredRecord,
   { scope, name: collection }: KnownCollection,
   cursor: string,
-  transcoder: Transcoder | undefined,
+  decoder: Decoder,
 ): Change {
   const { key, vbucket, seqno, rev, kind, flags, datatype, expiry: expiryTime } = record;
   const cas = formatCas(record.casSeconds, record.casNanos);
@@ -66,7 +66,7 @@ export function changeOf(
       cursor,
     };
   }
-  const content = decodeRecord(record, transcoder);
+  const content = decodeRecord(record, decoder);
   const type = 'mutation';
   return {
     type,

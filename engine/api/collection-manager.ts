@@ -1,13 +1,6 @@
 import { MAX_EXPIRY_SECONDS_MAX } from '../../format/limits.js';
 import type { Catalog } from '../../format/manifest.js';
-import {
-  createCollection,
-  createScope,
-  dropCollection,
-  dropScope,
-  findCollection,
-} from '../store/index.js';
-
+import type { CatalogEdit } from './calls/catalog.js';
 import { checkInteger } from './arguments.js';
 import { CALL_OPTION_NAMES, type OptionsCheck, optionsCheck } from './option-names.js';
 import type { CallOptions } from './options.js';
@@ -53,8 +46,7 @@ const checkSettings: OptionsCheck = optionsCheck('a collection', {
 /** @internal Where the scopes and collections are kept: in a store, or in a cluster's etcd. */
 export interface CatalogKeeper {
   read(): Promise<Catalog>;
-  /** `edit` changes a copy, and may be called more than once. */
-  change(edit: (draft: Catalog) => void, timeout?: number): Promise<void>;
+  change(edit: CatalogEdit, timeout?: number): Promise<void>;
 }
 
 /**
@@ -83,13 +75,13 @@ export class CollectionManager {
 
   async createScope(name: string, options?: CallOptions): Promise<void> {
     const { timeout } = checkCallOptions(options);
-    await this.#keeper.change((draft) => createScope(draft, name), timeout);
+    await this.#keeper.change({ op: 'createScope', scope: name }, timeout);
   }
 
   /** Drops the scope with all its collections and their documents. */
   async dropScope(name: string, options?: CallOptions): Promise<void> {
     const { timeout } = checkCallOptions(options);
-    await this.#keeper.change((draft) => dropScope(draft, name), timeout);
+    await this.#keeper.change({ op: 'dropScope', scope: name }, timeout);
   }
 
   createCollection(spec: CollectionSpec, options?: CallOptions): Promise<void>;
@@ -114,7 +106,7 @@ export class CollectionManager {
       : { maxExpiry: checkSettings(settings).maxExpiry, name: first, scopeName: second as string };
     const maxExpiry = checkMaxExpiry(spec.maxExpiry ?? 0);
     await this.#keeper.change(
-      (draft) => createCollection(draft, spec.scopeName, spec.name, maxExpiry),
+      { op: 'createCollection', scope: spec.scopeName, name: spec.name, maxExpiry },
       timeout,
     );
   }
@@ -129,16 +121,16 @@ export class CollectionManager {
     const { timeout } = checkCallOptions(options);
     const { maxExpiry } = checkSettings(settings);
     if (maxExpiry !== undefined) checkMaxExpiry(maxExpiry);
-    await this.#keeper.change((draft) => {
-      const collection = findCollection(draft, scopeName, name);
-      collection.maxExpiry = maxExpiry ?? collection.maxExpiry;
-    }, timeout);
+    await this.#keeper.change(
+      { op: 'updateCollection', scope: scopeName, name, maxExpiry },
+      timeout,
+    );
   }
 
   /** Its documents are gone at once. A new collection of the same name starts empty. */
   async dropCollection(name: string, scopeName: string, options?: CallOptions): Promise<void> {
     const { timeout } = checkCallOptions(options);
-    await this.#keeper.change((draft) => dropCollection(draft, scopeName, name), timeout);
+    await this.#keeper.change({ op: 'dropCollection', scope: scopeName, name }, timeout);
   }
 }
 

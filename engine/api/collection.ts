@@ -1,16 +1,11 @@
-import { DocumentNotFoundError } from '../../format/errors.js';
-import {
-  CollectionName,
-  DurabilityLevel,
-  notFound,
-  type Target,
-  type Reader,
-  type Writer,
-} from '../store/index.js';
+import { CollectionName, notFound, type Target } from '../store/index.js';
 import { type CasInput, checkBoolean, checkCollectionPath, invalid } from './arguments.js';
 import { BinaryCollection } from './binary-collection.js';
-import type { BucketContext } from './bucket-context.js';
-import { DocumentAccess } from './document-access.js';
+import type { Kept } from './calls/call.js';
+import type { Isolation } from './calls/isolation.js';
+import { ON_COLLECTION } from './calls/table.js';
+import type { DocumentAccess } from './document-access.js';
+import { CollectionRoute, type Route } from './route.js';
 import { checkDocumentOptions, checkSubdocumentOptions } from './document-options.js';
 import type {
   ExistsOptions,
@@ -25,15 +20,7 @@ import type {
   UpdateOptions,
   UpsertOptions,
 } from './options.js';
-import {
-  readResultOf,
-  getAndLock,
-  getAndTouch,
-  resultOf,
-  touch,
-  unlock,
-  update,
-} from './read-and-change.js';
+import { getAndLock, getAndTouch, resultOf, update } from './read-and-change.js';
 import {
   fromAllCopies,
   fromAnyCopy,
@@ -69,9 +56,8 @@ import type { LookupInSpec, MutateInSpec } from './subdoc/specs.js';
 import {
   createIndex,
   type CreateIndexOptions,
-  dropIndex,
   type IndexInfo,
-  listIndexes,
+  infoOf,
 } from './index-definitions.js';
 import { Index } from './index-reads.js';
 import { keyListing, type KeyScanOptions, type ScanOptions } from './key-scan.js';
@@ -91,21 +77,26 @@ interface IfMissing {
 }
 
 /** @internal Gives undefined for anything but a collection. */
-export let accessOf: (collection: unknown) => DocumentAccess | undefined;
+export let routeOf: (collection: unknown) => CollectionRoute | undefined;
+
+/** @internal For a collection of a bucket that owns its store. */
+export function accessOf(collection: Collection): DocumentAccess {
+  return routeOf(collection)!.access!;
+}
 
 /** The documents of one collection. Every call rejects rather than throws. */
 export class Collection<Content = AnyContent> {
   readonly name: string;
-  readonly #access: DocumentAccess;
+  readonly #route: CollectionRoute;
 
   static {
-    accessOf = (value) => (value instanceof Collection ? value.#access : undefined);
+    routeOf = (value) => (value instanceof Collection ? value.#route : undefined);
   }
 
   /** @internal */
-  constructor(access: DocumentAccess) {
-    this.name = access.collection.name;
-    this.#access = access;
+  constructor(route: CollectionRoute) {
+    this.name = route.collection.name;
+    this.#route = route;
   }
 
   get(
@@ -123,15 +114,14 @@ export class Collection<Content = AnyContent> {
     const { transcoder, project } = given;
     const withExpiry = checkBoolean('withExpiry', given.withExpiry, false);
     const throwIfMissing = checkBoolean('throwIfMissing', given.throwIfMissing, true);
-    if (project !== undefined) {
-      return getProjected(this.#access, key, project, { withExpiry, throwIfMissing });
-    }
-    const { reader, collection } = this.#access;
-    return reader.get(collection, key, (record, cas) => {
-      if (record !== undefined) return readResultOf(record, cas, transcoder, withExpiry);
-      if (throwIfMissing) throw notFound(key);
-      return undefined;
-    });
+    const route = options === undefined ? this.#route : this.#route.timed(given);
+    const found =
+      project === undefined
+        ? route.call(ON_COLLECTION.get, key, withExpiry, transcoder)
+        : getProjected(route, key, project, withExpiry);
+    const result = found instanceof Promise ? await found : found;
+    if (result === undefined && throwIfMissing) throw notFound(key);
+    return result;
   }
 
   /** The documents as they are at one instant, in the order of `keys`, with undefined for a missing one. */
@@ -139,23 +129,17 @@ export class Collection<Content = AnyContent> {
     keys: readonly string[],
     options?: GetManyOptions,
   ): Promise<(GetResult<Content> | undefined)[]> {
-    return getMany(this.#access, keys, options);
+    return getMany(this.#route, keys, options);
   }
 
   /** The number of documents at one instant. */
   async count(options?: CountOptions): Promise<number> {
-    return count(this.#access, options);
+    return count(this.#route, options);
   }
 
   /** Decodes nothing, and leaves a large value unread. */
   async exists(key: string, options?: ExistsOptions): Promise<ExistsResult> {
-    checkDocumentOptions(options);
-    const { reader, collection } = this.#access;
-    return reader.head(collection, key, (found) =>
-      found === undefined
-        ? { exists: false, cas: undefined }
-        : { exists: true, cas: reader.casOf(found) },
-    );
+    return this.#route.timed(checkDocumentOptions(options)).call(ON_COLLECTION.exists, key);
   }
 
   /** Creates the document, which must not exist. */
@@ -183,7 +167,7 @@ export class Collection<Content = AnyContent> {
 
   /** Removes every document, or those with a prefix, and gives their number. Only in a transaction is it all or nothing. */
   async removeAll(options?: RemoveAllOptions): Promise<number> {
-    return removeAll(this.#access, options);
+    return removeAll(this.#route, options);
   }
 
   /**
@@ -195,12 +179,12 @@ export class Collection<Content = AnyContent> {
     change: (content: Content) => Content | Promise<Content>,
     options?: UpdateOptions<Content>,
   ): Promise<UpdateResult<Content>> {
-    return update(this.#access, key, change, checkDocumentOptions(options));
+    return update(this.#route, key, change, checkDocumentOptions(options));
   }
 
   /** Sets the expiry: seconds from now, a Date, or 0 for never. */
   async touch(key: string, expiry: number | Date, options?: TouchOptions): Promise<MutationResult> {
-    return touch(this.#access, key, expiry, checkDocumentOptions(options));
+    return this.#route.call(ON_COLLECTION.touch, key, expiry, checkDocumentOptions(options));
   }
 
   async getAndTouch(
@@ -208,7 +192,7 @@ export class Collection<Content = AnyContent> {
     expiry: number | Date,
     options?: GetAndTouchOptions,
   ): Promise<GetResult<Content>> {
-    return getAndTouch(this.#access, key, expiry, checkDocumentOptions(options));
+    return getAndTouch(this.#route, key, expiry, checkDocumentOptions(options));
   }
 
   /**
@@ -220,11 +204,11 @@ export class Collection<Content = AnyContent> {
     seconds: number,
     options?: GetAndLockOptions,
   ): Promise<GetResult<Content>> {
-    return getAndLock(this.#access, key, seconds, checkDocumentOptions(options));
+    return getAndLock(this.#route, key, seconds, checkDocumentOptions(options));
   }
 
   async unlock(key: string, cas: CasInput, options?: UnlockOptions): Promise<void> {
-    return unlock(this.#access, key, cas, checkDocumentOptions(options));
+    return this.#route.call(ON_COLLECTION.unlock, key, cas, checkDocumentOptions(options));
   }
 
   /** Reads up to 16 paths of one revision. A path that fails has its error in its own entry. */
@@ -233,7 +217,7 @@ export class Collection<Content = AnyContent> {
     specs: readonly LookupInSpec[],
     options?: LookupInOptions,
   ): Promise<LookupInResult> {
-    return lookupIn(this.#access, key, specs, checkSubdocumentOptions(options));
+    return lookupIn(this.#route, key, specs, checkSubdocumentOptions(options));
   }
 
   /** Makes up to 16 changes in order, as one mutation. If one fails, nothing is written. */
@@ -242,7 +226,7 @@ export class Collection<Content = AnyContent> {
     specs: readonly MutateInSpec[],
     options?: MutateInOptions,
   ): Promise<MutateInResult> {
-    return mutateIn(this.#access, key, specs, checkSubdocumentOptions(options));
+    return mutateIn(this.#route, key, specs, checkSubdocumentOptions(options));
   }
 
   /** The documents of a range, a prefix or a sample, or all, in the order of their keys' UTF-8 bytes. */
@@ -255,42 +239,41 @@ export class Collection<Content = AnyContent> {
     options?: ScanOptions,
   ): Scan<ScanId & Partial<ScanResult<Content>>>;
   scan(type?: ScanType | KeyScanOptions, options?: ScanOptions): Scan<ScanId> {
-    return new LazyScan(this.#access, () => keyListing(this.#access, type, options));
+    return new LazyScan(this.#route, () => keyListing(this.#route.route, type, options));
   }
 
   index(name: string): Index<Content> {
     if (typeof name !== 'string') throw invalid('an index name', 'a string', name);
-    return new Index(this.#access, name);
+    return new Index(this.#route, name);
   }
 
   /** Builds an index while writes go on, and resolves once it can be used. The same call again does nothing. */
   async createIndex(name: string, options: CreateIndexOptions): Promise<void> {
-    return createIndex(this.#access, name, options);
+    return createIndex(this.#route, name, options);
   }
 
   async dropIndex(name: string): Promise<void> {
-    return dropIndex(this.#access, name);
+    return this.#route.call(ON_COLLECTION.dropIndex, name);
   }
 
   async listIndexes(): Promise<IndexInfo[]> {
-    await this.#access.context.store.runtime.pacer.pause();
-    return listIndexes(this.#access);
+    return (await this.#route.call(ON_COLLECTION.listIndexes)).map(infoOf);
   }
 
   list<Item = AnyContent>(key: string): CouchbaseList<Item> {
-    return new CouchbaseList(this.#access, key);
+    return new CouchbaseList(this.#route, key);
   }
 
   map<Value = AnyContent>(key: string): CouchbaseMap<Value> {
-    return new CouchbaseMap(this.#access, key);
+    return new CouchbaseMap(this.#route, key);
   }
 
   set<Item = AnyContent>(key: string): CouchbaseSet<Item> {
-    return new CouchbaseSet(this.#access, key);
+    return new CouchbaseSet(this.#route, key);
   }
 
   queue<Item = AnyContent>(key: string): CouchbaseQueue<Item> {
-    return new CouchbaseQueue(this.#access, key);
+    return new CouchbaseQueue(this.#route, key);
   }
 
   /** Gives the active copy's document, or a replica's, perhaps older, if the active copy has none to give. */
@@ -299,9 +282,7 @@ export class Collection<Content = AnyContent> {
     options?: GetAnyReplicaOptions,
   ): Promise<GetReplicaResult<Content>> {
     const given = checkDocumentOptions(options);
-    return fromAnyCopy(this.#access, key, given, (document) =>
-      resultOf(document, given.transcoder),
-    );
+    return fromAnyCopy(this.#route, key, given, (document) => resultOf(document, given.transcoder));
   }
 
   /** Gives the document as each copy has it. Every copy must answer, unless `allowPartial`. */
@@ -310,7 +291,7 @@ export class Collection<Content = AnyContent> {
     options?: GetAllReplicasOptions,
   ): Promise<GetReplicaResult<Content>[]> {
     const given = checkDocumentOptions(options);
-    return fromAllCopies(this.#access, key, given, (document) =>
+    return fromAllCopies(this.#route, key, given, (document) =>
       resultOf(document, given.transcoder),
     );
   }
@@ -321,10 +302,10 @@ export class Collection<Content = AnyContent> {
     options?: LookupInAnyReplicaOptions,
   ): Promise<LookupInReplicaResult> {
     return fromAnyCopy(
-      this.#access,
+      this.#route,
       key,
       checkSubdocumentOptions(options),
-      lookingUp(this.#access, specs),
+      lookingUp(this.#route, specs),
     );
   }
 
@@ -334,34 +315,24 @@ export class Collection<Content = AnyContent> {
     options?: LookupInAllReplicasOptions,
   ): Promise<LookupInReplicaResult[]> {
     return fromAllCopies(
-      this.#access,
+      this.#route,
       key,
       checkSubdocumentOptions(options),
-      lookingUp(this.#access, specs),
+      lookingUp(this.#route, specs),
     );
   }
 
   binary(): BinaryCollection {
-    return new BinaryCollection(this.#access);
+    return new BinaryCollection(this.#route);
   }
 
   async #removeUnlessMissing(
     key: string,
     options: RemoveOptions & IfMissing,
   ): Promise<MutationResult | undefined> {
-    const throwIfMissing = checkBoolean('throwIfMissing', options.throwIfMissing, true);
-    const { context } = this.#access;
-    const removal = this.#write(key, 'present', false, undefined, options).catch(async (error) => {
-      if (throwIfMissing || !(error instanceof DocumentNotFoundError)) throw error;
-      // The document may be missing through an earlier removal that a power cut could still undo.
-      const isDurable =
-        context.controls(options).level >= DurabilityLevel.MajorityAndPersistOnMaster;
-      if (isDurable && !this.#access.isIsolated) {
-        await context.store.persisted();
-      }
-      return undefined;
-    });
-    return context.store.finishBeforeClose(removal);
+    if (checkBoolean('throwIfMissing', options.throwIfMissing, true))
+      return this.#write(key, 'present', false, undefined, options);
+    return this.#route.call(ON_COLLECTION.removeIfPresent, key, checkDocumentOptions(options));
   }
 
   /** Not an async function, which would wrap the store's promise in a second one. */
@@ -373,11 +344,15 @@ export class Collection<Content = AnyContent> {
     options: UpsertOptions | undefined,
   ): Promise<MutationResult> {
     try {
-      const { context, writer } = this.#access;
       const given = checkDocumentOptions(options);
-      const encoded = hasValue ? this.#access.encode(value, given.transcoder) : undefined;
-      const mutation = this.#access.mutation(key, requires, encoded, given);
-      return writer.write(mutation, context.controls(given), context.mutationResult);
+      const encoded = hasValue ? this.#route.encode(value, given.transcoder) : undefined;
+      return this.#route.call(
+        ON_COLLECTION.write,
+        key,
+        requires,
+        encoded,
+        given,
+      ) as Promise<MutationResult>;
     } catch (error) {
       return Promise.reject(error);
     }
@@ -386,17 +361,16 @@ export class Collection<Content = AnyContent> {
 
 /** @internal The same collection, as a snapshot or a transaction has it. */
 export function isolatedCollection<Content>(
-  context: BucketContext,
+  route: Route,
   collection: Collection<Content> | string,
-  reader: Reader,
-  writer: Writer,
+  isolation: Kept<Isolation>,
 ): Collection<Content> {
   if (typeof collection === 'string') {
     const name = new CollectionName(...checkCollectionPath('the collection', collection));
-    return new Collection(new DocumentAccess(context, name, reader, writer));
+    return new Collection(new CollectionRoute(route, name, isolation));
   }
-  const access = accessOf(collection);
-  if (access?.context !== context)
+  const own = routeOf(collection);
+  if (own?.route !== route)
     throw invalid('the collection', 'one of this bucket, or its name', collection);
-  return new Collection(new DocumentAccess(context, access.collection, reader, writer));
+  return new Collection(new CollectionRoute(route, own.collection, isolation));
 }

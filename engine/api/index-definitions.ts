@@ -1,11 +1,12 @@
-/** `createIndex`, `dropIndex` and `listIndexes`. */
+/** The caller's side of `createIndex` and `listIndexes`. */
 import { InvalidArgumentError } from '../../format/errors.js';
 import { INDEX_PATHS_MAX } from '../../format/limits.js';
 import type { IndexDefinition } from '../../format/manifest.js';
 import { TupleCoder } from '../../format/order/index-entry.js';
 import { checkName, type IndexProgress } from '../store/index.js';
 import { checkBoolean, checkCallback, checkSignal, invalid } from './arguments.js';
-import type { DocumentAccess } from './document-access.js';
+import { ON_COLLECTION } from './calls/table.js';
+import type { CollectionRoute } from './route.js';
 import {
   CALL_OPTION_NAMES,
   type NamesOf,
@@ -41,32 +42,19 @@ const checkCreateOptions: OptionsCheck = optionsCheck('createIndex', {
   ...CALL_OPTION_NAMES,
 });
 
-export function createIndex(
-  access: DocumentAccess,
+/** @internal */
+export async function createIndex(
+  route: CollectionRoute,
   name: string,
   options: CreateIndexOptions,
 ): Promise<void> {
-  const { context, collection } = access;
-  access.checkNotIsolated('createIndex');
   const { on, unique, signal, onProgress } = checkCreateOptions(options);
-  return context.store.indexes.create(collection, {
-    definition: checkDefinition(name, on!, unique),
-    controls: context.controls({}),
-    signal: checkSignal(signal),
-    onProgress: checkCallback('onProgress', onProgress),
-  });
-}
-
-export function dropIndex(access: DocumentAccess, name: string): Promise<void> {
-  const { context, collection } = access;
-  access.checkNotIsolated('dropIndex');
-  checkName('index', name);
-  return context.store.indexes.drop(collection, name, context.controls({}));
-}
-
-export function listIndexes({ reader, collection, context }: DocumentAccess): IndexInfo[] {
-  reader.checkOpen();
-  return context.store.catalog.stillThere(reader.resolve(collection)).indexes.map(infoOf);
+  await route.call(
+    ON_COLLECTION.createIndex,
+    checkSignal(signal),
+    checkDefinition(name, on!, unique),
+    checkCallback('onProgress', onProgress),
+  );
 }
 
 export function infoOf({ name, paths, unique }: Omit<IndexDefinition, 'id'>): IndexInfo {

@@ -22,41 +22,32 @@ export interface IndexBounds {
 
 const CURSOR: RegExp = /^[\w-]{2,2731}$/;
 
-/** It is checked when the call is made, and its fields are counted when the index is known. */
-export class IndexRange {
-  readonly #fields: number;
-  readonly #range: KeyRange;
-
-  constructor(
-    key: IndexKey | undefined,
-    { gt, gte, lt, lte }: IndexBounds,
-    after: string | undefined,
-    reverse: boolean,
-  ) {
-    const values: IndexValue[] = Array.isArray(key) ? [...key] : key === undefined ? [] : [key];
-    if (Array.isArray(key) && key.length === 0)
-      throw new InvalidArgumentError(
-        'the list of values to find is empty: pass undefined to find all',
-      );
-    if ((gt !== undefined && gte !== undefined) || (lt !== undefined && lte !== undefined))
-      throw new InvalidArgumentError('give at most one of gt and gte, and one of lt and lte');
-    const prefix = values.map((value) => encoded('a value to find', value)).join('');
-    const [low, high] = [gt === undefined ? gte : gt, lt === undefined ? lte : lt];
-    this.#fields = values.length + (low === undefined && high === undefined ? 0 : 1);
-    const lower =
-      low === undefined ? '' : encoded('gt or gte', low) + (gt === undefined ? '' : BEYOND);
-    const upper =
-      high === undefined ? BEYOND : encoded('lt or lte', high) + (lt === undefined ? BEYOND : '');
-    const range = { lower: boundAt(prefix + lower), upper: boundAt(prefix + upper) };
-    this.#range = after === undefined ? range : narrowed(range, cursorBytes(after), reverse);
-  }
-
-  in({ name, paths }: LiveIndex): KeyRange {
-    if (this.#fields <= paths.length) return this.#range;
+/** The range of entries, and the number of fields that it has values or bounds for. */
+export function indexRange(
+  key: IndexKey | undefined,
+  { gt, gte, lt, lte }: IndexBounds,
+  after: string | undefined,
+  reverse: boolean,
+): { range: KeyRange; fields: number } {
+  const values: IndexValue[] = Array.isArray(key) ? [...key] : key === undefined ? [] : [key];
+  if (Array.isArray(key) && key.length === 0)
     throw new InvalidArgumentError(
-      `the values and bounds are for ${this.#fields} fields, and index "${name}" has only ${paths.join(', ')}`,
+      'the list of values to find is empty: pass undefined to find all',
     );
-  }
+  if ((gt !== undefined && gte !== undefined) || (lt !== undefined && lte !== undefined))
+    throw new InvalidArgumentError('give at most one of gt and gte, and one of lt and lte');
+  const prefix = values.map((value) => encoded('a value to find', value)).join('');
+  const [low, high] = [gt === undefined ? gte : gt, lt === undefined ? lte : lt];
+  const fields = values.length + (low === undefined && high === undefined ? 0 : 1);
+  const lower =
+    low === undefined ? '' : encoded('gt or gte', low) + (gt === undefined ? '' : BEYOND);
+  const upper =
+    high === undefined ? BEYOND : encoded('lt or lte', high) + (lt === undefined ? BEYOND : '');
+  const range = { lower: boundAt(prefix + lower), upper: boundAt(prefix + upper) };
+  return {
+    range: after === undefined ? range : narrowed(range, cursorBytes(after), reverse),
+    fields,
+  };
 }
 
 /** The tuple that these values make, if they are all the fields of a unique index and none is null. */

@@ -2,10 +2,12 @@
 import { InvalidArgumentError } from '../../format/errors.js';
 import { copyBytes } from '../../format/integers.js';
 import { Coding } from '../../format/record.js';
-import { DocumentWalk } from '../scan/document-walk.js';
 import { checkBoolean } from './arguments.js';
+import { ON_COLLECTION } from './calls/table.js';
 import type { DocumentAccess } from './document-access.js';
-import { type IndexBounds, type IndexKey, IndexRange, uniqueTuple } from './index-range.js';
+import type { Listing } from './paged-scan.js';
+import type { CollectionRoute } from './route.js';
+import { type IndexBounds, type IndexKey, indexRange, uniqueTuple } from './index-range.js';
 import {
   CALL_OPTION_NAMES,
   type NamesOf,
@@ -13,14 +15,7 @@ import {
   optionsCheck,
 } from './option-names.js';
 import type { AnyContent } from './results.js';
-import {
-  LazyScan,
-  type Listing,
-  listingOf,
-  type Scan,
-  type ScanId,
-  type ScanResult,
-} from './scan.js';
+import { LazyScan, listingOf, type Scan, type ScanId, type ScanResult } from './scan.js';
 import type { Transcoder } from './transcoders.js';
 import { decodeRecord } from './values.js';
 
@@ -71,12 +66,12 @@ const checkCountOptions: OptionsCheck = optionsCheck('count', {
 /** Finds documents by their values. Getting a handle does not check that the index exists; using one does. */
 export class Index<Content = AnyContent> {
   readonly name: string;
-  readonly #access: DocumentAccess;
+  readonly #route: CollectionRoute;
 
   /** @internal */
-  constructor(access: DocumentAccess, name: string) {
+  constructor(route: CollectionRoute, name: string) {
     this.name = name;
-    this.#access = access;
+    this.#route = route;
   }
 
   /**
@@ -87,30 +82,30 @@ export class Index<Content = AnyContent> {
   find(key: IndexKey | undefined, options: FindOptions & { idsOnly: true }): Scan<IndexId>;
   find(key?: IndexKey, options?: FindOptions): Scan<IndexId & Partial<IndexRow<Content>>>;
   find(key?: IndexKey, options?: FindOptions): Scan<IndexId> {
-    return new LazyScan(this.#access, () => this.#listing(key, checkFindOptions(options)));
+    return new LazyScan(this.#route, () => this.#listing(key, checkFindOptions(options)));
   }
 
   /** The first row that `find` would give, or undefined. */
   async findOne(key: IndexKey, options?: FindOneOptions): Promise<IndexRow<Content> | undefined> {
     // A missing field of a request must not find somebody else's document.
     if (key === undefined) throw new InvalidArgumentError('findOne needs a value to find');
-    const direct = options === undefined ? this.#findDirectly(key) : 'unknown';
+    const access = options === undefined ? this.#route.access : undefined;
+    const direct = access === undefined ? 'unknown' : this.#findDirectly(access, key);
     if (direct !== 'unknown') return direct;
     const listing = this.#listing(key, { ...checkFindOneOptions(options), limit: 1 });
-    const [row] = await new LazyScan<IndexRow<Content>>(this.#access, () => listing);
+    const [row] = await new LazyScan<IndexRow<Content>>(this.#route, () => listing);
     return row;
   }
 
   /** The number of rows that `find` would give. It reads no document unless some may have expired. */
   async count(key?: IndexKey, bounds?: IndexBounds): Promise<number> {
-    const access = this.#access;
-    const { start } = this.#listing(key, { ...checkCountOptions(bounds), idsOnly: true });
-    return access.atOneInstant((reader) => start(reader).count());
+    const { query } = this.#listing(key, { ...checkCountOptions(bounds), idsOnly: true });
+    return this.#route.call(ON_COLLECTION.countRows, query);
   }
 
   /** The usual read of a unique index needs no walk. */
-  #findDirectly(key: IndexKey): IndexRow | undefined | 'unknown' {
-    const { context, collection, reader, isIsolated } = this.#access;
+  #findDirectly(access: DocumentAccess, key: IndexKey): IndexRow | undefined | 'unknown' {
+    const { context, collection, reader, isIsolated } = access;
     const { store } = context;
     if (isIsolated || store.runtime.pacer.pause() !== undefined) return 'unknown';
     reader.checkOpen();
@@ -133,19 +128,8 @@ export class Index<Content = AnyContent> {
   }
 
   #listing(key: IndexKey | undefined, options: FindOptions): Listing {
-    const { context, collection } = this.#access;
-    const { store } = context;
     const reverse = checkBoolean('reverse', options.reverse, false);
-    const range = new IndexRange(key, options, options.after, reverse);
-    return listingOf(options, true, (reader, idsOnly) => {
-      const known = reader.resolve(collection);
-      const index = store.indexes.named(known, this.name);
-      return new DocumentWalk(
-        store,
-        known,
-        { selection: { index, range: range.in(index) }, reverse, idsOnly },
-        reader,
-      );
-    });
+    const { range, fields } = indexRange(key, options, options.after, reverse);
+    return listingOf(options, { range, index: { name: this.name, fields }, reverse });
   }
 }

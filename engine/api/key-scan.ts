@@ -1,13 +1,14 @@
 /** The arguments of `collection.scan()`. */
 import { InvalidArgumentError } from '../../format/errors.js';
-import { DocumentWalk, type Selection } from '../scan/document-walk.js';
+import type { Selection } from '../scan/document-walk.js';
 import { checkBoolean, checkInteger, checkMilliseconds, invalid } from './arguments.js';
-import type { DocumentAccess } from './document-access.js';
+import type { Listing } from './paged-scan.js';
+import type { Route } from './route.js';
 import { checkDocumentOptions } from './document-options.js';
 import { narrowed } from './index-range.js';
 import { CALL_OPTION_NAMES, type OptionsCheck, optionsCheck } from './option-names.js';
 import type { CallOptions } from './options.js';
-import { type Listing, listingOf } from './scan.js';
+import { listingOf } from './scan.js';
 import { MutationState, PrefixScan, type ScanType, selectionOf, termOf } from './scan-types.js';
 import type { Transcoder } from './transcoders.js';
 
@@ -55,7 +56,7 @@ const checkKeyScanOptions: OptionsCheck = optionsCheck('scan', {
 
 /** @internal */
 export function keyListing(
-  { context: { store }, collection }: DocumentAccess,
+  { runtime }: Route,
   type: ScanType | KeyScanOptions | undefined,
   typeOptions: ScanOptions | undefined,
 ): Listing {
@@ -72,13 +73,8 @@ export function keyListing(
   const reverse = checkBoolean('reverse', options.reverse, false);
   const selection = isPlain
     ? plainSelection(options, reverse)
-    : selectionOf(type as ScanType, () => store.runtime.randomBytes(4).readUInt32LE());
-  return listingOf(
-    options,
-    false,
-    (reader, idsOnly) =>
-      new DocumentWalk(store, reader.resolve(collection), { selection, reverse, idsOnly }, reader),
-  );
+    : selectionOf(type as ScanType, () => runtime.randomBytes(4).readUInt32LE());
+  return listingOf(options, { range: selection.range, sample: selection.sample, reverse });
 }
 
 function plainSelection({ prefix = '', after }: KeyScanOptions, reverse: boolean): Selection {

@@ -1,6 +1,6 @@
 import { constants } from 'node:buffer';
 import { MAX_EXPIRY_SECONDS_MAX, VBUCKETS_MAX } from '../../format/limits.js';
-import type { Catalog, Settings } from '../../format/manifest.js';
+import type { Settings } from '../../format/manifest.js';
 import { FencedError } from '../../format/storage-errors.js';
 import { typedError } from '../../wal/io/disk.js';
 import { Peer } from '../replication/peer.js';
@@ -11,7 +11,6 @@ import type { Network } from '../replication/wire.js';
 import {
   DEFAULT_LIMITS,
   type DurabilityLevel,
-  ensureCollection,
   initialCatalog,
   openStore,
   type Store,
@@ -19,7 +18,6 @@ import {
 } from '../store/index.js';
 import type { CompactionLimits } from '../../compaction/compactor.js';
 import type { MigrationProgress } from '../migration/migrate.js';
-import { nodeRuntime } from '../runtime/node-runtime.js';
 import type { Runtime } from '../runtime/runtime.js';
 import {
   checkBoolean,
@@ -37,11 +35,15 @@ import { Bucket } from './bucket.js';
 import { BucketContext } from './bucket-context.js';
 import { type OptionsCheck, optionsCheck } from './option-names.js';
 import { checkReplicas, type ReplicaOptions } from './replica-options.js';
+import { type CollectionPaths, ensureCollections } from './calls/catalog.js';
+import { Route } from './route.js';
 
 export interface OpenOptions extends ReplicaOptions {
   /** Whether to create the store if there is none. Default true. */
   create?: boolean;
-  /** Changes no byte in the folder. Calls that write reject with ReadOnlyError. Default false. */
+  /** If the folder has an owner, attaches to that, and takes over when it goes. Default false. */
+  shared?: boolean;
+  /** Changes no byte in the folder, and attaches if it has an owner. Writes reject with ReadOnlyError. Default false. */
   readOnly?: boolean;
   /** Created if missing: `'scope.collection'`, or `'collection'` in the default scope. */
   collections?: readonly string[];
@@ -63,7 +65,7 @@ export interface OpenOptions extends ReplicaOptions {
   compactionBytesPerSecond?: number;
   /** Whether a write to a busy key queues rather than fails. Default false. */
   waitIfBusy?: boolean;
-  /** Milliseconds to wait for the folder's owner to close it. Default 0. */
+  /** Milliseconds to wait for a folder that is in use. Default 0, or 10,000 with `shared` or `readOnly`. */
   lockTimeout?: number;
   /** The permissions of the files that it creates. Default those of the store, or 0o600 for a new one. */
   mode?: number;
@@ -82,6 +84,7 @@ export interface PromoteOptions extends OpenOptions {
 
 const OPTION_NAMES: Record<keyof OpenOptions, true> = {
   create: true,
+  shared: true,
   readOnly: true,
   collections: true,
   durabilityLevel: true,
@@ -112,36 +115,30 @@ const LOG_BYTES_MIN: number = 8 * 1024;
 /** Recovery holds the whole log in memory. */
 const LOG_BYTES_MAX: number = 2048 * MIB;
 
-/** Opens the store in `folder`, recovering it if need be, or creates one there. */
-export function open(folder: string | URL, options?: OpenOptions): Promise<Bucket> {
-  return openOn(nodeRuntime(), folder, options);
-}
-
-/**
- * Makes the replica in `folder` the active copy, and opens it. Give the other copies as `replicas`:
- * it fences them against the old active copy, and first takes any newer writes that they have.
- * It must hear from half of the copies, counting its own, unless it is given `force`.
- */
-export function promote(folder: string | URL, options?: PromoteOptions): Promise<Bucket> {
-  return promoteOn(nodeRuntime(), folder, options);
-}
-
-/** @internal */
+/** @internal Nobody can attach to the bucket that it gives. */
 export async function openOn(
   runtime: Runtime,
   folder: string | URL,
   options?: OpenOptions,
   network?: Network,
 ): Promise<Bucket> {
-  const plan = await planOpen(runtime, folder, options, network);
-  const { peers } = plan;
+  return new Bucket(Route.to(await ownStore(runtime, planOpen(folder, options), network)));
+}
+
+/** @internal Throws FolderInUseError if the folder has another owner. */
+export async function ownStore(
+  runtime: Runtime,
+  plan: OpenPlan,
+  network?: Network,
+): Promise<BucketContext> {
   if (plan.storeOptions.readOnly) {
     const reading = await openStore(runtime, plan.path, plan.storeOptions);
-    return new Bucket(new BucketContext(reading, new ReplicaSet(reading, undefined), false));
+    return new BucketContext(reading, new ReplicaSet(reading, undefined), false);
   }
+  const peers = await peersOf(runtime, plan, network);
   const awaitsReclaim = peers.length > 0;
   const store = await openStore(runtime, plan.path, { ...plan.storeOptions, awaitsReclaim });
-  const replicaSet = new ReplicaSet(store, options?.replicas === undefined ? undefined : peers);
+  const replicaSet = new ReplicaSet(store, plan.replicas === undefined ? undefined : peers);
   try {
     // A fenced copy that is opened to be read stays as it is, and talks to no other.
     if (store.follower.version.membership.fencedEpoch === 0) {
@@ -156,9 +153,9 @@ export async function openOn(
     // The fence has only just been found, and a full disk may have kept it from being stored.
     const reading = await openStore(runtime, plan.path, plan.storeOptions);
     reading.health.fail(error);
-    return new Bucket(new BucketContext(reading, new ReplicaSet(reading, undefined), false));
+    return new BucketContext(reading, new ReplicaSet(reading, undefined), false);
   }
-  return new Bucket(new BucketContext(store, replicaSet, plan.waitIfBusy));
+  return new BucketContext(store, replicaSet, plan.waitIfBusy);
 }
 
 async function startAsActive(store: Store, replicaSet: ReplicaSet, plan: OpenPlan): Promise<void> {
@@ -172,7 +169,7 @@ async function startAsActive(store: Store, replicaSet: ReplicaSet, plan: OpenPla
   if (misplaced !== undefined) throw misplaced.error;
   await replicaSet.remember();
   // It waits for no replica: a durable write to a new collection takes the collection with it.
-  await store.changeCatalog(plan.ensureCollections);
+  await store.changeCatalog((draft) => ensureCollections(draft, plan.collections));
 }
 
 /** @internal */
@@ -184,43 +181,62 @@ export async function promoteOn(
 ): Promise<Bucket> {
   const { force, ...options } = checkOptions(given);
   const terms = { force: checkBoolean('force', force, false) };
-  const { path, storeOptions, peers } = await planOpen(runtime, folder, options, network);
-  await promoteStore(runtime, path, storeOptions, peers, terms);
-  return openOn(runtime, path, options, network);
+  const plan = planOpen(folder, options);
+  if (plan.storeOptions.readOnly) throw invalid('readOnly', 'false for a promotion', true);
+  await promoteStore(
+    runtime,
+    plan.path,
+    plan.storeOptions,
+    await peersOf(runtime, plan, network),
+    terms,
+  );
+  return new Bucket(Route.to(await ownStore(runtime, plan, network)));
 }
 
-interface OpenPlan {
+/** @internal */
+export interface OpenPlan {
   path: string;
   storeOptions: StoreOptions;
-  peers: Peer[];
+  /** Undefined if the caller named none, which is not the same as an empty list. */
+  replicas: ReturnType<typeof checkReplicas> | undefined;
+  isShared: boolean;
   waitIfBusy: boolean;
-  ensureCollections(draft: Catalog): void;
+  collections: CollectionPaths;
 }
 
-/** Checks every argument, and touches nothing. */
-async function planOpen(
-  runtime: Runtime,
-  folder: string | URL,
-  options: OpenOptions | undefined,
-  network: Network | undefined,
-): Promise<OpenPlan> {
+/** @internal Checks every argument, and touches nothing. */
+export function planOpen(folder: string | URL, options: OpenOptions | undefined): OpenPlan {
   const given = checkOptions(options);
   const storeOptions = checkStoreOptions(given);
+  const isShared = checkBoolean('shared', given.shared, false);
   const waitIfBusy = checkBoolean('waitIfBusy', given.waitIfBusy, false);
-  const ensureCollections = collectionsEdit(given.collections ?? []);
-  ensureCollections(initialCatalog());
+  const collections = checkCollections(given.collections ?? []);
   const path = checkFolder(folder);
   const specs = checkReplicas(path, given);
+  if (storeOptions.readOnly && specs.length > 0)
+    throw invalid(
+      'replicas',
+      'left out with readOnly, which talks to no other copy',
+      given.replicas,
+    );
+  const replicas = given.replicas === undefined ? undefined : specs;
+  return { path, storeOptions, replicas, isShared, waitIfBusy, collections };
+}
+
+async function peersOf(
+  runtime: Runtime,
+  { storeOptions, replicas = [] }: OpenPlan,
+  network: Network | undefined,
+): Promise<Peer[]> {
   // Node's TLS takes longer to load than a small store does to open.
-  const isRemote = specs.some((spec) => 'endpoint' in spec);
+  const isRemote = replicas.some((spec) => 'endpoint' in spec);
   const wires =
     network ?? (isRemote ? (await import('../replication/tcp.js')).tcpNetwork : undefined);
   const replicaOptions = {
     ...storeOptions,
     cacheBytes: Math.min(storeOptions.cacheBytes, REPLICA_CACHE_BYTES),
   };
-  const peers = specs.map((spec) => new Peer(runtime, wires!, spec, replicaOptions));
-  return { path, storeOptions, peers, waitIfBusy, ensureCollections };
+  return replicas.map((spec) => new Peer(runtime, wires!, spec, replicaOptions));
 }
 
 /** @internal */
@@ -288,10 +304,9 @@ function checkSettings({
   return settings;
 }
 
-function collectionsEdit(paths: readonly string[]): (draft: Catalog) => void {
+function checkCollections(paths: readonly string[]): CollectionPaths {
   if (!Array.isArray(paths)) throw invalid('collections', 'an array of names', paths);
   const names = paths.map((path: string) => checkCollectionPath('each of collections', path));
-  return (draft) => {
-    for (const [scope, name] of names) ensureCollection(draft, scope, name);
-  };
+  ensureCollections(initialCatalog(), names);
+  return names;
 }

@@ -72,6 +72,11 @@ export class MutationToken {
     this.#seqno = seqno;
   }
 
+  /** @internal */
+  get plain(): [vbucket: number, uuid: number, seqno: number] {
+    return [this.#vbucket, this.#uuid, this.#seqno];
+  }
+
   toJSON(): MutationTokenJson {
     return {
       bucket_name: this.#bucket,

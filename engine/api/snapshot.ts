@@ -1,7 +1,7 @@
 /** `bucket.snapshot()`. */
-import { UnsupportedOperationError } from '../../format/errors.js';
-import type { Snapshot as StoreSnapshot, Writer } from '../store/index.js';
-import type { BucketContext } from './bucket-context.js';
+import type { Kept } from './calls/call.js';
+import type { Isolation } from './calls/isolation.js';
+import type { Route } from './route.js';
 import { type Collection, isolatedCollection } from './collection.js';
 import type { AnyContent } from './results.js';
 
@@ -23,41 +23,22 @@ export type SnapshotCollection<Content = AnyContent> = Pick<
   | 'queue'
 >;
 
-function refuse(): never {
-  throw new UnsupportedOperationError('a snapshot can only be read');
-}
-
-const NO_WRITES: Writer = {
-  shape: () => undefined,
-  write: refuse,
-  edit: refuse,
-  update: refuse,
-  lock: refuse,
-  unlock: refuse,
-};
-
-/** A user may drop a snapshot, with all its collections and scans, and never close it. */
-const abandoned: FinalizationRegistry<() => void> = new FinalizationRegistry((release) =>
-  release(),
-);
-
 /** The bucket's documents as they were at one instant. */
 export class Snapshot {
-  readonly #context: BucketContext;
-  readonly #snapshot: StoreSnapshot;
+  readonly #route: Route;
+  readonly #snapshot: Kept<Isolation>;
 
   /** @internal */
-  constructor(context: BucketContext) {
-    this.#context = context;
-    this.#snapshot = context.store.snapshot();
-    abandoned.register(this.#snapshot, this.#snapshot.close);
+  constructor(route: Route, snapshot: Kept<Isolation>) {
+    this.#route = route;
+    this.#snapshot = snapshot;
   }
 
   /** Takes a collection of the bucket, or its name: `orders`, or `shop.orders` with its scope. */
   collection<Content = AnyContent>(
     collection: Collection<Content> | string,
   ): SnapshotCollection<Content> {
-    return isolatedCollection(this.#context, collection, this.#snapshot, NO_WRITES);
+    return isolatedCollection(this.#route, collection, this.#snapshot);
   }
 
   defaultCollection<Content = AnyContent>(): SnapshotCollection<Content> {
@@ -66,7 +47,7 @@ export class Snapshot {
 
   /** Lets go of the overwritten revisions that it keeps. It may be called again. */
   async close(): Promise<void> {
-    this.#snapshot.close();
+    this.#snapshot.release();
   }
 
   [Symbol.asyncDispose](): Promise<void> {

@@ -63,10 +63,10 @@ export function keepDigits(before: string, after: string): string {
   }
 }
 
-/** Parses text that is about to be removed from the store, so must be handed over in full. */
-export function parseExactly(text: string, title: string): unknown {
+/** For text that is about to be removed from the store, so must be handed over in full. */
+export function checkExact(text: string, title: string): void {
   const rounded = UNUSUAL_NUMBER.test(text) ? numbersIn(text).find(isRounded) : undefined;
-  if (rounded === undefined) return JSON.parse(text);
+  if (rounded === undefined) return;
   throw new DecodingFailureError(
     `${title} holds ${shown(rounded)}, which JavaScript would round: read the document with a RawJsonTranscoder, and take the item out with the removeAt of a list`,
   );

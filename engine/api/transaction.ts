@@ -1,7 +1,9 @@
 /** `bucket.transaction()`. */
-import { TRANSACTION_MS_MAX, type Transaction as StoreTransaction } from '../store/index.js';
+import type { Kept } from './calls/call.js';
+import type { Isolation } from './calls/isolation.js';
+import { ON_BUCKET } from './calls/table.js';
 import { checkSignal, invalid } from './arguments.js';
-import type { BucketContext } from './bucket-context.js';
+import type { Route } from './route.js';
 import { type Collection, isolatedCollection } from './collection.js';
 import { CALL_OPTION_NAMES, type OptionsCheck, optionsCheck } from './option-names.js';
 import type { WriteOptions } from './options.js';
@@ -34,12 +36,12 @@ const checkTransactionOptions: OptionsCheck = optionsCheck('transaction', {
 
 /** What a transaction's function is given. It is good only until that function returns. */
 export class Transaction {
-  readonly #context: BucketContext;
-  readonly #transaction: StoreTransaction;
+  readonly #route: Route;
+  readonly #transaction: Kept<Isolation>;
 
   /** @internal */
-  constructor(context: BucketContext, transaction: StoreTransaction) {
-    this.#context = context;
+  constructor(route: Route, transaction: Kept<Isolation>) {
+    this.#route = route;
     this.#transaction = transaction;
   }
 
@@ -47,7 +49,7 @@ export class Transaction {
   collection<Content = AnyContent>(
     collection: Collection<Content> | string,
   ): TransactionCollection<Content> {
-    return isolatedCollection(this.#context, collection, this.#transaction, this.#transaction);
+    return isolatedCollection(this.#route, collection, this.#transaction);
   }
 
   defaultCollection<Content = AnyContent>(): TransactionCollection<Content> {
@@ -55,19 +57,25 @@ export class Transaction {
   }
 }
 
-export function runTransaction<Result>(
-  context: BucketContext,
+/** @internal */
+export async function runTransaction<Result>(
+  route: Route,
   work: (transaction: Transaction) => Result | Promise<Result>,
   options: TransactionOptions | undefined,
 ): Promise<Result> {
   if (typeof work !== 'function') throw invalid('the transaction', 'a function', work);
   const given = checkTransactionOptions(options);
-  const controls = context.controls(given);
-  if (controls.timeoutMs! > TRANSACTION_MS_MAX)
-    throw invalid('timeout', `at most ${TRANSACTION_MS_MAX} ms for a transaction`, given.timeout);
-  return context.store.transactions.run(
-    (transaction) => work(new Transaction(context, transaction)),
-    controls,
+  let result!: Result;
+  let runs = 0;
+  await route.call(
+    ON_BUCKET.transaction,
     checkSignal(given.signal),
+    async (transaction) => {
+      const run = ++runs;
+      const value = await work(new Transaction(route, transaction));
+      if (run === runs) result = value;
+    },
+    given,
   );
+  return result;
 }

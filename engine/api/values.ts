@@ -2,7 +2,7 @@
 import { Coding } from '../../format/record.js';
 import { CouchbaseError, DecodingFailureError, EncodingFailureError } from '../../format/errors.js';
 import { checkBodySize } from '../../format/value.js';
-import type { DocumentView, EncodedValue, StoredRecord } from '../store/index.js';
+import { type DocumentView, type EncodedValue, StoredRecord } from '../store/index.js';
 import { isJson } from '../subdoc/json-validator.js';
 import { invalid, show } from './arguments.js';
 import { keepDigits } from './stored-numbers.js';
@@ -16,6 +16,13 @@ import {
   JSON_FLAGS,
   type Transcoder,
 } from './transcoders.js';
+import { Deferral, type Undecoded } from './deferral.js';
+
+/** What makes a record into a document's content. Undefined stands for the default transcoder. */
+export type Decoder = Transcoder | Deferral | undefined;
+
+/** Gives a body as it is, whatever its format. */
+export const AS_BYTES = { decode: (bytes: Buffer): Buffer => bytes } as unknown as Transcoder;
 
 const JSON_START: RegExp = /^\s*(?:[[{"]|-?\d|true|false|null)/;
 
@@ -54,13 +61,35 @@ function isJsonFormat(value: EncodedValue): boolean {
   return value.isJson && formatOf(value.flags) === 'json';
 }
 
-export function decodeRecord(record: StoredRecord, transcoder: Transcoder | undefined): unknown {
+export function decodeRecord(record: StoredRecord, decoder: Decoder): unknown {
   const { flags } = record;
-  if (transcoder !== undefined) return decodeBody(record.body, flags, transcoder);
+  if (decoder !== undefined) {
+    if (decoder instanceof Deferral) return decoder.take(record);
+    return decoder === AS_BYTES && record.hasOwnBody
+      ? record.body
+      : decodeBody(record.body, flags, decoder);
+  }
   if (record.coding === Coding.Shaped) return record.unshape();
   return flags === BYTES_FLAGS && record.hasOwnBody
     ? record.body
     : decodeByDefault(record.body, flags);
+}
+
+/** `folder` stands for the record's file if its value is malformed. */
+export function decodeLater(
+  { value, flags, datatype, coding, codebook }: Undecoded,
+  transcoder: Transcoder | undefined,
+  folder: string,
+): unknown {
+  const record = new StoredRecord({ codebooks: { get: () => codebook } });
+  record.path = folder;
+  record.bytes = record.value = value;
+  record.valueLength = value.length;
+  record.flags = flags;
+  record.datatype = datatype;
+  record.coding = coding;
+  record.collectionId = codebook?.stored.collectionId ?? 0;
+  return decodeRecord(record, transcoder);
 }
 
 export function decodeBody(

@@ -1,37 +1,35 @@
 /** An open store as the lines of an export. export-line.ts and export-frame.ts describe them. */
-import { documentsOf } from '../api/bulk.js';
-import { storeOf } from '../api/bucket.js';
+import { contentsOf, type StoreContents } from '../api/bulk.js';
 import { infoOf } from '../api/index-definitions.js';
 import { CollectionNotFoundError, type Bucket } from '../index.js';
-import { LiveCatalog, type Snapshot, type Store } from '../store/index.js';
+import { LiveCatalog } from '../store/index.js';
 import { formatCollectionPath, type CollectionPath } from './collection-path.js';
 import { formatFrameLine } from './export-frame.js';
 import { formatExportLine } from './export-line.js';
 
 /** Yields the lines of one instant, each with its line feed. `only` leaves out every other collection. */
 export async function* exportLines(bucket: Bucket, only?: CollectionPath): AsyncGenerator<string> {
-  const snapshot = storeOf(bucket).snapshot();
+  const contents = await contentsOf(bucket, only);
   try {
-    yield* linesOf(storeOf(bucket), snapshot, only);
+    yield* linesOf(contents, only);
   } finally {
-    snapshot.close();
+    contents.close();
   }
 }
 
 async function* linesOf(
-  store: Store,
-  snapshot: Snapshot,
+  contents: StoreContents,
   only: CollectionPath | undefined,
 ): AsyncGenerator<string> {
   const isWanted = ({ scope, name }: CollectionPath): boolean =>
     only === undefined || (scope === only.scope && name === only.name);
-  const declared = new LiveCatalog(snapshot.catalog).all().filter(isWanted);
+  const declared = new LiveCatalog(contents.catalog).all().filter(isWanted);
   if (only !== undefined && declared.length === 0) {
     throw new CollectionNotFoundError(`there is no collection ${formatCollectionPath(only)}`);
   }
 
-  yield formatFrameLine({ type: 'start', settings: store.settings() });
-  for (const { name, collections } of only === undefined ? snapshot.catalog.scopes : []) {
+  yield formatFrameLine({ type: 'start', settings: contents.settings });
+  for (const { name, collections } of only === undefined ? contents.catalog.scopes : []) {
     if (collections.length === 0) yield formatFrameLine({ type: 'scope', name });
   }
   for (const collection of declared) {
@@ -39,7 +37,7 @@ async function* linesOf(
     yield formatExportLine({ collection, maxExpiry, indexes: indexes.map(infoOf) });
   }
   let documents = 0;
-  for await (const document of documentsOf(store, snapshot, isWanted)) {
+  for await (const document of contents.documents) {
     const collection = { scope: document.scope, name: document.collection };
     documents++;
     yield formatExportLine({ collection, document });

@@ -1,15 +1,10 @@
-/** Opening a store for the length of one command. Closing it puts every write on disk. */
+/** Opening a store, or attaching to its owner, for the length of one command. Closing it puts every write on disk. */
 import { Option } from 'commander';
-import {
-  BucketNotFoundError,
-  CorruptionError,
-  open,
-  type Bucket,
-  type OpenOptions,
-} from '../index.js';
+import { BucketNotFoundError, CorruptionError, type Bucket, type OpenOptions } from '../index.js';
 import { formatCollectionPath, type CollectionPath } from './collection-path.js';
 import { showingMigration } from './migration-progress.js';
 import { printError } from './output.js';
+import { openForCommand } from '../sharing/open.js';
 
 type Work<Result> = (bucket: Bucket) => Result | Promise<Result>;
 
@@ -20,12 +15,21 @@ export function readFencedOption(): Option {
   );
 }
 
+/** Changes no byte of the store. */
+export async function withStoreToRead<Result>(
+  dir: string,
+  work: Work<Result>,
+  options?: OpenOptions,
+): Promise<Result> {
+  return withExistingStore(dir, work, { ...options, readOnly: true });
+}
+
 export async function withExistingStore<Result>(
   dir: string,
   work: Work<Result>,
   options?: OpenOptions,
 ): Promise<Result> {
-  return whileOpen((common) => open(dir, { ...common, ...options, create: false }), work);
+  return whileOpen((common) => openForCommand(dir, { ...common, ...options, create: false }), work);
 }
 
 /**
@@ -42,9 +46,9 @@ export async function withStore<Result>(
   const collections = collection === undefined ? [] : [formatCollectionPath(collection)];
   return whileOpen((common) => {
     const options = { ...common, ...replicaOptions, collections };
-    return open(dir, { ...options, create: false }).catch((error: unknown) => {
+    return openForCommand(dir, { ...options, create: false }).catch((error: unknown) => {
       if (error instanceof BucketNotFoundError)
-        return open(dir, { ...options, ...initialSettings });
+        return openForCommand(dir, { ...options, ...initialSettings });
       throw error;
     });
   }, work);

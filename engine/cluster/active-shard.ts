@@ -7,6 +7,7 @@ import {
 import { Failpoint, reach } from '../../wal/tasks/failpoints.js';
 import { Bucket } from '../api/bucket.js';
 import { BucketContext } from '../api/bucket-context.js';
+import { Route } from '../api/route.js';
 import type { Peer } from '../replication/peer.js';
 import { promoteStore } from '../replication/promotion.js';
 import { flush } from '../server/admin/flush.js';
@@ -92,7 +93,7 @@ export class ActiveShard {
     const mayGiveWay = (): boolean => !stay.folder.hasSetAsideLately(number);
     this.#replicas = new ShardReplicas(store, stay.registry.view.settings.replicas, mayGiveWay);
     this.#replicas.countOnly(members);
-    this.copy = new Copy(new Bucket(new BucketContext(store, this.#replicas, false)), {
+    this.copy = new Copy(new Bucket(Route.to(new BucketContext(store, this.#replicas, false))), {
       hidesReplicas: false,
       failsOver: true,
     });

@@ -4,6 +4,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Catalog } from '../../format/manifest.js';
 import type { Hello } from '../../format/replication.js';
 import { ReplicaRefusedError } from '../../format/storage-errors.js';
+import { applyEdit } from '../api/calls/catalog.js';
 import { CollectionManager } from '../api/collection-manager.js';
 import type { Channel } from '../replication/channel.js';
 import type { Backend, BucketFacts, Labels, Metric, Role, Sample } from '../server/backend.js';
@@ -79,7 +80,7 @@ export class ClusterBackend implements Backend, PeerHost {
   collections(): CollectionManager {
     return new CollectionManager({
       read: async () => this.catalog,
-      change: (edit) => this.#changeCatalog(edit),
+      change: (edit) => this.#changeCatalog((draft) => applyEdit(draft, edit)),
     });
   }
 

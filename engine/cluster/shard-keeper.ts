@@ -6,6 +6,7 @@ import type { Hello } from '../../format/replication.js';
 import { FencedError, FolderLostError, ReplicationError } from '../../format/storage-errors.js';
 import { Bucket } from '../api/bucket.js';
 import { BucketContext } from '../api/bucket-context.js';
+import { Route } from '../api/route.js';
 import type { Channel } from '../replication/channel.js';
 import { ReplicaNode } from '../replication/replica-node.js';
 import { ReplicaSet } from '../replication/replica-set.js';
@@ -57,7 +58,8 @@ export class ShardKeeper {
     const store = this.#replica?.store;
     if (this.#replicaCopy?.store !== store) {
       const context = store && new BucketContext(store, new ReplicaSet(store, []), false);
-      this.#replicaCopy = context && new Copy(new Bucket(context), { hidesReplicas: false });
+      this.#replicaCopy =
+        context && new Copy(new Bucket(Route.to(context)), { hidesReplicas: false });
     }
     return this.#replicaCopy;
   }

@@ -82,6 +82,11 @@ export class DocumentWalk {
     this.#barrier.checkAll();
   }
 
+  /** The id of the index or the collection that it goes through. */
+  get source(): number {
+    return (this.#plan.selection.index ?? this.#collection).id;
+  }
+
   get key(): string {
     const { bytes, keyAt, keyLength, idAt } = this.#place;
     return bytes.toString('utf8', idAt, keyAt + keyLength);

@@ -1,8 +1,8 @@
 import { CollectionNotFoundError } from '../../format/errors.js';
 import type { Catalog } from '../../format/manifest.js';
-import type { Bucket } from '../api/bucket.js';
+import { type Bucket, bucketRouteOf } from '../api/bucket.js';
 import type { BucketContext } from '../api/bucket-context.js';
-import { accessOf, type Collection } from '../api/collection.js';
+import type { Collection } from '../api/collection.js';
 import type { Store, VBucketInfo } from '../store/index.js';
 import { ScanGate } from './scan-gate.js';
 
@@ -25,7 +25,7 @@ export class Copy {
   ) {
     this.failsOver = failsOver;
     this.bucket = bucket;
-    this.context = accessOf(bucket.defaultCollection())!.context;
+    this.context = bucketRouteOf(bucket).ownContext;
     this.store = this.context.store;
     this.standsForReplicas = hidesReplicas && this.context.replicaSet.replicas > 0;
   }

@@ -94,6 +94,6 @@ export class Session {
     if (vbucketOf(probe.bytes, probe.length, backend.map.vbuckets.length) !== request.vbucket) {
       throw new Refusal(Status.NotMyVBucket, 'the key belongs to another vBucket');
     }
-    return { copy, collection, access: accessOf(collection)!, key };
+    return { copy, collection, access: accessOf(collection), key };
   }
 }

@@ -1,5 +1,5 @@
 /** The store's face. Code outside this folder imports nothing else from it. */
-export { DEFAULT_LIMITS, openStore, type StoreOptions } from './open-store.js';
+export { DEFAULT_LIMITS, openStore, settingsEdit, type StoreOptions } from './open-store.js';
 export type { Store } from './store.js';
 export type {
   CollectionStats,
@@ -49,9 +49,10 @@ export { type Decoding, parsedJson, StoredRecord } from './read/stored-record.js
 export { checkBatchSize } from './write/batch-write.js';
 export type { Edit, Stamp } from './write/document-edit.js';
 export { detachMutation, type Mutation } from './write/document-write.js';
-export type { Writer } from './write/document-writer.js';
+export type { HeldLocks, Writer } from './write/document-writer.js';
 export { DurabilityLevel } from './write/durability-level.js';
 export { notFound, type Target } from './write/key-claims.js';
+export { Origins } from './write/origins.js';
 export type { Change } from './write/stager.js';
 export type { EncodedValue } from './write/value-packer.js';
 export { PLAIN_WRITE, type Revision, type WriteControls } from './write/write-op.js';

@@ -156,7 +156,11 @@ function roleEdit(folder: string, manifest: Manifest, replicaOf: string | undefi
     : { failoverLogs: withRole(manifest.failoverLogs, 'replica') };
 }
 
-function settingsEdit(folder: string, stored: Settings, given: Partial<Settings>): VersionEdit {
+export function settingsEdit(
+  folder: string,
+  stored: Settings,
+  given: Partial<Settings>,
+): VersionEdit {
   if (given.vbuckets !== undefined && given.vbuckets !== stored.vbuckets) {
     throw new InvalidArgumentError(
       `${folder} was created with ${stored.vbuckets} vBuckets, and cannot be opened with ${given.vbuckets}`,

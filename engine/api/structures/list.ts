@@ -1,35 +1,32 @@
-import { arrayAppend, arrayPrepend, remove } from '../../subdoc/edits.js';
-import { LAST, pathTo, ROOT } from '../../subdoc/path.js';
+import { LAST } from '../../subdoc/path.js';
 import { checkInteger } from '../arguments.js';
-import type { DocumentAccess } from '../document-access.js';
+import type { CollectionRoute } from '../route.js';
 import type { AnyContent } from '../results.js';
 import {
   checkVisitor,
   encode,
-  indexIn,
   StructureDocument,
   type StructureOptions,
 } from './structure-document.js';
+import { indexIn } from '../calls/structures.js';
 
 /** A JSON array in one document. */
 export class CouchbaseList<Item = AnyContent> {
   readonly #document: StructureDocument;
 
   /** @internal */
-  constructor(access: DocumentAccess, key: string) {
-    this.#document = new StructureDocument(access, key, 'list');
+  constructor(route: CollectionRoute, key: string) {
+    this.#document = new StructureDocument(route, key, 'list');
   }
 
   /** Adds an item at the end. */
   async push(value: Item, options?: StructureOptions): Promise<void> {
-    const item = encode(value);
-    await this.#document.change(options, (text) => arrayAppend(text, ROOT, item, false));
+    await this.#document.change({ op: 'append', item: encode(value) }, options);
   }
 
   /** Adds an item at the front. */
   async unshift(value: Item, options?: StructureOptions): Promise<void> {
-    const item = encode(value);
-    await this.#document.change(options, (text) => arrayPrepend(text, ROOT, item, false));
+    await this.#document.change({ op: 'prepend', item: encode(value) }, options);
   }
 
   /** -1 is the last item. */
@@ -38,13 +35,12 @@ export class CouchbaseList<Item = AnyContent> {
   }
 
   async removeAt(index: number, options?: StructureOptions): Promise<void> {
-    const path = pathTo(checkIndex(index));
-    await this.#document.change(options, (text) => remove(text, path));
+    await this.#document.change({ op: 'removeAt', step: checkIndex(index) }, options);
   }
 
   /** The index of the first item that is `===` to `value`, or -1. */
   async indexOf(value: Item): Promise<number> {
-    return this.#document.read((text) => indexIn(text, value));
+    return indexIn(await this.#document.text(), value);
   }
 
   size(): Promise<number> {

@@ -1,8 +1,7 @@
-import { remove, upsert } from '../../subdoc/edits.js';
 import { locate } from '../../subdoc/locate.js';
 import { pathTo } from '../../subdoc/path.js';
 import { invalid } from '../arguments.js';
-import type { DocumentAccess } from '../document-access.js';
+import type { CollectionRoute } from '../route.js';
 import type { AnyContent } from '../results.js';
 import {
   checkVisitor,
@@ -16,14 +15,12 @@ export class CouchbaseMap<Value = AnyContent> {
   readonly #document: StructureDocument;
 
   /** @internal */
-  constructor(access: DocumentAccess, key: string) {
-    this.#document = new StructureDocument(access, key, 'map');
+  constructor(route: CollectionRoute, key: string) {
+    this.#document = new StructureDocument(route, key, 'map');
   }
 
   async set(key: string, value: Value, options?: StructureOptions): Promise<void> {
-    const path = pathTo(checkName(key));
-    const member = encode(value);
-    await this.#document.change(options, (text) => upsert(text, path, member, false));
+    await this.#document.change({ op: 'set', name: checkName(key), item: encode(value) }, options);
   }
 
   async get(key: string): Promise<Value> {
@@ -31,13 +28,12 @@ export class CouchbaseMap<Value = AnyContent> {
   }
 
   async remove(key: string, options?: StructureOptions): Promise<void> {
-    const path = pathTo(checkName(key));
-    await this.#document.change(options, (text) => remove(text, path));
+    await this.#document.change({ op: 'removeAt', step: checkName(key) }, options);
   }
 
   async exists(key: string): Promise<boolean> {
     const path = pathTo(checkName(key));
-    return this.#document.read((text) => locate(text, path).isFound);
+    return locate(await this.#document.text(), path).isFound;
   }
 
   async keys(): Promise<string[]> {

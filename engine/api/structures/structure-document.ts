@@ -1,82 +1,60 @@
-import { DocumentNotJsonError, PathMismatchError } from '../../../format/subdoc-errors.js';
+import { Datatype } from '../../../format/record.js';
 import { checkBodySize } from '../../../format/value.js';
-import type { DocumentView } from '../../store/index.js';
-import { skipSpace } from '../../subdoc/json-bytes.js';
-import { countItems, kindOf, locateExisting, valueAt } from '../../subdoc/locate.js';
+import { countItems, locateExisting, valueAt } from '../../subdoc/locate.js';
 import { pathTo, ROOT, type Step } from '../../subdoc/path.js';
 import { invalid } from '../arguments.js';
-import type { DocumentAccess } from '../document-access.js';
+import { type StructureEdit, type StructureName, textOf } from '../calls/structures.js';
+import { ON_COLLECTION } from '../calls/table.js';
 import { checkStructureOptions } from '../document-options.js';
 import { toJson } from '../json-encoding.js';
 import type { ConditionalOptions } from '../options.js';
 import type { AnyContent } from '../results.js';
-import { parseForComparing } from '../stored-numbers.js';
+import type { CollectionRoute } from '../route.js';
+import { AS_BYTES } from '../values.js';
 
 /** Here `waitIfBusy` defaults to true. */
 export type StructureOptions = ConditionalOptions;
 
 /**
- * The JSON array or object behind a data structure. Each read or change is one atomic step, and
- * sees an absent document as an empty one.
+ * @internal The JSON array or object behind a data structure. Each read or change is one atomic step,
+ * and sees an absent document as an empty one.
  */
 export class StructureDocument {
-  readonly #kind: string;
-  readonly #access: DocumentAccess;
-  readonly #key: string;
-  readonly #empty: Buffer;
+  readonly #route: CollectionRoute;
+  readonly #name: StructureName;
 
-  constructor(access: DocumentAccess, key: string, kind: 'list' | 'map' | 'set' | 'queue') {
-    this.#kind = kind;
-    this.#access = access;
-    this.#key = key;
-    this.#empty = Buffer.from(kind === 'map' ? '{}' : '[]');
+  constructor(route: CollectionRoute, key: string, kind: StructureName['kind']) {
+    this.#route = route;
+    this.#name = { kind, key };
   }
 
-  /** For messages. */
-  get title(): string {
-    return `${this.#kind} ${JSON.stringify(this.#key)}`;
-  }
-
-  read<Result>(inspect: (text: Buffer) => Result): Promise<Result> {
-    return this.#access.view(this.#key, {}, (document) => inspect(this.#textOf(document)));
-  }
-
-  all(): Promise<AnyContent> {
-    return this.read(decode);
-  }
-
-  item(step: Step): Promise<AnyContent> {
-    return this.read((text) => decode(valueAt(text, locateExisting(text, pathTo(step)))));
-  }
-
-  size(): Promise<number> {
-    return this.read((text) => countItems(text, ROOT));
-  }
-
-  /** Stores the text that `edit` returns. It may return undefined unless the text is empty. */
-  async change(
-    options: StructureOptions | undefined,
-    edit: (text: Buffer) => Buffer | undefined,
-  ): Promise<void> {
-    const given = checkStructureOptions(options);
-    const waiting = { ...given, waitIfBusy: given.waitIfBusy ?? true };
-    await this.#access.edit(this.#key, 'either', waiting, (current) => {
-      const body = edit(this.#textOf(current));
-      if (body === undefined) return undefined;
-      const value = { body, flags: current?.flags ?? 0, isJson: true };
-      return { value, expiry: 0, preserveExpiry: true };
-    });
-  }
-
-  #textOf(document: DocumentView | undefined): Buffer {
-    if (document === undefined) return this.#empty;
-    const { body, isJson } = document;
-    if (!isJson) throw new DocumentNotJsonError(`the document of ${this.title} is not JSON`);
-    const first = body[skipSpace(body, 0)];
-    if (first === this.#empty[0]) return body;
-    throw new PathMismatchError(
-      `the document of ${this.title} must be ${kindOf(this.#empty[0])}, and is ${kindOf(first)}`,
+  async text(): Promise<Buffer> {
+    const found = await this.#route.call(ON_COLLECTION.get, this.#name.key, false, AS_BYTES);
+    return textOf(
+      this.#name,
+      found && { body: found.content, isJson: (found.datatype & Datatype.Json) !== 0 },
     );
+  }
+
+  async all(): Promise<AnyContent> {
+    return decode(await this.text());
+  }
+
+  async item(step: Step): Promise<AnyContent> {
+    const text = await this.text();
+    return decode(valueAt(text, locateExisting(text, pathTo(step))));
+  }
+
+  async size(): Promise<number> {
+    return countItems(await this.text(), ROOT);
+  }
+
+  async change(
+    edit: StructureEdit,
+    options: StructureOptions | undefined,
+  ): Promise<string | boolean> {
+    const given = checkStructureOptions(options);
+    return this.#route.call(ON_COLLECTION.changeStructure, this.#name, edit, given);
   }
 }
 
@@ -86,13 +64,8 @@ export function encode(value: unknown): Buffer {
   return Buffer.from(text);
 }
 
-export function decode(text: Buffer): AnyContent {
+function decode(text: Buffer): AnyContent {
   return JSON.parse(text.toString());
-}
-
-/** The index of the first element of the array `text` that is `===` to `item`, or -1. */
-export function indexIn(text: Buffer, item: unknown): number {
-  return (parseForComparing(text.toString()) as unknown[]).indexOf(item);
 }
 
 export function checkVisitor(visit: unknown): void {

@@ -1,9 +1,12 @@
 import { CouchbaseError } from '../../../format/errors.js';
-import { type DocumentView, notFound } from '../../store/index.js';
-import { type Lookup, lookUpAll, type LookupOutcome, planLookups } from '../../subdoc/lookup.js';
+import type { DocumentView } from '../../store/index.js';
+import { type LookupSpec, planLookups } from '../../subdoc/lookup.js';
+import { unixSeconds } from '../../../wal/io/clock.js';
 import { withResults } from '../aliased-results.js';
 import { type Cas, checkBoolean } from '../arguments.js';
-import type { DocumentAccess } from '../document-access.js';
+import { type Finding, type Findings, findingsIn } from '../calls/subdocuments.js';
+import { ON_COLLECTION } from '../calls/table.js';
+import type { CollectionRoute } from '../route.js';
 import type { CallOptions } from '../options.js';
 import type { AnyContent } from '../results.js';
 import { LookupInSpec, plainSpecs } from './specs.js';
@@ -27,48 +30,39 @@ export interface LookupInResult {
   results: LookupInResultEntry[];
 }
 
-export function lookupIn(
-  access: DocumentAccess,
+/** @internal */
+export async function lookupIn(
+  route: CollectionRoute,
   key: string,
   specs: readonly LookupInSpec[],
   options: LookupInOptions,
 ): Promise<LookupInResult> {
-  const resultOf = lookingUp(access, specs);
+  const plain = plainSpecs(specs, LookupInSpec);
   const accessDeleted = checkBoolean('accessDeleted', options.accessDeleted, false);
-  return access.view(key, { accessDeleted }, (document) => {
-    if (document === undefined) throw notFound(key);
-    return resultOf(document);
-  });
+  return resultOf(
+    plain,
+    await route.timed(options).call(ON_COLLECTION.lookUp, key, plain, accessDeleted),
+  );
 }
 
-/** Checks the specs, and gives the function that applies them. */
+/** @internal Checks the specs, and gives the function that applies them. */
 export function lookingUp(
-  access: DocumentAccess,
+  { route }: CollectionRoute,
   specs: readonly LookupInSpec[],
 ): (document: DocumentView) => LookupInResult {
-  const lookups = planLookups(plainSpecs(specs, LookupInSpec));
-  return (document) => {
-    const now = access.context.store.nowSeconds();
-    const content = lookUpAll(document, lookups, now).map((outcome, index) =>
-      entryOf(document, lookups[index]!, outcome),
-    );
-    return withResults({ content, cas: document.cas });
-  };
+  const plain = plainSpecs(specs, LookupInSpec);
+  const lookups = planLookups(plain);
+  return (document) =>
+    resultOf(plain, findingsIn(document, lookups, unixSeconds(route.runtime.clock)));
 }
 
-/** As the SDK reads a body through a path: by its bytes, whatever its flags. */
-export function wholeBody({ body, isJson }: DocumentView): unknown {
-  return isJson ? JSON.parse(body.toString()) : Buffer.from(body);
+function resultOf(specs: readonly LookupSpec[], { cas, findings }: Findings): LookupInResult {
+  return withResults({ content: findings.map((each, index) => entryOf(specs[index]!, each)), cas });
 }
 
-function entryOf(
-  document: DocumentView,
-  lookup: Lookup,
-  outcome: LookupOutcome,
-): LookupInResultEntry {
-  if (outcome instanceof CouchbaseError) {
-    return { error: outcome, value: lookup.op === 'exists' ? false : undefined };
+function entryOf({ op }: LookupSpec, finding: Finding): LookupInResultEntry {
+  if (finding instanceof CouchbaseError) {
+    return { error: finding, value: op === 'exists' ? false : undefined };
   }
-  if (outcome === document.body) return { error: null, value: wholeBody(document) };
-  return { error: null, value: Buffer.isBuffer(outcome) ? JSON.parse(`${outcome}`) : outcome };
+  return { error: null, value: typeof finding === 'string' ? JSON.parse(finding) : finding };
 }

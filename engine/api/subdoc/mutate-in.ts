@@ -1,10 +1,9 @@
 import { InvalidArgumentError } from '../../../format/errors.js';
-import { notFound } from '../../store/index.js';
-import { type Counts, mutate } from '../../subdoc/mutation.js';
-import { planMutation, type Requirement } from '../../subdoc/mutation-plan.js';
+import type { Requirement } from '../../subdoc/mutation-plan.js';
 import { checkBoolean, checkCas, invalid } from '../arguments.js';
 import { withCount } from '../counts.js';
-import type { DocumentAccess } from '../document-access.js';
+import { ON_COLLECTION } from '../calls/table.js';
+import type { CollectionRoute } from '../route.js';
 import type { UpsertOptions } from '../options.js';
 import type { AnyContent, MutationResult } from '../results.js';
 import { MutateInSpec, plainSpecs } from './specs.js';
@@ -43,24 +42,22 @@ const REQUIREMENTS: ReadonlyMap<StoreSemantics, Requirement> = new Map([
   [StoreSemantics.Insert, 'absent'],
 ]);
 
+/** @internal */
 export async function mutateIn(
-  access: DocumentAccess,
+  route: CollectionRoute,
   key: string,
   specs: readonly MutateInSpec[],
   options: MutateInOptions,
 ): Promise<MutateInResult> {
   const requires = requirementOf(options);
   const plain = plainSpecs(specs, MutateInSpec);
-  const plan = planMutation(plain, requires);
-  const expiry = access.expiryOf(options.expiry);
-  const preserveExpiry = checkBoolean('preserveExpiry', options.preserveExpiry, false);
-  let counts!: Counts;
-  const result = await access.edit(key, requires, options, (current, stamp) => {
-    if (current === undefined && plan.removesDocument) throw notFound(key);
-    const mutated = mutate(current, plan, stamp);
-    counts = mutated.counts;
-    return { value: mutated.value, xattrs: mutated.xattrs, expiry, preserveExpiry };
-  });
+  const { result, counts } = await route.call(
+    ON_COLLECTION.mutateIn,
+    key,
+    plain,
+    requires,
+    options,
+  );
   return { ...result, content: plain.map((_, index) => entryOf(counts.get(index))) };
 }
 

@@ -1,16 +1,16 @@
 /** `get` with `project`: the values at some paths, in the nesting that they have in the document. */
 import { CouchbaseError } from '../../../format/errors.js';
-import { type DocumentView, notFound } from '../../store/index.js';
+import { Datatype } from '../../../format/record.js';
 import { SPECS_MAX } from '../../subdoc/limits.js';
 import { locate, valueAt } from '../../subdoc/locate.js';
 import { LAST, type Path, type Step } from '../../subdoc/path.js';
 import { sharingWalks } from '../../subdoc/shared-walk.js';
-import { addressOf, outcomeOf } from '../../subdoc/spec.js';
-import { ReadResult } from '../aliased-results.js';
+import { addressOf, type Body, outcomeOf } from '../../subdoc/spec.js';
 import { invalid } from '../arguments.js';
-import type { DocumentAccess } from '../document-access.js';
+import { ON_COLLECTION } from '../calls/table.js';
+import type { CollectionRoute } from '../route.js';
 import type { AnyContent, GetResult } from '../results.js';
-import { wholeBody } from './lookup-in.js';
+import { AS_BYTES } from '../values.js';
 
 type Parts<Content> = Content extends object
   ? { [Key in keyof Content]?: Parts<Content[Key]> }
@@ -31,22 +31,24 @@ interface Found {
   value: unknown;
 }
 
-export function getProjected(
-  access: DocumentAccess,
+/** @internal */
+export async function getProjected(
+  route: CollectionRoute,
   key: string,
   project: Projecting['project'],
-  { withExpiry, throwIfMissing }: { withExpiry: boolean; throwIfMissing: boolean },
+  withExpiry: boolean,
 ): Promise<GetResult | undefined> {
   const paths = pathsOf(project);
-  return access.view(key, {}, (document) => {
-    if (document === undefined) {
-      if (throwIfMissing) throw notFound(key);
-      return undefined;
-    }
-    const result = new ReadResult(projectionOf(document, paths), document.cas, document);
-    if (withExpiry) result.expiryTime = document.expiry;
-    return result;
-  });
+  const result = await route.call(ON_COLLECTION.get, key, withExpiry, AS_BYTES);
+  if (result === undefined) return undefined;
+  const isJson = (result.datatype & Datatype.Json) !== 0;
+  result.content = projectionOf({ body: result.content, isJson }, paths);
+  return result;
+}
+
+/** As the SDK reads a body through a path: by its bytes, whatever its flags. */
+function wholeBody({ body, isJson }: Body): unknown {
+  return isJson ? JSON.parse(body.toString()) : body;
 }
 
 /** As in the SDK, a path that does not parse is left out like any other that fails. */
@@ -60,7 +62,7 @@ function pathsOf(project: Projecting['project']): Path[] {
     .filter((path): path is Path => !(path instanceof CouchbaseError));
 }
 
-function projectionOf(document: DocumentView, paths: readonly Path[]): unknown {
+function projectionOf(document: Body, paths: readonly Path[]): unknown {
   if (paths.some(({ steps }) => steps.length === 0)) return wholeBody(document);
   if (!document.isJson) return null;
   // A search of the text compares each name that it passes with every path, so many share one parse.

@@ -1,7 +1,7 @@
 /** `settledb index create`, `drop` and `list`. */
 import type { Command } from 'commander';
 import { checkDefinition, infoOf } from '../../api/index-definitions.js';
-import { storeOf } from '../../api/bucket.js';
+import { catalogOf } from '../../api/bulk.js';
 import { belongsToNode } from '../../cluster/node-folder.js';
 import { UnsupportedOperationError } from '../../index.js';
 import {
@@ -92,8 +92,8 @@ async function list(dir: string, options: CollectionOptions & { json?: boolean }
     const only = options.collection;
     const lists =
       only === undefined
-        ? storeOf(bucket)
-            .catalog.all()
+        ? (await catalogOf(bucket))
+            .all()
             .map((each) => ({ path: each, indexes: each.indexes.map(infoOf) }))
         : [{ path: only, indexes: await collectionAt(bucket, only).listIndexes() }];
     return lists.flatMap(({ path, indexes }) =>

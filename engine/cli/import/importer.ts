@@ -49,7 +49,7 @@ export async function runImport(
     const { outline } = source;
     const load = async (bucket: Bucket): Promise<OpenOptions> => {
       const restored = await settingsToRestore(bucket, outline, choice);
-      checkIndexesFit(bucket, outline);
+      await checkIndexesFit(bucket, outline);
       await ensureScopes(bucket, outline?.emptyScopes ?? []);
       const writer = new BulkWriter(bucket, tally);
       try {

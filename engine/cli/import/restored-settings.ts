@@ -5,7 +5,7 @@
  * weaken writes.
  */
 import { isSameIndex } from '../../../format/order/index-path.js';
-import { storeOf } from '../../api/bucket.js';
+import { catalogOf, settingsOf } from '../../api/bulk.js';
 import type { Bucket, OpenOptions } from '../../index.js';
 import { formatCollectionPath } from '../collection-path.js';
 import { BadInputError } from '../errors.js';
@@ -41,7 +41,7 @@ export async function settingsToRestore(
   }
 
   const stats = bucket.stats();
-  const own = storeOf(bucket).settings();
+  const own = await settingsOf(bucket);
   for (const name of ['durabilityLevel', 'maxExpiry'] as const) {
     const exported = outline.settings?.[name] ?? own[name];
     if (takes(name, exported, own[name], stats.documents)) restored.store[name] = exported;
@@ -68,8 +68,11 @@ export async function settingsToRestore(
 }
 
 /** An export's indexes are created after its documents, which is too late to refuse it. */
-export function checkIndexesFit(bucket: Bucket, outline: ExportOutline | undefined): void {
-  const collections = storeOf(bucket).catalog.all();
+export async function checkIndexesFit(
+  bucket: Bucket,
+  outline: ExportOutline | undefined,
+): Promise<void> {
+  const collections = (await catalogOf(bucket)).all();
   for (const { collection, name, on, unique } of outline?.indexes ?? []) {
     const path = formatCollectionPath(collection);
     const own = collections

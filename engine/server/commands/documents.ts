@@ -1,6 +1,6 @@
 /** The calls on whole documents. Each is the embedded call, on bytes that the client has encoded. */
 import { Datatype } from '../../../format/record.js';
-import { changeCounter, COUCHBASE_COUNTER } from '../../api/counters.js';
+import { changeCounter } from '../../api/calls/counters.js';
 import type { GetResult } from '../../api/results.js';
 import type { Transcoder } from '../../api/transcoders.js';
 import { type Reply, type Request, uint32, writeUint64 } from '../protocol/frame.js';
@@ -82,10 +82,10 @@ export function counting(direction: 'increment' | 'decrement'): Handler {
       expiry === NO_INITIAL
         ? writeOptionsOf(request, copy)
         : { ...writeOptionsOf(request, copy, expiry), initial: extras.readBigUInt64BE(8) };
-    const change = { direction, delta: extras.readBigUInt64BE(0), syntax: COUCHBASE_COUNTER };
-    const result = await changeCounter(access, key, change, options);
+    const change = { direction, delta: extras.readBigUInt64BE(0), syntax: 'couchbase' as const };
+    const { result, count } = await changeCounter(access, key, change, options);
     const value = Buffer.allocUnsafe(8);
-    value.writeBigUInt64BE(result.exactValue);
+    value.writeBigUInt64BE(count);
     return session.mutated(request, result, value);
   };
 }

@@ -27,7 +27,7 @@ export function createScan(request: Request, session: Session): Buffer {
   const { store } = copy;
   const vbucket = copy.vbucket(request.vbucket);
   const { collectionId, selection, idsOnly, token } = scanRequestIn(request.value);
-  const { collection } = accessOf(copy.collection(collectionId))!;
+  const { collection } = accessOf(copy.collection(collectionId));
   if (token !== undefined && token.seqno > (branchEnd(store, vbucket, token.uuid) ?? -1)) {
     throw new Refusal(Status.ScanHistoryDiffers, 'the store does not have the write of that token');
   }

@@ -62,6 +62,12 @@ export class StoredRecord extends RecordHeader {
     return this.value !== this.bytes || this.#isPacked;
   }
 
+  /** The codebook that it takes to read the body, if it takes one. */
+  get codebookInUse(): Codebook | undefined {
+    const usesOne = this.coding === Coding.Shaped || this.coding === Coding.Dictionary;
+    return usesOne ? this.#codebook : undefined;
+  }
+
   /** Never compressed. It is worked out anew for each call. */
   get body(): Buffer {
     if (this.coding === Coding.Shaped) return Buffer.from(JSON.stringify(this.unshape()));

@@ -36,6 +36,9 @@ interface DocumentWriterDeps extends EditTools {
   persisted(): Promise<void>;
 }
 
+/** The function that ends each lock which one caller still has. */
+export type HeldLocks = Set<() => void>;
+
 /** What a collection's calls that change documents are built on. A transaction is one too. */
 export type Writer = Pick<
   DocumentWriter,
@@ -107,7 +110,12 @@ export class DocumentWriter {
   }
 
   /** Gives the document, with the lock's CAS in place of its own. A lock takes no seqno or rev. */
-  lock(target: Target, controls: WriteControls, seconds: number): Promise<DocumentView> {
+  lock(
+    target: Target,
+    controls: WriteControls,
+    seconds: number,
+    held?: HeldLocks,
+  ): Promise<DocumentView> {
     const { claims, stager, states, queue, clock } = this.#deps;
     const heldSeconds = seconds > 0 && seconds <= LOCK_SECONDS_MAX ? seconds : LOCK_SECONDS_DEFAULT;
     return this.#inTurn(target.key, controls, (op, nowMs) => {
@@ -119,8 +127,13 @@ export class DocumentWriter {
       const cas = (document.cas = formatCas(casSeconds, casNanos));
       const state = states.obtain(claim.hash, claim.collectionId, claim.key);
       const lapse = (): void => queue.unlockKey(state);
-      const cancelLapse = clock.after(1000 * heldSeconds, lapse, { keepAlive: false });
+      const cancelTimer = clock.after(1000 * heldSeconds, lapse, { keepAlive: false });
+      const cancelLapse = (): void => {
+        cancelTimer();
+        held?.delete(lapse);
+      };
       states.lock(state, { cas, cancelLapse });
+      held?.add(lapse);
       return document;
     });
   }

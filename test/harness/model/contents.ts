@@ -59,7 +59,7 @@ export async function readRevision(bucket: Bucket, key: Key): Promise<Revision> 
 
 /** Undefined if the document has just expired. */
 function readXattrs(collection: Collection, id: string): Promise<Document['xattrs'] | undefined> {
-  return accessOf(collection)!.view(id, {}, (document) => {
+  return accessOf(collection).view(id, {}, (document) => {
     return (
       document && Object.fromEntries([...document.xattrs].map(([name, text]) => [name, `${text}`]))
     );

@@ -5,7 +5,7 @@ import { cpSync, existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } 
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { open } from '../../../engine/api/open.js';
+import { open } from '../../../engine/sharing/open.js';
 import { nodeDisk } from '../../../wal/io/node-disk.js';
 import { checkLastBackup } from '../backup-check.js';
 import { checkCounts, checkFeed, checkListings, probe, readUndamaged } from '../bucket-checks.js';

@@ -1,6 +1,6 @@
 /** The process that gets killed. It says when that is due, and works on until it happens. */
 import { openSync, writeFileSync, writeSync } from 'node:fs';
-import { open } from '../../../engine/api/open.js';
+import { open } from '../../../engine/sharing/open.js';
 import { systemClock } from '../../../wal/io/clock.js';
 import { Random } from '../random.js';
 import { follow } from '../workload/consumer.js';

@@ -1,6 +1,7 @@
 /** One of the three machines: its disk, and the process that has its folder in one role or another. */
 import { Bucket } from '../../../engine/api/bucket.js';
 import { BucketContext } from '../../../engine/api/bucket-context.js';
+import { Route } from '../../../engine/api/route.js';
 import type { ReplicaNode } from '../../../engine/replication/replica-node.js';
 import { ReplicaSet } from '../../../engine/replication/replica-set.js';
 import type { Store } from '../../../engine/store/index.js';
@@ -43,5 +44,5 @@ export class Host {
 
 /** Lets a replica's store be read as any other. */
 export function bucketOver(store: Store): Bucket {
-  return new Bucket(new BucketContext(store, new ReplicaSet(store, []), false));
+  return new Bucket(Route.to(new BucketContext(store, new ReplicaSet(store, []), false)));
 }

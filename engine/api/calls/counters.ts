@@ -1,24 +1,25 @@
 /** A counter is an unsigned 64-bit number, stored as decimal text. */
-import { DeltaInvalidError } from '../../format/errors.js';
-import { notFound } from '../store/index.js';
-import { skipSpace } from '../subdoc/json-bytes.js';
-import { invalid } from './arguments.js';
-import { withCount } from './counts.js';
-import type { DocumentAccess } from './document-access.js';
-import type { IncrementOptions } from './options.js';
-import type { CounterResult } from './results.js';
+import { DeltaInvalidError } from '../../../format/errors.js';
+import { notFound } from '../../store/index.js';
+import { skipSpace } from '../../subdoc/json-bytes.js';
+import { invalid } from '../arguments.js';
+import type { DocumentAccess } from '../document-access.js';
+import type { IncrementOptions } from '../options.js';
+import type { MutationResult } from '../results.js';
 
 export interface Counting {
   direction: 'increment' | 'decrement';
   delta: number | bigint;
-  /** Matches the start of a document that counts as a counter, and captures its digits. */
-  syntax: RegExp;
+  syntax: keyof typeof SYNTAXES;
 }
 
-/** Nothing but the number, since the new count takes the place of the whole document. */
-export const STRICT_COUNTER: RegExp = /^[\t-\r ]*\+?0*(\d{1,20})[\t-\r ]*$/;
-/** As Couchbase Server reads a counter: whatever follows white space after the digits is dropped. */
-export const COUCHBASE_COUNTER: RegExp = /^[\t-\r ]*\+?0*(\d{1,20})(?:[\t-\r ]|$)/;
+/** Each matches the start of a document that counts as a counter, and captures its digits. */
+const SYNTAXES = {
+  /** Nothing but the number, since the new count takes the place of the whole document. */
+  strict: /^[\t-\r ]*\+?0*(\d{1,20})[\t-\r ]*$/,
+  /** As Couchbase Server reads a counter: whatever follows white space after the digits is dropped. */
+  couchbase: /^[\t-\r ]*\+?0*(\d{1,20})(?:[\t-\r ]|$)/,
+} as const;
 
 const COUNTER_RANGE: bigint = 2n ** 64n;
 const COUNTER_TEXT_BYTES_MAX: number = 1024;
@@ -28,20 +29,21 @@ export async function changeCounter(
   key: string,
   { direction, delta, syntax }: Counting,
   options: IncrementOptions,
-): Promise<CounterResult> {
+): Promise<{ result: MutationResult; count: bigint }> {
   const step = checkCount('delta', delta);
   const initial =
     options.initial === undefined ? undefined : checkCount('initial', options.initial);
   const expiry = access.expiryOf(options.expiry);
   let count = 0n;
   const result = await access.edit(key, 'either', options, (current) => {
-    if (current !== undefined) count = next(counterIn(key, current.body, syntax), direction, step);
+    if (current !== undefined)
+      count = next(counterIn(key, current.body, SYNTAXES[syntax]), direction, step);
     else if (initial !== undefined) count = initial;
     else throw notFound(key);
     const value = { body: `${count}`, flags: current?.flags ?? 0, isJson: true };
     return { value, expiry, preserveExpiry: true };
   });
-  return withCount(result, count);
+  return { result, count };
 }
 
 function next(count: bigint, direction: Counting['direction'], step: bigint): bigint {

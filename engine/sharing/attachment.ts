@@ -1,0 +1,235 @@
+/** An attached bucket's time with one owner: the calls that it has sent there, and what that owner keeps for it. */
+import { Codebook } from '../../format/codec/codebook.js';
+import type { StoredCodebook } from '../../format/manifest.js';
+import { SnapshotClosedError, TransactionEndedError } from '../../format/storage-errors.js';
+import { Kept } from '../api/calls/call.js';
+import type { Undecoded } from '../api/deferral.js';
+import type { Route } from '../api/route.js';
+import { decodeLater } from '../api/values.js';
+import type { Origins } from '../store/index.js';
+import { CallWindow } from './call-window.js';
+import { type Channel, type Frame, frameOf } from './channel.js';
+import type { Connection } from './handshake.js';
+import { ownerLost, type PendingCall } from './pending-call.js';
+import { FromOwner, ProtocolError, ToOwner } from './protocol.js';
+import { pack, type Receiver, type Sender, unpack } from './values.js';
+
+export interface AttachmentEvents {
+  heard(): void;
+  settle(pending: PendingCall, isFulfilled: boolean, value: unknown): void;
+  callOff(pending: PendingCall, reason: unknown): void;
+  /** `delivered` is the number of frames that the owner may have acted on without an answer. */
+  ended(delivered: number, isSynced: boolean): void;
+}
+
+/** One run of a transaction's function. */
+export interface Origin {
+  attachment: Attachment;
+  run: number;
+}
+
+interface Remote {
+  attachment: Attachment;
+  id: number;
+  isReleased: boolean;
+}
+
+const remotes: WeakMap<Kept, Remote> = new WeakMap();
+/** A user may drop a snapshot or a feed, and never close it. */
+const abandoned: FinalizationRegistry<() => void> = new FinalizationRegistry((release) =>
+  release(),
+);
+
+/** Gives the owner's id for something that it keeps, or throws if that has ended. */
+export const keptByOwner: Sender = {
+  idOf(kept) {
+    const { attachment, id, isReleased } = remotes.get(kept as Kept)!;
+    if (isReleased && (kept as Kept).kind === 'transaction')
+      throw new TransactionEndedError('the transaction has ended: use it only inside its function');
+    if (isReleased) throw new SnapshotClosedError('the snapshot is closed');
+    if (attachment.hasEnded) throw ownerLost();
+    return id;
+  },
+};
+
+export class Attachment implements Receiver {
+  readonly connection: Connection;
+  readonly bucketName: string;
+  readonly #channel: Channel;
+  readonly #route: Route;
+  readonly #origins: Origins<Origin>;
+  readonly #events: AttachmentEvents;
+  /** A call stays here until the owner has answered it, even if its caller has been answered before. */
+  readonly #sent: Map<unknown, PendingCall> = new Map();
+  /** The functions of updates and transactions may make other calls, which must not wait behind those. */
+  readonly #plainCalls: CallWindow = new CallWindow((pending) => this.#transmit(pending));
+  readonly #callsWithFunctions: CallWindow = new CallWindow((pending) => this.#transmit(pending));
+  readonly #codebooks: Map<unknown, Codebook> = new Map();
+  readonly #loss: AbortController = new AbortController();
+  /** The call whose message is being read. */
+  #reading: PendingCall | undefined;
+
+  constructor(
+    connection: Connection,
+    route: Route,
+    origins: Origins<Origin>,
+    events: AttachmentEvents,
+  ) {
+    this.connection = connection;
+    this.bucketName = route.name;
+    this.#channel = connection.channel;
+    this.#route = route;
+    this.#origins = origins;
+    this.#events = events;
+  }
+
+  start(): void {
+    const channel = this.#channel;
+    channel.onReady = () => this.#takeMessages();
+    channel.onClosed = () => this.#end(channel.delivered, false);
+    this.#takeMessages();
+    if (channel.isClosed) channel.onClosed();
+  }
+
+  get hasEnded(): boolean {
+    return this.#loss.signal.aborted;
+  }
+
+  offer(pending: PendingCall): void {
+    this.#windowOf(pending).offer(pending);
+  }
+
+  abort({ id, isSent }: PendingCall): void {
+    if (isSent) this.#channel.send(frameOf([ToOwner.Abort, id]));
+  }
+
+  close(): void {
+    this.#channel.flush();
+    this.#end(this.#channel.delivered, false);
+  }
+
+  kept(id: number, kind: Kept['kind']): Kept {
+    const remote = { attachment: this, id, isReleased: false };
+    const release = this.#releaseOf(remote);
+    const kept = new Kept(kind, undefined, release, this.#loss.signal);
+    remotes.set(kept, remote);
+    if (kind !== 'transaction') abandoned.register(kept, release);
+    if (this.#reading?.isSettled && kind !== 'transaction') release();
+    return kept;
+  }
+
+  codebook(id: number): Codebook {
+    return this.#codebooks.get(id)!;
+  }
+
+  content(undecoded: Undecoded): unknown {
+    const { call, transcoder, isSettled } = this.#reading!;
+    return call.decodes && !isSettled
+      ? decodeLater(undecoded, transcoder, this.#route.folder)
+      : undecoded;
+  }
+
+  reason(run: number): unknown {
+    return this.#reading?.reasons?.get(run);
+  }
+
+  callback(): never {
+    throw new ProtocolError('an owner sends no function');
+  }
+
+  /** Apart from `kept`, so that the function does not keep what it releases from being collected. */
+  #releaseOf(remote: Remote): () => void {
+    return () => {
+      if (!remote.isReleased) this.#channel.send(frameOf([ToOwner.Release, remote.id]));
+      remote.isReleased = true;
+    };
+  }
+
+  #windowOf({ call }: PendingCall): CallWindow {
+    return call.awaitsCallback ? this.#callsWithFunctions : this.#plainCalls;
+  }
+
+  #transmit(pending: PendingCall): void {
+    this.#sent.set(pending.id, pending);
+    pending.isSent = true;
+    const number = this.#channel.send(pending.frame);
+    if (!pending.call.awaitsCallback) pending.decidedBy = number;
+  }
+
+  #takeMessages(): void {
+    this.#events.heard();
+    try {
+      for (let frame; !this.hasEnded && (frame = this.#channel.take()) !== undefined;)
+        this.#handle(frame);
+    } catch {
+      this.#end(this.#channel.delivered, false);
+    }
+  }
+
+  #handle(frame: Frame): void {
+    const { message } = frame;
+    const [kind, id] = message;
+    if (kind === FromOwner.Beat) return;
+    if (kind === FromOwner.Farewell) return this.#end(0, id === true);
+    if (kind === FromOwner.Codebook)
+      return void this.#codebooks.set(
+        id,
+        new Codebook(unpack(message[2], frame, this) as StoredCodebook),
+      );
+    const pending = (this.#reading = this.#sent.get(id));
+    if (kind === FromOwner.Callback) {
+      const run = message[2] as number;
+      const argument = unpack(message[3], frame, this);
+      return run === 0
+        ? this.#tellProgress(pending, argument)
+        : void this.#run(pending, run, argument);
+    }
+    if (pending === undefined) throw new ProtocolError('an answer is to no call');
+    this.#sent.delete(id);
+    try {
+      this.#events.settle(pending, kind === FromOwner.Result, unpack(message[2], frame, this));
+    } catch (error) {
+      // Its transcoder has failed.
+      this.#events.settle(pending, false, error);
+    }
+    this.#reading = undefined;
+    this.#windowOf(pending).free(pending);
+  }
+
+  #tellProgress(pending: PendingCall | undefined, progress: unknown): void {
+    if (pending === undefined || pending.isSettled || pending.reasons !== undefined) return;
+    try {
+      pending.scope!.runInAsyncScope(pending.callback!, undefined, progress);
+    } catch (error) {
+      this.#events.callOff(pending, error);
+    }
+  }
+
+  async #run(pending: PendingCall | undefined, run: number, argument: unknown): Promise<void> {
+    const origin = { attachment: this, run };
+    let answer: Buffer | undefined;
+    if (pending?.isSettled === false) {
+      pending.startRun(run);
+      try {
+        const work = (): unknown => pending.callback!(argument);
+        const result = await pending.scope!.runInAsyncScope(() =>
+          argument instanceof Kept ? this.#origins.run(origin, work) : work(),
+        );
+        if (!pending.isSettled) answer = pack([ToOwner.Return, run], [result], keptByOwner);
+      } catch (error) {
+        pending.note(run, error);
+      }
+      this.#origins.end(origin);
+    }
+    if (argument instanceof Kept) remotes.get(argument)!.isReleased = true;
+    const number = this.#channel.send(answer ?? frameOf([ToOwner.Throw, run]));
+    if (answer !== undefined && pending!.lastRun === run) pending!.decidedBy = number;
+  }
+
+  #end(delivered: number, isSynced: boolean): void {
+    if (this.hasEnded) return;
+    this.#loss.abort(ownerLost());
+    this.#channel.close();
+    this.#events.ended(delivered, isSynced);
+  }
+}

@@ -1,0 +1,111 @@
+/** A call of an attached bucket, from when it is made until it is answered. */
+import { AsyncResource } from 'node:async_hooks';
+import {
+  AmbiguousTimeoutError,
+  DurabilityAmbiguousError,
+  UnambiguousTimeoutError,
+} from '../../format/errors.js';
+import { OwnerLostError } from '../../format/storage-errors.js';
+import type { AnyCall } from '../api/calls/call.js';
+import type { CollectionRoute } from '../api/route.js';
+import type { Transcoder } from '../api/transcoders.js';
+
+const NOT_SENT: number = Infinity;
+
+export class PendingCall {
+  readonly id: number;
+  readonly call: AnyCall;
+  readonly target: CollectionRoute | undefined;
+  /** The arguments that stay with the caller. */
+  readonly signal: AbortSignal | undefined;
+  readonly transcoder: Transcoder | undefined;
+  readonly callback: ((argument: unknown) => unknown) | undefined;
+  /** The caller's async context, which its function runs in. */
+  readonly scope: AsyncResource | undefined;
+  readonly timeoutMs: number | undefined;
+  frame!: Buffer;
+  resolve!: (result: unknown) => void;
+  reject!: (reason: unknown) => void;
+  /** It uses something that the present owner keeps, or a transaction's function has made it. */
+  isBoundToOwner: boolean = false;
+  isSent: boolean = false;
+  isSettled: boolean = false;
+  /** The watchdog's count when it was made. */
+  madeAt: number = 0;
+  /** The number of the frame after which it may take effect. */
+  decidedBy: number = NOT_SENT;
+  /** The id of its function's latest run, or 0 before the first. */
+  lastRun: number = 0;
+  /** What its runs have thrown, and under 0 why it was called off. */
+  reasons: Map<number, unknown> | undefined;
+  stopListening: (() => void) | undefined;
+
+  /** It takes out of `args` what is not sent. */
+  constructor(id: number, call: AnyCall, target: CollectionRoute | undefined, args: unknown[]) {
+    this.id = id;
+    this.call = call;
+    this.target = target;
+    this.signal = call.stoppable && (args.shift() as AbortSignal | undefined);
+    this.transcoder = call.decodes && (args.pop() as Transcoder | undefined);
+    this.callback = call.awaitsCallback || call.stoppable ? args.findLast(isFunction) : undefined;
+    this.scope = this.callback && new AsyncResource('settledb');
+    const timeout =
+      target?.timeoutMs ?? (args.at(-1) as { timeout?: unknown } | undefined)?.timeout;
+    this.timeoutMs = typeof timeout === 'number' && timeout > 0 ? timeout : undefined;
+  }
+
+  note(run: number, reason: unknown): void {
+    (this.reasons ??= new Map()).set(run, reason);
+  }
+
+  /** For the next owner. */
+  reset(): void {
+    this.isSent = false;
+    this.decidedBy = NOT_SENT;
+  }
+
+  startRun(run: number): void {
+    this.lastRun = run;
+    this.decidedBy = NOT_SENT;
+  }
+
+  /**
+   * Why it cannot be made again now that the owner has gone, if it cannot. `delivered` is the number of
+   * frames that the owner may have acted on without an answer.
+   */
+  lossAfter(delivered: number): Error | undefined {
+    if (this.#mayHaveTakenEffect(delivered)) {
+      return new DurabilityAmbiguousError(
+        "the store's owner went away before it answered, so the write may or may not have taken effect",
+      );
+    }
+    if (this.isBoundToOwner || this.lastRun !== 0) return ownerLost();
+    return undefined;
+  }
+
+  timeoutAfter(ms: number, cause: string): Error {
+    const silence = `${cause} for ${ms} ms`;
+    if (this.call.effect === 'none' || !this.isSent) return new UnambiguousTimeoutError(silence);
+    return this.decidedBy === NOT_SENT || this.target?.isolation !== undefined
+      ? new UnambiguousTimeoutError(`${silence}; nothing was written`)
+      : new AmbiguousTimeoutError(`${silence}, and may still carry the call out`);
+  }
+
+  #mayHaveTakenEffect(delivered: number): boolean {
+    return (
+      this.call.effect === 'once' &&
+      this.target?.isolation === undefined &&
+      this.decidedBy <= delivered
+    );
+  }
+}
+
+export function ownerLost(): OwnerLostError {
+  return new OwnerLostError(
+    "the store's owner has changed, which ends a snapshot, a transaction or an update; nothing was written",
+  );
+}
+
+function isFunction(value: unknown): value is (argument: unknown) => unknown {
+  return typeof value === 'function';
+}
