@@ -14,7 +14,7 @@ import { createHistogram, type RecordableHistogram } from 'node:perf_hooks';
 import { FolderLostError } from '../format/storage-errors.js';
 import type { Clock } from './io/clock.js';
 import { type Disk, syncFailure } from './io/disk.js';
-import type { FolderLock } from './folder/folder-lock.js';
+import type { FolderHold } from './folder/folder-lock.js';
 
 /** When nobody waits, a sync starts this long after the first unsynced write. */
 const IDLE_SYNC_MS: number = 75;
@@ -42,7 +42,7 @@ export class Flusher {
   durablePosition: number = 0;
   readonly syncMicroseconds: RecordableHistogram = createHistogram({ figures: 2 });
   readonly #disk: Disk;
-  readonly #lock: FolderLock;
+  readonly #lock: FolderHold;
   readonly #clock: Clock;
   readonly #listener: FlusherListener;
   #writtenCommit: number = 0;
@@ -56,7 +56,7 @@ export class Flusher {
   #cancelTimer: (() => void) | undefined;
   #failure: Error | undefined;
 
-  constructor(lock: FolderLock, clock: Clock, listener: FlusherListener) {
+  constructor(lock: FolderHold, clock: Clock, listener: FlusherListener) {
     this.#disk = lock.disk;
     this.#lock = lock;
     this.#clock = clock;

@@ -21,7 +21,7 @@ import {
 } from '../format/record.js';
 import { type Disk, typedError, writeFully, writeFullyAsync } from './io/disk.js';
 import type { Flusher } from './flusher.js';
-import type { FolderLock } from './folder/folder-lock.js';
+import type { FolderHold } from './folder/folder-lock.js';
 import type { Generation, LogFiles } from './log-files.js';
 import { LogPadding } from './log-padding.js';
 import type { Pacer } from './tasks/pacer.js';
@@ -46,7 +46,7 @@ export class LogWriter<Record extends RecordHeader> {
   writtenCommit: number = 0;
   bytesWritten: number = 0;
   readonly #disk: Disk;
-  readonly #lock: FolderLock;
+  readonly #lock: FolderHold;
   readonly #pacer: Pacer;
   readonly #files: LogFiles;
   readonly #flusher: Flusher;
@@ -72,7 +72,7 @@ export class LogWriter<Record extends RecordHeader> {
   #link: number = 0;
 
   constructor(
-    lock: FolderLock,
+    lock: FolderHold,
     pacer: Pacer,
     files: LogFiles,
     flusher: Flusher,

@@ -56,22 +56,27 @@ interface Plan {
   report(share: number): void;
 }
 
-/** Gives the new manifest. Its `damage` also has what was found in the old files and carried over. */
+/**
+ * Gives the new manifest. Its `damage` also has what was found in the old files and carried over.
+ * `scratch` is where the runtime's disk puts the new files, if the store is opened read-only.
+ */
 export async function migrateStore(
   runtime: Runtime,
   folder: string,
   copies: ManifestCopies & { oldBytes: Buffer },
   onProgress: ((progress: MigrationProgress) => void) | undefined,
+  scratch?: string,
 ): Promise<ManifestCopies> {
   const { disk } = runtime;
   const old = copies.manifest;
   const plan = await planMigration(runtime, folder, old, onProgress);
   const neededBytes = roomNeeded(plan.sources, copies.bytes);
-  const freeBytes = strayFiles(disk, folder, old).reduce(
+  const removable = scratch === undefined ? strayFiles(disk, folder, old) : [];
+  const freeBytes = removable.reduce(
     (sum, path) => sum + (disk.status(path)?.size ?? 0),
     disk.freeBytes?.(folder) ?? Infinity,
   );
-  if (freeBytes < neededBytes) throw noRoom(folder, neededBytes, freeBytes);
+  if (freeBytes < neededBytes) throw noRoom(folder, scratch, neededBytes, freeBytes);
   plan.report(0);
 
   const removeStrays = async (manifest: Manifest): Promise<void> =>
@@ -92,7 +97,7 @@ export async function migrateStore(
   } catch (error) {
     // The next migration removes whatever cannot be removed now.
     await removeStrays(old).catch(() => undefined);
-    throw isOutOfSpace(error) ? noRoom(folder, neededBytes, undefined, error) : error;
+    throw isOutOfSpace(error) ? noRoom(folder, scratch, neededBytes, undefined, error) : error;
   }
   await switchManifest(disk, folder);
   await removeStrays(written.manifest);

@@ -1,7 +1,7 @@
 import type { Clock } from '../../wal/io/clock.js';
 import type { DescriptorCache } from '../../wal/io/descriptor-cache.js';
 import type { Disk } from '../../wal/io/disk.js';
-import type { FolderLock } from '../../wal/folder/folder-lock.js';
+import type { FolderHold } from '../../wal/folder/folder-lock.js';
 import type { FolderStamp } from '../../wal/folder/guarded-disk.js';
 import type { Pacer } from '../../wal/tasks/pacer.js';
 import type { JobInput, JobName, JobOutput } from './jobs.js';
@@ -21,8 +21,8 @@ export interface Runtime {
   ): Promise<JobOutput<Name>>;
 }
 
-/** The runtime for the owner of a folder: on either thread, it stops once that folder is lost. */
-export function ownersRuntime(runtime: Runtime, lock: FolderLock): Runtime {
+/** The runtime for whoever holds a folder: on either thread, it stops once that folder is lost. */
+export function ownersRuntime(runtime: Runtime, lock: FolderHold): Runtime {
   return {
     ...runtime,
     disk: lock.disk,

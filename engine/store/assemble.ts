@@ -15,7 +15,8 @@ import { SpaceAccounts } from '../../compaction/space.js';
 import type { CorruptionError } from '../../format/storage-errors.js';
 import { Tallies } from '../../format/summary.js';
 import { CommitPositions } from '../../wal/commit-positions.js';
-import type { FolderLock } from '../../wal/folder/folder-lock.js';
+import type { FolderHold } from '../../wal/folder/folder-lock.js';
+import type { ScratchFolder } from '../../wal/folder/scratch-folder.js';
 import { LogFiles } from '../../wal/log-files.js';
 import type { Versions } from '../../wal/manifest/versions.js';
 import { unixSeconds } from '../../wal/io/clock.js';
@@ -71,16 +72,18 @@ export interface StoreLimits extends CompactionLimits {
 /** A folder that has been claimed, and whose manifest has been read. */
 interface OpenFolder {
   runtime: Runtime;
-  lock: FolderLock;
+  lock: FolderHold;
   health: Health;
   versions: Versions;
   role: Role;
   manifestDamage: CorruptionError[];
+  /** Only a read-only store has one. */
+  scratch?: ScratchFolder;
 }
 
 /** It replays the log, and writes nothing. */
 export async function assembleStore(
-  { runtime, lock, health, versions, role, manifestDamage }: OpenFolder,
+  { runtime, lock, health, versions, role, manifestDamage, scratch }: OpenFolder,
   limits: StoreLimits,
 ): Promise<Store> {
   const { disk, clock, pacer, descriptors } = runtime;
@@ -186,6 +189,7 @@ export async function assembleStore(
       runtime,
       lock,
       health,
+      role,
       events,
       versions,
       logFiles,
@@ -275,6 +279,7 @@ export async function assembleStore(
     ...reading,
     holders,
     health,
+    role,
     watchers,
     versions,
     tallies,
@@ -304,6 +309,7 @@ export async function assembleStore(
     versions,
     order,
     segmentLock,
+    scratch,
     freeBytes: () => reserve.freeBytes(),
     keptCollectionIds: () => keptCollectionIds(catalog, versions),
     indexSpaces: () => indexes.spaces,
@@ -313,6 +319,7 @@ export async function assembleStore(
     {
       runtime,
       health,
+      role,
       versions,
       logFiles,
       vbuckets,
@@ -425,6 +432,7 @@ export async function assembleStore(
     health.fail(error);
   };
   events.on('written', () => timer.wake());
+  if (role.isReadOnly) await Promise.all([timer.stop(), compactor.stop()]);
 
   async function close(): Promise<void> {
     calls.close();
@@ -460,7 +468,7 @@ export async function assembleStore(
       for (const vbucket of vbuckets) vbucket.closeReader();
       states.unlockAll();
       origins.rest();
-      lock.release();
+      await lock.release();
     }
   }
 

@@ -1,5 +1,6 @@
 /** The store's face. Code outside this folder imports nothing else from it. */
-export { DEFAULT_LIMITS, openStore, type StoreOptions } from './open-store.js';
+export { DEFAULT_LIMITS, openStore } from './open-store.js';
+export type { StoreOptions } from './store-options.js';
 export type { Store } from './store.js';
 export type {
   CollectionStats,

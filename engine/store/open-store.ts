@@ -1,6 +1,5 @@
 /** Opening a store: claim the folder, read or create the manifest, and replay the log. */
-import { isDeepStrictEqual } from 'node:util';
-import { BucketNotFoundError, InvalidArgumentError } from '../../format/errors.js';
+import { BucketNotFoundError } from '../../format/errors.js';
 import { VBUCKETS_MAX } from '../../format/limits.js';
 import {
   emptySegment,
@@ -26,11 +25,13 @@ import type { VersionEdit } from '../../wal/manifest/version.js';
 import { Versions } from '../../wal/manifest/versions.js';
 import { Health } from '../../wal/tasks/health.js';
 import { type AnyManifestCopies, readAnyManifest } from '../migration/format-1/manifest.js';
-import { migrateStore, type MigrationProgress } from '../migration/migrate.js';
+import { migrateStore } from '../migration/migrate.js';
 import { ownersRuntime, type Runtime } from '../runtime/runtime.js';
 import { assembleStore, type StoreLimits } from './assemble.js';
 import { initialCatalog } from './catalog/catalog.js';
 import { branched, emptyFailoverLog } from './history/failover-log.js';
+import { openReadOnly } from './open-read-only.js';
+import { settingsEdit, type StoreOptions } from './store-options.js';
 import type { Store } from './store.js';
 import { DurabilityLevel } from './write/durability-level.js';
 
@@ -50,28 +51,6 @@ const DEFAULT_SETTINGS: Settings = {
   durabilityLevel: DurabilityLevel.None,
 };
 
-export interface StoreOptions extends StoreLimits {
-  create: boolean;
-  lockTimeoutMs: number;
-  /** Changes no byte in the folder, and keeps owners out until the store is closed. */
-  readOnly?: boolean;
-  /** Of the files that it creates, if the caller chose one. */
-  mode?: number;
-  /** Only those that the caller gave. */
-  settings: Partial<Settings>;
-  onError: ((error: Error) => void) | undefined;
-  onMigration?: (progress: MigrationProgress) => void;
-  /** Opens the store as a replica, whatever it was before. A new one gets this id. */
-  replicaOf?: string;
-  /** Whether a copy that has been fenced may still be read. */
-  readsFenced?: boolean;
-  /**
-   * An active copy behaves as a replica until `reclaimLostWrites` has ended. Until then
-   * not even an expiry may take a seqno, which a replica may have a lost write under.
-   */
-  awaitsReclaim?: boolean;
-}
-
 const FIRST_EPOCH: number = 1;
 
 export async function openStore(
@@ -82,6 +61,7 @@ export async function openStore(
   const { mode, lockTimeoutMs: timeoutMs } = options;
   // Better refused now than at the first large value.
   loadSnappy();
+  if (options.readOnly) return openReadOnly(host, folder, options);
   let lock: FolderLock | undefined;
   let store: Store | undefined;
   try {
@@ -112,7 +92,8 @@ export async function openStore(
     const needsRepair =
       !manifest.closed || !copies.inStep || strayFiles(disk, folder, manifest).length > 0;
 
-    const role = { isReplica: options.replicaOf !== undefined || options.awaitsReclaim === true };
+    const isReplica = options.replicaOf !== undefined || options.awaitsReclaim === true;
+    const role = { isReplica, isReadOnly: false };
     const manifestDamage = copies.damage;
     store = await assembleStore({ runtime, lock, health, versions, role, manifestDamage }, options);
     if (needsRepair || Object.keys(edit).length > 0) await beginUnlessFull(store);
@@ -154,16 +135,6 @@ function roleEdit(folder: string, manifest: Manifest, replicaOf: string | undefi
   return isReplicaCopy(manifest)
     ? {}
     : { failoverLogs: withRole(manifest.failoverLogs, 'replica') };
-}
-
-function settingsEdit(folder: string, stored: Settings, given: Partial<Settings>): VersionEdit {
-  if (given.vbuckets !== undefined && given.vbuckets !== stored.vbuckets) {
-    throw new InvalidArgumentError(
-      `${folder} was created with ${stored.vbuckets} vBuckets, and cannot be opened with ${given.vbuckets}`,
-    );
-  }
-  const settings = { ...stored, ...given };
-  return isDeepStrictEqual(settings, stored) ? {} : { settings };
 }
 
 /** Both copies must exist before either lists a log, or a crash could pass for a lost copy. */

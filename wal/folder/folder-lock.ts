@@ -15,6 +15,7 @@ import { FolderInUseError, FolderLostError } from '../../format/storage-errors.j
 import { type Clock, sleep } from '../io/clock.js';
 import {
   type Disk,
+  errnoOf,
   type FileAccess,
   type FileStatus,
   isSameFile,
@@ -24,17 +25,20 @@ import {
   writeFully,
 } from '../io/disk.js';
 import { accessFor } from '../io/file-access.js';
-import { type FolderStamp, guardedDisk } from './guarded-disk.js';
+import { type FolderStamp, guardedDisk, type OwnerStamp } from './guarded-disk.js';
 import { MainFile } from './main-file.js';
 import { LOCK_NAME, MANIFEST_NAMES } from './store-files.js';
 
-const POLL_MS: number = 20;
+export const POLL_MS: number = 20;
 /** The pid is padded to this width, so that one write replaces the previous owner's. */
 const PID_BYTES: number = 12;
 /** A folder's time of change is trusted once it has stood this long, since two changes may share a tick. */
 const STEADY_MS: number = 20;
 /** And then only for this long, since some file systems keep coarser times or none. */
 const TRUST_MS: number = 100;
+
+const READERS_OBSTACLE: string =
+  'which has it open only to read it: no owner can open it until every reader has closed it';
 
 export interface LockOptions {
   /** How long to wait for another owner to let go. Default 0. */
@@ -43,6 +47,15 @@ export interface LockOptions {
   mode?: number;
   /** A file that the owner replaces only by renaming another over it. Default the first manifest. */
   mainName?: string;
+}
+
+/** What an open store needs of its lock, be that an owner's or a reader's. */
+export interface FolderHold extends Pick<
+  FolderLock,
+  'disk' | 'loss' | 'onLost' | 'check' | 'checkMainFile' | 'watch'
+> {
+  stamp(): FolderStamp;
+  release(): void | Promise<void>;
 }
 
 /** Makes the caller the folder's only owner. */
@@ -54,7 +67,7 @@ export async function lockFolder(
 ): Promise<FolderLock> {
   const mainPath = join(folder, mainName);
   const deadline = clock.monotonic() + timeoutMs;
-  for (;;) {
+  for (let wasShared = false; ;) {
     const releaseDirectory = disk.tryLockDirectory(folder, 'exclusive');
     if (releaseDirectory !== undefined) {
       let lockFile: LockFile | undefined;
@@ -79,8 +92,16 @@ export async function lockFolder(
       }
       releaseDirectory();
     }
-    if (clock.monotonic() >= deadline) throw inUse(disk, folder);
-    await sleep(clock, POLL_MS);
+    if (clock.monotonic() < deadline) {
+      await sleep(clock, POLL_MS);
+      continue;
+    }
+    // A shared lock is also to be had when an owner has just left, so one more try tells which it is.
+    if (wasShared) throw new FolderInUseError(folder, undefined, READERS_OBSTACLE);
+    const unshare = tryShare(disk, folder);
+    if (unshare === undefined) throw inUse(disk, folder);
+    unshare();
+    wasShared = true;
   }
 }
 
@@ -179,7 +200,7 @@ export class FolderLock {
   }
 
   /** What another thread needs to make the same check. */
-  stamp(): FolderStamp {
+  stamp(): OwnerStamp {
     this.check();
     return { folder: this.#held.folder, access: this.#access, lockFile: this.#lockFile!.status };
   }
@@ -225,20 +246,33 @@ export async function whileUnowned<Result>(
   folder: string,
   read: () => Promise<Result>,
 ): Promise<Result> {
-  const releaseDirectory = disk.tryLockDirectory(folder, 'shared');
-  if (releaseDirectory === undefined) throw inUse(disk, folder);
-  const lockPath = join(folder, LOCK_NAME);
-  let fd: number | undefined;
+  const unshare = tryShare(disk, folder);
+  if (unshare === undefined) throw inUse(disk, folder);
   try {
-    if (disk.status(lockPath) !== undefined) {
-      fd = disk.tryLockFile(lockPath, 'shared');
-      if (fd === undefined) throw inUse(disk, folder);
-    }
     return await read();
   } finally {
-    if (fd !== undefined) disk.close(fd);
-    releaseDirectory();
+    unshare();
   }
+}
+
+/** Takes a reader's lock, and gives the way to release it. Undefined if the folder has an owner. */
+export function tryShare(disk: Disk, folder: string): (() => void) | undefined {
+  const releaseDirectory = disk.tryLockDirectory(folder, 'shared');
+  if (releaseDirectory === undefined) return undefined;
+  let fd: number | undefined;
+  try {
+    fd = disk.tryLockFile(join(folder, LOCK_NAME), 'shared');
+  } catch (error) {
+    // A copy may lack the lock file, or keep it from this user. The directory's lock then does alone.
+    if (['ENOENT', 'EACCES'].includes(errnoOf(error) ?? '')) return releaseDirectory;
+    releaseDirectory();
+    throw error;
+  }
+  if (fd === undefined) return void releaseDirectory();
+  return () => {
+    disk.close(fd);
+    releaseDirectory();
+  };
 }
 
 function takeLockFile(disk: Disk, folder: string, access: FileAccess): LockFile | undefined {
@@ -258,9 +292,11 @@ function takeLockFile(disk: Disk, folder: string, access: FileAccess): LockFile 
   }
 }
 
-function inUse(disk: Disk, folder: string): FolderInUseError {
-  // The lock file may have been deleted, and Windows lets only its owner open it.
-  const fd = unless(['ENOENT', 'EBUSY'], () => disk.open(join(folder, LOCK_NAME), 'read'));
+export function inUse(disk: Disk, folder: string): FolderInUseError {
+  // The lock file may have been deleted or be private, and Windows lets only its owner open it.
+  const fd = unless(['ENOENT', 'EACCES', 'EBUSY'], () =>
+    disk.open(join(folder, LOCK_NAME), 'read'),
+  );
   if (fd === undefined) return new FolderInUseError(folder, undefined);
   try {
     const bytes = Buffer.alloc(PID_BYTES);

@@ -11,6 +11,7 @@ import {
   type Disk,
   errnoOf,
   type FileAccess,
+  isSameFile,
   readFully,
   syncDirectory,
   unless,
@@ -85,6 +86,16 @@ export function holdsStore(disk: Disk, folder: string): boolean {
   throw new ForeignFolderError(
     `${folder} is not a settledb store and is not empty (it holds ${JSON.stringify(names[0])})`,
   );
+}
+
+/** Whether `path`, which need not exist, is the store's `folder` or is in it, even by way of a link. */
+export function liesIn(disk: Disk, path: string, folder: string): boolean {
+  const own = [disk.status(folder), disk.status(join(folder, SEGMENTS_NAME))];
+  for (let above = path; ; above = dirname(above)) {
+    const status = disk.status(above);
+    if (own.some((each) => isSameFile(each, status))) return true;
+    if (dirname(above) === above) return false;
+  }
 }
 
 /** A name proves nothing: other programs call their logs 20260101.log. */

@@ -2,14 +2,17 @@
 import { join, sep } from 'node:path';
 import { StorageError } from '../../format/storage-errors.js';
 import { type Disk, type FileAccess, type FileStatus, isUnchanged } from '../io/disk.js';
+import { readOnlyDisk, type ReaderStamp } from './read-only-disk.js';
 import { LOCK_NAME } from './store-files.js';
 
 /** An owner's hold on a folder, as plain data that can be sent to the worker thread. */
-export interface FolderStamp {
+export interface OwnerStamp {
   folder: string;
   access: FileAccess;
   lockFile: FileStatus;
 }
+
+export type FolderStamp = OwnerStamp | ReaderStamp;
 
 /**
  * `disk`, which calls `check` before it uses a path in `folder`. A descriptor keeps to the file that
@@ -69,7 +72,9 @@ export function guardedDisk(disk: Disk, folder: string, check: () => FileAccess)
 
 /** The disk for a job. The job only stops at a change, and the owner finds out what it means. */
 export function stampedDisk(disk: Disk, stamps: readonly FolderStamp[]): Disk {
-  return stamps.reduce((inner, { folder, access, lockFile }) => {
+  return stamps.reduce((inner, stamp) => {
+    if ('scratch' in stamp) return readOnlyDisk(inner, stamp.folder, () => stamp.scratch);
+    const { folder, access, lockFile } = stamp;
     const lockPath = join(folder, LOCK_NAME);
     return guardedDisk(inner, folder, () => {
       if (isUnchanged(disk.status(lockPath), lockFile)) return access;

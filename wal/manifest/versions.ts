@@ -43,7 +43,7 @@ export class Versions {
   readonly place: KeyedPlace;
   /** The size of one copy of the manifest on disk. */
   savedBytes: number;
-  readonly #disk: Disk;
+  readonly #disk: Disk | undefined;
   readonly #health: Health;
   readonly #saves: SerialQueue = new SerialQueue();
   #current: Version;
@@ -60,7 +60,14 @@ export class Versions {
   #lastFileId: number;
   #reservedFileIds: number = 0;
 
-  constructor(disk: Disk, folder: string, manifest: Manifest, bytes: number, health: Health) {
+  /** With no `disk`, as for a read-only store, versions are saved only in memory. */
+  constructor(
+    disk: Disk | undefined,
+    folder: string,
+    manifest: Manifest,
+    bytes: number,
+    health: Health,
+  ) {
     this.place = { folder, storeId: manifest.storeId, hashSeed: manifest.hashSeed };
     this.savedBytes = bytes;
     this.#disk = disk;
@@ -174,6 +181,7 @@ export class Versions {
   /** Gives up what a crash has left behind. No file may be in the making. */
   abandonStrays(): void {
     invariant(!this.hasUnsavedFiles, 'strays are judged by a saved version');
+    if (this.#disk === undefined) return;
     for (const path of strayFiles(this.#disk, this.place.folder, this.#current)) {
       this.#obsolete.add(path);
     }
@@ -201,6 +209,7 @@ export class Versions {
       const claim = { ...this.#claim?.(), sequence: this.#current.sequence + 1 };
       return checkSaveable(edited(this.#current, claim));
     }));
+    if (this.#disk === undefined) return void (this.#saved = version);
     const replacedCount = this.#replaced.length;
     this.savedBytes = await writeManifest(this.#disk, this.place.folder, version);
     if (version.codebooks !== this.#spareCodebooks) {

@@ -18,6 +18,7 @@ import type { Runtime } from '../../runtime/runtime.js';
 import { amendSegments } from '../keys/segments.js';
 import type { LookupLoader } from '../keys/lookup-loader.js';
 import type { VBucket } from '../keys/vbucket.js';
+import type { Role } from '../role.js';
 import type { DiskReserve } from '../write/disk-reserve.js';
 import type { LogRoom, WritePath } from '../write/write-path.js';
 import type { SegmentLock } from './segment-lock.js';
@@ -35,6 +36,7 @@ const CLOSED_LOG_BYTES_MAX: number = 2 * 1024 * 1024;
 interface CheckpointerDeps {
   runtime: Runtime;
   health: Health;
+  role: Role;
   versions: Versions;
   logFiles: LogFiles;
   vbuckets: readonly VBucket[];
@@ -108,7 +110,8 @@ export class Checkpointer implements LogRoom {
 
   /** Starts whatever is due. Call it only once the log writer runs. */
   review(): void {
-    const { logFiles, path } = this.#deps;
+    const { role, logFiles, path } = this.#deps;
+    if (role.isReadOnly) return;
     const active = logFiles.generations.length - 1;
     const wasFull = this.#isLogFull;
     // A checkpoint of overwrites adds a generation of garbage to the segments, out of the same cap.
@@ -144,7 +147,8 @@ export class Checkpointer implements LogRoom {
 
   /** Has the vBucket's seqno index written again, in the background. */
   rebuildIndex(vbucket: VBucket): void {
-    const { path } = this.#deps;
+    const { role, path } = this.#deps;
+    if (role.isReadOnly) return;
     this.#staleIndexes.add(vbucket);
     if (path.hasBegun) this.review();
     else path.beginInBackground();
@@ -152,7 +156,8 @@ export class Checkpointer implements LogRoom {
 
   /** A store on a disk that has no room for it closes with its log as it is. */
   async stop(): Promise<void> {
-    const { path, health, logFiles } = this.#deps;
+    const { role, path, health, logFiles } = this.#deps;
+    if (role.isReadOnly) return;
     this.#isClosing = true;
     const isLong =
       path.hasBegun && this.#sizeOf(0, logFiles.generations.length - 1) > CLOSED_LOG_BYTES_MAX;

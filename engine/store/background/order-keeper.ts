@@ -2,6 +2,7 @@
 import { lengthOf } from '../../../compaction/space.js';
 import type { Run } from '../../../format/manifest.js';
 import { CorruptionError } from '../../../format/storage-errors.js';
+import type { ScratchFolder } from '../../../wal/folder/scratch-folder.js';
 import { runFile } from '../../../wal/folder/store-files.js';
 import { errnoOf, typedError } from '../../../wal/io/disk.js';
 import type { Versions } from '../../../wal/manifest/versions.js';
@@ -21,6 +22,8 @@ interface OrderKeeperDeps {
   versions: Versions;
   order: KeyOrder;
   segmentLock: SegmentLock;
+  /** Where a read-only store has the runs that it makes. */
+  scratch: ScratchFolder | undefined;
   freeBytes(): number;
   /** The collections whose keys must be kept. */
   keptCollectionIds(): number[];
@@ -58,10 +61,11 @@ export class OrderKeeper {
 
   /** Resolves once there are runs, and `damaged` is not among them. */
   async restore(damaged: Run | undefined): Promise<void> {
-    const { versions, segmentLock, checkpoint } = this.#deps;
+    const { versions, segmentLock, scratch, checkpoint } = this.#deps;
     try {
+      if (scratch !== undefined) await scratch.make('put its keys in order again');
       // A damaged record may have been superseded since, which only the segments can show.
-      await checkpoint();
+      else await checkpoint();
       await segmentLock.run(async () => {
         if (damaged !== undefined && versions.current.runs.includes(damaged)) this.#discard();
         const { needsOrder, checkpointedCommit } = versions.current;
@@ -69,7 +73,7 @@ export class OrderKeeper {
           await this.#rebuild();
       });
     } catch (error) {
-      throw typedError(error);
+      throw scratch?.explain(error) ?? typedError(error);
     }
     if (versions.current.needsOrder && this.#obstacle !== undefined) throw this.#obstacle.error;
   }

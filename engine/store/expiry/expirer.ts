@@ -36,8 +36,7 @@ export class Expirer {
 
   /** Says that a call has met an expired document. That call goes on undisturbed. */
   notice(expired: ExpiredKey): void {
-    const { role, health } = this.#deps;
-    if (role.isReplica || !health.isOk || this.#noticed.has(expired.commit)) return;
+    if (!this.#mayWrite || !this.#deps.health.isOk || this.#noticed.has(expired.commit)) return;
     this.#noticed.add(expired.commit);
     const ended = (): void => void this.#noticed.delete(expired.commit);
     // A failed write is in the store's health already, and the document stays invisible.
@@ -55,9 +54,14 @@ export class Expirer {
 
   /** Writes the tombstones that are still owed, if the disk allows. No other write is under way. */
   async finish(): Promise<void> {
-    const { role, marks } = this.#deps;
-    if (!role.isReplica)
+    const { marks } = this.#deps;
+    if (this.#mayWrite)
       await Promise.allSettled(marks.list().map((expired) => this.#submit(expired)));
+  }
+
+  get #mayWrite(): boolean {
+    const { role } = this.#deps;
+    return !role.isReplica && !role.isReadOnly;
   }
 
   async #submit(expired: ExpiredKey): Promise<boolean> {

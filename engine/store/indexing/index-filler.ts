@@ -1,6 +1,7 @@
 /**
  * Gives an index the entries of the documents that are there already, while writes go on. They go
- * through the log like those of any write, so the later of two changes to an entry always wins.
+ * through the log like those of any write, so the later of two changes to an entry always wins. A
+ * read-only store has no writes, and keeps them in memory alone.
  *
  * Invariant: a document's entries are read and staged in one tick, in which no write to it is under way.
  * Any write that is staged later logs its own.
@@ -11,11 +12,13 @@ import type { Tallies } from '../../../format/summary.js';
 import type { Clock } from '../../../wal/io/clock.js';
 import type { Versions } from '../../../wal/manifest/versions.js';
 import type { Cancellation } from '../../../wal/tasks/cancellation.js';
+import type { Pacer } from '../../../wal/tasks/pacer.js';
 import type { KeyStates } from '../keys/key-states.js';
 import type { KeyOrder } from '../order/key-order.js';
 import { type LiveIndex, type LiveIndexes, NO_SPACE } from '../order/live-indexes.js';
 import type { ReadView } from '../read/read-view.js';
 import { rangeOfPrefix } from '../order/key-cursor.js';
+import type { Role } from '../role.js';
 import { checkedTuples, entriesRecord, EntryList } from '../write/entry-list.js';
 import type { Watchers } from '../write/publisher.js';
 import { PLAIN_WRITE, type StagedRecord, WriteOp } from '../write/write-op.js';
@@ -26,6 +29,14 @@ const STEP_MS: number = 3;
 /** A write that waits for replicas since a crash has no deadline of its own. */
 const RECOMMIT_WAIT_MS: number = 10_000;
 const STEP_BYTES: number = 1024 * 1024;
+/** In place of a commit number, for entries that no record has. */
+const NEVER_CHECKPOINTED: number = Infinity;
+
+interface Gathered {
+  entries: Buffer;
+  /** What the next of the keys waits for. */
+  loading: Promise<void> | undefined;
+}
 
 export interface IndexProgress {
   doneDocuments: number;
@@ -34,6 +45,8 @@ export interface IndexProgress {
 
 export interface IndexFillerDeps {
   clock: Clock;
+  pacer: Pacer;
+  role: Role;
   versions: Versions;
   tallies: Tallies;
   states: KeyStates;
@@ -65,11 +78,11 @@ export class IndexFiller {
 
   /** Ends when the index is filled, or has been dropped. It starts again if the runs are lost meanwhile. */
   async run(): Promise<void> {
-    const { versions, order, indexes, path } = this.#deps;
+    const { role, versions, order, indexes, path } = this.#deps;
     const index = this.#index;
     try {
       while (!index.isFilled && !index.isDropped) {
-        await this.#cancellation.waitFor(path.begin());
+        if (!role.isReadOnly) await this.#cancellation.waitFor(path.begin());
         const space = INDEX_SPACE_BIT + ((await versions.newFileId()) % INDEX_SPACE_BIT);
         // While the runs are gone, a checkpoint keeps no entries.
         for (let wait; (wait = order.sources()) instanceof Promise;)
@@ -141,9 +154,11 @@ export class IndexFiller {
   }
 
   async #add(space: number, keys: string[], late: Set<string>): Promise<void> {
+    const { role, path } = this.#deps;
     do {
       this.#cancellation.check();
-      await this.#deps.path.queue.submit(new FillStep((op) => this.#stage(op, space, keys, late)));
+      if (role.isReadOnly) await this.#remember(space, keys, late);
+      else await path.queue.submit(new FillStep((op) => this.#stage(op, space, keys, late)));
     } while (keys.length > 0 && this.#isCurrent(space));
   }
 
@@ -153,8 +168,8 @@ export class IndexFiller {
   }
 
   /** Takes as many of `keys` as a step allows. Those that are being written go to `late`. */
-  #stage(op: WriteOp, space: number, keys: string[], late: Set<string>): void {
-    const { clock, view, order, path } = this.#deps;
+  #gather(space: number, keys: string[], late: Set<string>): Gathered {
+    const { clock, view } = this.#deps;
     const index = this.#index;
     const list = this.#list;
     const endMs = clock.monotonic() + STEP_MS;
@@ -177,7 +192,19 @@ export class IndexFiller {
         list.add(index, tuple, key, false);
     }
     keys.splice(0, taken);
-    const entries = list.take();
+    return { entries: list.take(), loading };
+  }
+
+  async #remember(space: number, keys: string[], late: Set<string>): Promise<void> {
+    const { order, pacer } = this.#deps;
+    const { entries, loading } = this.#gather(space, keys, late);
+    order.entriesChanged(entries, NEVER_CHECKPOINTED);
+    await (loading ?? pacer.pause());
+  }
+
+  #stage(op: WriteOp, space: number, keys: string[], late: Set<string>): void {
+    const { order, path } = this.#deps;
+    const { entries, loading } = this.#gather(space, keys, late);
     const end = (): void => path.queue.succeed(op, loading);
     // A load that fails then fails the step, unless the step has failed first.
     loading?.catch(() => undefined);

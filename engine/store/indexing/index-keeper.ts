@@ -16,6 +16,7 @@ import type { Calls } from '../calls.js';
 import { checkRoomForIndex, createIndex, dropIndex } from '../catalog/catalog-edits.js';
 import type { CollectionName, KnownCollection, LiveCatalog } from '../catalog/catalog.js';
 import { type LiveIndex, noSuchIndex } from '../order/live-indexes.js';
+import { readOnlyRefusal } from '../role.js';
 import type { WriteControls } from '../write/write-op.js';
 import { checkNoDuplicates, type DuplicatesDeps } from './duplicates.js';
 import { IndexFiller, type IndexFillerDeps, type IndexProgress } from './index-filler.js';
@@ -106,7 +107,8 @@ export class IndexKeeper {
     { definition, controls, onProgress }: IndexCreation,
     cancellation: Cancellation,
   ): Promise<void> {
-    const { catalog, indexes, changeCatalog } = this.#deps;
+    const { role, versions, catalog, indexes, changeCatalog } = this.#deps;
+    if (role.isReadOnly) throw readOnlyRefusal(versions.place.folder);
     checkRoomForIndex(catalog.current, collection);
     const index = indexes.propose(collection.id, definition);
     try {
@@ -129,11 +131,11 @@ export class IndexKeeper {
     }
   }
 
-  /** Has the manifest list a filled index, once its entries are durable. */
+  /** Has the manifest list a filled index, once its entries are durable. A read-only store's never are. */
   async #list(index: LiveIndex): Promise<void> {
-    const { indexes, versions, path } = this.#deps;
+    const { role, indexes, versions, path } = this.#deps;
     const { space } = index;
-    if (index.isDropped || !index.isDefined || !index.isFilled) return;
+    if (role.isReadOnly || index.isDropped || !index.isDefined || !index.isFilled) return;
     await path.persisted();
     indexes.refresh();
     if (index.isDropped || index.space !== space) return;

@@ -18,6 +18,7 @@ import type { LiveCatalog } from '../catalog/catalog.js';
 import { withNewBranch } from '../history/branches.js';
 import { branched, takeUuids } from '../history/failover-log.js';
 import type { VBucket } from '../keys/vbucket.js';
+import type { Role } from '../role.js';
 import type { CasClock } from './cas-clock.js';
 
 /** After a crash, CAS values start at the ceiling, so they may be this far ahead of the clock. */
@@ -26,6 +27,7 @@ const RENEW_EARLY_SECONDS: number = 10;
 
 export interface WriteLeaseDeps {
   runtime: Runtime;
+  role: Role;
   versions: Versions;
   logFiles: LogFiles;
   catalog: LiveCatalog;
@@ -52,9 +54,9 @@ export class WriteLease {
   ) {
     this.#deps = deps;
     this.#flusher = flusher;
-    this.#end = end;
+    this.#end = deps.role.isReadOnly ? asSynced(end, deps.logFiles) : end;
     this.#startWriter = startWriter;
-    flusher.startAt(end.durableCommit, end.durablePosition);
+    flusher.startAt(this.#end.durableCommit, this.#end.durablePosition);
   }
 
   covers(nowMs: number): boolean {
@@ -100,9 +102,9 @@ export class WriteLease {
   }
 
   async #prepareLog(): Promise<void> {
-    const { runtime, versions, logFiles, vbuckets, catalog } = this.#deps;
+    const { runtime, role, versions, logFiles, vbuckets, catalog } = this.#deps;
     const { closed, logs } = versions.current;
-    if (closed && logs.length > 0) await this.#reopenLog();
+    if (closed && logs.length > 0 && !role.isReadOnly) await this.#reopenLog();
     else this.#end = await restartLog(versions, logFiles, this.#end);
 
     const version = versions.current;
@@ -153,4 +155,13 @@ export class WriteLease {
     this.#startWriter(this.#end.link);
     this.hasBegun = true;
   }
+}
+
+/**
+ * A read-only store can make no frame more durable than it found it, so it counts them all. Should a
+ * power cut take some, the next owner's branch starts before them, and a cursor past them is refused.
+ */
+function asSynced(end: LogEnd, { generations }: LogFiles): LogEnd {
+  const durablePosition = generations.at(-1)?.end ?? 0;
+  return { ...end, durableCommit: end.lastCommit, durablePosition, movingFrames: [] };
 }

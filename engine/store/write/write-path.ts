@@ -7,7 +7,7 @@ import type { StoreEvents } from '../events.js';
 import { forEachEntry } from '../../../format/order/index-entry.js';
 import { InvariantError } from '../../../format/storage-errors.js';
 import { Flusher } from '../../../wal/flusher.js';
-import type { FolderLock } from '../../../wal/folder/folder-lock.js';
+import type { FolderHold } from '../../../wal/folder/folder-lock.js';
 import { typedError } from '../../../wal/io/disk.js';
 import { LogWriter } from '../../../wal/log-writer.js';
 import type { LogEnd } from '../../../wal/recovery.js';
@@ -16,6 +16,7 @@ import type { Health } from '../../../wal/tasks/health.js';
 import { RetryLoop } from '../../../wal/tasks/retry-loop.js';
 import type { KeyState } from '../keys/key-states.js';
 import type { LookupLoader } from '../keys/lookup-loader.js';
+import { readOnlyRefusal } from '../role.js';
 import { DurabilityLevel } from './durability-level.js';
 import { entriesRecord } from './entry-list.js';
 import { DEADLINE_CHECK_MS, Publisher, type PublisherDeps } from './publisher.js';
@@ -42,7 +43,7 @@ export interface LogRoom {
 }
 
 interface WritePathDeps extends WriteLeaseDeps, PublisherDeps {
-  lock: FolderLock;
+  lock: FolderHold;
   health: Health;
   events: StoreEvents;
   loader: LookupLoader;
@@ -68,19 +69,23 @@ export class WritePath {
   #progress: Promise<void> | undefined;
 
   constructor(deps: WritePathDeps, end: LogEnd, generationBytes: number) {
-    const { runtime, lock, health, events, states, loader, logFiles, room } = deps;
+    const { runtime, lock, health, role, events, states, loader, logFiles, room } = deps;
     const { clock, pacer, descriptors } = runtime;
     const { folder } = deps.versions.place;
     this.#deps = deps;
     this.#stagedBytesMax = Math.min(STAGED_BYTES_MAX, generationBytes);
     const isGateOpen = (nowMs: number): boolean => this.#isGateOpen(nowMs);
-    this.queue = new WriteQueue({ clock, pacer, health, states, loader, isGateOpen });
+    // A read-only store commits its open prepares before any caller has it.
+    const refuse = (): Error | undefined =>
+      states.recommitting.size > 0 ? undefined : readOnlyRefusal(folder);
+    const refusal = role.isReadOnly ? refuse : undefined;
+    this.queue = new WriteQueue({ clock, pacer, health, states, loader, refusal, isGateOpen });
     this.#publisher = new Publisher(deps, clock, this.queue);
 
     this.#witness = new WitnessWriter(runtime.disk, deps.versions.place);
     this.flusher = new Flusher(lock, clock, {
       synced: (sync) => {
-        this.#witness.note(deps.versions.saved, this.flusher.durableCommit);
+        if (!role.isReadOnly) this.#witness.note(deps.versions.saved, this.flusher.durableCommit);
         this.#publisher.synced(this.flusher.durableCommit);
         events.emit('synced');
         if (flushes.hasSubscribers) publish(flushes, { folder, ...sync });
@@ -185,8 +190,9 @@ export class WritePath {
 
   /** Resolves once every write acknowledged so far is synced. */
   async persisted(): Promise<void> {
+    const { role, versions } = this.#deps;
     // What a crashed process acknowledged is durable only once recovery has copied it.
-    if (!this.#deps.versions.current.closed) await this.begin();
+    if (!versions.current.closed && !role.isReadOnly) await this.begin();
     await this.flusher.flush();
   }
 

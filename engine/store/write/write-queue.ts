@@ -28,6 +28,8 @@ interface WriteQueueDeps {
   health: Health;
   states: KeyStates;
   loader: LookupLoader;
+  /** Only a read-only store has it. It gives the error for an op that must not start. */
+  refusal: (() => Error | undefined) | undefined;
   /** Whether a record may be staged now. After a false, `admit` is called when that may have changed. */
   isGateOpen(nowMs: number): boolean;
 }
@@ -95,7 +97,7 @@ export class WriteQueue {
 
   #start(op: WriteOp): void {
     this.#unsettled++;
-    const { failure } = this.#deps.health;
+    const failure = this.#deps.refusal?.() ?? this.#deps.health.failure;
     if (failure !== undefined) return this.fail(op, failure);
     const nowMs = this.#deps.clock.now();
     try {
