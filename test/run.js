@@ -1,5 +1,5 @@
-// Runs the uvu suites. With no option it runs what `npm test` does, and --crash, --e2e or --cluster
-// runs that set instead. Arguments pick suites by any part of their path, such as `scan/`.
+// Runs the uvu suites. With no option it runs what `npm test` does, and --crash, --e2e, --attached
+// or --cluster runs that set instead. Arguments pick suites by any part of their path, such as `scan/`.
 import { execFile } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
@@ -22,6 +22,8 @@ const QUICK_CRASH = /^crash\/(?:equal-hashes|harness-disk|harness-replicas|sigki
 /** They go through other processes, sockets or files of input. They too are left out unless they are picked. */
 const END_TO_END =
   /^(?:cli\/import|server\/|project\/bench\.|replication\/processes\.|wal\/descriptors\.)/;
+/** With --attached, these run through a bucket that is attached to the store's owner. */
+const BEHAVIOUR = /^(?:api|feed|indexes|scan|subdoc|transactions)\//;
 /** These start first, or one of them would be left running alone at the end. */
 const SLOW =
   /moves|commands|sigkill|harness-(?:replicas|simulated)|^(?:cli|compaction|replication|server|store)\//;
@@ -29,15 +31,22 @@ const SLOW =
 const ALONE = 'cluster/failover.test.js';
 
 const { values, positionals: wanted } = parseArgs({
-  options: { cluster: { type: 'boolean' }, crash: { type: 'boolean' }, e2e: { type: 'boolean' } },
+  options: {
+    attached: { type: 'boolean' },
+    cluster: { type: 'boolean' },
+    crash: { type: 'boolean' },
+    e2e: { type: 'boolean' },
+  },
   allowPositionals: true,
 });
 
 // The tests bring their own certificates, and Node 20 would parse these at each of many starts.
 delete process.env.NODE_EXTRA_CA_CERTS;
 if (values.crash) process.env.LONG_RUNS = '1';
+if (values.attached) process.env.ATTACHED = '1';
 
 function isInSet(path) {
+  if (values.attached) return BEHAVIOUR.test(path) && !CRASH.test(path);
   if (values.cluster) return CLUSTER.test(path);
   if (values.crash) return CRASH.test(path);
   if (values.e2e) return END_TO_END.test(path);

@@ -10,6 +10,9 @@ import * as assert from 'uvu/assert';
 /** Moves the whole log into the segments. Users get there by filling the log. */
 export { checkpoint } from '../../dist/engine/api/bulk.js';
 
+/** `test/run.js --attached` sets it, and `inStore` then gives a bucket that is attached to the owner. */
+export const IS_ATTACHED = process.env.ATTACHED === '1';
+
 const root = realpathSync(mkdtempSync(join(tmpdir(), 'settledb-test-')));
 process.on('exit', () => rmSync(root, { recursive: true, force: true }));
 
@@ -26,11 +29,14 @@ export function storePath() {
 /** Opens the store at `dir`, runs `work(bucket, defaultCollection)`, and closes it. */
 export async function inStore(dir, work, options) {
   // Allocating the default cache for each of hundreds of stores would keep the collector busy.
-  const bucket = await open(dir, { cacheBytes: 1024 * 1024, ...options });
+  const given = { cacheBytes: 1024 * 1024, ...options };
+  const owner = await open(dir, given);
+  const bucket =
+    IS_ATTACHED && !given.readOnly ? await open(dir, { ...given, shared: true }) : owner;
   try {
     return await work(bucket, bucket.defaultCollection());
   } finally {
-    await bucket.close();
+    await bucket.close().finally(() => owner.close());
   }
 }
 

@@ -7,7 +7,7 @@ import {
 } from '../collection-path.js';
 import { contentMember } from '../content-member.js';
 import { printEach } from '../output.js';
-import { withExistingStore } from '../store-access.js';
+import { withStoreToRead } from '../store-access.js';
 
 /** Makes each change's content the member that stands for it. */
 const AS_MEMBER = { decode: contentMember } as Transcoder;
@@ -39,7 +39,7 @@ async function changes(
   dir: string,
   { since, includeDrops, collection }: ChangesOptions,
 ): Promise<void> {
-  await withExistingStore(dir, async (bucket) => {
+  await withStoreToRead(dir, async (bucket) => {
     const feed = bucket.changes({
       since,
       includeDrops,

@@ -5,7 +5,7 @@ import { collectionOption, type CollectionOptions } from '../collection-path.js'
 import { exportLines } from '../export-lines.js';
 import { writeExportFile } from '../export-target.js';
 import { print, quoted } from '../output.js';
-import { readFencedOption, withExistingStore } from '../store-access.js';
+import { readFencedOption, withStoreToRead } from '../store-access.js';
 
 const PIECE_LENGTH: number = 256 * 1024;
 /** Extensions that promise a table, another notation, a database or compression. */
@@ -54,7 +54,7 @@ async function exportStore(
   if (file === '-' && mode !== undefined) {
     throw new InvalidArgumentError('--mode needs a file to export to');
   }
-  await withExistingStore(
+  await withStoreToRead(
     dir,
     async (bucket) => {
       const lines = exportLines(bucket, collection);

@@ -6,7 +6,7 @@ import { collectionAt, collectionOption, type CollectionOptions } from '../colle
 import { contentMember, lineWithContent } from '../content-member.js';
 import { numberOption } from '../number-option.js';
 import { print, printEach } from '../output.js';
-import { withExistingStore } from '../store-access.js';
+import { withStoreToRead } from '../store-access.js';
 import { checkNotInCluster } from './indexes.js';
 
 interface Flags
@@ -58,7 +58,7 @@ async function find(dir: string, name: string, texts: string[], flags: Flags): P
   const { limit, after, reverse, idsOnly } = flags;
   const transcoder = { decode: contentMember } as Transcoder;
   checkNotInCluster(dir);
-  await withExistingStore(dir, async (bucket) => {
+  await withStoreToRead(dir, async (bucket) => {
     const index = collectionAt(bucket, flags.collection).index(name);
     if (flags.count) return print(`${await index.count(key, { gt, gte, lt, lte })}\n`);
     await printEach(

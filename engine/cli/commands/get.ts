@@ -5,7 +5,7 @@ import { InvalidArgumentError } from '../../index.js';
 import { collectionAt, collectionOption, type CollectionOptions } from '../collection-path.js';
 import { formatBytes, print, printable } from '../output.js';
 import { rawTranscoder, type RawValue } from '../raw-value.js';
-import { withExistingStore } from '../store-access.js';
+import { withStoreToRead } from '../store-access.js';
 
 export function registerGet(program: Command): void {
   program
@@ -19,7 +19,7 @@ export function registerGet(program: Command): void {
 }
 
 async function get(dir: string, key: string, options: CollectionOptions): Promise<void> {
-  const { content } = await withExistingStore(dir, (bucket) =>
+  const { content } = await withStoreToRead(dir, (bucket) =>
     collectionAt(bucket, options.collection).get(key, { transcoder: rawTranscoder }),
   );
   const value = content as RawValue;

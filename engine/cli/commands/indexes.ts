@@ -13,7 +13,7 @@ import {
 import { interruptible } from '../interruption.js';
 import { formatNumber, print, printable } from '../output.js';
 import { withProgressBar } from '../progress-bar.js';
-import { withExistingStore, withStore } from '../store-access.js';
+import { withExistingStore, withStore, withStoreToRead } from '../store-access.js';
 
 export function registerIndex(program: Command): void {
   const index = program
@@ -88,7 +88,7 @@ async function drop(dir: string, name: string, { collection }: CollectionOptions
 
 async function list(dir: string, options: CollectionOptions & { json?: boolean }): Promise<void> {
   checkNotInCluster(dir);
-  const rows = await withExistingStore(dir, async (bucket) => {
+  const rows = await withStoreToRead(dir, async (bucket) => {
     const only = options.collection;
     const lists =
       only === undefined

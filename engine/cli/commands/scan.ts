@@ -12,7 +12,7 @@ import { collectionAt, collectionOption, type CollectionOptions } from '../colle
 import { contentMember, lineWithContent } from '../content-member.js';
 import { numberOption } from '../number-option.js';
 import { printEach } from '../output.js';
-import { withExistingStore } from '../store-access.js';
+import { withStoreToRead } from '../store-access.js';
 
 const RANGE_OPTIONS: string[] = ['from', 'after', 'to', 'before'];
 
@@ -61,7 +61,7 @@ async function scan(dir: string, options: ScanOptions): Promise<void> {
   const { collection, idsOnly, limit, reverse } = options;
   const type = scanTypeOf(options);
   const transcoder = { decode: contentMember } as Transcoder;
-  await withExistingStore(dir, async (bucket) => {
+  await withStoreToRead(dir, async (bucket) => {
     const results = collectionAt(bucket, collection).scan(type, {
       idsOnly,
       limit,

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { print } from '../output.js';
 import { formatReport } from '../report.js';
-import { withExistingStore } from '../store-access.js';
+import { withStoreToRead } from '../store-access.js';
 
 export function registerStats(program: Command): void {
   program
@@ -14,7 +14,7 @@ export function registerStats(program: Command): void {
 }
 
 async function stats(dir: string, options: { json?: boolean }): Promise<void> {
-  const report = await withExistingStore(dir, (bucket) => bucket.stats());
+  const report = await withStoreToRead(dir, (bucket) => bucket.stats());
   await print(
     options.json ? `${JSON.stringify(report, spellOutErrors, 2)}\n` : formatReport(report),
   );
