@@ -1,4 +1,3 @@
-import { BucketClosedError } from '../../format/storage-errors.js';
 import { checkBoolean, checkCollectionPath, checkSignal, invalid } from './arguments.js';
 import { type FeedRequest, LiveFeed } from './calls/live-feed.js';
 import type { Change } from './changes.js';
@@ -69,7 +68,6 @@ export class ChangeFeed<Item = Change> implements AsyncIterableIterator<Item> {
           : new LiveFeed(route.context.store, request, signal, transcoder);
     } catch (error) {
       this.#badStart = error;
-      this.#isOver = options?.follow === true && error instanceof BucketClosedError;
     }
   }
 

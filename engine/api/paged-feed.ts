@@ -1,4 +1,5 @@
 /** The change feed of an attached bucket. When the owner changes, it goes on from its cursor with the next. */
+import { TimeoutError } from '../../format/errors.js';
 import { BucketClosedError } from '../../format/storage-errors.js';
 import type { FeedPage, FeedRequest, OpenFeed } from './calls/live-feed.js';
 import { ON_BUCKET } from './calls/table.js';
@@ -74,7 +75,7 @@ export class PagedFeed {
   end(): void {
     this.#isDone = true;
     this.#page = undefined;
-    release(this.#opening);
+    this.#release();
     this.#wake?.();
   }
 
@@ -91,11 +92,15 @@ export class PagedFeed {
   }
 
   #open(): void {
-    if (this.#opening !== undefined) release(this.#opening);
+    if (this.#opening !== undefined) this.#release();
     const request = { ...this.#request, since: this.#cursor ?? this.#request.since };
     const opening = (this.#opening = (async () => this.#route.call(ON_BUCKET.openFeed, request))());
     opening.then(
-      ({ cursor }) => void (this.#cursor ??= cursor),
+      ({ feed, cursor }) => {
+        this.#cursor ??= cursor;
+        // The owner may be keeping files for a feed that nobody will ask again.
+        this.#signal?.addEventListener('abort', feed.release);
+      },
       // `next` meets it.
       () => undefined,
     );
@@ -117,23 +122,30 @@ export class PagedFeed {
 
   async #read(): Promise<void> {
     const opening = this.#opening;
-    const { feed } = await opening;
+    let feed: OpenFeed['feed'] | undefined;
     try {
+      ({ feed } = await opening);
+      if (this.#isDone || opening !== this.#opening) return;
       const page = await this.#route.call(ON_BUCKET.readFeed, feed);
       if (this.#isDone || opening !== this.#opening) return;
       this.#page = page;
       this.#taken = 0;
     } catch (error) {
       if (this.#isDone || opening !== this.#opening) return;
-      if (feed.loss?.aborted !== true) throw error;
+      // A feed that follows waits for an owner however long that takes.
+      const waitsOn = this.#request.follows && error instanceof TimeoutError;
+      if (!waitsOn && feed?.loss?.aborted !== true) throw error;
       this.#open();
     }
   }
-}
 
-function release(opening: Promise<OpenFeed>): void {
-  opening.then(
-    ({ feed }) => feed.release(),
-    () => undefined,
-  );
+  #release(): void {
+    this.#opening.then(
+      ({ feed }) => {
+        this.#signal?.removeEventListener('abort', feed.release);
+        feed.release();
+      },
+      () => undefined,
+    );
+  }
 }

@@ -22,7 +22,7 @@ export async function withPinnedFiles<Result>(
       return await read(files, stop);
     } catch (error) {
       // The next owner may have removed a file before this thread has heard of the last one's end.
-      await route.call(ON_BUCKET.settings);
+      await route.catchUp();
       if (pin.loss?.aborted !== true) throw error;
     } finally {
       pin.release();

@@ -12,6 +12,7 @@ import { DocumentAccess } from './document-access.js';
 import type { Transcoder } from './transcoders.js';
 import { encodeValue } from './values.js';
 import type { CallOptions } from './options.js';
+import { ON_BUCKET } from './calls/table.js';
 
 /** An attached bucket's connection to whoever owns the folder. */
 export interface OwnerLink {
@@ -82,6 +83,15 @@ export class Route {
     this.checkOpen();
     if (this.context !== undefined) return call.run(this.context, ...args) as Result;
     return this.link!.sendAndWait(call as unknown as AnyCall, args) as Result;
+  }
+
+  /** Resolves once the owner has seen all that was sent so far, or is known to have gone, or has timed out. */
+  async catchUp(): Promise<void> {
+    try {
+      await this.call(ON_BUCKET.settings);
+    } catch {
+      // Then there is nothing left to wait for.
+    }
   }
 
   close(): Promise<void> {

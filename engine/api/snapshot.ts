@@ -47,7 +47,9 @@ export class Snapshot {
 
   /** Lets go of the overwritten revisions that it keeps. It may be called again. */
   async close(): Promise<void> {
-    this.#snapshot.release();
+    const { release, loss } = this.#snapshot;
+    release();
+    if (loss?.aborted === false) await this.#route.catchUp();
   }
 
   [Symbol.asyncDispose](): Promise<void> {

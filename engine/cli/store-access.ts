@@ -29,7 +29,11 @@ export async function withExistingStore<Result>(
   work: Work<Result>,
   options?: OpenOptions,
 ): Promise<Result> {
-  return whileOpen((common) => openForCommand(dir, { ...common, ...options, create: false }), work);
+  return whileOpen(
+    (common) => openForCommand(dir, { ...common, ...options, create: false }),
+    work,
+    options?.readOnly,
+  );
 }
 
 /**
@@ -61,6 +65,7 @@ export async function withStore<Result>(
 async function whileOpen<Result>(
   openWith: (options: OpenOptions) => Promise<Bucket>,
   work: Work<Result>,
+  readOnly?: boolean,
 ): Promise<Result> {
   let damage: CorruptionError[] = [];
   const onError = (error: Error): void => {
@@ -68,8 +73,9 @@ async function whileOpen<Result>(
   };
   try {
     // No command reads a value twice, so a cache would only take memory.
-    const bucket = await showingMigration((onMigration) =>
-      openWith({ cacheBytes: 0, onError, onMigration }),
+    const bucket = await showingMigration(
+      (onMigration) => openWith({ cacheBytes: 0, onError, onMigration }),
+      readOnly,
     );
     return await closeAfter(bucket, work);
   } catch (error) {

@@ -37,12 +37,10 @@ export interface Server {
 /** Serves an open bucket to the Couchbase SDKs, until the server or the bucket is closed. */
 export async function serve(bucket: Bucket, options?: ServeOptions): Promise<Server> {
   if (!(bucket instanceof Bucket)) throw invalid('the bucket', 'what open resolved with', bucket);
+  const checked = checkServeOptions(options);
   const copy = new Copy(bucket, { hidesReplicas: true });
   const { store } = copy;
-  const server = await startServer(
-    checkServeOptions(options),
-    async (ports) => new SingleStore(copy, ports),
-  );
+  const server = await startServer(checked, async (ports) => new SingleStore(copy, ports));
   const close = (): Promise<void> => {
     stopListening();
     return server.close();

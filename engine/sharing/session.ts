@@ -271,7 +271,7 @@ export class Session implements Receiver {
     this.#started.set(id, started);
     this.#startedBytes += started.bytes;
     if (started.isFetching) this.#fetches++;
-    if (!started.call.isPatient) this.#keepBeating();
+    this.#keepBeating();
     outcome.then(
       (result) => this.#finish(FromOwner.Result, id, started, result),
       (error: unknown) => this.#finish(FromOwner.Failure, id, started, error),
@@ -334,10 +334,7 @@ export class Session implements Receiver {
   readonly #beat = (): void => {
     const channel = this.#channel;
     this.#isBeating = false;
-    const isAwaited =
-      this.#isHeldUp ||
-      this.#state !== 'serving' ||
-      [...this.#started.values()].some(({ call }) => !call.isPatient);
+    const isAwaited = this.#isHeldUp || this.#state !== 'serving' || this.#started.size > 0;
     if (channel.isClosed || !isAwaited) return;
     if (channel.unsentBytes === 0) channel.send(BEAT);
     this.#keepBeating();

@@ -53,11 +53,9 @@ export class Watchdog {
   readonly #tick = (): void => {
     this.#ticks++;
     this.#isTicking = false;
-    const isSilent = this.#msSince(this.#heardAt) >= SILENCE_MS_MIN;
+    if (this.#pending.size > 0) this.#arm();
+    if (this.#msSince(this.#heardAt) < SILENCE_MS_MIN) return;
     for (const pending of this.#pending) {
-      if (pending.call.isPatient) continue;
-      if (!this.#isTicking) this.#arm();
-      if (!isSilent) return;
       const limitMs = Math.max(SILENCE_MS_MIN, pending.timeoutMs ?? SILENCE_MS_DEFAULT);
       if (this.#msSince(Math.max(this.#heardAt, pending.madeAt)) >= limitMs)
         this.#onTimeout(pending, limitMs);

@@ -7,7 +7,6 @@ import {
   InvalidArgumentError,
   LookupInSpec,
   MutateInSpec,
-  open,
   PrefixScan,
   RangeScan,
 } from 'settledb';
@@ -16,7 +15,7 @@ import { serve } from 'settledb/server';
 import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
 import { isPending } from '../support/stall.js';
-import { inNewStore, storePath, tempFolder } from '../support/store.js';
+import { inNewStore, open, storePath, tempFolder } from '../support/store.js';
 import { contentOf, DURABLE, onTimedStore, refused, stateOf } from '../support/timed-store.js';
 
 const test = suite('option names');

@@ -158,6 +158,7 @@ test(
     await docs.insert('a', 1);
     const { cas } = await docs.getAndLock('a', 10);
     const early = docs.update('a', addOne);
+    await docs.exists('a');
     clock.advance(2500);
     await refused(early, AmbiguousTimeoutError);
     const late = docs.update('a', addOne);

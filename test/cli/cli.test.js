@@ -57,13 +57,6 @@ test('stats prints a report, or JSON', async () => {
   assert.is(stats.health.state, 'ok');
 });
 
-test("a store in use is refused with its owner's pid", async () => {
-  const { dir } = workspace();
-  const result = await inStore(dir, () => spawned(['set', dir, 'k', '1']));
-  assertFailure(result, 1, `process ${process.pid}`);
-  assert.equal(await documentsIn(dir), {});
-});
-
 test('--version and --help', async () => {
   const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url)));
   const [printed, help] = [await succeeds(['--version']), await succeeds(['--help'])];

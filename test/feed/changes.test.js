@@ -19,7 +19,15 @@ import { succeeds } from '../support/cli.js';
 import { fill, keyOf, removeAll } from '../support/filled.js';
 import { bytesIn, filesIn, inRig, systemError } from '../support/rigged.js';
 import { eventually, isPending } from '../support/stall.js';
-import { checkpoint, inStore, noise, range, rejects, storePath } from '../support/store.js';
+import {
+  checkpoint,
+  inOwner,
+  inStore,
+  noise,
+  range,
+  rejects,
+  storePath,
+} from '../support/store.js';
 
 const OPTIONS = { vbuckets: 4, compactionThreshold: 1, cacheBytes: 0 };
 
@@ -302,7 +310,7 @@ test('dropped collections are left out, told of on request, and end their own fe
     await isStale(bucket.changes({ since: ofAll, collection: 'shop.b' }), 'purged');
   }));
 
-test('a feed of one collection never passes over its drop', () =>
+inOwner(test)('a feed of one collection never passes over its drop', () =>
   inRig({ ...OPTIONS, collections: ['shop.a'] }, async ({ bucket }) => {
     const collection = bucket.scope('shop').collection('a');
     await fill(collection, range(3), 1);
@@ -317,7 +325,8 @@ test('a feed of one collection never passes over its drop', () =>
     await collection.upsert('new', 1);
     await isStale(bucket.changes({ collection, since: before }), 'collection-dropped');
     assert.equal(keysOf(await take(bucket.changes({ collection, since: after }))), ['new']);
-  }));
+  }),
+);
 
 test('a damaged value stops the feed at its place, until its key is written again', () =>
   inRig({ ...OPTIONS, vbuckets: 1 }, async ({ bucket, docs, dir }) => {

@@ -9,7 +9,6 @@ import {
   IndexExistsError,
   IndexNotFoundError,
   InvalidArgumentError,
-  open,
   QuotaLimitedError,
   UniqueIndexError,
   ValueTooLargeError,
@@ -22,7 +21,16 @@ import { crashImage, inGroup, restore } from '../support/replica-group.js';
 import { Failpoint, Rig } from '../support/rigged.js';
 import { eventually } from '../support/stall.js';
 import { filesHolding } from '../support/stored-files.js';
-import { checkpoint, inNewStore, inStore, range, rejects, storePath } from '../support/store.js';
+import {
+  checkpoint,
+  inNewStore,
+  inOwner,
+  inStore,
+  open,
+  range,
+  rejects,
+  storePath,
+} from '../support/store.js';
 import { TRANSACTION_BUGS, whilePlanted } from '../support/transaction-bugs.js';
 
 const SMALL = { vbuckets: 4, onError() {} };
@@ -140,46 +148,49 @@ test('a build reports its progress, and takes in the writes that go on meanwhile
     assert.is(await entriesIn(bucket), 4000);
   }, SMALL));
 
-test('a signal, a close or a crash in mid-build leaves no index, and a later build is whole', async () => {
-  const dir = storePath();
-  const bucket = await open(dir, SMALL);
-  const docs = bucket.defaultCollection();
-  await fill(docs, 3000);
-  const halfWay = (act) => ({
-    ...EMAIL,
-    onProgress: ({ doneDocuments }) => doneDocuments > 0 && act(),
-  });
-  const controller = new AbortController();
-  assert.is(
-    await docs
-      .createIndex('email', {
-        ...halfWay(() => controller.abort('stop')),
-        signal: controller.signal,
-      })
-      .catch((reason) => reason),
-    'stop',
-  );
-  let image;
-  await rejects(
-    docs.createIndex(
-      'email',
-      halfWay(() => void ((image ??= crashImage({ dir })), bucket.close())),
-    ),
-    BucketClosedError,
-    'BUCKET_CLOSED',
-    'closed',
-  );
-  await bucket.close();
-  for (const folder of [dir, image]) {
-    await inStore(folder, async (again, users) => {
-      assert.equal(await users.listIndexes(), []);
-      await users.remove('u0');
-      await users.createIndex('email', EMAIL);
-      assert.is(await entriesIn(again), 2999);
+inOwner(test)(
+  'a signal, a close or a crash in mid-build leaves no index, and a later build is whole',
+  async () => {
+    const dir = storePath();
+    const bucket = await open(dir, SMALL);
+    const docs = bucket.defaultCollection();
+    await fill(docs, 3000);
+    const halfWay = (act) => ({
+      ...EMAIL,
+      onProgress: ({ doneDocuments }) => doneDocuments > 0 && act(),
     });
-    await isClean(folder);
-  }
-});
+    const controller = new AbortController();
+    assert.is(
+      await docs
+        .createIndex('email', {
+          ...halfWay(() => controller.abort('stop')),
+          signal: controller.signal,
+        })
+        .catch((reason) => reason),
+      'stop',
+    );
+    let image;
+    await rejects(
+      docs.createIndex(
+        'email',
+        halfWay(() => void ((image ??= crashImage({ dir })), bucket.close())),
+      ),
+      BucketClosedError,
+      'BUCKET_CLOSED',
+      'closed',
+    );
+    await bucket.close();
+    for (const folder of [dir, image]) {
+      await inStore(folder, async (again, users) => {
+        assert.equal(await users.listIndexes(), []);
+        await users.remove('u0');
+        await users.createIndex('email', EMAIL);
+        assert.is(await entriesIn(again), 2999);
+      });
+      await isClean(folder);
+    }
+  },
+);
 
 test('after a close, a crash and a backup it is there with no rebuild', async () => {
   const copies = [storePath()];

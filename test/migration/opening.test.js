@@ -115,14 +115,17 @@ test('a store and its replica migrate each by itself, and go on together', async
   await assertDocuments(bucket, { documents }).finally(() => bucket.close());
 });
 
-test('a command says that it migrates, and verify and inspect change nothing', async () => {
+test('a command says that it migrates, and one that only reads changes nothing', async () => {
   const dir = oldStore('closed');
   const before = folderContents(dir);
   await succeeds(['verify', dir]);
   const inspected = await settledb(['inspect', join(dir, '00000002.log')]);
   assert.match(inspected.stderr, 'has format 1, which only settledb 0.1.0 inspects');
+  const read = await settledb(['stats', dir]);
+  assert.is(read.code, 0);
+  assert.match(read.stderr, 'has format 1, so a temporary copy of it is read');
   assert.equal(folderContents(dir), before);
-  const { code, stderr } = await settledb(['stats', dir]);
+  const { code, stderr } = await settledb(['compact', dir]);
   assert.equal([code, stderr], [0, `settledb: migrating ${dir} from format 1\n`]);
   await succeeds(['stats', dir]);
 });

@@ -1,4 +1,5 @@
 // Scans against a map, while keys come, go and expire, and the store compacts and reopens.
+import { setImmediate } from 'node:timers/promises';
 import { DurabilityLevel } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
@@ -87,7 +88,7 @@ class Trial {
       last = id;
       count++;
       if (writes) await this.write(5, id);
-      if (random.below(500) === 0) this.expire();
+      if (random.below(500) === 0) await setImmediate(this.expire());
     }
     if (count !== limit) assert.is(following(last), undefined);
     assert.ok(count <= (limit ?? Infinity));

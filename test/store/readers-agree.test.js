@@ -106,11 +106,13 @@ test('a feed that has an end is refused', () =>
   }));
 
 for (const command of ['scan', 'export', 'changes']) {
-  test(`settledb ${command} fails, and prints no old value`, async () => {
-    const { code, stdout, stderr } = await settledb([command, copyOf(image)]);
-    assert.is(code, 1);
-    assert.match(stderr, 'waits for replicas');
-    assert.not.match(stdout, '"changed"');
+  test(`settledb ${command} prints the writes, as a backup has them`, async () => {
+    const { code, stdout } = await settledb([command, copyOf(image)]);
+    assert.is(code, 0);
+    assert.match(
+      stdout.split('\n').findLast((line) => line.includes('"changed"')),
+      '"new"',
+    );
   });
 }
 

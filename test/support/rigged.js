@@ -7,7 +7,7 @@ import { nodeRuntime } from '../../dist/engine/runtime/node-runtime.js';
 import { systemClock } from '../../dist/wal/io/clock.js';
 import { nodeDisk } from '../../dist/wal/io/node-disk.js';
 import { onReaching } from '../../dist/wal/tasks/failpoints.js';
-import { storePath } from './store.js';
+import { asUserSeesIt, storePath } from './store.js';
 
 export { Failpoint } from '../../dist/wal/tasks/failpoints.js';
 
@@ -62,7 +62,8 @@ export class Rig {
           : runJobOn(disk, name, structuredClone(input), stamps),
       );
     const onError = (error) => this.errors.push(error);
-    this.bucket = await openOn({ ...real, disk, clock, runJob }, dir, { onError, ...options });
+    const owner = await openOn({ ...real, disk, clock, runJob }, dir, { onError, ...options });
+    this.bucket = await asUserSeesIt(owner, options);
     this.docs = this.bucket.defaultCollection();
     return this;
   }

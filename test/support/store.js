@@ -4,13 +4,15 @@ import { mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync, statSync 
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { inspect } from 'node:util';
-import { open } from 'settledb';
+import * as settledb from 'settledb';
 import * as assert from 'uvu/assert';
+import { bucketRouteOf } from '../../dist/engine/api/bucket.js';
+import { listen } from '../../dist/engine/sharing/host.js';
 
 /** Moves the whole log into the segments. Users get there by filling the log. */
 export { checkpoint } from '../../dist/engine/api/bulk.js';
 
-/** `test/run.js --attached` sets it, and `inStore` then gives a bucket that is attached to the owner. */
+/** `test/run.js --attached` sets it, and the helpers then give buckets that are attached to the owner. */
 export const IS_ATTACHED = process.env.ATTACHED === '1';
 
 const root = realpathSync(mkdtempSync(join(tmpdir(), 'settledb-test-')));
@@ -26,17 +28,33 @@ export function storePath() {
   return join(tempFolder(), 'store');
 }
 
+/** For a test that counts on the store acting within the caller's own tick. */
+export const inOwner = (test) => (IS_ATTACHED ? test.skip : test);
+
+/** Gives `owner`, or with IS_ATTACHED a bucket that is attached to it and closes it too. */
+export async function asUserSeesIt(owner, { waitIfBusy, readOnly } = {}) {
+  if (!IS_ATTACHED || readOnly) return owner;
+  const { context, folder } = bucketRouteOf(owner);
+  if (context.guests === undefined) await listen(context, false);
+  const bucket = await settledb.open(folder, { shared: true, waitIfBusy });
+  const close = bucket.close.bind(bucket);
+  let closing;
+  bucket.close = () => (closing ??= close().finally(() => owner.close()));
+  return bucket;
+}
+
+export async function open(dir, options) {
+  return asUserSeesIt(await settledb.open(dir, options), options ?? {});
+}
+
 /** Opens the store at `dir`, runs `work(bucket, defaultCollection)`, and closes it. */
 export async function inStore(dir, work, options) {
   // Allocating the default cache for each of hundreds of stores would keep the collector busy.
-  const given = { cacheBytes: 1024 * 1024, ...options };
-  const owner = await open(dir, given);
-  const bucket =
-    IS_ATTACHED && !given.readOnly ? await open(dir, { ...given, shared: true }) : owner;
+  const bucket = await open(dir, { cacheBytes: 1024 * 1024, ...options });
   try {
     return await work(bucket, bucket.defaultCollection());
   } finally {
-    await bucket.close().finally(() => owner.close());
+    await bucket.close();
   }
 }
 

@@ -1,9 +1,9 @@
 // Shorthands for the tests of sub-documents, xattrs and data structures.
 import * as settledb from 'settledb';
 import { suite } from 'uvu';
-import { rejects, storePath } from './store.js';
+import { open, rejects, storePath } from './store.js';
 
-const { open, RawJsonTranscoder, ...otherExports } = settledb;
+const { RawJsonTranscoder, ...otherExports } = settledb;
 
 export const RAW = { transcoder: new RawJsonTranscoder() };
 export const XATTR = { xattr: true };

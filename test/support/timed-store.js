@@ -5,7 +5,7 @@ import { setImmediate as turn } from 'node:timers/promises';
 import { DurabilityLevel } from 'settledb';
 import { openOn } from '../../dist/engine/api/open.js';
 import { nodeRuntime } from '../../dist/engine/runtime/node-runtime.js';
-import { rejects, storePath } from './store.js';
+import { asUserSeesIt, rejects, storePath } from './store.js';
 
 /** The Unix second at which every manual clock starts. */
 export const START = 1_800_000_000;
@@ -70,7 +70,8 @@ export async function timedStore(options) {
     },
     async reopen(newOptions) {
       await store.bucket?.close();
-      store.bucket = await openOn(runtime, dir, { cacheBytes: 1 << 20, ...newOptions });
+      const owner = await openOn(runtime, dir, { cacheBytes: 1 << 20, ...newOptions });
+      store.bucket = await asUserSeesIt(owner, newOptions);
       store.docs = store.bucket.defaultCollection();
       return store;
     },

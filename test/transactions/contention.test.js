@@ -6,7 +6,7 @@ import * as assert from 'uvu/assert';
 import { inGroup } from '../support/replica-group.js';
 import { seeded } from '../support/seeded.js';
 import { eventually, gate } from '../support/stall.js';
-import { inNewStore, noise, range, rejects } from '../support/store.js';
+import { inNewStore, inOwner, noise, range, rejects } from '../support/store.js';
 
 const SMALL = { vbuckets: 4 };
 const DURABLE = { durabilityLevel: DurabilityLevel.PersistToMajority };
@@ -110,25 +110,28 @@ test('a write gets into a range that durable transactions read without a break',
     assert.is(await docs.count({ prefix: 'order:' }), 5);
   }, SMALL));
 
-test('a commit that is under way is no part of a deadlock, whatever its function left waiting', () =>
-  inNewStore(async (bucket, docs) => {
-    const [hasX, isCommitting] = [gate(), gate()];
-    const first = bucket.transaction(async (tx) => {
-      await tx.defaultCollection().exists('x');
-      hasX.open();
-      await isCommitting.opened;
-      return (await tx.defaultCollection().get('y')).content;
-    });
-    await hasX.opened;
-    let outside;
-    await bucket.transaction(async (tx) => {
-      outside = docs.upsert('x', 1);
-      await tx.defaultCollection().upsert('y', 2);
-      setImmediate().then(isCommitting.open);
-    }, DURABLE);
-    assert.is(await first, 2);
-    await outside;
-  }, SMALL));
+inOwner(test)(
+  'a commit that is under way is no part of a deadlock, whatever its function left waiting',
+  () =>
+    inNewStore(async (bucket, docs) => {
+      const [hasX, isCommitting] = [gate(), gate()];
+      const first = bucket.transaction(async (tx) => {
+        await tx.defaultCollection().exists('x');
+        hasX.open();
+        await isCommitting.opened;
+        return (await tx.defaultCollection().get('y')).content;
+      });
+      await hasX.opened;
+      let outside;
+      await bucket.transaction(async (tx) => {
+        outside = docs.upsert('x', 1);
+        await tx.defaultCollection().upsert('y', 2);
+        setImmediate().then(isCommitting.open);
+      }, DURABLE);
+      assert.is(await first, 2);
+      await outside;
+    }, SMALL),
+);
 
 test('no reader sees a write to a range before the durable transaction that had read it', () =>
   inGroup(2, {}, async (group, _, replica) => {

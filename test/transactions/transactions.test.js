@@ -10,7 +10,6 @@ import {
   LookupInSpec,
   MutateInMacro,
   MutateInSpec,
-  open,
   QuotaLimitedError,
   TransactionBypassError,
   TransactionEndedError,
@@ -24,7 +23,7 @@ import * as assert from 'uvu/assert';
 import { inGroup } from '../support/replica-group.js';
 import { seeded } from '../support/seeded.js';
 import { eventually, gate, isPending, whileSyncsStall } from '../support/stall.js';
-import { inNewStore, inStore, noise, range, rejects, storePath } from '../support/store.js';
+import { inNewStore, inStore, noise, open, range, rejects, storePath } from '../support/store.js';
 
 const DURABLE = { durabilityLevel: DurabilityLevel.PersistToMajority };
 const all = async (docs) =>

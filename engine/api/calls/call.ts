@@ -20,8 +20,6 @@ export interface Traits {
   decodes?: true;
   /** It waits for its function, which for any other call only hears of progress. */
   awaitsCallback?: true;
-  /** It waits however long the owner is silent. */
-  isPatient?: true;
 }
 
 /** Its arguments and its result are plain data, or of a class that `engine/sharing/values.ts` knows. */
