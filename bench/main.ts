@@ -13,6 +13,7 @@ import { indexedTables } from './indexed/tables.js';
 import { install } from './optional-packages.js';
 import { tidy, writeChart, writePart } from './page.js';
 import { sizeTables } from './scale/sizes.js';
+import { sharedTables } from './shared/tables.js';
 
 type Flags = Plan & { millions: number[]; write?: true };
 
@@ -29,6 +30,10 @@ const parts: Record<string, (flags: Flags) => string | Promise<string>> = {
   indexed(flags) {
     install('peers');
     return indexedTables(flags);
+  },
+  shared(flags) {
+    install('peers');
+    return sharedTables(flags);
   },
   sizes: sizeTables,
   async disk({ dir, seconds }) {

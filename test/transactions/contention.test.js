@@ -170,7 +170,7 @@ test('a unique value is refused at once while its holder is written without a br
     );
   }, SMALL));
 
-test('a transaction that waits for a key runs again if the collection is made anew', () =>
+inOwner(test)('a transaction that waits for a key runs again if the collection is made anew', () =>
   inNewStore(async (bucket) => {
     const manager = bucket.collections();
     await manager.createCollection('c', '_default');
@@ -190,7 +190,8 @@ test('a transaction that waits for a key runs again if the collection is made an
     isAnew.open();
     await Promise.all([first, second]);
     assert.is((await bucket.collection('c').get('k')).content, 2);
-  }, SMALL));
+  }, SMALL),
+);
 
 test('a long snapshot keeps nothing that only closed ones needed', () =>
   inNewStore(async (bucket, docs) => {
