@@ -1,6 +1,4 @@
 import { UnsupportedOperationError } from '../../format/errors.js';
-import { JSON_FLAGS, type Transcoder } from './transcoders.js';
-import { encodeValue } from './values.js';
 import {
   type CollectionName,
   type DocumentView,
@@ -60,16 +58,6 @@ export class DocumentAccess {
   /** Turns an `expiry` option into Unix seconds, or 0 for never. */
   expiryOf(expiry: number | Date | undefined): number {
     return checkExpiry(expiry, this.context.store.nowSeconds);
-  }
-
-  /** For a write that stores the value as it is given. */
-  encode(value: unknown, transcoder: Transcoder | undefined): EncodedValue {
-    const isObject =
-      transcoder === undefined && typeof value === 'object' && !ArrayBuffer.isView(value);
-    return (
-      (isObject && this.writer.shape(this.collection, value, JSON_FLAGS)) ||
-      encodeValue(value, transcoder)
-    );
   }
 
   target(key: string, requires: Target['requires'], cas: CasInput | undefined): Target {

@@ -73,8 +73,8 @@ export class MutationToken {
   }
 
   /** @internal */
-  get plain(): [vbucket: number, uuid: number, seqno: number] {
-    return [this.#vbucket, this.#uuid, this.#seqno];
+  get plain(): { vbucket: number; uuid: number } {
+    return { vbucket: this.#vbucket, uuid: this.#uuid };
   }
 
   toJSON(): MutationTokenJson {

@@ -1,15 +1,16 @@
 /** The way from a bucket's handles to its store, which is in this thread or another's. It may change. */
 import { basename } from 'node:path';
+import type { Codebook } from '../../format/codec/codebook.js';
 import { UnsupportedOperationError } from '../../format/errors.js';
 import { BucketClosedError } from '../../format/storage-errors.js';
 import type { Runtime } from '../runtime/runtime.js';
-import type { CollectionName, EncodedValue } from '../store/index.js';
+import { type CollectionName, type EncodedValue, shapedValue } from '../store/index.js';
 import type { BucketContext } from './bucket-context.js';
 import type { AnyCall, BucketCall, CollectionCall, Kept } from './calls/call.js';
 import type { Isolation } from './calls/isolation.js';
 import type { BucketStats } from './calls/whole-store.js';
 import { DocumentAccess } from './document-access.js';
-import type { Transcoder } from './transcoders.js';
+import { JSON_FLAGS, type Transcoder } from './transcoders.js';
 import { encodeValue } from './values.js';
 import type { CallOptions } from './options.js';
 import { ON_BUCKET } from './calls/table.js';
@@ -22,6 +23,8 @@ export interface OwnerLink {
   /** Blocks the thread until the owner has answered, and throws if it does not do so soon. */
   sendAndWait(call: AnyCall, args: unknown[]): unknown;
   stats(vbuckets: boolean): BucketStats;
+  /** The one that the owner has offered for the collection's documents, to spare it their encoding. */
+  codebookOf(collection: CollectionName): Codebook | undefined;
   /** Finishes its calls. By then the route may have become the owner's. */
   close(): Promise<void>;
 }
@@ -159,7 +162,15 @@ export class CollectionRoute {
 
   /** For a write that stores the value as it is given. */
   encode(value: unknown, transcoder: Transcoder | undefined): EncodedValue {
-    return this.access?.encode(value, transcoder) ?? encodeValue(value, transcoder);
+    const isObject =
+      transcoder === undefined && typeof value === 'object' && !ArrayBuffer.isView(value);
+    return (isObject && this.#shape(value)) || encodeValue(value, transcoder);
+  }
+
+  #shape(value: unknown): EncodedValue | undefined {
+    const { access, collection } = this;
+    if (access !== undefined) return access.writer.shape(collection, value, JSON_FLAGS);
+    return shapedValue(this.route.link!.codebookOf(collection), value, JSON_FLAGS);
   }
 
   #findAccess(): DocumentAccess | undefined {

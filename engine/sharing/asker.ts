@@ -13,7 +13,7 @@ import type { AnyCall } from '../api/calls/call.js';
 import { ON_BUCKET } from '../api/calls/table.js';
 import type { BucketStats } from '../api/calls/whole-store.js';
 import type { Route } from '../api/route.js';
-import { keptByOwner } from './attachment.js';
+import { NO_OWNER } from './attachment.js';
 import { NAMES, runCall } from './call-names.js';
 import type { Frame } from './channel.js';
 import type { Connection } from './handshake.js';
@@ -50,8 +50,7 @@ export class Asker {
     const here = connection && ownersHere.get(connection.ownerId);
     if (here !== undefined) return runCall(call, here, args, undefined, undefined);
     const frame =
-      connection &&
-      this.#exchange(pack([ToOwner.Call, 1, NAMES.get(call), 0, 0], args, keptByOwner));
+      connection && this.#exchange(pack([ToOwner.Call, 1, NAMES.get(call), 0, 0], args, NO_OWNER));
     if (frame === undefined)
       throw new UnambiguousTimeoutError(`no owner of ${folder} has answered`);
     const value = unpack(frame.message[2], frame, { bucketName: name } as Receiver);

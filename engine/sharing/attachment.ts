@@ -13,6 +13,7 @@ import type { Connection } from './handshake.js';
 import { ownerLost, type PendingCall } from './pending-call.js';
 import { FromOwner, ProtocolError, ToOwner } from './protocol.js';
 import { pack, type Receiver, type Sender, unpack } from './values.js';
+import { ByCollection } from './by-collection.js';
 
 export interface AttachmentEvents {
   heard(): void;
@@ -40,19 +41,21 @@ const abandoned: FinalizationRegistry<() => void> = new FinalizationRegistry((re
   release(),
 );
 
-/** Gives the owner's id for something that it keeps, or throws if that has ended. */
-export const keptByOwner: Sender = {
-  idOf(kept) {
-    const { attachment, id, isReleased } = remotes.get(kept as Kept)!;
-    if (isReleased && (kept as Kept).kind === 'transaction')
-      throw new TransactionEndedError('the transaction has ended: use it only inside its function');
-    if (isReleased) throw new SnapshotClosedError('the snapshot is closed');
-    if (attachment.hasEnded) throw ownerLost();
-    return id;
-  },
-};
+/** For a message that is made while there is no owner. */
+export const NO_OWNER: Sender = { idOf: (thing) => (thing instanceof Kept ? idOfKept(thing) : 0) };
 
-export class Attachment implements Receiver {
+/** Throws if what the owner kept has ended. */
+function idOfKept(kept: Kept): number {
+  const { attachment, id, isReleased } = remotes.get(kept)!;
+  if (isReleased && kept.kind === 'transaction')
+    throw new TransactionEndedError('the transaction has ended: use it only inside its function');
+  if (isReleased) throw new SnapshotClosedError('the snapshot is closed');
+  if (attachment.hasEnded) throw ownerLost();
+  return id;
+}
+
+export class Attachment implements Sender, Receiver {
+  readonly offers: ByCollection<Codebook> = new ByCollection();
   readonly connection: Connection;
   readonly bucketName: string;
   readonly #channel: Channel;
@@ -65,6 +68,7 @@ export class Attachment implements Receiver {
   readonly #plainCalls: CallWindow = new CallWindow((pending) => this.#transmit(pending));
   readonly #callsWithFunctions: CallWindow = new CallWindow((pending) => this.#transmit(pending));
   readonly #codebooks: Map<unknown, Codebook> = new Map();
+  readonly #codebookIds: Map<Codebook, number> = new Map();
   readonly #loss: AbortController = new AbortController();
   /** The call whose message is being read. */
   #reading: PendingCall | undefined;
@@ -106,6 +110,10 @@ export class Attachment implements Receiver {
   close(): void {
     this.#channel.flush();
     this.#end(this.#channel.delivered, false);
+  }
+
+  idOf(thing: Kept | Codebook): number {
+    return thing instanceof Kept ? idOfKept(thing) : (this.#codebookIds.get(thing) ?? 0);
   }
 
   kept(id: number, kind: Kept['kind']): Kept {
@@ -171,11 +179,17 @@ export class Attachment implements Receiver {
     const [kind, id] = message;
     if (kind === FromOwner.Beat) return;
     if (kind === FromOwner.Farewell) return this.#end(0, id === true);
-    if (kind === FromOwner.Codebook)
-      return void this.#codebooks.set(
-        id,
-        new Codebook(unpack(message[2], frame, this) as StoredCodebook),
+    if (kind === FromOwner.Offer)
+      return void this.offers.set(
+        message[2] as string,
+        message[3] as string,
+        this.codebook(id as number),
       );
+    if (kind === FromOwner.Codebook) {
+      const codebook = new Codebook(unpack(message[2], frame, this) as StoredCodebook);
+      this.#codebooks.set(id, codebook);
+      return void this.#codebookIds.set(codebook, id as number);
+    }
     const pending = (this.#reading = this.#sent.get(id));
     if (kind === FromOwner.Callback) {
       const run = message[2] as number;
@@ -215,7 +229,7 @@ export class Attachment implements Receiver {
         const result = await pending.scope!.runInAsyncScope(() =>
           argument instanceof Kept ? this.#origins.run(origin, work) : work(),
         );
-        if (!pending.isSettled) answer = pack([ToOwner.Return, run], [result], keptByOwner);
+        if (!pending.isSettled) answer = pack([ToOwner.Return, run], [result], this);
       } catch (error) {
         pending.note(run, error);
       }

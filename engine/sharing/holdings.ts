@@ -25,7 +25,8 @@ export class Holdings implements Sender {
   readonly runs: Map<unknown, Run> = new Map();
   readonly #send: (frame: Buffer) => void;
   readonly #kept: Map<unknown, Kept> = new Map();
-  readonly #codebookIds: WeakMap<Codebook, number> = new WeakMap();
+  readonly #codebookIds: Map<Codebook, number> = new Map();
+  readonly #codebooks: Map<unknown, Codebook> = new Map();
   #lastId: number = 0;
 
   constructor(send: (frame: Buffer) => void) {
@@ -50,15 +51,18 @@ export class Holdings implements Sender {
     let id = this.#codebookIds.get(thing);
     if (id === undefined) {
       this.#codebookIds.set(thing, (id = this.newId()));
+      this.#codebooks.set(id, thing);
       this.#send(pack([FromOwner.Codebook, id], [thing.stored], this));
     }
     return id;
   }
 
   kept(id: unknown): Kept {
-    const kept = this.#kept.get(id);
-    if (kept === undefined) throw new ProtocolError('the owner keeps nothing under that id');
-    return kept;
+    return this.#kept.get(id) ?? unknownId();
+  }
+
+  codebook(id: unknown): Codebook {
+    return this.#codebooks.get(id) ?? unknownId();
   }
 
   release(id: unknown): void {
@@ -97,4 +101,8 @@ export class Holdings implements Sender {
     this.#kept.set(this.newId(), kept);
     return this.#lastId;
   }
+}
+
+function unknownId(): never {
+  throw new ProtocolError('the owner keeps nothing under that id');
 }

@@ -1,4 +1,5 @@
 /** The calls of an attached bucket, which go to whoever owns the folder, until this bucket does. */
+import type { Codebook } from '../../format/codec/codebook.js';
 import { ValueTooLargeError } from '../../format/errors.js';
 import { ReadOnlyError } from '../../format/storage-errors.js';
 import { BucketContext } from '../api/bucket-context.js';
@@ -6,15 +7,14 @@ import { type AnyCall, Kept } from '../api/calls/call.js';
 import { ON_BUCKET } from '../api/calls/table.js';
 import type { BucketStats } from '../api/calls/whole-store.js';
 import type { CollectionRoute, OwnerLink, Route } from '../api/route.js';
-import { Origins } from '../store/index.js';
+import { type CollectionName, Origins } from '../store/index.js';
 import { Asker } from './asker.js';
-import { Attachment, type AttachmentEvents, keptByOwner, type Origin } from './attachment.js';
-import { FIRST_ARGUMENT, NAMES, runCall } from './call-names.js';
-import { frameAt } from './channel.js';
+import { Attachment, type AttachmentEvents, NO_OWNER, type Origin } from './attachment.js';
+import { NAMES, runCall } from './call-names.js';
 import type { Connection } from './handshake.js';
 import { PendingCall } from './pending-call.js';
 import { REQUEST_BYTES_MAX, REQUEST_TEXT_BYTES_MAX, ToOwner } from './protocol.js';
-import { pack, type Receiver, unpack } from './values.js';
+import { pack } from './values.js';
 import { Watchdog } from './watchdog.js';
 
 export interface LinkOptions {
@@ -88,6 +88,10 @@ export class Link implements OwnerLink, AttachmentEvents {
     return this.#asker.stats(this.#attachment?.connection, vbuckets);
   }
 
+  codebookOf({ scope, name }: CollectionName): Codebook | undefined {
+    return this.#attachment?.offers.get(scope, name);
+  }
+
   async start(connection: Connection): Promise<void> {
     this.#attach(connection);
     // `stats` then has something to show if no owner ever answers it.
@@ -128,12 +132,13 @@ export class Link implements OwnerLink, AttachmentEvents {
   }
 
   ended(delivered: number, isSynced: boolean): void {
+    const last = this.#attachment!;
     this.#attachment = undefined;
     for (const pending of this.#pending) {
       const loss = pending.lossAfter(delivered);
       if (loss !== undefined) this.settle(pending, false, loss);
       else if (pending.reasons?.has(0)) this.settle(pending, false, pending.reasons.get(0));
-      pending.reset();
+      else pending.reset(last);
     }
     if (isSynced)
       this.#mayHaveUnsyncedWrites = [...this.#pending].some(({ call }) => call.effect !== 'none');
@@ -144,16 +149,16 @@ export class Link implements OwnerLink, AttachmentEvents {
 
   #pack(pending: PendingCall, args: unknown[]): void {
     const { id, call, target } = pending;
+    const sender = this.#attachment ?? NO_OWNER;
     const origin = this.#origins.current;
     const run = origin !== undefined && origin.attachment === this.#attachment ? origin.run : 0;
     const address: unknown[] | 0 =
       target === undefined ? 0 : [target.collection.scope, target.collection.name];
-    if (target?.isolation !== undefined)
-      (address as unknown[]).push(keptByOwner.idOf(target.isolation));
+    if (target?.isolation !== undefined) (address as unknown[]).push(sender.idOf(target.isolation));
     const frame = (pending.frame = pack(
       [ToOwner.Call, id, NAMES.get(call), run, address],
       args,
-      keptByOwner,
+      sender,
     ));
     if (frame.length > REQUEST_BYTES_MAX || frame.readUInt32LE(0) > REQUEST_TEXT_BYTES_MAX)
       throw new ValueTooLargeError(
@@ -230,9 +235,7 @@ export class Link implements OwnerLink, AttachmentEvents {
 
   async #runHere(pending: PendingCall, context: BucketContext): Promise<unknown> {
     const { call, target, signal, transcoder } = pending;
-    const frame = frameAt(pending.frame, 0);
-    const receiver = { callback: () => pending.callback } as Receiver;
-    const args = frame.message.slice(FIRST_ARGUMENT).map((each) => unpack(each, frame, receiver));
+    const { args } = pending.unpacked();
     const run = (): unknown => runCall(call, target?.access ?? context, args, signal, transcoder);
     return pending.scope === undefined ? run() : pending.scope.runInAsyncScope(run);
   }

@@ -9,6 +9,9 @@ import { OwnerLostError } from '../../format/storage-errors.js';
 import type { AnyCall } from '../api/calls/call.js';
 import type { CollectionRoute } from '../api/route.js';
 import type { Transcoder } from '../api/transcoders.js';
+import { FIRST_ARGUMENT } from './call-names.js';
+import { frameAt } from './channel.js';
+import { pack, type Receiver, unpack } from './values.js';
 
 const NOT_SENT: number = Infinity;
 
@@ -58,8 +61,21 @@ export class PendingCall {
     (this.reasons ??= new Map()).set(run, reason);
   }
 
-  /** For the next owner. */
-  reset(): void {
+  /** Its message, as the owner whose codebooks `last` has would have read it. */
+  unpacked(last?: Pick<Receiver, 'codebook'>): { head: unknown[]; args: unknown[] } {
+    const frame = frameAt(this.frame, 0);
+    const receiver = {
+      callback: () => this.callback,
+      codebook: (id: number) => last!.codebook(id),
+    } as Receiver;
+    const args = frame.message.splice(FIRST_ARGUMENT).map((each) => unpack(each, frame, receiver));
+    return { head: frame.message, args };
+  }
+
+  /** Makes it fit for the next owner, which has none of the last one's codebooks under their numbers. */
+  reset(last: Pick<Receiver, 'codebook'>): void {
+    const { head, args } = this.unpacked(last);
+    this.frame = pack(head, args, { idOf: () => 0 });
     this.isSent = false;
     this.decidedBy = NOT_SENT;
   }

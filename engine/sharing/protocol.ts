@@ -24,6 +24,8 @@ export const FromOwner = {
   Beat: 6,
   /** Whether all is synced. The owner has closed, and no call that it has left unanswered took effect. */
   Farewell: 7,
+  /** The number of the codebook to encode a collection's documents with, and its scope and name. */
+  Offer: 8,
 } as const;
 
 export const ToOwner = {

@@ -24,6 +24,9 @@ import {
   ToOwner,
 } from './protocol.js';
 import { pack, type Receiver, unpack } from './values.js';
+import { ByCollection } from './by-collection.js';
+import type { Codebook } from '../../format/codec/codebook.js';
+import { NAME_LENGTH_MAX } from '../../format/limits.js';
 
 const MIB: number = 1024 * 1024;
 /** Each may come back with the largest document. */
@@ -45,6 +48,11 @@ interface Started {
   isFetching: boolean;
 }
 
+interface Known {
+  access: DocumentAccess;
+  offered: Codebook | undefined;
+}
+
 export class Session implements Receiver {
   readonly isBucket: boolean;
   readonly bucketName: string;
@@ -55,6 +63,7 @@ export class Session implements Receiver {
   /** Whatever wakes the session, a call must not seem to come from another's transaction. */
   readonly #scope: AsyncResource = new AsyncResource('settledb');
   readonly #started: Map<unknown, Started> = new Map();
+  readonly #collections: ByCollection<Known> = new ByCollection();
   #state: 'serving' | 'winding-down' | 'stopped' = 'serving';
   #startedBytes: number = 0;
   #fetches: number = 0;
@@ -63,7 +72,6 @@ export class Session implements Receiver {
   #isBeating: boolean = false;
   /** It has left a call for the next owner. */
   #hasPutOff: boolean = false;
-  #lastAccess: DocumentAccess | undefined;
   /** Of the call whose arguments are being read. */
   #reading: { id: unknown; call: AnyCall } | undefined;
   #onIdle: (() => void) | undefined;
@@ -135,6 +143,10 @@ export class Session implements Receiver {
     return this.#holdings.kept(id);
   }
 
+  codebook(id: number): Codebook {
+    return this.#holdings.codebook(id);
+  }
+
   callback(): (argument: unknown) => unknown {
     const { id, call } = this.#reading!;
     if (call.awaitsCallback) return (argument) => this.#runAtCaller(id, argument);
@@ -143,7 +155,6 @@ export class Session implements Receiver {
     };
   }
 
-  readonly codebook: Receiver['codebook'] = onlyFromOwner;
   readonly content: Receiver['content'] = onlyFromOwner;
   readonly reason: Receiver['reason'] = onlyFromOwner;
 
@@ -214,7 +225,7 @@ export class Session implements Receiver {
     if (call === undefined || typeof id !== 'number' || this.#started.has(id))
       throw new ProtocolError('a call has no known name, or no id of its own');
     if (this.#state === 'winding-down' && this.#putsOff(call, origin)) return;
-    const on = target === 0 ? this.#context : this.#accessTo(target as unknown[]);
+    const on = target === 0 ? this.#context : this.#accessTo(target as unknown[], call);
     const args: unknown[] = [];
     this.#reading = { id, call };
     for (let at = FIRST_ARGUMENT; at < message.length; at++)
@@ -255,16 +266,35 @@ export class Session implements Receiver {
     return isPutOff;
   }
 
-  #accessTo([scope, name, isolation]: unknown[]): DocumentAccess {
+  #accessTo([scope, name, isolation]: unknown[], call: AnyCall): DocumentAccess {
     if (typeof scope !== 'string' || typeof name !== 'string')
       throw new ProtocolError('a collection has no name');
-    const last = this.#lastAccess;
-    if (last?.collection.scope !== scope || last.collection.name !== name)
-      this.#lastAccess = new DocumentAccess(this.#context, new CollectionName(scope, name));
-    const plain = this.#lastAccess!;
+    const known = this.#collections.get(scope, name) ?? this.#meet(scope, name);
+    if (call.effect === 'once') this.#offerCodebook(known);
+    const plain = known.access;
     if (isolation === undefined) return plain;
     const { reader, writer } = this.kept(isolation as number).value as Isolation;
     return new DocumentAccess(this.#context, plain.collection, reader, writer);
+  }
+
+  #meet(scope: string, name: string): Known {
+    const known = {
+      access: new DocumentAccess(this.#context, new CollectionName(scope, name)),
+      offered: undefined,
+    };
+    return scope.length + name.length > 2 * NAME_LENGTH_MAX
+      ? known
+      : this.#collections.set(scope, name, known);
+  }
+
+  #offerCodebook(known: Known): void {
+    const { collection } = known.access;
+    const codebook = this.#context.store.writer.codebookOf(collection);
+    if (codebook === undefined || codebook === known.offered) return;
+    known.offered = codebook;
+    this.#send(
+      frameOf([FromOwner.Offer, this.#holdings.idOf(codebook), collection.scope, collection.name]),
+    );
   }
 
   #follow(id: number, started: Started, outcome: Promise<unknown>): void {

@@ -9,8 +9,9 @@ import { ReadResult } from '../api/aliased-results.js';
 import { show, tagOf } from '../api/arguments.js';
 import { Kept } from '../api/calls/call.js';
 import { Undecoded } from '../api/deferral.js';
-import { MutationToken } from '../api/results.js';
-import { CollectionName } from '../store/index.js';
+import { type MutationResult, MutationToken } from '../api/results.js';
+import { JSON_FLAGS } from '../api/transcoders.js';
+import { CollectionName, type EncodedValue, textOf } from '../store/index.js';
 import { type Frame, frameOf } from './channel.js';
 import { CallersReason, errorOf, plainError, type PlainError } from './errors.js';
 import { ProtocolError } from './protocol.js';
@@ -22,7 +23,7 @@ const Tag = {
   Bytes: 3,
   Read: 4,
   Undecoded: 5,
-  Token: 6,
+  Written: 6,
   Number: 7,
   BigInt: 8,
   Date: 9,
@@ -33,6 +34,7 @@ const Tag = {
   Kept: 14,
   Callback: 15,
   Foreign: 16,
+  Shaped: 17,
 } as const;
 
 /** A longer string goes among the bytes, where it needs no escapes. */
@@ -51,6 +53,7 @@ const UNDEFINED: readonly unknown[] = [Tag.Undefined];
 
 /** Names the things that stay on the sender's side, or that it sends only once. */
 export interface Sender {
+  /** 0 for a codebook that the peer does not have. */
   idOf(thing: Kept | Codebook): number;
 }
 
@@ -120,7 +123,13 @@ class Packer {
   }
 
   #object(value: object, depth: number): unknown {
-    if (Object.getPrototypeOf(value) === Object.prototype) return this.#members(value, depth);
+    if (Object.getPrototypeOf(value) === Object.prototype) {
+      if ((value as MutationResult).token instanceof MutationToken)
+        return writtenOf(value as MutationResult);
+      if ((value as EncodedValue).shaped?.codebook instanceof Codebook)
+        return this.#shaped(value as EncodedValue, depth);
+      return this.#members(value, depth);
+    }
     if (value instanceof ReadResult) {
       const { content, cas, rev, seqno, flags, datatype, expiryTime = null } = value;
       return [Tag.Read, this.pack(content, depth), cas, rev, seqno, flags, datatype, expiryTime];
@@ -138,7 +147,6 @@ class Packer {
         codebookId,
       ];
     }
-    if (value instanceof MutationToken) return [Tag.Token, ...value.plain];
     if (Array.isArray(value))
       return [Tag.Array, ...Array.from(value, (each) => this.pack(each, depth))];
     if (Buffer.isBuffer(value)) return [Tag.Bytes, this.bytes, this.#add(value, value.length)];
@@ -148,8 +156,18 @@ class Packer {
     if (types.isNativeError(value)) return [Tag.Error, this.pack(plainError(value), depth)];
     if (types.isDate(value)) return [Tag.Date, `${value.getTime()}`];
     if (types.isMap(value)) return [Tag.Map, this.pack([...value], depth)];
-    if (tagOf(value) !== 'Object') return [Tag.Foreign, show(value)];
+    if (value instanceof Foreign || tagOf(value) !== 'Object') return [Tag.Foreign, show(value)];
     return this.#members(withGetters(value), depth);
+  }
+
+  #shaped(value: EncodedValue, depth: number): unknown {
+    const { bytes, textBytes, codebook } = value.shaped!;
+    const id = this.#sender.idOf(codebook);
+    if (id !== 0) return [Tag.Shaped, this.bytes, this.#add(bytes, bytes.length), textBytes, id];
+    return this.#members(
+      { body: textOf(value), flags: value.flags, isJson: true, isShapeable: true },
+      depth,
+    );
   }
 
   #members(value: object, depth: number): object {
@@ -165,6 +183,11 @@ class Packer {
     this.parts.push(part);
     return (this.bytes += length);
   }
+}
+
+function writtenOf({ cas, rev, seqno, token, created }: MutationResult): unknown[] {
+  const { vbucket, uuid } = token.plain;
+  return [Tag.Written, cas, rev, seqno, created, vbucket, uuid];
 }
 
 /** Options may be an instance of a class, whose getters no loop over names would find. */
@@ -215,8 +238,21 @@ export function unpack(packed: unknown, frame: Frame, receiver: Receiver): unkno
         new Undecoded(bytesOf(packed, frame), packed[3], packed[4], packed[5], codebook),
       );
     }
-    case Tag.Token:
-      return new MutationToken(receiver.bucketName, packed[1], packed[2], packed[3]);
+    case Tag.Written: {
+      const [, cas, rev, seqno, created, vbucket, uuid] = packed;
+      return {
+        cas,
+        rev,
+        seqno,
+        token: new MutationToken(receiver.bucketName, vbucket, uuid, seqno),
+        created,
+      };
+    }
+    case Tag.Shaped: {
+      const bytes = Buffer.from(bytesOf(packed, frame));
+      const shaped = { bytes, textBytes: packed[3] >>> 0, codebook: receiver.codebook(packed[4]) };
+      return { body: bytes, flags: JSON_FLAGS, isJson: true, shaped };
+    }
     case Tag.Number:
       return Number(packed[1]);
     case Tag.BigInt:

@@ -55,7 +55,7 @@ export { DurabilityLevel } from './write/durability-level.js';
 export { notFound, type Target } from './write/key-claims.js';
 export { Origins } from './write/origins.js';
 export type { Change } from './write/stager.js';
-export type { EncodedValue } from './write/value-packer.js';
+export { type EncodedValue, shapedValue, textOf } from './write/value-packer.js';
 export { PLAIN_WRITE, type Revision, type WriteControls } from './write/write-op.js';
 export { DURABLE_SHARE } from './write/write-queue.js';
 export type { Quorum } from './prepare/prepares.js';

@@ -21,6 +21,7 @@ import { type Claim, notFound, type Target } from './key-claims.js';
 import type { Origins } from './origins.js';
 import type { Change } from './stager.js';
 import { type Revision, type WriteControls, WriteOp } from './write-op.js';
+import type { Codebook } from '../../../format/codec/codebook.js';
 
 const LOCK_SECONDS_MAX: number = 30;
 const LOCK_SECONDS_DEFAULT: number = 15;
@@ -55,6 +56,10 @@ export class DocumentWriter {
   /** Encodes a value by its collection's shapes. If it gives undefined, the caller encodes the value as text. */
   shape(collection: CollectionName, value: unknown, flags: number): EncodedValue | undefined {
     return this.#deps.packer.shape(collection, value, flags);
+  }
+
+  codebookOf(collection: CollectionName): Codebook | undefined {
+    return this.#deps.packer.codebookOf(collection);
   }
 
   write<Result>(

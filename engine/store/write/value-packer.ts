@@ -47,17 +47,13 @@ export class ValuePacker {
    * encoding the value as text and writing that then gives the error, if there is one.
    */
   shape(collection: CollectionName, value: unknown, flags: number): EncodedValue | undefined {
+    return shapedValue(this.codebookOf(collection), value, flags);
+  }
+
+  /** The one that new documents get. Undefined too if there is no such collection. */
+  codebookOf(collection: CollectionName): Codebook | undefined {
     try {
-      const codebook = this.#newestFor(this.#deps.catalog.resolve(collection).id);
-      const shaped = codebook?.shape(value);
-      if (shaped === undefined) return undefined;
-      const { bytes, textBytes } = shaped;
-      return {
-        body: bytes,
-        flags,
-        isJson: true,
-        shaped: { bytes, textBytes, codebook: codebook! },
-      };
+      return this.#newestFor(this.#deps.catalog.resolve(collection).id);
     } catch {
       return undefined;
     }
@@ -127,13 +123,28 @@ export class ValuePacker {
   }
 }
 
+export function shapedValue(
+  codebook: Codebook | undefined,
+  value: unknown,
+  flags: number,
+): EncodedValue | undefined {
+  try {
+    const packed = codebook?.shape(value);
+    if (packed === undefined) return undefined;
+    const { bytes, textBytes } = packed;
+    return { body: bytes, flags, isJson: true, shaped: { bytes, textBytes, codebook: codebook! } };
+  } catch {
+    return undefined;
+  }
+}
+
 /** What `StoredRecord.json` will give for the value. */
 export function jsonOf({ body, isJson, shaped }: EncodedValue): unknown {
   if (shaped !== undefined) return shaped.codebook.unshape(shaped.bytes, 0, shaped.bytes.length);
   return isJson ? parsedJson(body) : undefined;
 }
 
-function textOf(value: EncodedValue): string | Buffer {
+export function textOf(value: EncodedValue): string | Buffer {
   return value.shaped === undefined ? value.body : JSON.stringify(jsonOf(value));
 }
 
