@@ -13,7 +13,7 @@ import { indexedTables } from './indexed/tables.js';
 import { install } from './optional-packages.js';
 import { tidy, writeChart, writePart } from './page.js';
 import { sizeTables } from './scale/sizes.js';
-import { sharedTables } from './shared/tables.js';
+import { sharedTables, takeoverReport } from './shared/tables.js';
 
 type Flags = Plan & { millions: number[]; write?: true };
 
@@ -35,6 +35,7 @@ const parts: Record<string, (flags: Flags) => string | Promise<string>> = {
     install('peers');
     return sharedTables(flags);
   },
+  takeover: takeoverReport,
   sizes: sizeTables,
   async disk({ dir, seconds }) {
     mkdirSync(dir, { recursive: true });

@@ -224,8 +224,9 @@ export class Session implements Receiver {
     const call = (target === 0 ? BUCKET_CALLS : COLLECTION_CALLS).get(name);
     if (call === undefined || typeof id !== 'number' || this.#started.has(id))
       throw new ProtocolError('a call has no known name, or no id of its own');
-    if (this.#state === 'winding-down' && this.#putsOff(call, origin)) return;
     const on = target === 0 ? this.#context : this.#accessTo(target as unknown[], call);
+    const isIsolated = on instanceof DocumentAccess && on.isIsolated;
+    if (this.#state === 'winding-down' && !isIsolated && origin === 0 && this.#putsOff(call)) return;
     const args: unknown[] = [];
     this.#reading = { id, call };
     for (let at = FIRST_ARGUMENT; at < message.length; at++)
@@ -251,16 +252,16 @@ export class Session implements Receiver {
     };
     this.#follow(id, started, outcome);
     // A call that waits for a key must not hold up the one that would free it.
-    const mayWait = call.fetches === 'later' || (on instanceof DocumentAccess && on.isIsolated);
+    const mayWait = call.fetches === 'later' || isIsolated;
     if (started.isFetching && mayWait)
       this.#context.store.runtime.clock.nextTurn(() => this.#endFetch(started));
   }
 
   /** Later writes stay behind one that was put off, unless the bucket may need them to finish with what it holds. */
-  #putsOff(call: AnyCall, origin: unknown): boolean {
+  #putsOff(call: AnyCall): boolean {
     const isPutOff =
       call.holds === true ||
-      (this.#hasPutOff && call.effect !== 'none' && origin === 0 && !this.holdsAnything);
+      (this.#hasPutOff && call.effect !== 'none' && !this.holdsAnything);
     this.#hasPutOff ||= isPutOff;
     if (isPutOff) this.#keepBeating();
     return isPutOff;

@@ -34,7 +34,7 @@ export function getMany(
         (record, cas) => record && readResultOf(record, cas, decoder, withExpiry),
       );
     for (let at = 0; at < keys.length && deferral?.isFull !== true; at += step)
-      results.push(...(await allOrFirstFailure(keys.slice(at, at + step).map(read))));
+      results.push(...(await allOrFirstFailure(Array.from(keys.slice(at, at + step), read))));
     return results;
   });
 }
