@@ -4,7 +4,7 @@
  * one vBucket.
  */
 import { join } from 'node:path';
-import type { Settings } from '../../format/manifest.js';
+import type { Manifest, Settings } from '../../format/manifest.js';
 import { ENTRIES_VBUCKET, NO_VBUCKET } from '../../format/record.js';
 import { Tallies } from '../../format/summary.js';
 import type { Disk } from '../../wal/io/disk.js';
@@ -24,7 +24,7 @@ import { walkSegment } from './segment-walk.js';
 import type { SeenRecord, Sighting } from './sighting.js';
 import { checkSpare } from './spare-check.js';
 import type { SortedLog } from './sorted-log.js';
-import { type Survey, surveyStore } from './survey.js';
+import { type Survey, surveyPinned, surveyStore } from './survey.js';
 import { VBucketHistory } from './vbucket-history.js';
 
 /**
@@ -48,8 +48,13 @@ export class Examination {
   readonly #claimed: Tallies;
   readonly #counted: Tallies = new Tallies([]);
 
-  /** Reads the manifest and the log. The caller keeps the folder's owners out. */
-  static async begin(plain: Disk, folder: string, listener: FindingListener): Promise<Examination> {
+  /** Reads the manifest and the log. The caller keeps the folder's owners out, or has the files `pinned`. */
+  static async begin(
+    plain: Disk,
+    folder: string,
+    listener: FindingListener,
+    pinned?: Manifest,
+  ): Promise<Examination> {
     const findings = new FileFindings();
     const unreadableFiles = new Set<string>();
     const onUnreadable: UnreadableListener = (file, offset) => {
@@ -57,7 +62,9 @@ export class Examination {
       findings.damage(file, offset, 'the disk cannot read this block');
     };
     const forgiving = forgivingDisk(plain, onUnreadable);
-    const survey = await surveyStore(forgiving, folder, findings);
+    const survey = pinned
+      ? await surveyPinned(forgiving, folder, pinned, findings)
+      : await surveyStore(forgiving, folder, findings);
     const disk = survey.isOld ? forgivingReads(forgiving, onUnreadable) : forgiving;
     const sortLog = survey.isOld ? sortOldLog : LogContents.read;
     const log = await sortLog(disk, survey, findings, unreadableFiles);
@@ -131,13 +138,7 @@ export class Examination {
         await indexes.finish({ disk, place, manifest: manifest! }, this.#findings);
     }
     if (manifest !== undefined)
-      await checkSpare(
-        disk,
-        place,
-        manifest.codebooks,
-        this.#contents.usedCodebooks,
-        this.#findings,
-      );
+      await checkSpare(disk, this.#survey, this.#contents.usedCodebooks, this.#findings);
     await this.#reportFiles();
     return this.#totals;
   }

@@ -2,8 +2,10 @@
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import type { StoredCodebook } from '../../format/manifest.js';
+import { CorruptionError } from '../../format/storage-errors.js';
 import { CODEBOOKS_NAME, type StorePlace } from '../../wal/folder/store-files.js';
 import type { Disk } from '../../wal/io/disk.js';
+import { readManifest } from '../../wal/manifest/manifest-file.js';
 import { readSpareCodebooks } from '../../wal/manifest/spare-codebooks.js';
 import type { FileFindings } from './findings.js';
 
@@ -26,19 +28,33 @@ export async function readSpare(
  */
 export async function checkSpare(
   disk: Disk,
-  place: StorePlace,
-  listed: readonly StoredCodebook[],
+  { place, codebooks, isLive }: { place: StorePlace; codebooks: StoredCodebook[]; isLive: boolean },
   used: ReadonlySet<number>,
   findings: FileFindings,
 ): Promise<void> {
   const spare = await readSpare(disk, place, findings);
   if (spare === undefined) return;
-  const lacking = listed.filter((codebook) => !spare.some((each) => isSame(each, codebook)));
+  // A codebook that an owner has dropped since leaves the manifest first, so that is read second.
+  const saved = isLive ? await savedCodebooks(disk, place.folder) : codebooks;
+  const lacking = codebooks.filter((codebook) => has(saved, codebook) && !has(spare, codebook));
   const file = join(place.folder, CODEBOOKS_NAME);
   if (lacking.some(({ number }) => used.has(number)))
     findings.damage(file, 0, 'a codebook that is in use has no spare copy');
-  else if (lacking.length > 0)
+  else if (lacking.length > 0 && !isLive)
     findings.note(file, 0, 'a new codebook has no spare copy yet; the next write makes one');
+}
+
+async function savedCodebooks(disk: Disk, folder: string): Promise<StoredCodebook[]> {
+  try {
+    return (await readManifest(disk, folder)).manifest.codebooks;
+  } catch (error) {
+    if (error instanceof CorruptionError) return [];
+    throw error;
+  }
+}
+
+function has(codebooks: readonly StoredCodebook[], codebook: StoredCodebook): boolean {
+  return codebooks.some((each) => isSame(each, codebook));
 }
 
 function isSame(a: StoredCodebook, b: StoredCodebook): boolean {

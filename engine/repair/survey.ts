@@ -26,6 +26,7 @@ import {
   type StorePlace,
   WITNESS_NAME,
 } from '../../wal/folder/store-files.js';
+import { readManifest } from '../../wal/manifest/manifest-file.js';
 import { claimedCommit, readWitness } from '../../wal/witness.js';
 import { OLD_VERSION } from '../migration/format-1/file-header.js';
 import { readAnyManifest, weighedTallies } from '../migration/format-1/manifest.js';
@@ -37,6 +38,8 @@ export interface Survey {
   place: StorePlace;
   /** It has format 1. */
   isOld: boolean;
+  /** Its owner has it open, and may replace the manifest and the spare codebooks at any time. */
+  isLive: boolean;
   /** Undefined if neither copy can be read. Nothing then says that the files are all there. */
   manifest: Manifest | undefined;
   logs: LogEntry[];
@@ -64,9 +67,7 @@ export async function surveyStore(
       ? { ...copies.manifest, tallies: weighedTallies(copies.manifest), needsOrder: true }
       : copies.manifest;
   } catch (error) {
-    if (!(error instanceof CorruptionError)) throw error;
-    findings.damage(error.file, error.offset, error.reason);
-    findings.damage(join(folder, MANIFEST_NAMES[1]!), 0, 'this copy cannot be read either');
+    reportLostManifest(error, folder, findings);
     return surveyFolder(disk, folder, findings);
   }
   for (const path of strayFiles(disk, folder, manifest)) {
@@ -82,8 +83,47 @@ export async function surveyStore(
   return {
     place,
     isOld,
-    manifest,
+    isLive: false,
     durableCommit: await claimedCommit(disk, place, manifest),
+    ...listedBy(manifest),
+  };
+}
+
+/** Files that the manifest does not list, and bytes past its lengths, are the owner's work in progress. */
+export async function surveyPinned(
+  disk: Disk,
+  folder: string,
+  pinned: Manifest,
+  findings: FileFindings,
+): Promise<Survey> {
+  // Each copy is replaced by a rename, so a reader always finds a whole one.
+  try {
+    const { damage } = await readManifest(disk, folder);
+    for (const { file, offset, reason } of damage) findings.damage(file, offset, reason);
+  } catch (error) {
+    reportLostManifest(error, folder, findings);
+  }
+  return {
+    place: { folder, storeId: pinned.storeId },
+    isOld: false,
+    isLive: true,
+    durableCommit: pinned.durableCommit,
+    // As after a clean close, it says exactly where the log ends.
+    ...listedBy({ ...pinned, closed: true }),
+  };
+}
+
+function reportLostManifest(error: unknown, folder: string, findings: FileFindings): void {
+  if (!(error instanceof CorruptionError)) throw error;
+  findings.damage(error.file, error.offset, error.reason);
+  findings.damage(join(folder, MANIFEST_NAMES[1]!), 0, 'this copy cannot be read either');
+}
+
+function listedBy(
+  manifest: Manifest,
+): Pick<Survey, 'manifest' | 'codebooks' | 'unlistedValues' | 'logs' | 'segmentIds'> {
+  return {
+    manifest,
     codebooks: manifest.codebooks,
     unlistedValues: [],
     logs: manifest.logs,
@@ -133,6 +173,7 @@ async function surveyFolder(disk: Disk, folder: string, findings: FileFindings):
   return {
     place,
     isOld,
+    isLive: false,
     manifest: undefined,
     logs: inLog.map((generation) => ({ generation, length: 0 })),
     // A clean close syncs the whole log and removes the witness, so a bad last frame is then no torn one.
