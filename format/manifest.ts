@@ -45,6 +45,8 @@ export interface Manifest {
   codebooks: StoredCodebook[];
   codebookCeiling: number;
   filledIndexes: { id: number; space: number }[];
+  /** Only in a backup, and in a store that began as one. */
+  backup?: { branch: number; commit: number } | null;
 }
 
 export interface Run {

@@ -4,7 +4,11 @@ import { mergeRuns } from '../../wal/runs/run-merge.js';
 import { rebuildRun } from '../../wal/runs/run-rebuild.js';
 import { takeCensuses } from '../../compaction/census.js';
 import { planRewrites } from '../../compaction/plan.js';
-import { clearBackupFolder, finishBackupFolder } from '../../wal/backup-folder.js';
+import { clearBackupFolder, finishBackupFolder } from '../../wal/backup/backup-folder.js';
+import { soundValueFiles, tidyBackup } from '../../wal/backup/earlier-backup.js';
+import { digestLog, placeRecords } from '../../wal/backup/log-places.js';
+import { gatherRuns } from '../../wal/backup/run-update.js';
+import { updateSegments } from '../../wal/backup/segment-update.js';
 import { writeCheckpoint } from '../../wal/checkpoint.js';
 import { seekCommit } from '../../wal/segments/commit-seek.js';
 import { type Disk, removeFiles } from '../../wal/io/disk.js';
@@ -37,6 +41,12 @@ const jobs = {
   removeFiles,
   finishBackupFolder,
   clearBackupFolder,
+  soundValueFiles,
+  digestLog,
+  placeRecords,
+  updateSegments,
+  gatherRuns,
+  tidyBackup,
   seekSeqnos,
   readPieces,
   appendPieces,

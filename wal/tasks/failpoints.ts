@@ -15,7 +15,7 @@ export const Failpoint = {
   RunWrite: 'RunWrite',
   /** Dropped collections that have been noted are about to become garbage. */
   DropRelease: 'DropRelease',
-  /** A backup is about to copy the pieces that the handler is given. */
+  /** A backup is about to take a step. A full one copies the pieces that the handler is given. */
   BackupStep: 'BackupStep',
   /** Files that no version lists are about to be removed. */
   FileRemoval: 'FileRemoval',

@@ -8,13 +8,11 @@ import { readFencedOption, withExistingStore } from '../store-access.js';
 export function registerBackup(program: Command): void {
   program
     .command('backup')
-    .summary('copy a store to a new folder')
-    .description(
-      'Write a synced copy of a store, which opens as it is. A store that a service has open ' +
-        'is backed up by that service, with bucket.backup().',
-    )
+    .summary('copy a store to a new folder, or update an earlier copy')
+    .description('Write a synced copy of a store, which opens as it is. The store may be in use.')
     .argument('<dir>', "the store's folder")
-    .argument('<target>', 'a new or empty folder')
+    .argument('<target>', 'a new or empty folder, or with --incremental an earlier backup')
+    .option('--incremental', 'bring an earlier backup up to date, and copy only what is new')
     .addOption(modeOption())
     .addOption(readFencedOption())
     .option('--json', 'print JSON, with sizes in bytes')
@@ -24,20 +22,25 @@ export function registerBackup(program: Command): void {
 async function backup(
   dir: string,
   target: string,
-  options: { json?: boolean; mode?: number; readFenced?: boolean },
+  {
+    json,
+    mode,
+    incremental,
+    readFenced,
+  }: { json?: boolean; incremental?: boolean; mode?: number; readFenced?: boolean },
 ): Promise<void> {
   const result = await interruptible((signal) =>
     withExistingStore(
       dir,
       (bucket) =>
         withProgressBar((onProgress) =>
-          bucket.backup(target, { signal, onProgress, mode: options.mode }),
+          bucket.backup(target, { signal, onProgress, mode, incremental }),
         ),
-      { readFenced: options.readFenced },
+      { readFenced },
     ),
   );
   await print(
-    options.json
+    json
       ? `${JSON.stringify(result)}\n`
       : `Backed up ${formatBytes(result.copiedBytes)} to ${printable(target)}.\n`,
   );

@@ -1,33 +1,14 @@
-/**
- * A hot backup is a copy of a store's pinned files. Before the copy can be opened, every record in
- * it is checked and its garbage is taken out. It needs nothing of the store but the pin.
- */
-import type { Manifest } from '../../../format/manifest.js';
-import {
-  type CorruptionError,
-  StorageError,
-  SyncFailedError,
-} from '../../../format/storage-errors.js';
-import { claimBackupFolder } from '../../../wal/backup-folder.js';
-import { COPY_STEP_BYTES, copyInSteps, type FileCopy } from '../../../wal/io/file-copy.js';
-import { wholeFile } from '../../../wal/io/runs.js';
-import {
-  indexFile,
-  logFile,
-  runFile,
-  segmentFile,
-  valueFile,
-  type StoreFile,
-  type StorePlace,
-} from '../../../wal/folder/store-files.js';
+/** A hot backup is made from a store's pinned files, and needs nothing else of the store. */
+import { StorageError, SyncFailedError } from '../../../format/storage-errors.js';
+import { claimBackupFolder, holdsFinishedStore } from '../../../wal/backup/backup-folder.js';
+import { claimEarlierBackup } from '../../../wal/backup/earlier-backup.js';
 import type { Cancellation, ProgressOptions } from '../../../wal/tasks/cancellation.js';
-import { Failpoint, reach } from '../../../wal/tasks/failpoints.js';
 import { ownersRuntime, type Runtime } from '../../runtime/runtime.js';
-import { withNewBranch } from '../history/branches.js';
 import { runCancellable } from './cancellable.js';
-import { checkCopy } from './check.js';
+import { copyStore } from './full.js';
+import { updateBackup } from './incremental.js';
 import { type PinnedFiles, pinnedManifest } from './pin.js';
-import { purgeCopy } from './purge.js';
+import type { BackupSource } from './task.js';
 
 export interface BackupOptions extends ProgressOptions {
   /** The permissions of the backup's files. Its folders' follow from them. Default 0o600. */
@@ -37,17 +18,8 @@ export interface BackupOptions extends ProgressOptions {
 }
 
 export interface BackupResult {
-  /** Of the data files. */
+  /** What was taken from the store: its data files, or with `incremental` its new records and its runs. */
   copiedBytes: number;
-}
-
-export interface BackupSource {
-  folder: string;
-  files: PinnedFiles;
-  /** The file at this path will not be read again. */
-  onCopied?(path: string): void;
-  /** Hears of damage that the backup goes on past. */
-  onDamage?(damage: CorruptionError): void;
 }
 
 /** Backs up the files that the owner of `sourceFolder` has pinned, which may be another process. */
@@ -68,18 +40,23 @@ export async function backUp(
   source: BackupSource,
   folder: string,
   cancellation: Cancellation,
-  { onProgress, mode }: BackupOptions,
+  { onProgress, mode, incremental }: BackupOptions,
 ): Promise<BackupResult> {
+  const { disk, clock } = host;
   cancellation.check();
+  const pinned = pinnedManifest(source.files);
   try {
-    const lock = await claimBackupFolder(host.disk, host.clock, folder, mode);
+    const earlier =
+      incremental === true && holdsFinishedStore(disk, folder)
+        ? await claimEarlierBackup(disk, clock, { folder, storeId: pinned.storeId }, mode)
+        : undefined;
+    const lock = earlier?.lock ?? (await claimBackupFolder(disk, clock, folder, mode));
     const runtime = ownersRuntime(host, lock);
+    const task = { runtime, source, pinned, folder, cancellation, onProgress };
     try {
-      return await copyStore(runtime, source, folder, cancellation, onProgress);
-    } catch (error) {
-      // Only to give the room back: with its marker, the folder is refused either way.
-      await runtime.runJob('clearBackupFolder', folder).catch(() => undefined);
-      throw error;
+      return {
+        copiedBytes: await (earlier ? updateBackup(task, earlier.copies) : copyStore(task)),
+      };
     } finally {
       lock.release();
     }
@@ -91,73 +68,4 @@ export async function backUp(
       cause,
     });
   }
-}
-
-async function copyStore(
-  runtime: Runtime,
-  source: BackupSource,
-  folder: string,
-  cancellation: Cancellation,
-  onProgress: ProgressOptions['onProgress'],
-): Promise<BackupResult> {
-  const { lastCommits, hasLogGarbage } = source.files;
-  const manifest = backupManifest(runtime, pinnedManifest(source.files));
-  const place = { folder, storeId: manifest.storeId, hashSeed: manifest.hashSeed };
-  const copies = copiesOf(manifest, { ...place, folder: source.folder }, place);
-  const copy = { runtime, cancellation, place, manifest, lastCommits };
-  const totalBytes = copies.reduce((sum, { length }) => sum + length, 0);
-  let doneBytes = 0;
-  onProgress?.({ doneBytes, totalBytes });
-  await copyInSteps(copies, COPY_STEP_BYTES, async (pieces, bytes) => {
-    cancellation.check();
-    await reach(Failpoint.BackupStep, pieces);
-    await runtime.runJob('copyPieces', pieces);
-    for (const piece of pieces) if (piece.end === piece.length) source.onCopied?.(piece.source);
-    doneBytes += bytes;
-    onProgress?.({ doneBytes, totalBytes });
-  });
-  await checkCopy(copy, source.folder, (damage) => source.onDamage?.(damage));
-  const purged = await purgeCopy(copy, hasLogGarbage);
-  await runtime.runJob('finishBackupFolder', { folder, manifest: purged });
-  return { copiedBytes: totalBytes };
-}
-
-/** It is not marked as closed, so each store that is restored from it starts a branch of its own. */
-function backupManifest(runtime: Runtime, pinned: Manifest): Manifest {
-  return {
-    ...pinned,
-    membership: { ...pinned.membership, copies: 1, fencedEpoch: 0 },
-    // The store's witness may be left beside a restored backup, and must not be taken for the backup's.
-    branches: withNewBranch(runtime, pinned.branches, pinned.durableCommit),
-  };
-}
-
-/** The log comes first, since a checkpoint will soon want to remove it. */
-function copiesOf(manifest: Manifest, from: StorePlace, to: StorePlace): FileCopy[] {
-  const copyOf = (fileIn: (place: StorePlace) => StoreFile, length: number): FileCopy => ({
-    source: fileIn(from).path,
-    target: fileIn(to).path,
-    runs: wholeFile(length),
-    length,
-  });
-  return [
-    ...manifest.logs.map(({ generation, length }) =>
-      copyOf((place) => logFile(place, generation), length),
-    ),
-    ...manifest.runs.map(({ id, length }) => ({
-      ...copyOf((place) => runFile(place, id), length),
-      isDerived: true,
-    })),
-    ...manifest.valueFiles.map((listed) =>
-      copyOf((place) => valueFile(place, listed), listed.length),
-    ),
-    ...manifest.segments.flatMap(({ id, length, indexLength }, vbucket) =>
-      id === 0
-        ? []
-        : [
-            copyOf((place) => segmentFile(place, vbucket, id), length),
-            { ...copyOf((place) => indexFile(place, vbucket, id), indexLength), isDerived: true },
-          ],
-    ),
-  ];
 }

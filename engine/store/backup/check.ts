@@ -7,10 +7,15 @@ import type { Manifest } from '../../../format/manifest.js';
 import { CorruptionError } from '../../../format/storage-errors.js';
 import type { KeyedPlace } from '../../../wal/folder/store-files.js';
 import { COPY_STEP_BYTES } from '../../../wal/io/file-copy.js';
-import type { DamagedPlace, SegmentsToJudge, Verdict } from '../../../wal/record-check.js';
+import type {
+  DamagedPlace,
+  DamagedRecord,
+  SegmentsToJudge,
+  Verdict,
+} from '../../../wal/record-check.js';
 import type { Cancellation } from '../../../wal/tasks/cancellation.js';
 import type { Runtime } from '../../runtime/runtime.js';
-import { LiveCatalog } from '../catalog/catalog.js';
+import { type KnownCollection, LiveCatalog } from '../catalog/catalog.js';
 
 /** A backup's files, before they can be opened. */
 export interface Copy {
@@ -39,10 +44,17 @@ export async function checkCopy(
   for (const loss of losses.values()) {
     const collection = catalog.byId(loss.collectionId);
     if (collection === undefined) continue;
-    const document = `${loss.key === undefined ? 'a document' : JSON.stringify(loss.key)} in ${collection.scope}.${collection.name}`;
-    const remedy = `${loss.key === undefined ? 'settledb verify names it; ' : ''}replace or remove that document and back up again, or salvage the store`;
-    throw inStore({ ...loss, reason: `${loss.reason}, which costs ${document}; ${remedy}` });
+    throw inStore({ ...loss, reason: lossReason(loss, collection) });
   }
+}
+
+export function lossReason(
+  { key, reason }: DamagedRecord,
+  { scope, name }: KnownCollection,
+): string {
+  const document = `${key === undefined ? 'a document' : JSON.stringify(key)} in ${scope}.${name}`;
+  const remedy = `${key === undefined ? 'settledb verify names it; ' : ''}replace or remove that document and back up again, or salvage the store`;
+  return `${reason}, which costs ${document}; ${remedy}`;
 }
 
 /** The vBuckets that have a segment, in batches that each keep the shared worker busy only briefly. */

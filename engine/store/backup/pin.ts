@@ -5,7 +5,7 @@
  */
 import type { SpaceAccounts } from '../../../compaction/space.js';
 import { decodeManifest, encodeManifest, type Manifest } from '../../../format/manifest.js';
-import { DiskFullError, ReadOnlyError } from '../../../format/storage-errors.js';
+import { DiskFullError } from '../../../format/storage-errors.js';
 import type { LogFiles } from '../../../wal/log-files.js';
 import type { Versions } from '../../../wal/manifest/versions.js';
 import type { LiveCatalog } from '../catalog/catalog.js';
@@ -63,9 +63,8 @@ async function syncLog({ path }: PinDeps): Promise<void> {
   try {
     await path.persisted();
   } catch (error) {
-    // A crashed store that takes no writes has its log as it was read, and that can be copied.
-    const takesNoWrites = error instanceof DiskFullError || error instanceof ReadOnlyError;
-    if (!takesNoWrites || path.hasBegun) throw error;
+    // A crashed store on a full disk takes no writes, and its log can be copied as it was read.
+    if (!(error instanceof DiskFullError) || path.hasBegun) throw error;
   }
 }
 

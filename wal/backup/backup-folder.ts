@@ -4,15 +4,15 @@
  * Invariant: from before its first file until after its last sync, it holds a marker that makes
  * `open` refuse it. So whatever interrupts a backup, the rest cannot pass for a store.
  */
-import { writeSpareCodebooks } from './manifest/spare-codebooks.js';
+import { writeSpareCodebooks } from '../manifest/spare-codebooks.js';
 import { join } from 'node:path';
-import type { Manifest } from '../format/manifest.js';
-import { ForeignFolderError, IncompleteBackupError } from '../format/storage-errors.js';
-import type { Clock } from './io/clock.js';
-import { type Disk, removeFiles, syncDirectory, unless, writeSyncedFile } from './io/disk.js';
-import { holdsStore, makeFolder, makeSubfolder } from './folder/folder.js';
-import { type FolderLock, lockFolder } from './folder/folder-lock.js';
-import { writeManifest } from './manifest/manifest-file.js';
+import type { Manifest } from '../../format/manifest.js';
+import { ForeignFolderError, IncompleteBackupError } from '../../format/storage-errors.js';
+import type { Clock } from '../io/clock.js';
+import { type Disk, removeFiles, syncDirectory, unless, writeSyncedFile } from '../io/disk.js';
+import { holdsStore, makeFolder, makeSubfolder } from '../folder/folder.js';
+import { type FolderLock, lockFolder } from '../folder/folder-lock.js';
+import { writeManifest } from '../manifest/manifest-file.js';
 import {
   CODEBOOKS_NAME,
   INCOMPLETE_BACKUP_NAME,
@@ -21,7 +21,10 @@ import {
   MANIFEST_NAMES,
   SEGMENTS_FILE_NAME,
   SEGMENTS_NAME,
-} from './folder/store-files.js';
+} from '../folder/store-files.js';
+
+/** The folder in which a restore puts its copy, until it moves the files into place. */
+export const RESTORE_COPY_NAME: string = 'restore.new';
 
 const MARKER_TEXT: string = 'This backup is not finished, and settledb will not open it.\n';
 
@@ -81,12 +84,19 @@ export async function finishBackupFolder(
   await syncDirectory(disk, folder);
 }
 
-function checkUsable(disk: Disk, folder: string): void {
+/** False for a folder that a backup may fill from scratch. It throws if the folder is neither. */
+export function holdsFinishedStore(disk: Disk, folder: string): boolean {
   try {
-    if (!holdsStore(disk, folder)) return;
+    return holdsStore(disk, folder);
   } catch (error) {
-    if (error instanceof IncompleteBackupError) return;
-    throw error;
+    if (!(error instanceof IncompleteBackupError)) throw error;
+    // Under the marker of a restore there may be part of the store that it replaces.
+    if (!disk.list(folder).includes(RESTORE_COPY_NAME)) return false;
+    throw new ForeignFolderError(`${folder} holds a restore that has not been finished`);
   }
-  throw new ForeignFolderError(`${folder} is not empty: it already holds a store`);
+}
+
+function checkUsable(disk: Disk, folder: string): void {
+  if (holdsFinishedStore(disk, folder))
+    throw new ForeignFolderError(`${folder} is not empty: it already holds a store`);
 }
