@@ -30,6 +30,7 @@ const COMMANDS: Record<string, Loader> = {
   changes: async () => (await import('./commands/changes.js')).registerChanges,
   compact: async () => (await import('./commands/compact.js')).registerCompact,
   backup: async () => (await import('./commands/backup.js')).registerBackup,
+  restore: async () => (await import('./commands/restore.js')).registerRestore,
   serve: async () => (await import('./commands/serve.js')).registerServe,
   cluster: async () => (await import('./commands/cluster.js')).registerCluster,
   replica: async () => (await import('./commands/replica.js')).registerReplica,
