@@ -132,6 +132,13 @@ test('backup --incremental brings a backup up to date, and that restores', async
   assert.equal(await stateIn(restored), stored);
 });
 
+test('backup --incremental works on a store that is running', async () => {
+  const { dir, backup, stored } = await storeWithBackup();
+  const output = await inStore(dir, () => succeeds(['backup', dir, backup, '--incremental']));
+  assert.match(output, /^Backed up \d(?:\.\d)? KiB/);
+  assert.equal(await stateIn(backup), stored);
+});
+
 test('a damaged backup is refused with exit code 4, and no folder is made or changed', async () => {
   const { dir, backup } = await storeWithBackup();
   const { name, valueAt } = layoutOf(backup).lastOf(keyOf(2));

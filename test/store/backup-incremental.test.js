@@ -17,7 +17,7 @@ import { nodeDisk } from '../../dist/wal/io/node-disk.js';
 import { assertBackupOf, stateIn, stateOf } from '../support/backups.js';
 import { copyOf, flipByte, layoutOf } from '../support/damage.js';
 import { fill, keyOf, removeAll } from '../support/filled.js';
-import { oldStore } from '../support/format-1.js';
+import { ALONE, oldStore } from '../support/format-1.js';
 import { inGroup } from '../support/replica-group.js';
 import { Failpoint, filesIn, inRig, systemError } from '../support/rigged.js';
 import { seeded } from '../support/seeded.js';
@@ -185,6 +185,20 @@ test('the prepares and commits of a store with replicas are backed up', () =>
       await assertBackupOf(bucket, target);
     }
   }));
+
+for (const name of ['closed', 'crashed', 'prepared']) {
+  test(`a ${name} store of format 1 is followed while it is read-only, and once it is migrated`, async () => {
+    const [dir, target] = [oldStore(name), storePath()];
+    const before = folderContents(dir);
+    const backUp = async (bucket) => {
+      await bucket.backup(target, INCREMENTAL);
+      await assertBackupOf(bucket, target);
+    };
+    for (const _ of range(2)) await inStore(dir, backUp, { readOnly: true });
+    assert.equal(folderContents(dir), before);
+    await inStore(dir, backUp, ALONE);
+  });
+}
 
 /** Two stores with one past, whose later records differ in nothing that an index of seqnos shows. */
 async function diverged(work) {
