@@ -30,13 +30,10 @@ import {
   writeSyncedFile,
 } from '../../wal/io/disk.js';
 import { SET_ASIDE_NAME } from '../store/index.js';
-import { overriddenDisk } from './overridden-disk.js';
 import { checkIsStore } from './survey.js';
 
 const OLD_NAME: string = 'restore.old';
 const KEPT_NAME: RegExp = /replaced-[\dT]+Z(?:-\d+)?/;
-/** What a killed owner leaves of the way to attach to it. */
-const ATTACHING_NAME: RegExp = /^settledb\.(?:sock$|attach-)/;
 const NODE_IDENTITY_NAME: string = 'node.json';
 const STORE_NAMES: readonly string[] = [
   ...[...MANIFEST_NAMES, CODEBOOKS_NAME].flatMap((name) => [name, name + TEMPORARY_SUFFIX]),
@@ -66,9 +63,7 @@ export function checkRestorable(disk: Disk, folder: string): void {
   const isOwn = (name: string): boolean => name === RESTORE_COPY_NAME || name === OLD_NAME;
   if (names.some(isOwn)) return;
   try {
-    const list = (path: string): string[] =>
-      disk.list(path).filter((name) => !ATTACHING_NAME.test(name));
-    checkIsStore(overriddenDisk(disk, { list }), folder);
+    checkIsStore(disk, folder);
   } catch (error) {
     if (error instanceof IncompleteBackupError)
       throw new ForeignFolderError(

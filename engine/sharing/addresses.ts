@@ -8,9 +8,8 @@
 import { createHash } from 'node:crypto';
 import { closeSync, openSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { LOCK_NAME } from '../../wal/folder/store-files.js';
+import { LOCK_NAME, SOCKET_NAME } from '../../wal/folder/store-files.js';
 
-const SOCKET_NAME: string = 'settledb.sock';
 /** Versions of Node differ in how they end a shorter abstract name, and would not find each other. */
 const ABSTRACT_NAME_BYTES: number = 108;
 

@@ -12,7 +12,7 @@ import { connect } from 'node:net';
 import { join } from 'node:path';
 import { decodeFileHeader, FILE_HEADER_BYTES } from '../../format/file-header.js';
 import { FolderInUseError } from '../../format/storage-errors.js';
-import { MANIFEST_NAMES } from '../../wal/folder/store-files.js';
+import { MANIFEST_NAMES, PROOF_PREFIX } from '../../wal/folder/store-files.js';
 import { errnoOf, unless } from '../../wal/io/disk.js';
 import { type Address, addressInFolder, ownersAddress } from './addresses.js';
 import { Channel, frameOf } from './channel.js';
@@ -146,5 +146,5 @@ function storeIdIn(path: string): string | undefined {
 
 function proofPath(folder: string, storeId: string, address: string, challenge: string): string {
   const digest = createHash('sha256').update(`${storeId} ${address} ${challenge}`).digest('hex');
-  return join(folder, `settledb.attach-${digest.slice(0, 32)}`);
+  return join(folder, PROOF_PREFIX + digest.slice(0, 32));
 }

@@ -226,7 +226,8 @@ export class Session implements Receiver {
       throw new ProtocolError('a call has no known name, or no id of its own');
     const on = target === 0 ? this.#context : this.#accessTo(target as unknown[], call);
     const isIsolated = on instanceof DocumentAccess && on.isIsolated;
-    if (this.#state === 'winding-down' && !isIsolated && origin === 0 && this.#putsOff(call)) return;
+    if (this.#state === 'winding-down' && !isIsolated && origin === 0 && this.#putsOff(call))
+      return;
     const args: unknown[] = [];
     this.#reading = { id, call };
     for (let at = FIRST_ARGUMENT; at < message.length; at++)
@@ -260,8 +261,7 @@ export class Session implements Receiver {
   /** Later writes stay behind one that was put off, unless the bucket may need them to finish with what it holds. */
   #putsOff(call: AnyCall): boolean {
     const isPutOff =
-      call.holds === true ||
-      (this.#hasPutOff && call.effect !== 'none' && !this.holdsAnything);
+      call.holds === true || (this.#hasPutOff && call.effect !== 'none' && !this.holdsAnything);
     this.#hasPutOff ||= isPutOff;
     if (isPutOff) this.#keepBeating();
     return isPutOff;

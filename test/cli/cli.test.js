@@ -4,7 +4,6 @@ import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
 import {
   assertFailure,
-  documentsIn,
   inStore,
   workspace,
   settledb as spawned,

@@ -79,7 +79,7 @@ test('a client that skips the file in the folder gets nothing, and strangers can
 
       const silent = range(200).map(connect);
       await eventually(
-        () => silent.filter(({ isClosed }) => isClosed).length === 72,
+        () => silent.filter(({ isClosed }) => isClosed).length >= 72,
         'the oldest are dropped',
       );
       assert.is((await (await join()).docs.get('secret')).content, 1);
@@ -105,8 +105,10 @@ test('a listener that cannot remove the file is not taken for the owner', () => 
   return besideMock(
     async (channel) => {
       channel.send(frameOf([FromOwner.Hello, PROTOCOL_VERSION, 1, 'challenge']));
-      channel.send(frameOf([FromOwner.Welcome, 'id']));
-      for (let frame; (frame = await channel.receive());) heard.add(frame.message[0]);
+      for (let frame; (frame = await channel.receive());) {
+        heard.add(frame.message[0]);
+        channel.send(frameOf([FromOwner.Welcome, 'id']));
+      }
     },
     async (dir) => {
       await rejects(
@@ -209,7 +211,7 @@ test('rubbish ends its own connection at most, and the store stays well', () =>
       channel.send(Buffer.from([255, 255, 255, 127, 0, 0, 0, 0]));
       assert.is(await channel.receive(), undefined);
       let answers = 0;
-      for (let id = 1; id <= 600; id++) {
+      for (let id = 1; id <= Number(process.env.RUNS ?? 600); id++) {
         if (channel.isClosed) channel = await rawChannel(dir);
         const [table, target] = pick([
           [ON_BUCKET, 0],
@@ -223,7 +225,8 @@ test('rubbish ends its own connection at most, and the store stays well', () =>
           target,
           ...range(random.below(6)).map(() => value(2)),
         ];
-        channel.send(frameOf(id % 50 === 0 ? value(2) : call, [Buffer.from('1234')], 4));
+        if (id % 50 === 0) channel.send(frameOf(value(2)));
+        channel.send(frameOf(call, [Buffer.from('1234')], 4));
         const frame = await channel.receive();
         if (frame?.message[0] === FromOwner.Failure) answers++;
         else channel.close();

@@ -38,7 +38,12 @@ test('the first bucket owns the folder, a shared one attaches, and a plain one i
     assert.equal(owner.stats().sharing, { isOwner: true, ownerPid: process.pid, attached: 1 });
     assert.equal(attached.stats().sharing, { isOwner: false, ownerPid: process.pid, attached: 1 });
     await rejects(open(dir), FolderInUseError, 'FOLDER_IN_USE', `process ${process.pid}`);
-    await rejects(serve(attached, { username: 'user', password: 'a long password' }), UnsupportedOperationError, 'UNSUPPORTED_OPERATION', 'attached');
+    await rejects(
+      serve(attached, { username: 'user', password: 'a long password' }),
+      UnsupportedOperationError,
+      'UNSUPPORTED_OPERATION',
+      'attached',
+    );
   }));
 
 test('an owner that did not ask to share takes guests, and has no socket in its folder', () =>

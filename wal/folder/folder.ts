@@ -25,8 +25,10 @@ import {
   filesOf,
   inSegmentsFolder,
   MANIFEST_NAMES,
+  PROOF_PREFIX,
   SEGMENTS_FILE_NAME,
   SEGMENTS_NAME,
+  SOCKET_NAME,
   TEMPORARY_SUFFIX,
 } from './store-files.js';
 
@@ -52,10 +54,14 @@ const PLACEHOLDER_NAME: RegExp = new RegExp(
   'i',
 );
 
-/** The lock and the temporary manifests are what an interrupted creation leaves. */
+/** The lock and the temporary manifests are what an interrupted creation leaves, and a killed process may leave its way of attaching. */
 function isHarmless(name: string): boolean {
   return (
-    name === LOCK_NAME || TEMPORARY_MANIFEST_NAMES.includes(name) || PLACEHOLDER_NAME.test(name)
+    name === LOCK_NAME ||
+    name === SOCKET_NAME ||
+    name.startsWith(PROOF_PREFIX) ||
+    TEMPORARY_MANIFEST_NAMES.includes(name) ||
+    PLACEHOLDER_NAME.test(name)
   );
 }
 
@@ -74,7 +80,7 @@ export function holdsStore(disk: Disk, folder: string): boolean {
   }
   if (names.includes(INCOMPLETE_BACKUP_NAME)) {
     throw new IncompleteBackupError(
-      `${folder} holds a backup or a salvage that has not been finished: take the backup again, or salvage to a new folder`,
+      `${folder} holds a backup, a restore or a salvage that has not been finished: take the backup again, run the restore again, or salvage to a new folder`,
     );
   }
   if (names.some((name) => MANIFEST_NAMES.includes(name))) return true;

@@ -6,6 +6,10 @@ import type { Manifest, ValueFile } from '../../format/manifest.js';
 /** The id of a vBucket's first segment. 0 stands for no segment. */
 export const FIRST_SEGMENT_ID: number = 1;
 export const LOCK_NAME: string = 'settledb.lock';
+/** An owner that shares listens there. */
+export const SOCKET_NAME: string = 'settledb.sock';
+/** Starts the name of the empty file that a bucket creates for the moment of attaching. */
+export const PROOF_PREFIX: string = 'settledb.attach-';
 export const MANIFEST_NAMES: readonly string[] = ['manifest-a', 'manifest-b'];
 /** The first file of a backup to be written, and the last step is to remove it. */
 export const INCOMPLETE_BACKUP_NAME: string = 'backup-incomplete';

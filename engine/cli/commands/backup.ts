@@ -3,7 +3,7 @@ import { interruptible } from '../interruption.js';
 import { modeOption } from '../mode-option.js';
 import { formatBytes, print, printable } from '../output.js';
 import { withProgressBar } from '../progress-bar.js';
-import { readFencedOption, withExistingStore } from '../store-access.js';
+import { readFencedOption, withStoreToRead } from '../store-access.js';
 
 export function registerBackup(program: Command): void {
   program
@@ -30,7 +30,7 @@ async function backup(
   }: { json?: boolean; incremental?: boolean; mode?: number; readFenced?: boolean },
 ): Promise<void> {
   const result = await interruptible((signal) =>
-    withExistingStore(
+    withStoreToRead(
       dir,
       (bucket) =>
         withProgressBar((onProgress) =>

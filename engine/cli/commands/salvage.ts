@@ -1,5 +1,3 @@
-import { existsSync, realpathSync } from 'node:fs';
-import { basename, dirname, join, sep } from 'node:path';
 import type { Command } from 'commander';
 import { checkFolder } from '../../api/arguments.js';
 import { InvalidArgumentError } from '../../index.js';
@@ -8,6 +6,7 @@ import { nodeRuntime } from '../../runtime/node-runtime.js';
 import { ExitCode } from '../errors.js';
 import { FindingsOutput, isWhole, jsonOption, type JsonOptions } from '../findings-output.js';
 import { modeOption } from '../mode-option.js';
+import { isWithin } from '../real-path.js';
 
 export function registerSalvage(program: Command): void {
   program
@@ -30,7 +29,7 @@ async function salvage(
   options: JsonOptions & { mode?: number },
 ): Promise<void> {
   const [source, target] = [checkFolder(src), checkFolder(dst)];
-  if (join(realPath(target), sep).startsWith(join(realPath(source), sep))) {
+  if (isWithin(target, source)) {
     throw new InvalidArgumentError(`${dst} is inside ${src}; salvage to a folder outside it`);
   }
   const output = new FindingsOutput(options);
@@ -43,10 +42,4 @@ async function salvage(
   );
   await output.summary(totals, 'copied');
   if (!isWhole(totals)) process.exitCode = ExitCode.Damaged;
-}
-
-/** Follows links as far as the path exists. */
-function realPath(path: string): string {
-  if (existsSync(path)) return realpathSync.native(path);
-  return dirname(path) === path ? path : join(realPath(dirname(path)), basename(path));
 }
