@@ -13,13 +13,12 @@ import type { AnyCall } from '../api/calls/call.js';
 import { ON_BUCKET } from '../api/calls/table.js';
 import type { BucketStats } from '../api/calls/whole-store.js';
 import type { Route } from '../api/route.js';
-import { NO_OWNER } from './attachment.js';
 import { NAMES, runCall } from './call-names.js';
-import type { Frame } from './channel.js';
 import type { Connection } from './handshake.js';
 import { ownersHere } from './host.js';
 import { FromOwner, ToOwner } from './protocol.js';
-import { pack, type Receiver, unpack } from './values.js';
+import { ValueReader } from './values.js';
+import { Frame, frameOf } from './wire.js';
 
 const WAIT_MS_MAX: number = 2000;
 
@@ -46,15 +45,17 @@ export class Asker {
 
   /** Throws UnambiguousTimeoutError if there is no owner just now, or it does not answer in time. */
   ask(connection: Connection | undefined, call: AnyCall, args: unknown[]): unknown {
-    const { folder, name } = this.#route;
+    const { folder } = this.#route;
     const here = connection && ownersHere.get(connection.ownerId);
     if (here !== undefined) return runCall(call, here, args, undefined, undefined);
+    const onBucket = [undefined, undefined, undefined];
     const frame =
-      connection && this.#exchange(pack([ToOwner.Call, 1, NAMES.get(call), 0, 0], args, NO_OWNER));
+      connection &&
+      this.#exchange(frameOf(ToOwner.Call, 1, NAMES.get(call), 0, ...onBucket, ...args));
     if (frame === undefined)
       throw new UnambiguousTimeoutError(`no owner of ${folder} has answered`);
-    const value = unpack(frame.message[2], frame, { bucketName: name } as Receiver);
-    if (frame.message[0] === FromOwner.Failure) throw value;
+    const [kind, , value] = frame.rest(new ValueReader({}));
+    if (kind === FromOwner.Failure) throw value;
     return value;
   }
 
@@ -94,8 +95,8 @@ export class Asker {
     while (receiveMessageOnPort(port) !== undefined);
     port.postMessage(new Uint8Array(question));
     Atomics.wait(answers, 0, thread.questions++, WAIT_MS_MAX);
-    const frame = receiveMessageOnPort(port)?.message as Frame | undefined;
-    return frame && { ...frame, bytes: Buffer.from(frame.bytes) };
+    const answer = receiveMessageOnPort(port)?.message as Uint8Array | undefined;
+    return answer && new Frame(Buffer.from(answer));
   }
 
   #startThread(): Thread {

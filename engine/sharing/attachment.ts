@@ -8,11 +8,12 @@ import type { Route } from '../api/route.js';
 import { decodeLater } from '../api/values.js';
 import type { Origins } from '../store/index.js';
 import { CallWindow } from './call-window.js';
-import { type Channel, type Frame, frameOf } from './channel.js';
+import type { Channel } from './channel.js';
 import type { Connection } from './handshake.js';
 import { ownerLost, type PendingCall } from './pending-call.js';
 import { FromOwner, ProtocolError, ToOwner } from './protocol.js';
-import { pack, type Receiver, type Sender, unpack } from './values.js';
+import { messageOf, type Receiver, type Sender, ValueReader } from './values.js';
+import { type Frame, frameOf } from './wire.js';
 import { ByCollection } from './by-collection.js';
 
 export interface AttachmentEvents {
@@ -69,6 +70,7 @@ export class Attachment implements Sender, Receiver {
   readonly #callsWithFunctions: CallWindow = new CallWindow((pending) => this.#transmit(pending));
   readonly #codebooks: Map<unknown, Codebook> = new Map();
   readonly #codebookIds: Map<Codebook, number> = new Map();
+  readonly #values: ValueReader = new ValueReader(this);
   readonly #loss: AbortController = new AbortController();
   /** The call whose message is being read. */
   #reading: PendingCall | undefined;
@@ -104,7 +106,7 @@ export class Attachment implements Sender, Receiver {
   }
 
   abort({ id, isSent }: PendingCall): void {
-    if (isSent) this.#channel.send(frameOf([ToOwner.Abort, id]));
+    if (isSent) this.#channel.send(frameOf(ToOwner.Abort, id));
   }
 
   close(): void {
@@ -141,14 +143,10 @@ export class Attachment implements Sender, Receiver {
     return this.#reading?.reasons?.get(run);
   }
 
-  callback(): never {
-    throw new ProtocolError('an owner sends no function');
-  }
-
   /** Apart from `kept`, so that the function does not keep what it releases from being collected. */
   #releaseOf(remote: Remote): () => void {
     return () => {
-      if (!remote.isReleased) this.#channel.send(frameOf([ToOwner.Release, remote.id]));
+      if (!remote.isReleased) this.#channel.send(frameOf(ToOwner.Release, remote.id));
       remote.isReleased = true;
     };
   }
@@ -175,25 +173,21 @@ export class Attachment implements Sender, Receiver {
   }
 
   #handle(frame: Frame): void {
-    const { message } = frame;
-    const [kind, id] = message;
+    const kind = frame.next();
     if (kind === FromOwner.Beat) return;
+    const id = frame.next();
     if (kind === FromOwner.Farewell) return this.#end(0, id === true);
     if (kind === FromOwner.Offer)
-      return void this.offers.set(
-        message[2] as string,
-        message[3] as string,
-        this.codebook(id as number),
-      );
+      return void this.offers.set(frame.next(), frame.next(), this.codebook(id as number));
     if (kind === FromOwner.Codebook) {
-      const codebook = new Codebook(unpack(message[2], frame, this) as StoredCodebook);
+      const codebook = new Codebook(frame.next<StoredCodebook>());
       this.#codebooks.set(id, codebook);
       return void this.#codebookIds.set(codebook, id as number);
     }
     const pending = (this.#reading = this.#sent.get(id));
     if (kind === FromOwner.Callback) {
-      const run = message[2] as number;
-      const argument = unpack(message[3], frame, this);
+      const run = frame.next<number>();
+      const argument = frame.next(this.#values);
       return run === 0
         ? this.#tellProgress(pending, argument)
         : void this.#run(pending, run, argument);
@@ -201,7 +195,7 @@ export class Attachment implements Sender, Receiver {
     if (pending === undefined) throw new ProtocolError('an answer is to no call');
     this.#sent.delete(id);
     try {
-      this.#events.settle(pending, kind === FromOwner.Result, unpack(message[2], frame, this));
+      this.#events.settle(pending, kind === FromOwner.Result, frame.next(this.#values));
     } catch (error) {
       // Its transcoder has failed.
       this.#events.settle(pending, false, error);
@@ -229,14 +223,14 @@ export class Attachment implements Sender, Receiver {
         const result = await pending.scope!.runInAsyncScope(() =>
           argument instanceof Kept ? this.#origins.run(origin, work) : work(),
         );
-        if (!pending.isSettled) answer = pack([ToOwner.Return, run], [result], this);
+        if (!pending.isSettled) answer = messageOf(ToOwner.Return, run, result, this);
       } catch (error) {
         pending.note(run, error);
       }
       this.#origins.end(origin);
     }
     if (argument instanceof Kept) remotes.get(argument)!.isReleased = true;
-    const number = this.#channel.send(answer ?? frameOf([ToOwner.Throw, run]));
+    const number = this.#channel.send(answer ?? frameOf(ToOwner.Throw, run));
     if (answer !== undefined && pending!.lastRun === run) pending!.decidedBy = number;
   }
 

@@ -11,9 +11,6 @@ export const NAMES: ReadonlyMap<AnyCall, unknown> = new Map(
   [...BUCKET_CALLS, ...COLLECTION_CALLS].map(([name, call]) => [call, name]),
 );
 
-/** Where the arguments start in the message of a call. */
-export const FIRST_ARGUMENT: number = 5;
-
 /** Runs a call with the arguments that were sent, and with the two that never are. */
 export function runCall(
   call: AnyCall,

@@ -1,58 +1,16 @@
-/**
- * Frames over a local socket. A frame is the length of its text and the length of its bytes, each a
- * u32, then the text, which is the message as JSON, and then the bytes, which the text points into.
- */
-import type { Socket } from 'node:net';
-import { GREETING_BYTES_MAX, ProtocolError, REQUEST_TEXT_BYTES_MAX } from './protocol.js';
+/** Frames over a local socket. */
+import { connect, type Socket } from 'node:net';
+import { u32At } from '../../format/integers.js';
+import { GREETING_BYTES_MAX, ProtocolError, REQUEST_VALUES_MAX } from './protocol.js';
+import { Frame, FRAME_HEADER_BYTES } from './wire.js';
 
-export const FRAME_HEADER_BYTES: number = 8;
 /** Sending part of a burst lets the peer work on it while this side makes the rest. */
-const FRAMES_PER_WRITE: number = 16;
+const FRAMES_PER_WRITE: number = 32;
 const PIECES_PER_JOIN: number = 64;
 const SMALL_PIECE_BYTES: number = 1024;
+const READ_BYTES_MIN: number = 32 * 1024;
+const READ_SLAB_BYTES: number = 128 * 1024;
 const NO_BYTES: Buffer = Buffer.alloc(0);
-
-export interface Frame {
-  message: unknown[];
-  /** The message's bytes start at `bytes[at]`, and end at `bytes[end]`. They are never overwritten. */
-  bytes: Buffer;
-  at: number;
-  end: number;
-  /** How many of those bytes have been read. */
-  taken: number;
-  length: number;
-}
-
-export function frameOf(
-  message: unknown[],
-  parts: readonly (string | Uint8Array)[] = [],
-  partsBytes: number = 0,
-): Buffer {
-  const text = JSON.stringify(message);
-  const textBytes = Buffer.byteLength(text);
-  const frame = Buffer.allocUnsafe(FRAME_HEADER_BYTES + textBytes + partsBytes);
-  frame.writeUInt32LE(textBytes, 0);
-  frame.writeUInt32LE(partsBytes, 4);
-  let at = FRAME_HEADER_BYTES + frame.write(text, FRAME_HEADER_BYTES);
-  for (const part of parts) {
-    if (typeof part === 'string') {
-      at += frame.write(part, at);
-    } else {
-      frame.set(part, at);
-      at += part.length;
-    }
-  }
-  return frame;
-}
-
-/** The whole frame must be there. */
-export function frameAt(bytes: Buffer, start: number): Frame {
-  const at = start + FRAME_HEADER_BYTES + bytes.readUInt32LE(start);
-  const end = at + bytes.readUInt32LE(start + 4);
-  const message: unknown = JSON.parse(bytes.toString('utf8', start + FRAME_HEADER_BYTES, at));
-  if (!Array.isArray(message)) throw new ProtocolError('a message is not a list');
-  return { message, bytes, at, end, taken: 0, length: end - start };
-}
 
 export class Channel {
   /** Of a frame from the peer. */
@@ -88,6 +46,21 @@ export class Channel {
     });
   }
 
+  /** It reads into slabs of its own, which costs far less than a stream's events. Node gives a server no such way. */
+  static to(path: string): Channel {
+    let room = NO_BYTES;
+    const buffer = (): Buffer =>
+      (room = room.length < READ_BYTES_MIN ? Buffer.allocUnsafeSlow(READ_SLAB_BYTES) : room);
+    const callback = (length: number): boolean => {
+      const bytes = room.subarray(0, length);
+      room = room.subarray(length);
+      channel.#receive(bytes);
+      return true;
+    };
+    const channel: Channel = new Channel(connect({ path, onread: { buffer, callback } }));
+    return channel;
+  }
+
   /** What has been sent and the operating system has not taken yet. */
   get unsentBytes(): number {
     return this.#outputBytes + this.#socket.writableLength;
@@ -96,15 +69,15 @@ export class Channel {
   /** The next frame, if all of it has come. It throws if that is too long or malformed. */
   take(): Frame | undefined {
     if (!this.#has(FRAME_HEADER_BYTES)) return undefined;
-    const textBytes = this.#input.readUInt32LE(this.#inputAt);
-    const length = FRAME_HEADER_BYTES + textBytes + this.#input.readUInt32LE(this.#inputAt + 4);
-    if (
-      length > this.lengthMax ||
-      (this.lengthMax < Infinity && textBytes > REQUEST_TEXT_BYTES_MAX)
-    )
-      throw new ProtocolError('a message is too long');
+    const length = u32At(this.#input, this.#inputAt);
+    if (length > this.lengthMax || length < FRAME_HEADER_BYTES)
+      throw new ProtocolError('a message has a wrong length');
     if (!this.#has(length)) return undefined;
-    const frame = frameAt(this.#input, this.#inputAt);
+    const frame = new Frame(
+      this.#input,
+      this.#inputAt,
+      this.lengthMax < Infinity ? REQUEST_VALUES_MAX : Infinity,
+    );
     this.#inputAt += length;
     if (this.#inputAt === this.#input.length) this.#setInput(NO_BYTES);
     return frame;

@@ -8,14 +8,14 @@
  */
 import { createHash, randomBytes } from 'node:crypto';
 import { closeSync, existsSync, openSync, readSync, rmSync, unlinkSync } from 'node:fs';
-import { connect } from 'node:net';
 import { join } from 'node:path';
 import { decodeFileHeader, FILE_HEADER_BYTES } from '../../format/file-header.js';
 import { FolderInUseError } from '../../format/storage-errors.js';
 import { MANIFEST_NAMES, PROOF_PREFIX } from '../../wal/folder/store-files.js';
 import { errnoOf, unless } from '../../wal/io/disk.js';
 import { type Address, addressInFolder, ownersAddress } from './addresses.js';
-import { Channel, frameOf } from './channel.js';
+import { Channel } from './channel.js';
+import { frameOf } from './wire.js';
 import { FromOwner, PROTOCOL_VERSION, REQUEST_BYTES_MAX, type Terms, ToOwner } from './protocol.js';
 
 const DENIED: readonly string[] = ['EACCES', 'EPERM', 'EROFS'];
@@ -39,14 +39,14 @@ export async function admit(
   { folder, storeId, ownerId }: Welcome,
 ): Promise<Terms | undefined> {
   const challenge = randomBytes(16).toString('hex');
-  channel.send(frameOf([FromOwner.Hello, PROTOCOL_VERSION, process.pid, challenge]));
+  channel.send(frameOf(FromOwner.Hello, PROTOCOL_VERSION, process.pid, challenge));
   try {
-    const [kind, terms] = (await channel.receive())!.message as [number, Terms];
+    const [kind, terms] = (await channel.receive())!.rest() as [number, Terms];
     if (kind !== ToOwner.Proof) return undefined;
     const agreed = { waitIfBusy: terms.waitIfBusy === true, isBucket: terms.isBucket === true };
     unlinkSync(proofPath(folder, storeId, address, challenge));
     channel.lengthMax = REQUEST_BYTES_MAX;
-    channel.send(frameOf([FromOwner.Welcome, ownerId]));
+    channel.send(frameOf(FromOwner.Welcome, ownerId));
     return agreed;
   } catch {
     return undefined;
@@ -65,7 +65,7 @@ export async function dial(
   for (const addressOf of [ownersAddress, addressInFolder]) {
     const address = signal?.aborted ? undefined : unless(['ENOENT'], () => addressOf(folder));
     if (address === undefined) continue;
-    const channel = new Channel(connect(address.path));
+    const channel = Channel.to(address.path);
     const close = (): void => channel.close();
     let connection: Connection | undefined;
     signal?.addEventListener('abort', close);
@@ -88,7 +88,10 @@ async function introduce(
   terms: Terms,
 ): Promise<Connection | undefined> {
   const receive = async (): Promise<unknown[]> =>
-    (await channel.receive().catch(() => undefined))?.message ?? [];
+    channel
+      .receive()
+      .then((frame) => frame?.rest() ?? [])
+      .catch(() => []);
   const [kind, version, pid, challenge] = (await receive()) as number[];
   if (kind !== FromOwner.Hello) return undefined;
   if (version !== PROTOCOL_VERSION) {
@@ -101,7 +104,7 @@ async function introduce(
   const proof = createProof(folder, pid!, address.name, `${challenge}`);
   if (proof === undefined) return undefined;
   try {
-    channel.send(frameOf([ToOwner.Proof, terms]));
+    channel.send(frameOf(ToOwner.Proof, terms));
     const [answer, ownerId] = await receive();
     if (answer !== FromOwner.Welcome || existsSync(proof)) return undefined;
     channel.lengthMax = Infinity;

@@ -5,7 +5,7 @@ import { OwnerLostError } from '../../format/storage-errors.js';
 import { Kept } from '../api/calls/call.js';
 import type { HeldLocks } from '../store/index.js';
 import { FromOwner, ProtocolError } from './protocol.js';
-import { pack, type Sender } from './values.js';
+import { messageOf, type Sender } from './values.js';
 
 /** Snapshots, feeds, backups and running transactions. */
 const KEPT_MAX: number = 4096;
@@ -52,7 +52,7 @@ export class Holdings implements Sender {
     if (id === undefined) {
       this.#codebookIds.set(thing, (id = this.newId()));
       this.#codebooks.set(id, thing);
-      this.#send(pack([FromOwner.Codebook, id], [thing.stored], this));
+      this.#send(messageOf(FromOwner.Codebook, id, thing.stored, this));
     }
     return id;
   }

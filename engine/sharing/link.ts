@@ -1,20 +1,17 @@
 /** The calls of an attached bucket, which go to whoever owns the folder, until this bucket does. */
 import type { Codebook } from '../../format/codec/codebook.js';
-import { ValueTooLargeError } from '../../format/errors.js';
 import { ReadOnlyError } from '../../format/storage-errors.js';
 import { BucketContext } from '../api/bucket-context.js';
-import { type AnyCall, Kept } from '../api/calls/call.js';
+import type { AnyCall } from '../api/calls/call.js';
 import { ON_BUCKET } from '../api/calls/table.js';
 import type { BucketStats } from '../api/calls/whole-store.js';
 import type { CollectionRoute, OwnerLink, Route } from '../api/route.js';
 import { type CollectionName, Origins } from '../store/index.js';
 import { Asker } from './asker.js';
 import { Attachment, type AttachmentEvents, NO_OWNER, type Origin } from './attachment.js';
-import { NAMES, runCall } from './call-names.js';
+import { runCall } from './call-names.js';
 import type { Connection } from './handshake.js';
 import { PendingCall } from './pending-call.js';
-import { REQUEST_BYTES_MAX, REQUEST_TEXT_BYTES_MAX, ToOwner } from './protocol.js';
-import { pack } from './values.js';
 import { Watchdog } from './watchdog.js';
 
 export interface LinkOptions {
@@ -62,7 +59,9 @@ export class Link implements OwnerLink, AttachmentEvents {
     if (this.#options.isReadOnly && call.effect !== 'none')
       throw new ReadOnlyError(`the bucket at ${this.#route.folder} was opened with readOnly`);
     signal?.throwIfAborted();
-    this.#pack(pending, args);
+    const origin = this.#origins.current;
+    const run = origin !== undefined && origin.attachment === this.#attachment ? origin.run : 0;
+    pending.write(args, run, this.#attachment ?? NO_OWNER);
     const answer = new Promise((resolve, reject) => {
       pending.resolve = resolve;
       pending.reject = reject;
@@ -147,27 +146,6 @@ export class Link implements OwnerLink, AttachmentEvents {
       this.#lookForOwner();
   }
 
-  #pack(pending: PendingCall, args: unknown[]): void {
-    const { id, call, target } = pending;
-    const sender = this.#attachment ?? NO_OWNER;
-    const origin = this.#origins.current;
-    const run = origin !== undefined && origin.attachment === this.#attachment ? origin.run : 0;
-    const address: unknown[] | 0 =
-      target === undefined ? 0 : [target.collection.scope, target.collection.name];
-    if (target?.isolation !== undefined) (address as unknown[]).push(sender.idOf(target.isolation));
-    const frame = (pending.frame = pack(
-      [ToOwner.Call, id, NAMES.get(call), run, address],
-      args,
-      sender,
-    ));
-    if (frame.length > REQUEST_BYTES_MAX || frame.readUInt32LE(0) > REQUEST_TEXT_BYTES_MAX)
-      throw new ValueTooLargeError(
-        `the call takes ${frame.length} bytes, which is too much to send to the store's owner`,
-      );
-    pending.isBoundToOwner =
-      run !== 0 || target?.isolation !== undefined || args[0] instanceof Kept;
-  }
-
   #forget(pending: PendingCall): void {
     pending.isSettled = true;
     pending.stopListening?.();
@@ -235,7 +213,7 @@ export class Link implements OwnerLink, AttachmentEvents {
 
   async #runHere(pending: PendingCall, context: BucketContext): Promise<unknown> {
     const { call, target, signal, transcoder } = pending;
-    const { args } = pending.unpacked();
+    const args = pending.sentArguments();
     const run = (): unknown => runCall(call, target?.access ?? context, args, signal, transcoder);
     return pending.scope === undefined ? run() : pending.scope.runInAsyncScope(run);
   }

@@ -4,16 +4,20 @@ import {
   AmbiguousTimeoutError,
   DurabilityAmbiguousError,
   UnambiguousTimeoutError,
+  ValueTooLargeError,
 } from '../../format/errors.js';
 import { OwnerLostError } from '../../format/storage-errors.js';
-import type { AnyCall } from '../api/calls/call.js';
+import { type AnyCall, Kept } from '../api/calls/call.js';
 import type { CollectionRoute } from '../api/route.js';
 import type { Transcoder } from '../api/transcoders.js';
-import { FIRST_ARGUMENT } from './call-names.js';
-import { frameAt } from './channel.js';
-import { pack, type Receiver, unpack } from './values.js';
+import { NAMES } from './call-names.js';
+import { REQUEST_BYTES_MAX, REQUEST_VALUES_MAX, ToOwner } from './protocol.js';
+import { MessageWriter, type Receiver, type Sender, ValueReader } from './values.js';
+import { Frame } from './wire.js';
 
 const NOT_SENT: number = Infinity;
+/** The values of a call's message before its arguments. */
+const HEAD_VALUES: number = 7;
 
 export class PendingCall {
   readonly id: number;
@@ -61,21 +65,35 @@ export class PendingCall {
     (this.reasons ??= new Map()).set(run, reason);
   }
 
-  /** Its message, as the owner whose codebooks `last` has would have read it. */
-  unpacked(last?: Pick<Receiver, 'codebook'>): { head: unknown[]; args: unknown[] } {
-    const frame = frameAt(this.frame, 0);
-    const receiver = {
+  /** `origin` is the run of a transaction's function that makes the call, or 0. */
+  write(args: readonly unknown[], origin: number, sender: Sender): void {
+    const { collection, isolation } = this.target ?? {};
+    const writer = new MessageWriter(sender, REQUEST_VALUES_MAX);
+    writer.value(ToOwner.Call).value(this.id).value(NAMES.get(this.call)).value(origin);
+    writer
+      .value(collection?.scope)
+      .value(collection?.name)
+      .value(isolation && sender.idOf(isolation));
+    this.frame = writer.arguments(args).finish();
+    if (this.frame.length > REQUEST_BYTES_MAX)
+      throw new ValueTooLargeError(
+        `the call takes ${this.frame.length} bytes, which is too much to send to the store's owner`,
+      );
+    this.isBoundToOwner = origin !== 0 || isolation !== undefined || args[0] instanceof Kept;
+  }
+
+  /** The arguments that were sent, as the owner whose codebooks `last` has would have read them. */
+  sentArguments(last?: Receiver): unknown[] {
+    const receiver: Receiver = {
       callback: () => this.callback,
-      codebook: (id: number) => last!.codebook(id),
-    } as Receiver;
-    const args = frame.message.splice(FIRST_ARGUMENT).map((each) => unpack(each, frame, receiver));
-    return { head: frame.message, args };
+      codebook: (id) => last!.codebook!(id),
+    };
+    return new Frame(this.frame).rest(new ValueReader(receiver)).slice(HEAD_VALUES);
   }
 
   /** Makes it fit for the next owner, which has none of the last one's codebooks under their numbers. */
-  reset(last: Pick<Receiver, 'codebook'>): void {
-    const { head, args } = this.unpacked(last);
-    this.frame = pack(head, args, { idOf: () => 0 });
+  reset(last: Receiver): void {
+    this.write(this.sentArguments(last), 0, { idOf: () => 0 });
     this.isSent = false;
     this.decidedBy = NOT_SENT;
   }

@@ -1,5 +1,5 @@
 /**
- * What an owner and an attached bucket say to each other. A message is a list, which starts with its kind.
+ * What an owner and an attached bucket say to each other. A message is a frame of `wire.ts`, which starts with its kind.
  *
  * Invariant: the frame and `Hello` keep their form in every version, so that any two can tell whether
  * they can talk. Any other change to a message, a value or a call's arguments needs a new version.
@@ -31,7 +31,7 @@ export const FromOwner = {
 export const ToOwner = {
   /** The `Terms`. The file that answers the challenge is in the folder. */
   Proof: 0,
-  /** Its id, its name, the run of a transaction that it comes from or 0, its collection or 0, and its arguments. */
+  /** Its id, its name, the run of a transaction that it comes from or 0, its collection's scope, name and snapshot or transaction, each perhaps undefined, and its arguments. */
   Call: 1,
   /** A run's id, and its result. */
   Return: 2,
@@ -56,8 +56,9 @@ const MIB: number = 1024 * KIB;
 export const GREETING_BYTES_MAX: number = KIB;
 /** Of a message to the owner. The largest batch fits. */
 export const REQUEST_BYTES_MAX: number = 40 * MIB;
-/** Of the JSON in such a message, which takes several times as much once it is parsed. */
-export const REQUEST_TEXT_BYTES_MAX: number = 8 * MIB;
+export const REQUEST_VALUES_MAX: number = 500_000;
+/** What each value of a message counts for beside its bytes. */
+export const VALUE_BYTES: number = 32;
 /** What a call counts for beside its message, for as long as it is under way. */
 export const CALL_BYTES: number = 2 * KIB;
 /** The owner reads no more from a bucket whose calls under way count for this much. */

@@ -10,8 +10,8 @@ import type { Isolation } from '../api/calls/isolation.js';
 import { Deferral } from '../api/deferral.js';
 import { DocumentAccess } from '../api/document-access.js';
 import { CollectionName } from '../store/index.js';
-import { BUCKET_CALLS, COLLECTION_CALLS, FIRST_ARGUMENT, runCall } from './call-names.js';
-import { type Channel, type Frame, frameOf } from './channel.js';
+import { BUCKET_CALLS, COLLECTION_CALLS, runCall } from './call-names.js';
+import type { Channel } from './channel.js';
 import { CallersReason } from './errors.js';
 import { Holdings } from './holdings.js';
 import {
@@ -22,8 +22,10 @@ import {
   ProtocolError,
   type Terms,
   ToOwner,
+  VALUE_BYTES,
 } from './protocol.js';
-import { pack, type Receiver, unpack } from './values.js';
+import { MessageWriter, messageOf, type Receiver, ValueReader } from './values.js';
+import { type Frame, frameOf } from './wire.js';
 import { ByCollection } from './by-collection.js';
 import type { Codebook } from '../../format/codec/codebook.js';
 import { NAME_LENGTH_MAX } from '../../format/limits.js';
@@ -38,7 +40,7 @@ const UNSENT_BYTES_MAX: number = 128 * MIB;
 const CALLS_PER_CLOCK_READING: number = 32;
 /** How long `close` waits for a bucket to read its farewell. */
 const FAREWELL_MS_MAX: number = 1000;
-const BEAT: Buffer = frameOf([FromOwner.Beat]);
+const BEAT: Buffer = frameOf(FromOwner.Beat);
 
 /** A call that did not end at once. */
 interface Started {
@@ -55,7 +57,6 @@ interface Known {
 
 export class Session implements Receiver {
   readonly isBucket: boolean;
-  readonly bucketName: string;
   readonly #channel: Channel;
   readonly #context: BucketContext;
   readonly #holdings: Holdings;
@@ -64,6 +65,7 @@ export class Session implements Receiver {
   readonly #scope: AsyncResource = new AsyncResource('settledb');
   readonly #started: Map<unknown, Started> = new Map();
   readonly #collections: ByCollection<Known> = new ByCollection();
+  readonly #values: ValueReader = new ValueReader(this);
   #state: 'serving' | 'winding-down' | 'stopped' = 'serving';
   #startedBytes: number = 0;
   #fetches: number = 0;
@@ -78,12 +80,11 @@ export class Session implements Receiver {
 
   constructor(
     channel: Channel,
-    { store, replicaSet, guests, name }: BucketContext,
+    { store, replicaSet, guests }: BucketContext,
     terms: Terms,
     onEnd: () => void,
   ) {
     this.isBucket = terms.isBucket;
-    this.bucketName = name;
     this.#channel = channel;
     this.#holdings = new Holdings((frame) => this.#send(frame));
     this.#context = new BucketContext(store, replicaSet, terms.waitIfBusy, this.#holdings.locks);
@@ -128,7 +129,7 @@ export class Session implements Receiver {
       await new Promise<void>((resolve) => (this.#onIdle = resolve));
     if (channel.isClosed) return;
     if (!this.isBucket) return channel.close();
-    channel.send(frameOf([FromOwner.Farewell, isSynced]));
+    channel.send(frameOf(FromOwner.Farewell, isSynced));
     // The bucket closes the connection. If this side did, a write of the bucket's could fail before it had read this.
     await new Promise<void>((resolve) => {
       const cancelTimer = clock.after(FAREWELL_MS_MAX, resolve);
@@ -151,12 +152,9 @@ export class Session implements Receiver {
     const { id, call } = this.#reading!;
     if (call.awaitsCallback) return (argument) => this.#runAtCaller(id, argument);
     return (argument) => {
-      this.#send(pack([FromOwner.Callback, id, 0], [argument], this.#holdings));
+      this.#callBack(id, 0, argument);
     };
   }
-
-  readonly content: Receiver['content'] = onlyFromOwner;
-  readonly reason: Receiver['reason'] = onlyFromOwner;
 
   readonly #wake = (): void => this.#scope.runInAsyncScope(this.#takeMessages);
 
@@ -200,12 +198,13 @@ export class Session implements Receiver {
   }
 
   #handle(frame: Frame): void {
-    const [kind, id, value] = frame.message;
+    const kind = frame.next();
+    const id = frame.next();
     switch (kind) {
       case ToOwner.Call:
-        return this.#start(frame);
+        return this.#start(id, frame);
       case ToOwner.Return: {
-        const result = unpack(value, frame, this);
+        const result = frame.next(this.#values);
         return this.#holdings.endRun(id)?.resolve(result);
       }
       case ToOwner.Throw:
@@ -218,20 +217,22 @@ export class Session implements Receiver {
     throw new ProtocolError('a message is of no known kind');
   }
 
-  #start(frame: Frame): void {
-    const { message } = frame;
-    const [, id, name, origin, target] = message;
-    const call = (target === 0 ? BUCKET_CALLS : COLLECTION_CALLS).get(name);
+  #start(id: unknown, frame: Frame): void {
+    const name = frame.next();
+    const origin = frame.next();
+    const scope = frame.next();
+    const collection = frame.next();
+    const isolation = frame.next();
+    const call = (scope === undefined ? BUCKET_CALLS : COLLECTION_CALLS).get(name);
     if (call === undefined || typeof id !== 'number' || this.#started.has(id))
       throw new ProtocolError('a call has no known name, or no id of its own');
-    const on = target === 0 ? this.#context : this.#accessTo(target as unknown[], call);
+    const on =
+      scope === undefined ? this.#context : this.#accessTo(scope, collection, isolation, call);
     const isIsolated = on instanceof DocumentAccess && on.isIsolated;
     if (this.#state === 'winding-down' && !isIsolated && origin === 0 && this.#putsOff(call))
       return;
-    const args: unknown[] = [];
     this.#reading = { id, call };
-    for (let at = FIRST_ARGUMENT; at < message.length; at++)
-      args.push(unpack(message[at], frame, this));
+    const args = frame.rest(this.#values);
     const stop = call.stoppable && new AbortController();
     const deferral = call.decodes && new Deferral();
     const run = origin === 0 ? undefined : this.#holdings.runs.get(origin);
@@ -247,7 +248,7 @@ export class Session implements Receiver {
     if (!(outcome instanceof Promise)) return this.#answer(FromOwner.Result, id, call, outcome);
     const started = {
       call,
-      bytes: CALL_BYTES + frame.length,
+      bytes: CALL_BYTES + frame.length + VALUE_BYTES * frame.values,
       stop,
       isFetching: call.fetches !== undefined,
     };
@@ -267,7 +268,7 @@ export class Session implements Receiver {
     return isPutOff;
   }
 
-  #accessTo([scope, name, isolation]: unknown[], call: AnyCall): DocumentAccess {
+  #accessTo(scope: unknown, name: unknown, isolation: unknown, call: AnyCall): DocumentAccess {
     if (typeof scope !== 'string' || typeof name !== 'string')
       throw new ProtocolError('a collection has no name');
     const known = this.#collections.get(scope, name) ?? this.#meet(scope, name);
@@ -294,7 +295,7 @@ export class Session implements Receiver {
     if (codebook === undefined || codebook === known.offered) return;
     known.offered = codebook;
     this.#send(
-      frameOf([FromOwner.Offer, this.#holdings.idOf(codebook), collection.scope, collection.name]),
+      frameOf(FromOwner.Offer, this.#holdings.idOf(codebook), collection.scope, collection.name),
     );
   }
 
@@ -326,9 +327,9 @@ export class Session implements Receiver {
   #answer(kind: number, id: number, call: AnyCall, value: unknown): void {
     let frame: Buffer;
     try {
-      frame = pack([kind, id], [value], this.#holdings);
+      frame = messageOf(kind, id, value, this.#holdings);
     } catch (error) {
-      frame = pack([FromOwner.Failure, id], [error], this.#holdings);
+      frame = messageOf(FromOwner.Failure, id, error, this.#holdings);
     }
     if (this.#state !== 'stopped') return this.#send(frame);
     this.#holdings.releaseAll();
@@ -341,13 +342,18 @@ export class Session implements Receiver {
     // The function has not run, so the next owner can run it.
     if (this.#state === 'stopped') throw new BucketClosedError('the owner is closing');
     const id = holdings.newId();
-    this.#send(pack([FromOwner.Callback, callId, id], [argument], holdings));
+    this.#callBack(callId, id, argument);
     const keptId = argument instanceof Kept ? holdings.lastId : undefined;
     const scope = new AsyncResource('settledb');
     const within = <Result>(work: () => Result): Result => scope.runInAsyncScope(work);
     return new Promise((resolve, reject) =>
       holdings.runs.set(id, { resolve, reject, within, keptId }),
     );
+  }
+
+  #callBack(callId: unknown, run: number, argument: unknown): void {
+    const writer = new MessageWriter(this.#holdings).value(FromOwner.Callback);
+    this.#send(writer.value(callId).value(run).value(argument).finish());
   }
 
   #send(frame: Buffer): void {
@@ -370,8 +376,4 @@ export class Session implements Receiver {
     if (channel.unsentBytes === 0) channel.send(BEAT);
     this.#keepBeating();
   };
-}
-
-function onlyFromOwner(): never {
-  throw new ProtocolError('only an owner sends such a value');
 }

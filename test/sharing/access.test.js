@@ -8,7 +8,8 @@ import { FolderInUseError, open } from 'settledb';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { ownersAddress } from '../../dist/engine/sharing/addresses.js';
-import { Channel, frameOf } from '../../dist/engine/sharing/channel.js';
+import { Channel } from '../../dist/engine/sharing/channel.js';
+import { frameOf } from '../../dist/engine/sharing/wire.js';
 import { dial } from '../../dist/engine/sharing/handshake.js';
 import { FromOwner, PROTOCOL_VERSION, ToOwner } from '../../dist/engine/sharing/protocol.js';
 import { nodeRuntime } from '../../dist/engine/runtime/node-runtime.js';
@@ -20,8 +21,10 @@ import { noise, range, rejects, storePath } from '../support/store.js';
 import { ON_BUCKET, ON_COLLECTION } from '../../dist/engine/api/calls/table.js';
 
 const NOBODY = 65534;
+/** A frame's length and its kind, which a changed byte could turn into a message that gets no answer. */
+const FIRST_FIELDS_BYTES = 9;
 const MIB = 1024 * 1024;
-const DEFAULT = ['_default', '_default'];
+const DEFAULT = ['_default', '_default', undefined];
 const asRoot = process.getuid?.() === 0 ? test : test.skip;
 
 async function rawChannel(dir) {
@@ -72,9 +75,9 @@ test('a client that skips the file in the folder gets nothing, and strangers can
       await owner.docs.upsert('secret', 1);
       const connect = () => new Channel(net.connect(ownersAddress(dir).path));
       const channel = connect();
-      assert.is((await channel.receive()).message[0], FromOwner.Hello);
-      channel.send(frameOf([ToOwner.Proof, {}]));
-      channel.send(frameOf([ToOwner.Call, 1, 'get', 0, DEFAULT, 'secret', false]));
+      assert.is((await channel.receive()).next(), FromOwner.Hello);
+      channel.send(frameOf(ToOwner.Proof, {}));
+      channel.send(frameOf(ToOwner.Call, 1, 'get', 0, ...DEFAULT, 'secret', false));
       assert.is(await channel.receive(), undefined);
 
       const silent = range(200).map(connect);
@@ -104,10 +107,10 @@ test('a listener that cannot remove the file is not taken for the owner', () => 
   const heard = new Set();
   return besideMock(
     async (channel) => {
-      channel.send(frameOf([FromOwner.Hello, PROTOCOL_VERSION, 1, 'challenge']));
+      channel.send(frameOf(FromOwner.Hello, PROTOCOL_VERSION, 1, 'challenge'));
       for (let frame; (frame = await channel.receive());) {
-        heard.add(frame.message[0]);
-        channel.send(frameOf([FromOwner.Welcome, 'id']));
+        heard.add(frame.next());
+        channel.send(frameOf(FromOwner.Welcome, 'id'));
       }
     },
     async (dir) => {
@@ -125,7 +128,7 @@ test('a listener that cannot remove the file is not taken for the owner', () => 
 
 test('an owner with another protocol is named as such', () =>
   besideMock(
-    (channel) => channel.send(frameOf([FromOwner.Hello, PROTOCOL_VERSION + 1, 4321, 'challenge'])),
+    (channel) => channel.send(frameOf(FromOwner.Hello, PROTOCOL_VERSION + 1, 4321, 'challenge')),
     (dir) =>
       rejects(
         open(dir, SHARED),
@@ -176,14 +179,14 @@ test('rubbish ends its own connection at most, and the store stays well', () =>
         -1,
         1.5,
         2 ** 40,
+        NaN,
+        5n,
         null,
+        undefined,
         true,
         {},
-        [0],
-        [15],
-        [1],
-        [3, 0, 4],
-        [7, 'NaN'],
+        [],
+        Buffer.from('1234'),
       ];
       const names = [
         'body',
@@ -202,19 +205,19 @@ test('rubbish ends its own connection at most, and the store stays well', () =>
       const value = (depth) => {
         const kind = depth === 0 ? 0 : random.below(4);
         if (kind < 2) return pick(atoms);
-        if (kind === 2) return [random.below(19), value(depth - 1), value(depth - 1)];
+        if (kind === 2) return [value(depth - 1), value(depth - 1)];
         return Object.fromEntries(
           range(random.below(4)).map(() => [pick(names), value(depth - 1)]),
         );
       };
       let channel = await rawChannel(dir);
-      channel.send(Buffer.from([255, 255, 255, 127, 0, 0, 0, 0]));
+      channel.send(Buffer.from([255, 255, 255, 127]));
       assert.is(await channel.receive(), undefined);
       let answers = 0;
       for (let id = 1; id <= Number(process.env.RUNS ?? 600); id++) {
         if (channel.isClosed) channel = await rawChannel(dir);
         const [table, target] = pick([
-          [ON_BUCKET, 0],
+          [ON_BUCKET, [undefined, undefined, undefined]],
           [ON_COLLECTION, DEFAULT],
         ]);
         const call = [
@@ -222,13 +225,16 @@ test('rubbish ends its own connection at most, and the store stays well', () =>
           id,
           pick(Object.keys(table)),
           0,
-          target,
+          ...target,
           ...range(random.below(6)).map(() => value(2)),
         ];
-        if (id % 50 === 0) channel.send(frameOf(value(2)));
-        channel.send(frameOf(call, [Buffer.from('1234')], 4));
+        const bytes = frameOf(...call);
+        if (id % 5 === 0)
+          bytes[FIRST_FIELDS_BYTES + random.below(bytes.length - FIRST_FIELDS_BYTES)] =
+            random.below(48);
+        channel.send(bytes);
         const frame = await channel.receive();
-        if (frame?.message[0] === FromOwner.Failure) answers++;
+        if (frame?.next() === FromOwner.Failure) answers++;
         else channel.close();
       }
       channel.close();
@@ -247,7 +253,7 @@ test('a client that asks for large documents and never reads has few of them rea
     const readsOf = ({ cache }) => cache.hits + cache.misses;
     const before = readsOf(owner.stats());
     for (const id of range(30_000))
-      channel.send(frameOf([ToOwner.Call, id, 'get', 0, DEFAULT, 'large', false]));
+      channel.send(frameOf(ToOwner.Call, id, 'get', 0, ...DEFAULT, 'large', false));
     await untilStuck(channel);
     const reads = readsOf(owner.stats()) - before;
     assert.ok(reads >= 1 && reads <= 8, `${reads} reads`);
@@ -262,15 +268,12 @@ test('a client that floods with writes which have to wait is not read past its b
     await owner.docs.upsert('k', 0);
     const { cas } = await owner.docs.getAndLock('k', 30);
     const channel = await keptAlive(() => rawChannel(dir));
-    const body = Buffer.alloc(MIB);
-    const value = { body: [3, 0, MIB], flags: 0, isJson: false };
+    const value = { body: Buffer.alloc(MIB), flags: 0, isJson: false };
     for (const id of range(80))
       channel.send(
-        frameOf(
-          [ToOwner.Call, id, 'write', 0, DEFAULT, 'k', 'either', value, { timeout: 30_000 }],
-          [body],
-          MIB,
-        ),
+        frameOf(ToOwner.Call, id, 'write', 0, ...DEFAULT, 'k', 'either', value, {
+          timeout: 30_000,
+        }),
       );
     await eventually(() => owner.stats().persistence.pendingWrites >= 64, 'the budget is used');
     await untilStuck(channel);
