@@ -119,9 +119,11 @@ export class Collection<Content = AnyContent> {
       project === undefined
         ? route.call(ON_COLLECTION.get, key, withExpiry, transcoder)
         : getProjected(route, key, project, withExpiry);
-    const result = found instanceof Promise ? await found : found;
-    if (result === undefined && throwIfMissing) throw notFound(key);
-    return result;
+    if (!throwIfMissing) return found;
+    // An `await` anywhere in this function would slow the reads that need none.
+    return found instanceof Promise
+      ? found.then((later) => present(later, key))
+      : present(found, key);
   }
 
   /** The documents as they are at one instant, in the order of `keys`, with undefined for a missing one. */
@@ -357,6 +359,11 @@ export class Collection<Content = AnyContent> {
       return Promise.reject(error);
     }
   }
+}
+
+function present(result: GetResult | undefined, key: string): GetResult {
+  if (result === undefined) throw notFound(key);
+  return result;
 }
 
 /** @internal The same collection, as a snapshot or a transaction has it. */

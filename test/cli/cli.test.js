@@ -2,12 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
-import {
-  assertFailure,
-  inStore,
-  workspace,
-  settledb as spawned,
-} from '../support/cli.js';
+import { assertFailure, inStore, workspace, settledb as spawned } from '../support/cli.js';
 import { settledb, succeeds, testEach } from '../support/cli-in-process.js';
 
 const test = suite('command line');

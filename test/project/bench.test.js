@@ -45,6 +45,23 @@ test('settledb bench gives every level as a share of the disk, and leaves the fo
   assert.equal(readdirSync(folder), ['mine.txt']);
 });
 
+test('four workers keep exact counts while their owner is killed again and again', async () => {
+  const main = fileURLToPath(new URL('../../dist/bench/main.js', import.meta.url));
+  const output = await outputOf([
+    process.execPath,
+    main,
+    'takeover',
+    '--scale',
+    '0.04',
+    '--dir',
+    workspace().folder,
+  ]);
+  assert.match(
+    output,
+    /through 8 kills[^]*All of [1-9][\d,]* increments and [1-9][\d,]* transfers/,
+  );
+});
+
 test('a run whose time is up before it starts still makes one call', async () => {
   const { calls } = await time({ width: 4, seconds: 0, call() {} });
   assert.is(calls, 1);

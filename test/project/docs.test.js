@@ -17,6 +17,7 @@ const PAGES = [
   'docs/couchbase.md',
   'docs/folder.md',
   'docs/indexes.md',
+  'docs/processes.md',
   'docs/recipes.md',
   'docs/replication.md',
   'docs/scans.md',
