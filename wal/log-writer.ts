@@ -26,6 +26,7 @@ import type { Generation, LogFiles } from './log-files.js';
 import { LogPadding } from './log-padding.js';
 import type { Pacer } from './tasks/pacer.js';
 import { LOG_BYTES_READ_MAX } from './log-reader.js';
+import { nextTick } from './io/clock.js';
 
 const SLAB_BYTES_MIN: number = 64 * 1024;
 /** A larger slab is dropped after its write, so that one huge value does not pin its memory. */
@@ -223,8 +224,8 @@ export class LogWriter<Record extends RecordHeader> {
     this.#isScheduled = true;
     // Unlike a microtask, a tick comes after every writer that is ready has had its go.
     const pause = this.#pacer.pause();
-    if (pause === undefined) process.nextTick(this.#writeFrame);
-    else void pause.then(() => process.nextTick(this.#writeFrame));
+    if (pause === undefined) nextTick(this.#writeFrame);
+    else void pause.then(() => nextTick(this.#writeFrame));
   }
 
   readonly #writeFrame = (): void => {

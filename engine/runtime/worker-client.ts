@@ -1,5 +1,6 @@
 /** The one worker thread that all stores share. It starts on demand and ends when left idle. */
 import { once } from 'node:events';
+import { clearTimeout, setTimeout } from 'node:timers';
 import { Worker } from 'node:worker_threads';
 import { StorageError } from '../../format/storage-errors.js';
 import type { FolderStamp } from '../../wal/folder/guarded-disk.js';

@@ -3,6 +3,7 @@ import { connect, type Socket } from 'node:net';
 import { u32At } from '../../format/integers.js';
 import { GREETING_BYTES_MAX, ProtocolError, REQUEST_VALUES_MAX } from './protocol.js';
 import { Frame, FRAME_HEADER_BYTES } from './wire.js';
+import { nextTick } from '../../wal/io/clock.js';
 
 /** Sending part of a burst lets the peer work on it while this side makes the rest. */
 const FRAMES_PER_WRITE: number = 32;
@@ -101,7 +102,7 @@ export class Channel {
       this.flush();
     } else if (!this.#isFlushDue) {
       this.#isFlushDue = true;
-      process.nextTick(this.#flushWhenDue);
+      nextTick(this.#flushWhenDue);
     }
     return this.sent;
   }

@@ -1,4 +1,18 @@
-/** Time and scheduling, behind an interface so that the crash harness can replay a run. */
+/**
+ * Time and scheduling. A user's tests may fake the global timers, and a store must go on all the same. So
+ * it takes these from Node itself, and only the time of day follows a fake.
+ */
+import { performance } from 'node:perf_hooks';
+import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
+import { runInThisContext } from 'node:vm';
+
+/** Jest gives each test file globals of its own, which may be faked before this module is loaded. */
+const nodeGlobal = runInThisContext('globalThis') as typeof globalThis;
+
+export const nextTick: (callback: () => void) => void = nodeGlobal.process.nextTick;
+export const queueMicrotask: (callback: () => void) => void = nodeGlobal.queueMicrotask;
+
+/** It is an interface so that the crash harness can replay a run. */
 export interface Clock {
   /** Unix milliseconds. May jump. */
   now(): number;

@@ -1,5 +1,6 @@
 /** What stores publish on `node:diagnostics_channel`. Each event comes when its work has ended. */
 import { type Channel, channel } from 'node:diagnostics_channel';
+import { queueMicrotask } from '../io/clock.js';
 
 interface StoreEvent {
   /** The store's folder, as an absolute path. */

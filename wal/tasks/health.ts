@@ -4,6 +4,7 @@ import {
   InvariantError,
   RollbackError,
 } from '../../format/storage-errors.js';
+import { queueMicrotask } from '../io/clock.js';
 
 /** Further damaged places are not announced. `settledb verify` lists them all. */
 const DAMAGED_PLACES_MAX: number = 1000;

@@ -22,6 +22,7 @@ import type { Role } from '../role.js';
 import type { DiskReserve } from '../write/disk-reserve.js';
 import type { LogRoom, WritePath } from '../write/write-path.js';
 import type { SegmentLock } from './segment-lock.js';
+import { queueMicrotask } from '../../../wal/io/clock.js';
 
 const GENERATIONS_IN_FULL_LOG: number = 4;
 /** Each crash seals a generation, however short. */

@@ -13,6 +13,7 @@ import type { KeyClaims } from '../write/key-claims.js';
 import type { Stager } from '../write/stager.js';
 import { PLAIN_WRITE, WriteOp } from '../write/write-op.js';
 import type { WriteQueue } from '../write/write-queue.js';
+import { queueMicrotask } from '../../../wal/io/clock.js';
 
 interface ExpirerDeps {
   health: Health;

@@ -11,6 +11,7 @@ import type { WriteQueue } from '../write/write-queue.js';
 import { HeldDocument, type HeldDocumentDeps } from './held-document.js';
 import { documentId } from './isolated-reader.js';
 import type { RangeReader } from './range-watch.js';
+import { queueMicrotask } from '../../../wal/io/clock.js';
 
 /** The transaction's own time limit ends the wait. */
 const PATIENTLY: WriteControls = {

@@ -13,6 +13,7 @@ import type { KeyHolder, KeyState } from '../keys/key-states.js';
 import type { Mutation, WriteTools } from './document-write.js';
 import type { Claim } from './key-claims.js';
 import { type Revision, type WriteControls, WriteOp } from './write-op.js';
+import { queueMicrotask } from '../../../wal/io/clock.js';
 
 interface Step {
   mutation: Mutation;
