@@ -21,7 +21,8 @@ import { shardOptions } from './shard-options.js';
 import { upgradeCluster } from './upgrade.js';
 import { type Node, shardNames, type View } from './view.js';
 
-const DEFAULT_REPLICAS: number = 1;
+/** With two, a majority of the copies outlives a node, so durable writes need not wait for a rebuild. */
+const DEFAULT_REPLICAS: number = 2;
 /** etcd may be starting too. */
 const ETCD_PATIENCE_MS: number = 5000;
 const REPEAT_MS: number = 10_000;

@@ -68,7 +68,7 @@ export function registerServe(program: Command): void {
     .option(CLUSTER_FLAG, `the cluster to join or create (default: "${DEFAULT_CLUSTER}")`)
     .option(
       '--replicas <count>',
-      "of each vBucket (default: the cluster's, or 1 in a new one)",
+      "of each vBucket (default: the cluster's, or 2 in a new one)",
       wholeNumber(0, REPLICAS_MAX),
     )
     .option('--peer-port <number>', 'the port for the other nodes (default: any)', parsePort)
