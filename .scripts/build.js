@@ -17,3 +17,4 @@ run(
 );
 run('tsc');
 chmodSync('dist/engine/cli/main.js', 0o755);
+await import('./commonjs.js');

@@ -25,7 +25,11 @@ export type {
 } from './api/collection-manager.js';
 export type { OpenOptions, PromoteOptions } from './api/open.js';
 export { open, promote } from './sharing/open.js';
-export type { SharingStats } from './api/calls/whole-store.js';
+export { openTemporary } from './sharing/temporary.js';
+export type { CollectionOptions, Schema } from './api/collection-options.js';
+export { StructuredTranscoder } from './api/structured-transcoder.js';
+export type { CallEvent } from './api/tracing.js';
+export type { SharingStats, StoreSettings } from './api/calls/whole-store.js';
 export type {
   AppendOptions,
   CallOptions,

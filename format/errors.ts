@@ -8,6 +8,10 @@ export class CouchbaseError extends Error {
   readonly code: string = 'COUCHBASE';
   /** Which spec of a `mutateIn` failed, counted from 0. */
   declare readonly specIndex?: number;
+  /** The document that the call was about, or that made a batch fail. */
+  declare readonly key?: string;
+  /** Its collection, as `scope.collection`. */
+  declare readonly collection?: string;
 
   constructor(message: string, options?: ErrorOptions) {
     super(message, options);

@@ -40,7 +40,7 @@ export class FolderLostError extends StorageError {
   override readonly code: string = 'FOLDER_LOST';
 }
 
-/** A package that settledb needs has no build for this operating system or processor. */
+/** A package that settledb needs has no build for this operating system or processor, or settledb has been bundled. */
 export class UnsupportedPlatformError extends CouchbaseError {
   override readonly code: string = 'UNSUPPORTED_PLATFORM';
 }
@@ -156,7 +156,7 @@ export class UniqueIndexError extends CouchbaseError {
   override readonly code: string = 'UNIQUE_INDEX';
   readonly index: string;
   /** The document that was refused. */
-  readonly key: string;
+  override readonly key: string;
   readonly existingKey: string;
 
   constructor(index: string, key: string, existingKey: string) {
@@ -166,6 +166,23 @@ export class UniqueIndexError extends CouchbaseError {
     this.index = index;
     this.key = key;
     this.existingKey = existingKey;
+  }
+}
+
+export interface ValidationIssue {
+  readonly message: string;
+  readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined;
+}
+
+/** A value does not fit its collection's schema. Nothing was written. */
+export class ValidationError extends CouchbaseError {
+  override readonly code: string = 'VALIDATION';
+  /** As the schema gave them. */
+  readonly issues: readonly ValidationIssue[];
+
+  constructor(message: string, issues: readonly ValidationIssue[]) {
+    super(message);
+    this.issues = issues;
   }
 }
 

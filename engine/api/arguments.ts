@@ -92,6 +92,10 @@ export function checkSignal(signal: AbortSignal | undefined): AbortSignal | unde
 /** The absolute path, which stays right if the process changes directory. */
 export function checkFolder(folder: string | URL): string {
   const path = folder instanceof URL ? pathOf(folder) : folder;
+  if (path === ':memory:')
+    throw new InvalidArgumentError(
+      "a store is always in a folder, and ':memory:' would make one of that name: use openTemporary() for a store that goes when it is closed",
+    );
   if (typeof path === 'string' && path !== '' && !path.includes('\0') && !URL_START.test(path)) {
     return resolve(path);
   }

@@ -1,6 +1,6 @@
 import { InvalidArgumentError, UnsupportedOperationError } from '../../format/errors.js';
 import { BATCH_OPERATIONS_MAX } from '../../format/limits.js';
-import { checkBatchSize, checkKey, type Target } from '../store/index.js';
+import { checkBatchSize, checkKey, type EncodedValue, type Target } from '../store/index.js';
 import { invalid } from './arguments.js';
 import type { Route } from './route.js';
 import { type Collection, routeOf } from './collection.js';
@@ -9,6 +9,8 @@ import type { InsertOptions, RemoveOptions, UpsertOptions, WriteOptions } from '
 import type { MutationResult } from './results.js';
 import type { BatchedWrite } from './calls/documents.js';
 import { ON_BUCKET } from './calls/table.js';
+import { traceCalls } from './tracing.js';
+import { about } from './failures.js';
 
 /** An operation's own options. Those that say how to write belong to `commit`. */
 export type InBatch<Options> = Omit<Options, keyof WriteOptions>;
@@ -21,35 +23,43 @@ export class Batch {
   readonly #route: Route;
   #writes: BatchedWrite[] = [];
   #bytes: number = 0;
+  /** Of the values whose schemas have to wait. They never reject. */
+  readonly #checks: Promise<void>[] = [];
   #fault: Error | undefined;
+
+  static {
+    traceCalls<Batch>('Batch', this.prototype, (handle) => ({ folder: handle.#route.folder }), {
+      commit: true,
+    });
+  }
 
   /** @internal */
   constructor(route: Route) {
     this.#route = route;
   }
 
-  insert<Content>(
-    collection: Collection<Content>,
+  insert<Content, Input = Content>(
+    collection: Collection<Content, Input>,
     key: string,
-    value: NoInfer<Content>,
+    value: NoInfer<Input>,
     options?: InBatch<InsertOptions>,
   ): this {
     return this.#add(collection, key, 'absent', { value }, options);
   }
 
-  upsert<Content>(
-    collection: Collection<Content>,
+  upsert<Content, Input = Content>(
+    collection: Collection<Content, Input>,
     key: string,
-    value: NoInfer<Content>,
+    value: NoInfer<Input>,
     options?: InBatch<UpsertOptions>,
   ): this {
     return this.#add(collection, key, 'either', { value }, options);
   }
 
-  replace<Content>(
-    collection: Collection<Content>,
+  replace<Content, Input = Content>(
+    collection: Collection<Content, Input>,
     key: string,
-    value: NoInfer<Content>,
+    value: NoInfer<Input>,
     options?: InBatch<UpsertOptions>,
   ): this {
     return this.#add(collection, key, 'present', { value }, options);
@@ -61,6 +71,7 @@ export class Batch {
 
   /** Gives one result for each operation, in order. A batch is committed once. */
   async commit(options?: WriteOptions): Promise<MutationResult[]> {
+    if (this.#checks.length > 0) await Promise.all(this.#checks);
     this.#route.checkOpen();
     if (this.#fault !== undefined) throw this.#fault;
     const given = checkCommitOptions(options);
@@ -77,8 +88,12 @@ export class Batch {
     options: UpsertOptions | undefined,
   ): this {
     if (this.#fault !== undefined) return this;
+    const own = routeOf(collection);
+    const spoil = (error: unknown): void =>
+      this.#spoil(
+        this.#fault ?? ((own === undefined ? error : about(error, own.collection, key)) as Error),
+      );
     try {
-      const own = routeOf(collection);
       if (own?.route !== this.#route) {
         throw invalid('the first argument', "a collection of the batch's bucket", collection);
       }
@@ -97,25 +112,31 @@ export class Batch {
           `a batch may have at most ${BATCH_OPERATIONS_MAX} operations`,
         );
       }
-      const value = content && own.encode(content.value, given.transcoder);
-      checkBatchSize(
-        (this.#bytes += value?.shaped?.textBytes ?? Buffer.byteLength(value?.body ?? '')),
-      );
       checkKey(key);
-      if (typeof value?.body === 'object' && value.shaped === undefined)
-        value.body = Buffer.from(value.body);
-      const { cas, expiry, preserveExpiry } = given;
-      this.#writes.push({
+      const { cas, expiry, preserveExpiry, transcoder } = given;
+      const write = {
         collection: own.collection,
         key,
         requires,
-        value,
+        value: undefined,
         options: { cas, expiry, preserveExpiry },
-      });
+      };
+      this.#writes.push(write);
+      const checked = content && own.validated(key, content.value);
+      const fill = ([value]: [unknown]): void => this.#fill(write, own.encode(value, transcoder));
+      if (checked instanceof Promise) this.#checks.push(checked.then(fill).catch(spoil));
+      else if (checked !== undefined) fill(checked);
     } catch (error) {
-      this.#spoil(error as Error);
+      spoil(error);
     }
     return this;
+  }
+
+  #fill(write: BatchedWrite, value: EncodedValue): void {
+    checkBatchSize((this.#bytes += value.shaped?.textBytes ?? Buffer.byteLength(value.body)));
+    if (typeof value.body === 'object' && value.shaped === undefined)
+      value.body = Buffer.from(value.body);
+    write.value = value;
   }
 
   #spoil(fault: Error): void {

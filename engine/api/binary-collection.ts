@@ -13,10 +13,20 @@ import type {
 } from './options.js';
 import type { CounterResult, MutationResult } from './results.js';
 import { bytesOf, checkText } from './transcoders.js';
+import { traceCalls } from './tracing.js';
 
 /** Counters, and values that grow at either end. Each call is one atomic step. */
 export class BinaryCollection {
   readonly #route: CollectionRoute;
+
+  static {
+    traceCalls<BinaryCollection>(
+      'BinaryCollection',
+      this.prototype,
+      (handle) => handle.#route.subject,
+      { increment: 'key', decrement: 'key', append: 'key', prepend: 'key' },
+    );
+  }
 
   /** @internal */
   constructor(route: CollectionRoute) {
@@ -63,6 +73,7 @@ export class BinaryCollection {
     options: IncrementOptions | undefined,
     direction: Counting['direction'],
   ): Promise<CounterResult> {
+    this.#route.checkHasNoSchema(direction);
     const counting: Counting = { direction, delta, syntax: 'strict' };
     const given = checkDocumentOptions(options);
     const { result, count } = await this.#route.call(
@@ -80,6 +91,7 @@ export class BinaryCollection {
     options: AppendOptions | undefined,
     at: 'start' | 'end',
   ): Promise<MutationResult> {
+    this.#route.checkHasNoSchema('adding bytes');
     const given = typeof value === 'string' ? value : bytesOf(value);
     if (given === undefined) throw invalid('the value to add', 'a string or a Buffer', value);
     checkBodySize(given);

@@ -91,6 +91,7 @@ function levelOf(options: WriteOptions): DurabilityLevel {
   const { durabilityLevel, durabilityPersistTo, durabilityReplicateTo } = options;
   const level =
     durabilityLevel === undefined ? DurabilityLevel.None : checkDurabilityLevel(durabilityLevel);
+  if (checkBoolean('durable', options.durable, false)) return DurabilityLevel.PersistToMajority;
   if (durabilityPersistTo) return Math.max(level, DurabilityLevel.MajorityAndPersistOnMaster);
   return durabilityReplicateTo ? Math.max(level, DurabilityLevel.Majority) : level;
 }

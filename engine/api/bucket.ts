@@ -28,6 +28,8 @@ import { runTransaction, type Transaction, type TransactionOptions } from './tra
 import { ON_BUCKET } from './calls/table.js';
 import { type BucketStats, stats } from './calls/whole-store.js';
 import { withPinnedFiles } from './pinned-files.js';
+import type { CollectionOptions } from './collection-options.js';
+import { traceCalls } from './tracing.js';
 
 export type CompactOptions = ProgressOptions;
 export type { BackupOptions, BucketStats };
@@ -67,6 +69,14 @@ export class Bucket {
 
   static {
     bucketRouteOf = (bucket) => bucket.#route;
+    traceCalls<Bucket>('Bucket', this.prototype, (handle) => ({ folder: handle.#route.folder }), {
+      transaction: true,
+      snapshot: true,
+      persisted: true,
+      compact: true,
+      backup: true,
+      close: true,
+    });
   }
 
   /** @internal */
@@ -83,18 +93,27 @@ export class Bucket {
     return this.scope(DEFAULT_NAME);
   }
 
-  /** A collection of the default scope. */
-  collection<Content = AnyContent>(name: string): Collection<Content> {
-    return this.defaultScope().collection(name);
+  /** Takes `scope.collection`, or a name in the default scope. */
+  collection<Content = AnyContent, Input = Content>(
+    name: string,
+    options?: CollectionOptions<Content, Input>,
+  ): Collection<Content, Input> {
+    const [first, second] = typeof name === 'string' ? name.split(/\.(.*)/s) : [name];
+    return second === undefined
+      ? this.defaultScope().collection(name, options)
+      : this.scope(first!).collection(second, options);
   }
 
-  defaultCollection<Content = AnyContent>(): Collection<Content> {
-    return this.collection(DEFAULT_NAME);
+  defaultCollection<Content = AnyContent, Input = Content>(
+    options?: CollectionOptions<Content, Input>,
+  ): Collection<Content, Input> {
+    return this.collection(DEFAULT_NAME, options);
   }
 
   collections(): CollectionManager {
     const route = this.#route;
     return new CollectionManager({
+      folder: route.folder,
       read: async () => route.call(ON_BUCKET.readCatalog),
       change: async (edit, timeout) => route.call(ON_BUCKET.changeCatalog, edit, { timeout }),
     });
@@ -178,6 +197,10 @@ export class Bucket {
    */
   close(): Promise<void> {
     return this.#route.close();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
   }
 }
 

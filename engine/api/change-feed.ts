@@ -20,7 +20,7 @@ export interface ChangesOptions<Content = AnyContent> {
   /** Wait for more, instead of ending with what was written before the first change was asked for. */
   follow?: boolean;
   /** Only this one's changes: a collection, `'scope.collection'`, or a name in the default scope. */
-  collection?: Collection<Content> | string;
+  collection?: Collection<Content, never> | string;
   /** Yield a `drop` when collections are dropped. Without it, a feed of all of them throws there. */
   includeDrops?: boolean;
   /** Makes the feed throw the signal's reason. */
@@ -61,7 +61,9 @@ export class ChangeFeed<Item = Change> implements AsyncIterableIterator<Item> {
         collection: pathOf(route, given.collection),
       };
       const signal = checkSignal(given.signal);
-      const transcoder = checkTranscoder(given.transcoder, 'decode');
+      const transcoder =
+        checkTranscoder(given.transcoder, 'decode') ??
+        routeOf(given.collection)?.options.transcoder;
       this.#feed =
         route.context === undefined
           ? new PagedFeed(route, request, signal, transcoder)
@@ -97,6 +99,10 @@ export class ChangeFeed<Item = Change> implements AsyncIterableIterator<Item> {
     this.#isOver = true;
     this.#feed?.end();
     return DONE;
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    await this.return();
   }
 }
 

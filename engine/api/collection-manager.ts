@@ -4,6 +4,7 @@ import type { CatalogEdit } from './calls/catalog.js';
 import { checkInteger } from './arguments.js';
 import { CALL_OPTION_NAMES, type OptionsCheck, optionsCheck } from './option-names.js';
 import type { CallOptions } from './options.js';
+import { traceCalls } from './tracing.js';
 
 export interface CollectionSettings {
   /** The longest life of a document, in seconds. 0 takes the bucket's limit; -1 opts out of it. */
@@ -45,6 +46,8 @@ const checkSettings: OptionsCheck = optionsCheck('a collection', {
 
 /** @internal Where the scopes and collections are kept: in a store, or in a cluster's etcd. */
 export interface CatalogKeeper {
+  /** For traces. A cluster has none. */
+  folder?: string;
   read(): Promise<Catalog>;
   change(edit: CatalogEdit, timeout?: number): Promise<void>;
 }
@@ -55,6 +58,22 @@ export interface CatalogKeeper {
  */
 export class CollectionManager {
   readonly #keeper: CatalogKeeper;
+
+  static {
+    traceCalls<CollectionManager>(
+      'CollectionManager',
+      this.prototype,
+      (handle) => ({ folder: handle.#keeper.folder ?? '' }),
+      {
+        getAllScopes: true,
+        createScope: true,
+        dropScope: true,
+        createCollection: true,
+        updateCollection: true,
+        dropCollection: true,
+      },
+    );
+  }
 
   /** @internal */
   constructor(keeper: CatalogKeeper) {

@@ -1,4 +1,4 @@
-import { CollectionName, notFound, type Target } from '../store/index.js';
+import { CollectionName, type EncodedValue, notFound, type Target } from '../store/index.js';
 import { type CasInput, checkBoolean, checkCollectionPath, invalid } from './arguments.js';
 import { BinaryCollection } from './binary-collection.js';
 import type { Kept } from './calls/call.js';
@@ -69,6 +69,9 @@ import {
   removeAll,
   type RemoveAllOptions,
 } from './many-documents.js';
+import { checkCollectionOptions, type CollectionOptions } from './collection-options.js';
+import { about } from './failures.js';
+import { traceCalls } from './tracing.js';
 
 /** Apart from GetOptions and RemoveOptions, so that code which passes those on gets a result. */
 interface IfMissing {
@@ -84,13 +87,38 @@ export function accessOf(collection: Collection): DocumentAccess {
   return routeOf(collection)!.access!;
 }
 
-/** The documents of one collection. Every call rejects rather than throws. */
-export class Collection<Content = AnyContent> {
+/** The documents of one collection. Every call rejects rather than throws. `Input` is what its schema takes. */
+export class Collection<Content = AnyContent, Input = Content> {
   readonly name: string;
   readonly #route: CollectionRoute;
 
   static {
     routeOf = (value) => (value instanceof Collection ? value.#route : undefined);
+    traceCalls<Collection>('Collection', this.prototype, (handle) => handle.#route.subject, {
+      get: 'key',
+      exists: 'key',
+      insert: 'key',
+      upsert: 'key',
+      replace: 'key',
+      remove: 'key',
+      update: 'key',
+      touch: 'key',
+      getAndTouch: 'key',
+      getAndLock: 'key',
+      unlock: 'key',
+      lookupIn: 'key',
+      mutateIn: 'key',
+      getAnyReplica: 'key',
+      getAllReplicas: 'key',
+      lookupInAnyReplica: 'key',
+      lookupInAllReplicas: 'key',
+      getMany: true,
+      count: true,
+      removeAll: true,
+      createIndex: true,
+      dropIndex: true,
+      listIndexes: true,
+    });
   }
 
   /** @internal */
@@ -111,7 +139,7 @@ export class Collection<Content = AnyContent> {
   get(key: string, options?: GetOptions & IfMissing): Promise<GetResult<Content> | undefined>;
   async get(key: string, options?: GetOptions & IfMissing): Promise<GetResult | undefined> {
     const given = checkDocumentOptions(options);
-    const { transcoder, project } = given;
+    const { transcoder = this.#route.options.transcoder, project } = given;
     const withExpiry = checkBoolean('withExpiry', given.withExpiry, false);
     const throwIfMissing = checkBoolean('throwIfMissing', given.throwIfMissing, true);
     const route = options === undefined ? this.#route : this.#route.timed(given);
@@ -122,8 +150,8 @@ export class Collection<Content = AnyContent> {
     if (!throwIfMissing) return found;
     // An `await` anywhere in this function would slow the reads that need none.
     return found instanceof Promise
-      ? found.then((later) => present(later, key))
-      : present(found, key);
+      ? found.then((later) => present(later, route, key))
+      : present(found, route, key);
   }
 
   /** The documents as they are at one instant, in the order of `keys`, with undefined for a missing one. */
@@ -145,17 +173,17 @@ export class Collection<Content = AnyContent> {
   }
 
   /** Creates the document, which must not exist. */
-  insert(key: string, value: Content, options?: InsertOptions): Promise<MutationResult> {
+  insert(key: string, value: Input, options?: InsertOptions): Promise<MutationResult> {
     return this.#write(key, 'absent', true, value, options);
   }
 
   /** Creates the document or overwrites it. */
-  upsert(key: string, value: Content, options?: UpsertOptions): Promise<MutationResult> {
+  upsert(key: string, value: Input, options?: UpsertOptions): Promise<MutationResult> {
     return this.#write(key, 'either', true, value, options);
   }
 
   /** Overwrites the document, which must exist. */
-  replace(key: string, value: Content, options?: ReplaceOptions): Promise<MutationResult> {
+  replace(key: string, value: Input, options?: ReplaceOptions): Promise<MutationResult> {
     return this.#write(key, 'present', true, value, options);
   }
 
@@ -178,7 +206,7 @@ export class Collection<Content = AnyContent> {
    */
   async update(
     key: string,
-    change: (content: Content) => Content | Promise<Content>,
+    change: (content: Content) => Input | Promise<Input>,
     options?: UpdateOptions<Content>,
   ): Promise<UpdateResult<Content>> {
     return update(this.#route, key, change, checkDocumentOptions(options));
@@ -241,7 +269,9 @@ export class Collection<Content = AnyContent> {
     options?: ScanOptions,
   ): Scan<ScanId & Partial<ScanResult<Content>>>;
   scan(type?: ScanType | KeyScanOptions, options?: ScanOptions): Scan<ScanId> {
-    return new LazyScan(this.#route, () => keyListing(this.#route.route, type, options));
+    return new LazyScan('Collection.scan', this.#route, () =>
+      keyListing(this.#route.route, type, options),
+    );
   }
 
   index(name: string): Index<Content> {
@@ -284,7 +314,9 @@ export class Collection<Content = AnyContent> {
     options?: GetAnyReplicaOptions,
   ): Promise<GetReplicaResult<Content>> {
     const given = checkDocumentOptions(options);
-    return fromAnyCopy(this.#route, key, given, (document) => resultOf(document, given.transcoder));
+    return fromAnyCopy(this.#route, key, given, (document) =>
+      resultOf(document, this.#route.decoderOf(given)),
+    );
   }
 
   /** Gives the document as each copy has it. Every copy must answer, unless `allowPartial`. */
@@ -294,7 +326,7 @@ export class Collection<Content = AnyContent> {
   ): Promise<GetReplicaResult<Content>[]> {
     const given = checkDocumentOptions(options);
     return fromAllCopies(this.#route, key, given, (document) =>
-      resultOf(document, given.transcoder),
+      resultOf(document, this.#route.decoderOf(given)),
     );
   }
 
@@ -347,37 +379,74 @@ export class Collection<Content = AnyContent> {
   ): Promise<MutationResult> {
     try {
       const given = checkDocumentOptions(options);
-      const encoded = hasValue ? this.#route.encode(value, given.transcoder) : undefined;
-      return this.#route.call(
-        ON_COLLECTION.write,
-        key,
-        requires,
-        encoded,
-        given,
-      ) as Promise<MutationResult>;
+      if (!hasValue) return this.#send(key, requires, undefined, given);
+      if (this.#route.options.schema === undefined) return this.#store(key, requires, value, given);
+      const checked = this.#route.validated(key, value);
+      if (!(checked instanceof Promise)) return this.#store(key, requires, checked[0], given);
+      return checked.then(([later]) => this.#store(key, requires, later, given));
     } catch (error) {
-      return Promise.reject(error);
+      return Promise.reject(about(error, this.#route.collection, key));
     }
+  }
+
+  #store(
+    key: string,
+    requires: Target['requires'],
+    value: unknown,
+    options: UpsertOptions,
+  ): Promise<MutationResult> {
+    return this.#send(key, requires, this.#route.encode(value, options.transcoder), options);
+  }
+
+  #send(
+    key: string,
+    requires: Target['requires'],
+    value: EncodedValue | undefined,
+    options: UpsertOptions,
+  ): Promise<MutationResult> {
+    return this.#route.call(
+      ON_COLLECTION.write,
+      key,
+      requires,
+      value,
+      options,
+    ) as Promise<MutationResult>;
   }
 }
 
-function present(result: GetResult | undefined, key: string): GetResult {
-  if (result === undefined) throw notFound(key);
+function present(result: GetResult | undefined, route: CollectionRoute, key: string): GetResult {
+  if (result === undefined) throw about(notFound(key), route.collection, key);
   return result;
 }
 
-/** @internal The same collection, as a snapshot or a transaction has it. */
-export function isolatedCollection<Content>(
+/** @internal With `isolation`, the collection is as a snapshot or a transaction has it. */
+export function collectionAt(
   route: Route,
-  collection: Collection<Content> | string,
+  [scope, name]: readonly [string, string],
+  options: CollectionOptions | undefined,
+  isolation?: Kept<Isolation>,
+): Collection {
+  const checked = checkCollectionOptions(options);
+  return new Collection(
+    new CollectionRoute(route, new CollectionName(scope, name), isolation, checked),
+  );
+}
+
+/** @internal A handle brings its schema and its transcoder with it. */
+export function isolatedCollection(
+  route: Route,
+  collection: unknown,
   isolation: Kept<Isolation>,
-): Collection<Content> {
-  if (typeof collection === 'string') {
-    const name = new CollectionName(...checkCollectionPath('the collection', collection));
-    return new Collection(new CollectionRoute(route, name, isolation));
-  }
+): Collection {
+  if (typeof collection === 'string')
+    return collectionAt(
+      route,
+      checkCollectionPath('the collection', collection),
+      undefined,
+      isolation,
+    );
   const own = routeOf(collection);
   if (own?.route !== route)
     throw invalid('the collection', 'one of this bucket, or its name', collection);
-  return new Collection(new CollectionRoute(route, own.collection, isolation));
+  return new Collection(new CollectionRoute(route, own.collection, isolation, own.options));
 }

@@ -12,6 +12,7 @@ const NAMES: Readonly<Record<string, true>> = {
   expiry: true,
   preserveExpiry: true,
   transcoder: true,
+  durable: true,
   durabilityLevel: true,
   durabilityPersistTo: true,
   durabilityReplicateTo: true,
@@ -53,6 +54,7 @@ export const checkStructureOptions: OptionsCheck = optionsCheck('this call', NAM
 });
 
 export const checkBatchedOptions: OptionsCheck = optionsCheck('a write in a batch', NAMES, {
+  durable: FOR_COMMIT,
   durabilityLevel: FOR_COMMIT,
   durabilityPersistTo: FOR_COMMIT,
   durabilityReplicateTo: FOR_COMMIT,

@@ -18,6 +18,7 @@ import type { AnyContent } from './results.js';
 import { LazyScan, listingOf, type Scan, type ScanId, type ScanResult } from './scan.js';
 import type { Transcoder } from './transcoders.js';
 import { decodeRecord } from './values.js';
+import { traceCalls } from './tracing.js';
 
 export interface FindOptions extends IndexBounds {
   /** Goes from the last entry to the first. */
@@ -68,6 +69,13 @@ export class Index<Content = AnyContent> {
   readonly name: string;
   readonly #route: CollectionRoute;
 
+  static {
+    traceCalls<Index>('Index', this.prototype, (handle) => handle.#route.subject, {
+      findOne: true,
+      count: true,
+    });
+  }
+
   /** @internal */
   constructor(route: CollectionRoute, name: string) {
     this.name = name;
@@ -82,18 +90,21 @@ export class Index<Content = AnyContent> {
   find(key: IndexKey | undefined, options: FindOptions & { idsOnly: true }): Scan<IndexId>;
   find(key?: IndexKey, options?: FindOptions): Scan<IndexId & Partial<IndexRow<Content>>>;
   find(key?: IndexKey, options?: FindOptions): Scan<IndexId> {
-    return new LazyScan(this.#route, () => this.#listing(key, checkFindOptions(options)));
+    return new LazyScan('Index.find', this.#route, () =>
+      this.#listing(key, checkFindOptions(options)),
+    );
   }
 
   /** The first row that `find` would give, or undefined. */
   async findOne(key: IndexKey, options?: FindOneOptions): Promise<IndexRow<Content> | undefined> {
     // A missing field of a request must not find somebody else's document.
     if (key === undefined) throw new InvalidArgumentError('findOne needs a value to find');
-    const access = options === undefined ? this.#route.access : undefined;
+    const access =
+      (options ?? this.#route.options.transcoder) === undefined ? this.#route.access : undefined;
     const direct = access === undefined ? 'unknown' : this.#findDirectly(access, key);
     if (direct !== 'unknown') return direct;
     const listing = this.#listing(key, { ...checkFindOneOptions(options), limit: 1 });
-    const [row] = await new LazyScan<IndexRow<Content>>(this.#route, () => listing);
+    const [row] = await new LazyScan<IndexRow<Content>>(undefined, this.#route, () => listing);
     return row;
   }
 

@@ -8,7 +8,6 @@ import type { GetOptions, WriteOptions } from './options.js';
 import { inOneSnapshot } from './paged-scan.js';
 import type { GetResult } from './results.js';
 import type { CollectionRoute } from './route.js';
-import { checkTranscoder } from './values.js';
 
 export type GetManyOptions = Omit<GetOptions, 'project'>;
 
@@ -38,6 +37,7 @@ const checkCountOptions: OptionsCheck = optionsCheck('count', {
 const checkRemoveAllOptions: OptionsCheck = optionsCheck('removeAll', {
   prefix: true,
   signal: true,
+  durable: true,
   durabilityLevel: true,
   durabilityPersistTo: true,
   durabilityReplicateTo: true,
@@ -56,7 +56,7 @@ export async function getMany(
   const wanted: string[] = [...keys];
   for (const key of wanted) checkKey(key);
   const given = checkGetManyOptions(options);
-  const transcoder = checkTranscoder(given.transcoder, 'decode');
+  const transcoder = route.decoderOf(given);
   const withExpiry = checkBoolean('withExpiry', given.withExpiry, false);
   const first = await route
     .timed(given)

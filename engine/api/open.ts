@@ -10,7 +10,7 @@ import { ReplicaSet } from '../replication/replica-set.js';
 import type { Network } from '../replication/wire.js';
 import {
   DEFAULT_LIMITS,
-  type DurabilityLevel,
+  DurabilityLevel,
   initialCatalog,
   openStore,
   type Store,
@@ -47,6 +47,8 @@ export interface OpenOptions extends ReplicaOptions {
   readOnly?: boolean;
   /** Created if missing: `'scope.collection'`, or `'collection'` in the default scope. */
   collections?: readonly string[];
+  /** Stands for the `durabilityLevel` PersistToMajority, or with false for None. Stored. */
+  durable?: boolean;
   /** The least durability that any write gets. Stored. Default None. */
   durabilityLevel?: DurabilityLevel;
   /** 1 to 1024, fixed when the store is created. Default 1024. */
@@ -87,6 +89,7 @@ const OPTION_NAMES: Record<keyof OpenOptions, true> = {
   shared: true,
   readOnly: true,
   collections: true,
+  durable: true,
   durabilityLevel: true,
   vbuckets: true,
   maxExpiry: true,
@@ -284,6 +287,7 @@ function checkSettings({
   vbuckets,
   maxExpiry,
   purgeInterval,
+  durable,
   durabilityLevel,
 }: OpenOptions): Partial<Settings> {
   const settings: Partial<Settings> = {};
@@ -301,6 +305,9 @@ function checkSettings({
   }
   if (durabilityLevel !== undefined)
     settings.durabilityLevel = checkDurabilityLevel(durabilityLevel);
+  if (checkBoolean('durable', durable, false))
+    settings.durabilityLevel = DurabilityLevel.PersistToMajority;
+  else if (durable === false) settings.durabilityLevel ??= DurabilityLevel.None;
   return settings;
 }
 

@@ -20,7 +20,8 @@ export const CALL_OPTION_NAMES: Record<'timeout' | 'parentSpan', true> = {
 const SYNONYMS: readonly (readonly [RegExp, ...string[]])[] = [
   [/^(?:keep|preserve)(?:ttl|expir)/, 'preserveExpiry'],
   [/ttl|^expir|^(?:ex|exp|exptime|maxage|timetolive)$/, 'expiry', 'maxExpiry'],
-  [/^(?:durability|durable|sync|fsync|flush|persist)$/, 'durabilityLevel'],
+  [/^durability$/, 'durabilityLevel'],
+  [/^(?:sync|fsync|flush|persist)$/, 'durable'],
   [/^(?:etag|ifmatch|rev|version)$/, 'cas'],
   [/^(?:fields|projection|select)$/, 'project'],
   [/^keysonly$/, 'idsOnly'],

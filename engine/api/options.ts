@@ -22,6 +22,8 @@ export interface WaitOptions extends CallOptions {
 }
 
 export interface WriteOptions extends WaitOptions {
+  /** Resolves only once the write would survive a power cut. It stands for `PersistToMajority`. */
+  durable?: boolean;
   /** Raised to the bucket's own level if it is lower. */
   durabilityLevel?: DurabilityLevel;
   /** The SDK's older form: the number of copies that must have the write on disk. */

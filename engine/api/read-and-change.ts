@@ -15,7 +15,7 @@ export async function getAndTouch(
   expiry: number | Date,
   options: GetAndTouchOptions,
 ): Promise<GetResult> {
-  const transcoder = checkTranscoder(options.transcoder, 'decode');
+  const transcoder = route.decoderOf(options);
   return resultOf(await route.call(ON_COLLECTION.getAndTouch, key, expiry, options), transcoder);
 }
 
@@ -25,7 +25,7 @@ export async function getAndLock(
   seconds: number,
   options: GetAndLockOptions,
 ): Promise<GetResult> {
-  const transcoder = checkTranscoder(options.transcoder, 'decode');
+  const transcoder = route.decoderOf(options);
   const document = await route.call(ON_COLLECTION.lock, key, seconds, options);
   try {
     return resultOf(document, transcoder);
@@ -41,11 +41,11 @@ export async function getAndLock(
 export async function update<Content>(
   route: CollectionRoute,
   key: string,
-  change: (content: Content) => Content | Promise<Content>,
+  change: (content: Content) => unknown,
   options: UpdateOptions<Content>,
 ): Promise<UpdateResult<Content>> {
   if (typeof change !== 'function') throw invalid('the update', 'a function', change);
-  const transcoder = checkTranscoder(options.transcoder, 'decode');
+  const transcoder = route.decoderOf(options);
   checkTranscoder(transcoder, 'encode');
   // Encoded now and decoded when needed, so that `change` gets a copy that it may alter.
   const encoded =
@@ -59,7 +59,11 @@ export async function update<Content>(
     initial === undefined ? 'present' : 'either',
     async (current) => {
       const { body, flags } = current ?? initial!;
-      content = await change(decodeBody(body, flags, transcoder) as Content);
+      const checked = route.validated(
+        key,
+        await change(decodeBody(body, flags, transcoder) as Content),
+      );
+      [content] = (checked instanceof Promise ? await checked : checked) as [Content];
       return encodeEdited(content, transcoder, current);
     },
     initial === undefined ? options : ({ ...options, initial: undefined } as typeof options),

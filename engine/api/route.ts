@@ -11,9 +11,12 @@ import type { Isolation } from './calls/isolation.js';
 import type { BucketStats } from './calls/whole-store.js';
 import { DocumentAccess } from './document-access.js';
 import { JSON_FLAGS, type Transcoder } from './transcoders.js';
-import { encodeValue } from './values.js';
+import { checkTranscoder, encodeValue } from './values.js';
 import type { CallOptions } from './options.js';
 import { ON_BUCKET } from './calls/table.js';
+import { type CollectionOptions, validated } from './collection-options.js';
+import { about, failLater } from './failures.js';
+import type { Subject } from './tracing.js';
 
 /** An attached bucket's connection to whoever owns the folder. */
 export interface OwnerLink {
@@ -36,6 +39,7 @@ export class Route {
   /** Set once this bucket has the store open itself, which it then does until it closes. */
   context: BucketContext | undefined;
   link: OwnerLink | undefined;
+  onClosed: (() => void) | undefined;
   readonly #closing: AbortController = new AbortController();
   #isClosing: boolean = false;
   #closed: Promise<void> | undefined;
@@ -74,8 +78,13 @@ export class Route {
     ...args: Args
   ): Result | Promise<Result> {
     this.checkOpen();
-    if (this.context !== undefined) return call.run(this.context, ...args);
-    return this.link!.send(call as unknown as AnyCall, undefined, args) as Promise<Result>;
+    const outcome =
+      this.context === undefined
+        ? (this.link!.send(call as unknown as AnyCall, undefined, args) as Promise<Result>)
+        : call.run(this.context, ...args);
+    return outcome instanceof Promise
+      ? outcome.catch((error) => failLater(error, undefined, undefined))
+      : outcome;
   }
 
   /** For a call that gives its result at once. */
@@ -107,7 +116,7 @@ export class Route {
     try {
       if (this.context === undefined) await this.link!.close();
     } finally {
-      await this.context?.close();
+      await this.context?.close().finally(this.onClosed);
     }
   }
 
@@ -121,11 +130,18 @@ export class CollectionRoute {
   readonly route: Route;
   readonly collection: CollectionName;
   readonly isolation: Kept<Isolation> | undefined;
+  readonly options: CollectionOptions;
   /** How long an attached bucket's read waits for a silent owner. */
   timeoutMs: number | undefined;
   #access: DocumentAccess | undefined;
 
-  constructor(route: Route, collection: CollectionName, isolation?: Kept<Isolation>) {
+  constructor(
+    route: Route,
+    collection: CollectionName,
+    isolation?: Kept<Isolation>,
+    options: CollectionOptions = {},
+  ) {
+    this.options = options;
     this.route = route;
     this.collection = collection;
     this.isolation = isolation;
@@ -134,6 +150,40 @@ export class CollectionRoute {
   /** Undefined unless the documents are in this thread. */
   get access(): DocumentAccess | undefined {
     return (this.#access ??= this.#findAccess());
+  }
+
+  get subject(): Subject {
+    return {
+      folder: this.route.folder,
+      collection: `${this.collection.scope}.${this.collection.name}`,
+    };
+  }
+
+  /** The call's own, or else the handle's. */
+  decoderOf({ transcoder }: { transcoder?: Transcoder }): Transcoder | undefined {
+    return checkTranscoder(transcoder, 'decode') ?? this.options.transcoder;
+  }
+
+  /** The value to store, as `validated` gives it. */
+  validated(key: string, value: unknown): [unknown] | Promise<[unknown]> {
+    const { schema } = this.options;
+    if (schema === undefined) return [value];
+    try {
+      const outcome = validated(schema, key, value);
+      return outcome instanceof Promise
+        ? outcome.catch((error) => failLater(error, this.collection, key))
+        : outcome;
+    } catch (error) {
+      throw about(error, this.collection, key);
+    }
+  }
+
+  /** For a write of which the caller never has the whole document. */
+  checkHasNoSchema(call: string): void {
+    if (this.options.schema === undefined) return;
+    throw new UnsupportedOperationError(
+      `${call} would get past the schema of this handle: use update, or a handle of the collection that has no schema`,
+    );
   }
 
   /** For a read, whose options are not sent. */
@@ -155,13 +205,24 @@ export class CollectionRoute {
     ...args: Args
   ): Result | Promise<Result> {
     this.checkOpen();
-    const { access } = this;
-    if (access !== undefined) return call.run(access, ...args);
-    return this.route.link!.send(call as unknown as AnyCall, this, args) as Promise<Result>;
+    const { access, collection } = this;
+    const key = call.isKeyless ? undefined : args[0];
+    try {
+      const outcome =
+        access === undefined
+          ? (this.route.link!.send(call as unknown as AnyCall, this, args) as Promise<Result>)
+          : call.run(access, ...args);
+      return outcome instanceof Promise ? withDocument(outcome, collection, key) : outcome;
+    } catch (error) {
+      throw about(error, collection, key);
+    }
   }
 
   /** For a write that stores the value as it is given. */
-  encode(value: unknown, transcoder: Transcoder | undefined): EncodedValue {
+  encode(
+    value: unknown,
+    transcoder: Transcoder | undefined = this.options.transcoder,
+  ): EncodedValue {
     const isObject =
       transcoder === undefined && typeof value === 'object' && !ArrayBuffer.isView(value);
     return (isObject && this.#shape(value)) || encodeValue(value, transcoder);
@@ -180,4 +241,12 @@ export class CollectionRoute {
     const { value } = isolation;
     return value && new DocumentAccess(route.context, collection, value.reader, value.writer);
   }
+}
+
+function withDocument<Result>(
+  call: Promise<Result>,
+  collection: CollectionName,
+  key: unknown,
+): Promise<Result> {
+  return call.catch((error) => failLater(error, collection, key));
 }

@@ -6,6 +6,7 @@ import type { AnyContent } from './results.js';
 import type { CollectionRoute } from './route.js';
 import type { Transcoder } from './transcoders.js';
 import { checkTranscoder } from './values.js';
+import { type CallEvent, isTracing, trace, tracedIterator } from './tracing.js';
 
 export interface ScanId {
   id: string;
@@ -38,15 +39,19 @@ export function listingOf(
 /** @internal */
 export class LazyScan<Result> implements Scan<Result> {
   readonly [Symbol.toStringTag]: string = 'Scan';
+  readonly #call: string | undefined;
   readonly #route: CollectionRoute;
   /** Bad arguments are the scan's first result, since calls reject rather than throw. */
   readonly #plan: Listing | Error;
   #all: Promise<Result[]> | undefined;
 
-  constructor(route: CollectionRoute, plan: () => Listing) {
+  /** `call` is its name in traces, unless it is part of another call. */
+  constructor(call: string | undefined, route: CollectionRoute, plan: () => Listing) {
+    this.#call = call;
     this.#route = route;
     try {
       this.#plan = plan();
+      this.#plan.decoder ??= route.options.transcoder;
     } catch (error) {
       this.#plan = error as Error;
     }
@@ -54,8 +59,12 @@ export class LazyScan<Result> implements Scan<Result> {
 
   [Symbol.asyncIterator](): AsyncIterableIterator<Result> {
     const { access } = this.#route;
-    if (access === undefined) return new PagedScan(this.#route, this.#plan);
-    return new ScanIterator(access, access.reader, this.#plan);
+    const iterator: AsyncIterableIterator<Result> =
+      access === undefined
+        ? new PagedScan(this.#route, this.#plan)
+        : new ScanIterator(access, access.reader, this.#plan);
+    const event = this.#event();
+    return event === undefined ? iterator : tracedIterator(event, iterator);
   }
 
   // oxlint-disable-next-line unicorn/no-thenable
@@ -63,7 +72,8 @@ export class LazyScan<Result> implements Scan<Result> {
     onResults?: ((results: Result[]) => Value | PromiseLike<Value>) | null,
     onError?: ((error: unknown) => Fallback | PromiseLike<Fallback>) | null,
   ): Promise<Value | Fallback> {
-    this.#all ??= this.#readAll();
+    const event = this.#event();
+    this.#all ??= event === undefined ? this.#readAll() : trace(event, () => this.#readAll());
     return this.#all.then(onResults, onError);
   }
 
@@ -75,6 +85,12 @@ export class LazyScan<Result> implements Scan<Result> {
 
   finally(onEnd?: (() => void) | null): Promise<Result[]> {
     return this.then().finally(onEnd);
+  }
+
+  #event(): CallEvent | undefined {
+    return this.#call !== undefined && isTracing()
+      ? { call: this.#call, ...this.#route.subject }
+      : undefined;
   }
 
   /** The rows of an index are of one instant. */

@@ -1,7 +1,7 @@
-import { CollectionName } from '../store/index.js';
 import { invalid } from './arguments.js';
-import { CollectionRoute, type Route } from './route.js';
-import { Collection } from './collection.js';
+import type { Route } from './route.js';
+import { type Collection, collectionAt } from './collection.js';
+import type { CollectionOptions } from './collection-options.js';
 import type { AnyContent } from './results.js';
 
 /** A named group of collections. Getting a handle does not check that it exists; using one does. */
@@ -16,8 +16,11 @@ export class Scope {
     this.#route = route;
   }
 
-  collection<Content = AnyContent>(name: string): Collection<Content> {
+  collection<Content = AnyContent, Input = Content>(
+    name: string,
+    options?: CollectionOptions<Content, Input>,
+  ): Collection<Content, Input> {
     if (typeof name !== 'string') throw invalid('a collection name', 'a string', name);
-    return new Collection(new CollectionRoute(this.#route, new CollectionName(this.name, name)));
+    return collectionAt(this.#route, [this.name, name], options);
   }
 }

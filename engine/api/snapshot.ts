@@ -36,7 +36,7 @@ export class Snapshot {
 
   /** Takes a collection of the bucket, or its name: `orders`, or `shop.orders` with its scope. */
   collection<Content = AnyContent>(
-    collection: Collection<Content> | string,
+    collection: Collection<Content, never> | string,
   ): SnapshotCollection<Content> {
     return isolatedCollection(this.#route, collection, this.#snapshot);
   }

@@ -17,8 +17,8 @@ export interface TransactionOptions extends Omit<WriteOptions, 'waitIfBusy'> {
 }
 
 /** A collection's calls, but for locks, replica reads and changes to indexes. */
-export type TransactionCollection<Content = AnyContent> = Omit<
-  Collection<Content>,
+export type TransactionCollection<Content = AnyContent, Input = Content> = Omit<
+  Collection<Content, Input>,
   | 'getAndLock'
   | 'unlock'
   | 'createIndex'
@@ -27,6 +27,7 @@ export type TransactionCollection<Content = AnyContent> = Omit<
 >;
 
 const checkTransactionOptions: OptionsCheck = optionsCheck('transaction', {
+  durable: true,
   durabilityLevel: true,
   durabilityPersistTo: true,
   durabilityReplicateTo: true,
@@ -46,9 +47,9 @@ export class Transaction {
   }
 
   /** Takes a collection of the bucket, or its name: `orders`, or `shop.orders` with its scope. */
-  collection<Content = AnyContent>(
-    collection: Collection<Content> | string,
-  ): TransactionCollection<Content> {
+  collection<Content = AnyContent, Input = Content>(
+    collection: Collection<Content, Input> | string,
+  ): TransactionCollection<Content, Input> {
     return isolatedCollection(this.#route, collection, this.#transaction);
   }
 

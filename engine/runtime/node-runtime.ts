@@ -7,6 +7,7 @@ import { nodeDisk } from '../../wal/io/node-disk.js';
 import { Pacer } from '../../wal/tasks/pacer.js';
 import type { Runtime } from './runtime.js';
 import { runInWorker } from './worker-client.js';
+import { checkNotBundled } from './own-files.js';
 
 const DESCRIPTORS_MAX: number = 4096;
 /** Assumed where the limit cannot be read. If it is too high, the first EMFILE corrects it. */
@@ -15,6 +16,7 @@ const DESCRIPTOR_LIMIT_ASSUMED: number = 4096;
 let shared: Runtime | undefined;
 
 export function nodeRuntime(): Runtime {
+  if (shared === undefined) checkNotBundled();
   shared ??= {
     disk: nodeDisk,
     clock: systemClock,

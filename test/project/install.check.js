@@ -85,13 +85,71 @@ async function checkInstallOf(spec) {
   assert.match(await settledb('crashtest', '--runs', '1', '--seed', '1'), /^No violation/);
 }
 
-test('from npm pack, the library, its types, its worker and the command work', async () => {
+let tarball;
+/** A project with the files of apps/, which has the tarball and their dependencies installed. */
+let apps;
+
+test.before(async () => {
   const tree = await copyOfTree();
   symlinkSync(MODULES, join(tree, 'node_modules'));
   await run(tree, 'npm', 'pack');
-  const tarball = readdirSync(tree).find((name) => name.endsWith('.tgz'));
-  await checkInstallOf(join(tree, tarball));
+  tarball = join(
+    tree,
+    readdirSync(tree).find((name) => name.endsWith('.tgz')),
+  );
+  apps = tempFolder();
+  cpSync(fileURLToPath(new URL('apps', import.meta.url)), apps, { recursive: true });
+  await run(apps, ...NPM_INSTALL, '--ignore-scripts', tarball);
 });
+
+const tool = (name, ...args) => run(apps, join(apps, 'node_modules', '.bin', name), ...args);
+/** Runs a script with that major version of Node, from the npm package `node`. */
+const inNode = (version, ...args) =>
+  run(apps, 'npx', '--yes', '--prefer-offline', `node@${version}`, ...args);
+
+test('from npm pack, the library, its types, its worker and the command work', () =>
+  checkInstallOf(tarball));
+
+test('publint and arethetypeswrong find no fault', async () => {
+  await tool('publint', '--strict', 'run', tarball);
+  await tool('attw', tarball);
+});
+
+test('Jest with no configuration loads it, with real timers and fake ones', () =>
+  tool('jest', 'in-jest'));
+
+test("Vitest loads it, and Keyv's own suite passes", () => tool('vitest', 'run', 'in-vitest'));
+
+test('sessions work in Express and in Fastify', () => run(apps, process.execPath, 'sessions.mjs'));
+
+test('Keyv 6 takes the adapter too', () => inNode(24, 'keyv-6.mjs'));
+
+for (const format of ['esm', 'cjs']) {
+  test(`a bundle in the format ${format} works with settledb outside it, and otherwise says so at open`, async () => {
+    const outfile = `out/bundle.${format === 'esm' ? 'mjs' : 'cjs'}`;
+    const flags = [
+      'bundled.mjs',
+      '--bundle',
+      '--platform=node',
+      `--format=${format}`,
+      `--outfile=${outfile}`,
+    ];
+    await tool('esbuild', ...flags);
+    assert.match(
+      await run(apps, process.execPath, outfile),
+      /^UNSUPPORTED_PLATFORM .*--external:settledb/,
+    );
+    await tool('esbuild', ...flags, '--external:settledb');
+    assert.is(await run(apps, process.execPath, outfile), 'checkpointed\n');
+  });
+}
+
+for (const version of [20, 22, 24]) {
+  test(`on Node ${version}, require and import agree, and the shop works on two workers`, async () => {
+    assert.match(await inNode(version, 'both-ways.cjs'), new RegExp(`^v${version}\\.`));
+    assert.is(await inNode(version, 'shop-customers.mjs'), 'the shop works\n');
+  });
+}
 
 test('from a git URL, the library, its types, its worker and the command work', async () => {
   const tree = await copyOfTree();

@@ -8,7 +8,13 @@ import { settledb } from '../support/cli.js';
 import { succeeds } from '../support/cli-in-process.js';
 
 const LIST = new URL('../fixtures/public-names.txt', import.meta.url);
-const ENTRIES = ['settledb', 'settledb/server', 'settledb/harness'];
+const ENTRIES = [
+  'settledb',
+  'settledb/server',
+  'settledb/harness',
+  'settledb/keyv',
+  'settledb/express-session',
+];
 const STAND_ALONE = ['crashtest', 'bench'];
 /** Those of every function, the numbers of an enum, and what the types mark as internal. */
 const NOT_A_NAME = /^(?:length|name|prototype|constructor|plain|\d+)$/;

@@ -12,6 +12,8 @@ export interface Traits {
   fetches?: 'now' | 'later';
   /** It takes a key or a snapshot, which the next owner would know nothing of. */
   holds?: true;
+  /** Its first argument is a string that is no document's key. */
+  isKeyless?: true;
   /** Its first argument is a signal, or undefined. */
   stoppable?: true;
   /** `close` calls it off rather than wait for it. */

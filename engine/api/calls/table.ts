@@ -27,7 +27,7 @@ export const ON_COLLECTION = {
   get: { run: documents.get, ...FETCH, decodes: true },
   getMany: { run: getMany, ...FETCH, decodes: true },
   exists: { run: documents.exists, ...READ },
-  count: { run: count, ...READ },
+  count: { run: count, ...READ, isKeyless: true },
   lookUp: { run: lookUp, ...FETCH },
   readPage: { run: readPage, ...FETCH, stoppable: true },
   countRows: { run: countRows, ...READ },
@@ -48,7 +48,7 @@ export const ON_COLLECTION = {
   unlock: { run: documents.unlock, effect: 'repeatable' },
   listIndexes: { run: listIndexes, ...READ },
   createIndex: { run: createIndex, ...LONG },
-  dropIndex: { run: dropIndex, ...WRITE },
+  dropIndex: { run: dropIndex, ...WRITE, isKeyless: true },
 } satisfies Record<string, AnyCall>;
 
 export const ON_BUCKET = {

@@ -5,6 +5,7 @@ import type { ProgressOptions } from '../../../wal/tasks/cancellation.js';
 import type { ReplicaStats } from '../../replication/link.js';
 import {
   type CompactResult,
+  type DurabilityLevel,
   FoundRecord,
   LiveCatalog,
   type PinnedFiles,
@@ -16,8 +17,17 @@ import { Deferral, type Undecoded } from '../deferral.js';
 import { Kept } from './call.js';
 
 export interface BucketStats extends StoreStats {
+  settings: StoreSettings;
   replicas: ReplicaStats[];
   sharing: SharingStats;
+}
+
+/** The options of `open` that are stored, as they are in force. */
+export interface StoreSettings {
+  vbuckets: number;
+  durabilityLevel: DurabilityLevel;
+  maxExpiry: number;
+  purgeInterval: number;
 }
 
 export interface SharingStats {
@@ -57,6 +67,7 @@ export function stats(
 ): BucketStats {
   return {
     ...store.stats({ vbuckets }),
+    settings: { ...store.settings() },
     replicas: replicaSet.links.map((link) => link.stats()),
     sharing: { isOwner: true, ownerPid: process.pid, attached: guests?.count ?? 0 },
   };

@@ -9,10 +9,29 @@ import {
   type StructureOptions,
 } from './structure-document.js';
 import { indexIn } from '../calls/structures.js';
+import { traceCalls } from '../tracing.js';
 
 /** A JSON array in one document. */
 export class CouchbaseList<Item = AnyContent> {
   readonly #document: StructureDocument;
+
+  static {
+    traceCalls<CouchbaseList>(
+      'CouchbaseList',
+      this.prototype,
+      (handle) => handle.#document.subject,
+      {
+        push: true,
+        unshift: true,
+        getAt: true,
+        removeAt: true,
+        indexOf: true,
+        size: true,
+        getAll: true,
+        forEach: true,
+      },
+    );
+  }
 
   /** @internal */
   constructor(route: CollectionRoute, key: string) {

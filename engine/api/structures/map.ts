@@ -9,10 +9,25 @@ import {
   StructureDocument,
   type StructureOptions,
 } from './structure-document.js';
+import { traceCalls } from '../tracing.js';
 
 /** A JSON object in one document. A key is any string, and is never read as a path. */
 export class CouchbaseMap<Value = AnyContent> {
   readonly #document: StructureDocument;
+
+  static {
+    traceCalls<CouchbaseMap>('CouchbaseMap', this.prototype, (handle) => handle.#document.subject, {
+      set: true,
+      get: true,
+      remove: true,
+      exists: true,
+      keys: true,
+      values: true,
+      size: true,
+      getAll: true,
+      forEach: true,
+    });
+  }
 
   /** @internal */
   constructor(route: CollectionRoute, key: string) {

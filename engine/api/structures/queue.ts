@@ -3,6 +3,7 @@ import { checkBoolean, checkOptions } from '../arguments.js';
 import type { CollectionRoute } from '../route.js';
 import type { AnyContent } from '../results.js';
 import { encode, StructureDocument, type StructureOptions } from './structure-document.js';
+import { traceCalls } from '../tracing.js';
 
 export interface PopOptions extends StructureOptions {
   /** With false, an empty queue gives undefined instead of a PathNotFoundError. */
@@ -12,6 +13,15 @@ export interface PopOptions extends StructureOptions {
 /** First in, first out. As in the SDK, it is a JSON array with the newest item at the front. */
 export class CouchbaseQueue<Item = AnyContent> {
   readonly #document: StructureDocument;
+
+  static {
+    traceCalls<CouchbaseQueue>(
+      'CouchbaseQueue',
+      this.prototype,
+      (handle) => handle.#document.subject,
+      { push: true, pop: true, size: true },
+    );
+  }
 
   /** @internal */
   constructor(route: CollectionRoute, key: string) {

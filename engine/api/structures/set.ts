@@ -3,10 +3,21 @@ import type { CollectionRoute } from '../route.js';
 import type { AnyContent } from '../results.js';
 import { encode, StructureDocument, type StructureOptions } from './structure-document.js';
 import { indexIn } from '../calls/structures.js';
+import { traceCalls } from '../tracing.js';
 
 /** A JSON array of distinct primitives in one document. Items are compared with `===`. */
 export class CouchbaseSet<Item = AnyContent> {
   readonly #document: StructureDocument;
+
+  static {
+    traceCalls<CouchbaseSet>('CouchbaseSet', this.prototype, (handle) => handle.#document.subject, {
+      add: true,
+      contains: true,
+      remove: true,
+      values: true,
+      size: true,
+    });
+  }
 
   /** @internal */
   constructor(route: CollectionRoute, key: string) {

@@ -11,6 +11,7 @@ import type { ConditionalOptions } from '../options.js';
 import type { AnyContent } from '../results.js';
 import type { CollectionRoute } from '../route.js';
 import { AS_BYTES } from '../values.js';
+import type { Subject } from '../tracing.js';
 
 /** Here `waitIfBusy` defaults to true. */
 export type StructureOptions = ConditionalOptions;
@@ -26,6 +27,10 @@ export class StructureDocument {
   constructor(route: CollectionRoute, key: string, kind: StructureName['kind']) {
     this.#route = route;
     this.#name = { kind, key };
+  }
+
+  get subject(): Subject {
+    return { ...this.#route.subject, key: this.#name.key };
   }
 
   async text(): Promise<Buffer> {
@@ -53,6 +58,7 @@ export class StructureDocument {
     edit: StructureEdit,
     options: StructureOptions | undefined,
   ): Promise<string | boolean> {
+    this.#route.checkHasNoSchema(`a change to a ${this.#name.kind}`);
     const given = checkStructureOptions(options);
     return this.#route.call(ON_COLLECTION.changeStructure, this.#name, edit, given);
   }

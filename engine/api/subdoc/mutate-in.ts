@@ -49,6 +49,7 @@ export async function mutateIn(
   specs: readonly MutateInSpec[],
   options: MutateInOptions,
 ): Promise<MutateInResult> {
+  route.checkHasNoSchema('mutateIn');
   const requires = requirementOf(options);
   const plain = plainSpecs(specs, MutateInSpec);
   const { result, counts } = await route.call(

@@ -1,5 +1,6 @@
 import { type Command, Option } from 'commander';
 import {
+  type Bucket,
   InvalidArgumentError,
   PrefixScan,
   RangeScan,
@@ -8,12 +9,19 @@ import {
   type ScanType,
   type Transcoder,
 } from '../../index.js';
-import { collectionAt, collectionOption, type CollectionOptions } from '../collection-path.js';
+import {
+  collectionAt,
+  collectionOption,
+  type CollectionOptions,
+  DEFAULT_COLLECTION,
+  formatCollectionPath,
+} from '../collection-path.js';
 import { contentMember, lineWithContent } from '../content-member.js';
 import { numberOption } from '../number-option.js';
-import { printEach } from '../output.js';
+import { printEach, printError } from '../output.js';
 import { withStoreToRead } from '../store-access.js';
 
+const NAMES_SHOWN_MAX: number = 10;
 const RANGE_OPTIONS: string[] = ['from', 'after', 'to', 'before'];
 
 interface ScanOptions extends CollectionOptions {
@@ -69,7 +77,22 @@ async function scan(dir: string, options: ScanOptions): Promise<void> {
       transcoder,
     });
     await printEach(results, lineWithContent);
+    if (collection === undefined) pointToOtherCollections(bucket);
   });
+}
+
+/** An empty answer would otherwise look like an empty store. */
+function pointToOtherCollections(bucket: Bucket): void {
+  const filled = bucket
+    .stats()
+    .collections.filter(({ documents }) => documents > 0)
+    .map(formatCollectionPath);
+  if (filled.length === 0 || filled.includes(formatCollectionPath(DEFAULT_COLLECTION))) return;
+  const more =
+    filled.length > NAMES_SHOWN_MAX ? ` and ${filled.length - NAMES_SHOWN_MAX} more` : '';
+  printError(
+    `the default collection is empty. The documents are in ${filled.slice(0, NAMES_SHOWN_MAX).join(', ')}${more}: name one with --collection`,
+  );
 }
 
 function scanTypeOf({ prefix, from, after, to, before, sample, seed }: ScanOptions): ScanType {

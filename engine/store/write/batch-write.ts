@@ -5,10 +5,14 @@
  * It holds each key as it gets it. Every batch takes its keys in the same order, so none can wait
  * for another in a circle.
  */
-import { InvalidArgumentError, ValueTooLargeError } from '../../../format/errors.js';
+import {
+  CouchbaseError,
+  InvalidArgumentError,
+  ValueTooLargeError,
+} from '../../../format/errors.js';
 import { BATCH_BYTES_MAX } from '../../../format/limits.js';
 import { Mark } from '../../../format/record.js';
-import { InvariantError } from '../../../format/storage-errors.js';
+import { InvariantError, StorageError, UniqueIndexError } from '../../../format/storage-errors.js';
 import type { KeyHolder, KeyState } from '../keys/key-states.js';
 import type { Mutation, WriteTools } from './document-write.js';
 import type { Claim } from './key-claims.js';
@@ -60,7 +64,8 @@ export class BatchWrite extends WriteOp<Revision[]> implements KeyHolder {
   attempt(nowMs: number): void {
     const { claims, stager } = this.#tools;
     for (let step = this.#unclaimed.at(-1); step !== undefined; step = this.#unclaimed.at(-1)) {
-      step.claim = claims.claim(this, step.mutation);
+      const { mutation } = step;
+      step.claim = blaming(mutation, () => claims.claim(this, mutation));
       if (step.claim === undefined) return;
       claims.hold(step.claim, this);
       this.#unclaimed.pop();
@@ -69,18 +74,31 @@ export class BatchWrite extends WriteOp<Revision[]> implements KeyHolder {
     if (!this.#steps.every(({ claim }) => claims.canResume(this, claim!))) return;
     let bytes = 0;
     const writes = this.#steps.map(({ claim, mutation }) => {
-      const resumed = claims.resume(claims.recheck(claim!), mutation);
-      const draft = stager.draft(this, resumed, mutation, nowMs);
+      const resumed = blaming(mutation, () => claims.resume(claims.recheck(claim!), mutation));
+      const draft = blaming(mutation, () => stager.draft(this, resumed, mutation, nowMs));
       bytes += draft.value.length;
       checkBatchSize(bytes);
       return { claim: resumed, draft };
     });
-    if (!stager.clear(this, writes)) return;
+    try {
+      if (!stager.clear(this, writes)) return;
+    } catch (error) {
+      const refused = error instanceof UniqueIndexError && this.#refusedBy(error);
+      throw refused ? blame(error, refused.mutation) : error;
+    }
     this.#revisions = writes.map(({ claim, draft }, index) => {
       if (index < writes.length - 1) draft.record.marks = Mark.BatchContinues;
       stager.stage(claim, draft, stager.nextCas(nowMs));
       return draft.record;
     });
+  }
+
+  #refusedBy({ key, index }: UniqueIndexError): Step | undefined {
+    return this.#steps.find(
+      ({ mutation }) =>
+        mutation.key === key &&
+        mutation.collection.resolved?.indexes.some(({ name }) => name === index),
+    );
   }
 
   awaitedKeys(): KeyState[] {
@@ -102,4 +120,18 @@ export class BatchWrite extends WriteOp<Revision[]> implements KeyHolder {
         if (claim !== undefined) this.#tools.claims.release(claim);
     });
   }
+}
+
+function blaming<Result>(mutation: Mutation, step: () => Result): Result {
+  try {
+    return step();
+  } catch (error) {
+    throw blame(error, mutation);
+  }
+}
+
+/** Has an error say which of the writes it is about, unless it is the store's own trouble. */
+function blame(error: unknown, { key, collection }: Mutation): unknown {
+  if (!(error instanceof CouchbaseError) || error instanceof StorageError) return error;
+  return Object.assign(error, { key, collection: `${collection.scope}.${collection.name}` });
 }

@@ -80,3 +80,18 @@ await manager.createCollection({ name: 'b', scopeName: 'shop' }, { timeout: 5 })
 
 declare const refusal: CouchbaseError;
 typeOf(refusal.specIndex).is<number | undefined>(true);
+
+declare const withDefaults: import('settledb').Schema<
+  { name: string; age?: number },
+  { name: string; age: number }
+>;
+
+export async function bySchema(bucket: import('settledb').Bucket): Promise<number> {
+  const people = bucket.collection('shop.people', { schema: withDefaults });
+  await people.upsert('a', { name: 'Ada' });
+  await bucket.batch().insert(people, 'b', { name: 'Bob' }).commit({ durable: true });
+  await bucket.transaction((tx) => tx.collection(people).replace('a', { name: 'Ada' }));
+  // @ts-expect-error The schema's input has a name.
+  await people.upsert('a', { age: 1 });
+  return (await people.get('a')).content.age;
+}
