@@ -1,13 +1,19 @@
 import { InvalidArgumentError, UnsupportedOperationError } from '../../format/errors.js';
 import { BATCH_OPERATIONS_MAX } from '../../format/limits.js';
-import { checkBatchSize, checkKey, type EncodedValue, type Target } from '../store/index.js';
-import { invalid } from './arguments.js';
+import {
+  checkBatchSize,
+  checkKey,
+  type EncodedValue,
+  type Mutation,
+  type Target,
+} from '../store/index.js';
+import { unixSeconds } from '../../wal/io/clock.js';
+import { checkBoolean, checkCas, checkExpiry, invalid } from './arguments.js';
 import type { Route } from './route.js';
 import { type Collection, routeOf } from './collection.js';
 import { checkBatchedOptions, checkCommitOptions } from './document-options.js';
 import type { InsertOptions, RemoveOptions, UpsertOptions, WriteOptions } from './options.js';
 import type { MutationResult } from './results.js';
-import type { BatchedWrite } from './calls/documents.js';
 import { ON_BUCKET } from './calls/table.js';
 import { traceCalls } from './tracing.js';
 import { about } from './failures.js';
@@ -21,7 +27,7 @@ export type InBatch<Options> = Omit<Options, keyof WriteOptions>;
  */
 export class Batch {
   readonly #route: Route;
-  #writes: BatchedWrite[] = [];
+  #writes: Mutation[] = [];
   #bytes: number = 0;
   /** Of the values whose schemas have to wait. They never reject. */
   readonly #checks: Promise<void>[] = [];
@@ -113,13 +119,15 @@ export class Batch {
         );
       }
       checkKey(key);
-      const { cas, expiry, preserveExpiry, transcoder } = given;
-      const write = {
+      const { transcoder } = given;
+      const write: Mutation = {
         collection: own.collection,
         key,
         requires,
+        cas: requires === 'absent' ? undefined : checkCas(given.cas),
         value: undefined,
-        options: { cas, expiry, preserveExpiry },
+        expiry: checkExpiry(given.expiry, () => unixSeconds(this.#route.runtime.clock)),
+        preserveExpiry: checkBoolean('preserveExpiry', given.preserveExpiry, false),
       };
       this.#writes.push(write);
       const checked = content && own.validated(key, content.value);
@@ -132,7 +140,7 @@ export class Batch {
     return this;
   }
 
-  #fill(write: BatchedWrite, value: EncodedValue): void {
+  #fill(write: Mutation, value: EncodedValue): void {
     checkBatchSize((this.#bytes += value.shaped?.textBytes ?? Buffer.byteLength(value.body)));
     if (typeof value.body === 'object' && value.shaped === undefined)
       value.body = Buffer.from(value.body);

@@ -410,7 +410,7 @@ test('its limits and bad arguments get typed errors, and change nothing', () =>
     for (const [call, message] of [
       [bucket.transaction('no'), 'a function'],
       [inTransaction(() => 1, { timeout: 300_001 }), 'at most 300000'],
-      [inTransaction(() => 1, { sync: true }), 'durabilityLevel'],
+      [inTransaction(() => 1, { sync: true }), 'did you mean durable?'],
       [inTransaction((_, tx) => tx.collection({})), 'one of this bucket'],
       [inTransaction((own) => own.get('')), 'empty'],
     ].map(([each, text]) => [each.catch((error) => error), text]))

@@ -2,12 +2,12 @@
 import { DocumentNotFoundError } from '../../../format/errors.js';
 import type { Xattrs } from '../../../format/value.js';
 import {
-  type CollectionName,
   type DocumentView,
   DurabilityLevel,
   type EncodedValue,
   keep,
   type Later,
+  type Mutation,
   notFound,
   type StoredRecord,
   type Target,
@@ -15,7 +15,7 @@ import {
 import { ReadResult } from '../aliased-results.js';
 import { type CasInput, checkBoolean, invalid } from '../arguments.js';
 import type { BucketContext } from '../bucket-context.js';
-import { DocumentAccess } from '../document-access.js';
+import type { DocumentAccess } from '../document-access.js';
 import type {
   GetAndLockOptions,
   RemoveOptions,
@@ -26,15 +26,6 @@ import type {
 } from '../options.js';
 import type { ExistsResult, GetResult, MutationResult } from '../results.js';
 import { type Decoder, decodeRecord } from '../values.js';
-
-export interface BatchedWrite {
-  collection: CollectionName;
-  key: string;
-  requires: Target['requires'];
-  /** Undefined for a removal. Its body is not the caller's to change. */
-  value: EncodedValue | undefined;
-  options: Pick<UpsertOptions, 'cas' | 'expiry' | 'preserveExpiry'>;
-}
 
 export function get(
   { reader, collection }: DocumentAccess,
@@ -100,15 +91,13 @@ export function restore(
   return context.store.writer.write(mutation, controls, context.mutationResult);
 }
 
+/** No value of theirs is the caller's to change. */
 export async function batch(
   context: BucketContext,
-  writes: readonly BatchedWrite[],
+  mutations: readonly Mutation[],
   options: WriteOptions,
 ): Promise<MutationResult[]> {
   context.store.checkOpen();
-  const mutations = writes.map(({ collection, key, requires, value, options: own }) =>
-    new DocumentAccess(context, collection).mutation(key, requires, value, own),
-  );
   const controls = context.controls(options);
   if (mutations.length === 0) return [];
   return (await context.store.writer.batch(mutations, controls)).map(context.mutationResult);
