@@ -9,6 +9,7 @@ import type { Route } from './route.js';
 import type { Transcoder } from './transcoders.js';
 import { decodeLater } from './values.js';
 
+const NAME_BYTES: number = 6;
 const DONE: IteratorReturnResult<undefined> = { done: true, value: undefined };
 
 export class PagedFeed {
@@ -16,6 +17,8 @@ export class PagedFeed {
   readonly #request: FeedRequest;
   readonly #signal: AbortSignal | undefined;
   readonly #transcoder: Transcoder | undefined;
+  /** Tells the owner which feed `cursor` is asking about. */
+  readonly #name: number;
   #opening!: Promise<OpenFeed>;
   /** Undefined until an owner has said where the feed starts. */
   #cursor: string | undefined;
@@ -35,13 +38,14 @@ export class PagedFeed {
     this.#request = request;
     this.#signal = signal;
     this.#transcoder = transcoder;
+    this.#name = route.runtime.randomBytes(NAME_BYTES).readUIntLE(0, NAME_BYTES);
     // At once, so that `now` comes before this bucket's next write.
     this.#open();
   }
 
   get cursor(): string {
     if (this.#cursor === undefined) {
-      this.#cursor = this.#route.callAndWait(ON_BUCKET.cursorAtStart, this.#request);
+      this.#cursor = this.#route.callAndWait(ON_BUCKET.cursorAtStart, this.#request, this.#name);
       if (!this.#isDone) this.#open();
     }
     return this.#cursor;
@@ -94,7 +98,8 @@ export class PagedFeed {
   #open(): void {
     if (this.#opening !== undefined) this.#release();
     const request = { ...this.#request, since: this.#cursor ?? this.#request.since };
-    const opening = (this.#opening = (async () => this.#route.call(ON_BUCKET.openFeed, request))());
+    const opening = (this.#opening = (async () =>
+      this.#route.call(ON_BUCKET.openFeed, request, this.#name))());
     opening.then(
       ({ feed, cursor }) => {
         this.#cursor ??= cursor;

@@ -62,7 +62,7 @@ export class PagedScan<Result> implements AsyncIterableIterator<Result> {
   async rest(): Promise<Result[]> {
     const results: Result[] = [];
     for (;;) {
-      const step = await this.#step(PAGE_ROWS_MAX);
+      const step = await this.#step(this.#page === undefined ? PAGE_ROWS_MAX : undefined);
       if (step.done) return results;
       results.push(step.value);
     }
@@ -75,7 +75,7 @@ export class PagedScan<Result> implements AsyncIterableIterator<Result> {
       if (this.#isReturned || this.#given === plan.limit) return DONE;
       plan.signal?.throwIfAborted();
       this.#route.checkOpen();
-      if (this.#freshAt !== this.#route.route.link!.sent || !this.#hasAnswer()) {
+      if (!this.#isFresh() || !this.#hasAnswer()) {
         const reading = this.#read(plan, pageRows ?? this.#nextPageRows());
         const release = (): void => void (this.#waiting = undefined);
         this.#waiting = reading.then(release, release);
@@ -93,6 +93,13 @@ export class PagedScan<Result> implements AsyncIterableIterator<Result> {
     }
   }
 
+  #isFresh(): boolean {
+    const { route, isolation } = this.#route;
+    // Once this bucket has taken over, its writes send no message, and may end within one turn.
+    const mayMissWrites = route.context !== undefined && isolation === undefined;
+    return !mayMissWrites && this.#freshAt === route.link!.sent;
+  }
+
   #hasAnswer(): boolean {
     return this.#taken < this.#page!.rows.length || this.#page!.isLast;
   }
@@ -101,8 +108,7 @@ export class PagedScan<Result> implements AsyncIterableIterator<Result> {
     // A transaction holds each row that is read for it.
     if (this.#page === undefined)
       return this.#route.isolation?.kind === 'transaction' ? 1 : FIRST_PAGE_ROWS;
-    const wasUsedUp = this.#freshAt === this.#route.route.link!.sent;
-    return Math.min(PAGE_ROWS_MAX, wasUsedUp ? 2 * this.#taken : this.#taken);
+    return Math.min(PAGE_ROWS_MAX, this.#isFresh() ? 2 * this.#taken : this.#taken);
   }
 
   async #read(plan: Listing, rows: number): Promise<void> {

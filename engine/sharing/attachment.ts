@@ -24,7 +24,7 @@ export interface AttachmentEvents {
   ended(delivered: number, isSynced: boolean): void;
 }
 
-/** One run of a transaction's function. */
+/** One run of the function of a transaction or an update. */
 export interface Origin {
   attachment: Attachment;
   run: number;
@@ -220,8 +220,11 @@ export class Attachment implements Sender, Receiver {
       pending.startRun(run);
       try {
         const work = (): unknown => pending.callback!(argument);
+        // Following a function slows every promise. So an update's is followed only if updates could
+        // otherwise fill the window, and all wait for further ones that cannot be sent.
+        const isFollowed = argument instanceof Kept || this.#callsWithFunctions.isHalfFull;
         const result = await pending.scope!.runInAsyncScope(() =>
-          argument instanceof Kept ? this.#origins.run(origin, work) : work(),
+          isFollowed ? this.#origins.run(origin, work) : work(),
         );
         if (!pending.isSettled) answer = messageOf(ToOwner.Return, run, result, this);
       } catch (error) {

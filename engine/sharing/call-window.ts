@@ -15,7 +15,11 @@ export class CallWindow {
     this.#transmit = transmit;
   }
 
-  /** Calls under way may be waiting for what a transaction does next, so its calls never wait here. */
+  get isHalfFull(): boolean {
+    return 2 * this.#bytes >= WINDOW_BYTES;
+  }
+
+  /** Calls under way may be waiting for what a function does next, so its calls never wait here. */
   offer(pending: PendingCall): void {
     if (pending.isBoundToOwner) this.#transmit(pending);
     else if (this.#bytes < WINDOW_BYTES && this.#waiting.length === 0) this.#let(pending);

@@ -1,9 +1,10 @@
 /** Frames over a local socket. */
-import { connect, type Socket } from 'node:net';
+import { Socket, type SocketConstructorOpts } from 'node:net';
 import { u32At } from '../../format/integers.js';
 import { GREETING_BYTES_MAX, ProtocolError, REQUEST_VALUES_MAX } from './protocol.js';
 import { Frame, FRAME_HEADER_BYTES } from './wire.js';
 import { nextTick } from '../../wal/io/clock.js';
+import { errnoOf } from '../../wal/io/disk.js';
 
 /** Sending part of a burst lets the peer work on it while this side makes the rest. */
 const FRAMES_PER_WRITE: number = 32;
@@ -12,6 +13,29 @@ const SMALL_PIECE_BYTES: number = 1024;
 const READ_BYTES_MIN: number = 32 * 1024;
 const READ_SLAB_BYTES: number = 128 * 1024;
 const NO_BYTES: Buffer = Buffer.alloc(0);
+
+type Written = (error?: Error | null) => void;
+
+/** Node ends a socket at a failed write, and drops what the peer had sent before it went. This one reads to the end. */
+class DrainingSocket extends Socket {
+  hasPeerGone: boolean = false;
+
+  override _write(chunk: Buffer, encoding: BufferEncoding, done: Written): void {
+    super._write(chunk, encoding, this.#unlessGone(done));
+  }
+
+  override _writev(chunks: { chunk: Buffer; encoding: BufferEncoding }[], done: Written): void {
+    super._writev!(chunks, this.#unlessGone(done));
+  }
+
+  #unlessGone(done: Written): Written {
+    return (error) => {
+      const isGone = errnoOf(error) === 'EPIPE' || errnoOf(error) === 'ECONNRESET';
+      this.hasPeerGone ||= isGone;
+      done(isGone ? null : error);
+    };
+  }
+}
 
 export class Channel {
   /** Of a frame from the peer. */
@@ -23,7 +47,7 @@ export class Channel {
   /** The number of frames sent, and of those that may have reached the peer. */
   sent: number = 0;
   delivered: number = 0;
-  readonly #socket: Socket;
+  readonly #socket: Socket & { hasPeerGone?: boolean };
   #input: Buffer = NO_BYTES;
   #inputAt: number = 0;
   /** What has come since, which is joined to the input once that completes a frame. */
@@ -58,7 +82,8 @@ export class Channel {
       channel.#receive(bytes);
       return true;
     };
-    const channel: Channel = new Channel(connect({ path, onread: { buffer, callback } }));
+    const socket = new DrainingSocket({ onread: { buffer, callback } } as SocketConstructorOpts);
+    const channel: Channel = new Channel(socket.connect(path));
     return channel;
   }
 
@@ -117,7 +142,7 @@ export class Channel {
     if (!socket.writable) return;
     socket.write(bytes);
     // A write that fails at once has given the peer nothing.
-    if (socket.errored === null) this.delivered = this.sent;
+    if (socket.errored === null && socket.hasPeerGone !== true) this.delivered = this.sent;
   }
 
   /** While it is paused, what the peer sends waits in the operating system. */

@@ -120,7 +120,8 @@ export class PendingCall {
   timeoutAfter(ms: number, cause: string): Error {
     const silence = `${cause} for ${ms} ms`;
     if (this.call.effect === 'none' || !this.isSent) return new UnambiguousTimeoutError(silence);
-    return this.decidedBy === NOT_SENT || this.target?.isolation !== undefined
+    // A transaction's write is no exception: the function may catch this error, and go on to commit.
+    return this.decidedBy === NOT_SENT
       ? new UnambiguousTimeoutError(`${silence}; nothing was written`)
       : new AmbiguousTimeoutError(`${silence}, and may still carry the call out`);
   }

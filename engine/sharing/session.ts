@@ -40,6 +40,8 @@ const UNSENT_BYTES_MAX: number = 128 * MIB;
 const CALLS_PER_CLOCK_READING: number = 32;
 /** How long `close` waits for a bucket to read its farewell. */
 const FAREWELL_MS_MAX: number = 1000;
+/** After this the connection is ended, since a write that the bucket does not take keeps the process alive. */
+const LINGER_MS_MAX: number = 5000;
 const BEAT: Buffer = frameOf(FromOwner.Beat);
 
 /** A call that did not end at once. */
@@ -130,11 +132,13 @@ export class Session implements Receiver {
     if (channel.isClosed) return;
     if (!this.isBucket) return channel.close();
     channel.send(frameOf(FromOwner.Farewell, isSynced));
-    // The bucket closes the connection. If this side did, a write of the bucket's could fail before it had read this.
+    // The bucket closes the connection. If this side did at once, answers that are still unsent would be lost.
+    const stopLingering = clock.after(LINGER_MS_MAX, () => channel.close(), { keepAlive: false });
     await new Promise<void>((resolve) => {
       const cancelTimer = clock.after(FAREWELL_MS_MAX, resolve);
       channel.onClosed = () => {
         cancelTimer();
+        stopLingering();
         resolve();
       };
     });

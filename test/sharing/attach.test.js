@@ -292,4 +292,48 @@ test('a backup is made by the attached bucket, and its close syncs its writes', 
     assert.is(owner.stats().persistence.unsyncedRecords, 0);
   }));
 
+test('more updates than the window takes may each wait for another update', () =>
+  inPair(async (_, { docs }) => {
+    const options = { initial: 0 };
+    const inner = async (n) => (await docs.update(`inner${n}`, () => n, options)).content;
+    const outer = range(1100).map((n) => docs.update(`outer${n}`, () => inner(n), options));
+    assert.equal(
+      (await Promise.all(outer)).map(({ content }) => content),
+      range(1100),
+    );
+  }));
+
+test('many feeds that one large document wakes do not cost the bucket its connection', () =>
+  inPair(async (owner, attached) => {
+    const snapshot = await attached.snapshot();
+    const feeds = range(9).map(() => attached.changes({ follow: true }));
+    const changes = Promise.all(feeds.map(async (feed) => (await feed.next()).value?.key));
+    for (const _ of feeds) await attached.persisted();
+    await owner.docs.upsert('large', Buffer.alloc(19e6, noise(1e6)));
+    let hasAll = false;
+    void changes.finally(() => (hasAll = true));
+    // The snapshot would be lost with the connection.
+    while (!hasAll) await snapshot.defaultCollection().exists('large');
+    assert.equal(await changes, Array(9).fill('large'));
+    await snapshot.close();
+  }));
+
+test('a feed from now has the writes that were sent before its cursor was first read', () =>
+  inSharedFolder(async ({ join, spawn }) => {
+    await spawn();
+    const bucket = await join();
+    const feed = bucket.changes({ since: 'now' });
+    const writes = range(100).map((n) => bucket.docs.upsert(`k${n}`, n));
+    // It blocks, so the feed hears nothing meanwhile.
+    while (bucket.stats().documents === 0);
+    const { cursor } = feed;
+    await Promise.all(writes);
+    await bucket.persisted();
+    for (const each of [feed, bucket.changes({ since: cursor })]) {
+      const keys = [];
+      for await (const { key } of each) keys.push(key);
+      assert.is(keys.length, 100);
+    }
+  }));
+
 test.run();

@@ -295,4 +295,60 @@ test('a read-only bucket leaves the folder to the next owner, and reads the file
     assert.is((await docs.get('a')).content, 2);
   }));
 
+test("a transaction's write that times out is ambiguous, since the function may go on to commit it", () =>
+  inSharedFolder(async ({ join, spawn }) => {
+    const owner = await spawn();
+    const bucket = await join();
+    await bucket.transaction(async (tx) => {
+      const docs = tx.defaultCollection();
+      owner.child.kill('SIGSTOP');
+      const write = docs.upsert('a', 1, { timeout: 100 });
+      await rejects(write, AmbiguousTimeoutError, 'AMBIGUOUS_TIMEOUT', 'may still').finally(() =>
+        owner.child.kill('SIGCONT'),
+      );
+      await docs.exists('a');
+    });
+    assert.is((await bucket.docs.get('a')).content, 1);
+  }));
+
+(process.platform === 'linux' ? test : test.skip)(
+  'a bucket that was too busy to hear its owner close still gets the answers that were sent',
+  () =>
+    inSharedFolder(async ({ join, spawn }) => {
+      const owner = await spawn();
+      const { docs } = await join();
+      const first = docs.insert('a', 1);
+      await new Promise((resolve) => process.nextTick(resolve));
+      void owner.run('await bucket.close(); process.exit()');
+      while (!isOver(owner.child.pid));
+      await Promise.all([first, docs.insert('b', 1)]);
+    }),
+);
+
+test('a bucket that stands still with an answer unread does not keep a closed owner alive', () =>
+  inSharedFolder(async ({ spawn }) => {
+    const [owner, guest] = [await spawn(), await spawn()];
+    await owner.run("await docs.upsert('large', (await import('node:crypto')).randomBytes(4e6))");
+    await guest.run(`
+      docs.get('large');
+      docs.upsert('sent', 1);
+      process.nextTick(() => setImmediate(() => process.kill(process.pid, 'SIGSTOP')));`);
+    await eventually(() => owner.run("return (await docs.exists('sent')).exists"), 'it has asked');
+    await owner.run('await bucket.close()');
+    owner.child.stdin.end();
+    await eventually(() => owner.child.exitCode === 0, 'the owner has ended');
+  }));
+
+test('a scan that goes on in the bucket that has taken over shows the writes of its loop', () =>
+  inSharedFolder(async ({ join }) => {
+    const [owner, { docs }] = [await join(), await join()];
+    await Promise.all(range(50).map((n) => docs.upsert(keyOf(n), 0)));
+    const seen = [];
+    for await (const { content } of docs.scan()) {
+      await owner.close();
+      if (seen.push(content) < 50) await docs.upsert(keyOf(seen.length), seen.length);
+    }
+    assert.equal(seen, range(50));
+  }));
+
 test.run();

@@ -44,20 +44,42 @@ export interface FeedPage {
 }
 
 const PAGE_CHANGES_MAX: number = 1024;
+/** One sync wakes every follower, and all their pages together must not be more than the owner keeps unsent. */
+const WOKEN_PAGE_BYTES_MAX: number = 16 * 1024;
+/** What a change takes beside its value. */
+const CHANGE_BYTES: number = 256;
 const DONE: IteratorReturnResult<undefined> = { done: true, value: undefined };
 
-export function openFeed({ store, isOfGuest }: BucketContext, request: FeedRequest): OpenFeed {
+/** Where each open feed of an attached bucket began, by the name that the bucket has drawn for it. */
+const starts: WeakMap<Store, Map<number, string>> = new WeakMap();
+
+export function openFeed(
+  { store, isOfGuest }: BucketContext,
+  request: FeedRequest,
+  name: number,
+): OpenFeed {
+  if (typeof name !== 'number') throw invalid("a feed's name", 'a number', name);
   const feed = new LiveFeed(store, request, undefined, undefined);
   feed.keepsProcessAlive = !isOfGuest;
-  return { feed: new Kept('feed', feed, () => feed.end()), cursor: feed.cursor };
+  const { cursor } = feed;
+  const known = starts.get(store) ?? new Map<number, string>();
+  starts.set(store, known.set(name, cursor));
+  const release = (): void => {
+    known.delete(name);
+    feed.end();
+  };
+  return { feed: new Kept('feed', feed, release), cursor };
 }
 
 export function readFeed(_context: BucketContext, feed: OpenFeed['feed']): Promise<FeedPage> {
   return feed.value!.page();
 }
 
-export function cursorAtStart(context: BucketContext, request: FeedRequest): string {
-  const { feed, cursor } = openFeed(context, request);
+/** If the feed has been opened, `now` may since have moved past writes that its bucket made after that. */
+export function cursorAtStart(context: BucketContext, request: FeedRequest, name: number): string {
+  const known = starts.get(context.store)?.get(name);
+  if (known !== undefined) return known;
+  const { feed, cursor } = openFeed(context, request, name);
   feed.release();
   return cursor;
 }
@@ -132,15 +154,19 @@ export class LiveFeed {
     }
   }
 
-  /** Waits until it has changes to give, or its cursor has moved. */
+  /** Waits until it has changes, or its cursor has moved. After a wait it gives few or none, and the next page has the rest. */
   async page(): Promise<FeedPage> {
     const start = this.#passed;
     const deferral = new Deferral();
     const changes: FeedPage['changes'] = [];
+    let room = Infinity;
     try {
       while (!this.#isDone && changes.length < PAGE_CHANGES_MAX && !deferral.isFull) {
         this.#check();
-        if (this.#taken < this.#items.length) {
+        const item = this.#items[this.#taken];
+        if (item !== undefined) {
+          room -= CHANGE_BYTES + (item instanceof StoredRecord ? item.valueLength : 0);
+          if (room < 0) break;
           const change = this.#take(deferral);
           if (change !== undefined) changes.push(change);
           continue;
@@ -148,6 +174,7 @@ export class LiveFeed {
         this.#passed = this.#reader.commit;
         if (changes.length > 0 || this.#passed > start) break;
         await this.#refilled();
+        room = WOKEN_PAGE_BYTES_MAX;
       }
     } catch (error) {
       // The changes before a failure are given first, and the next page meets it again.
