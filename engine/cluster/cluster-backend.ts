@@ -103,13 +103,13 @@ export class ClusterBackend implements Backend, PeerHost {
   }
 
   async facts(): Promise<BucketFacts> {
-    const { id, vbuckets } = this.#view.settings;
+    const { id, vbuckets, store } = this.#view.settings;
     const reports = await this.#askAll('report');
     return {
       id,
       vbuckets,
-      maxExpiry: 0,
-      durabilityLevel: DurabilityLevel.None,
+      maxExpiry: store?.maxExpiry ?? 0,
+      durabilityLevel: store?.durabilityLevel ?? DurabilityLevel.None,
       documents: sum(reports.flatMap(({ actives }) => actives.map(({ documents }) => documents))),
       diskBytes: sum(reports.map(({ diskBytes }) => diskBytes)),
       cacheBytes: sum(reports.map(({ cacheBytes }) => cacheBytes)),

@@ -1,20 +1,26 @@
 /** What a cluster keeps in etcd, and what follows from it. docs/format.md lists the keys. */
-import type { Catalog } from '../../format/manifest.js';
+import type { Catalog, Settings } from '../../format/manifest.js';
 import type { NodeAddress } from '../server/topology.js';
 
 /** Of the keys in etcd, and of a node's folder. */
 export const CLUSTER_FORMAT: number = 2;
+
+export type StoreSettings = Partial<Omit<Settings, 'vbuckets'>>;
 
 /** Fixed when the cluster is created, but for the format. */
 export interface ClusterSettings {
   format: number;
   /** 14 hex digits. With a shard's number in two more, it is the id of that shard's store. */
   id: string;
+  /** In a cluster that was restored from a backup, it takes the place of `id` in the stores' ids. */
+  origin?: string;
   /** Unix milliseconds. */
   createdAt: number;
   bucket: string;
   replicas: number;
   tls: boolean;
+  /** Of every shard. One that is left out has a store's default. */
+  store?: StoreSettings;
   shards: number;
   /** Each shard has an equal run of them. */
   vbuckets: number;
@@ -112,8 +118,8 @@ export interface View {
   repairRevision: number;
 }
 
-export function storeIdOf({ id }: ClusterSettings, shard: number): string {
-  return id + shard.toString(16).padStart(2, '0');
+export function storeIdOf({ id, origin = id }: ClusterSettings, shard: number): string {
+  return origin + shard.toString(16).padStart(2, '0');
 }
 
 export function shardNames(numbers: readonly number[]): string {

@@ -2,6 +2,7 @@ import { vbucketOf } from '../../format/key-hash.js';
 import { accessOf, type Collection } from '../api/collection.js';
 import type { DocumentAccess } from '../api/document-access.js';
 import type { MutationResult } from '../api/results.js';
+import type { Role } from './backend.js';
 import type { Copy } from './copy.js';
 import type { ScramExchange } from './credentials.js';
 import { OpenScans } from './open-scans.js';
@@ -75,7 +76,7 @@ export class Session {
   }
 
   /** The document that a request is about. Its key starts with the collection's id, in LEB128. */
-  addressee(request: Request, role: 'active' | 'replica' = 'active'): Addressee {
+  addressee(request: Request, role: Role = 'active'): Addressee {
     const { backend } = this.service;
     const copy = backend.copyOf(request.vbucket, role);
     const { bytes, keyAt, valueAt } = request;

@@ -7,11 +7,15 @@ import type { Service } from '../service.js';
 
 const HEALTH_STATES: readonly string[] = ['ok', 'degraded', 'disk-full', 'failed'];
 
-export function metricsOf({ counters, backend }: Service): string {
+export function metricsOf({ counters, memory, backend }: Service): string {
   const { user, system } = process.cpuUsage();
   const health = backend.health();
   const own: Metric[] = [
     ...serverMetrics(counters),
+    ['memory_budget_bytes', 'The most for requests and replies.', memory.totalBytes],
+    ['memory_used_bytes', 'What connections hold of the budget.', memory.usedBytes],
+    ['memory_waiting_connections', 'Connections that wait for memory.', memory.waiting],
+    ['evicted_connections_total', 'Stalled connections closed for memory.', memory.evictions],
     ...backend.metrics(),
     [
       'health',
