@@ -11,6 +11,7 @@ import { surveyDisk } from './disk/survey.js';
 import { positiveInteger, positiveNumber } from './flags.js';
 import { indexedTables } from './indexed/tables.js';
 import { install } from './optional-packages.js';
+import { overloadReport } from './overload/report.js';
 import { tidy, writeChart, writePart } from './page.js';
 import { sizeTables } from './scale/sizes.js';
 import { sharedTables, takeoverReport } from './shared/tables.js';
@@ -36,6 +37,7 @@ const parts: Record<string, (flags: Flags) => string | Promise<string>> = {
     return sharedTables(flags);
   },
   takeover: takeoverReport,
+  overload: overloadReport,
   sizes: sizeTables,
   async disk({ dir, seconds }) {
     mkdirSync(dir, { recursive: true });

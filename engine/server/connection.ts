@@ -1,29 +1,22 @@
 /**
  * One client's socket: requests in, replies out.
  *
- * Invariant: a connection holds a bounded amount of memory. It stops reading while too much is in
- * flight, or while the client is not taking its replies.
+ * Invariant: all that a connection holds is in the server's memory budget. It stops reading while it
+ * waits for memory, while too much is in flight, or while the client is not taking its replies.
  */
 import type { Socket } from 'node:net';
-import { carryOut, type Command, commandOf, failureReply } from './dispatch.js';
-import {
-  encodeMapPush,
-  FRAME_BYTES_MAX,
-  MalformedFrame,
-  type Request,
-  statusIn,
-} from './protocol/frame.js';
-import { FrameReader } from './protocol/frame-reader.js';
+import { carryOut, type Command, failureReply } from './dispatch.js';
+import { type Admitted, Inbox } from './inbox.js';
+import { Account, type Grant } from './memory/account.js';
+import { Outbox } from './outbox.js';
+import { encodeMapPush, MalformedFrame, statusIn } from './protocol/frame.js';
 import { shuttingDown, Status } from './protocol/status.js';
 import type { Service } from './service.js';
 import { Feature, Session } from './session.js';
 
 export const LOGIN_MS_MAX: number = 10_000;
-const LOGIN_FRAME_BYTES_MAX: number = 4096;
 /** How long a client gets to close its side, once it has been sent everything. */
 const LINGER_MS: number = 1000;
-/** Replies are sent together at the end of the tick, or when there are this many bytes of them. */
-const UNSENT_BYTES_MAX: number = 64 * 1024;
 
 /** A request in flight weighs its bytes, but at least enough that only 1,024 fit, or 16 reads. */
 const LOAD_MAX: number = 64 * 1024 * 1024;
@@ -40,9 +33,9 @@ export class Connection {
   readonly closed: Promise<void>;
   readonly #socket: Socket;
   readonly #session: Session;
-  readonly #reader: FrameReader = new FrameReader();
-  #unsent: Buffer[] = [];
-  #unsentBytes: number = 0;
+  readonly #account: Account;
+  readonly #inbox: Inbox;
+  readonly #outbox: Outbox;
   /** One of the unsent replies is true only if this node still has its vBuckets. */
   #speaksOfData: boolean = false;
   #load: number = 0;
@@ -54,9 +47,15 @@ export class Connection {
   #state: 'open' | 'draining' | 'ending' | 'ended' = 'open';
 
   constructor(socket: Socket, service: Service) {
-    const { counters, settings } = service;
+    const { counters, memory, settings } = service;
     const session = (this.#session = new Session(service));
     this.#socket = socket;
+    this.#account = new Account(memory, {
+      isAwaited: () => this.#inbox.awaitsClient || !this.#outbox.isEmpty,
+      evict: () => socket.destroy(),
+    });
+    this.#inbox = new Inbox(session, this.#account, this.#turnSoon);
+    this.#outbox = new Outbox(socket, this.#account, this.#turn);
     counters.connections++;
     const loginTimer = setTimeout(() => session.login === 'done' || socket.destroy(), LOGIN_MS_MAX);
     this.closed = new Promise((resolve) => {
@@ -65,17 +64,19 @@ export class Connection {
         clearTimeout(loginTimer);
         clearTimeout(this.#partingTimer);
         session.scans.clear();
+        this.#inbox.close();
+        this.#outbox.clear();
+        this.#account.close();
         counters.connections--;
         resolve();
       });
     });
     socket.setNoDelay().setTimeout(settings.idleTimeout);
-    socket.on('timeout', () => this.#load > 0 || socket.destroy());
-    socket.on('drain', this.#turn);
+    socket.on('timeout', () => this.#isBusy || socket.destroy());
     socket.on('data', (chunk: Buffer) => {
       counters.receivedBytes += chunk.length;
       if (!this.#isReading) return;
-      this.#reader.push(chunk);
+      this.#inbox.push(chunk);
       this.#turn();
     });
   }
@@ -92,9 +93,10 @@ export class Connection {
     const session = this.#session;
     const { backend, settings } = session.service;
     const isWanted = session.login === 'done' && session.features.has(Feature.MapPush);
-    if (!isWanted || this.#state === 'ended' || this.#socket.writableNeedDrain) return;
+    if (!isWanted || this.#state === 'ended' || this.#outbox.isFull) return;
     const bucket = session.hasBucket ? settings.bucketName : '';
-    this.#queue(encodeMapPush(backend.map.epoch, backend.map.revision, bucket, session.config()));
+    const push = encodeMapPush(backend.map.epoch, backend.map.revision, bucket, session.config());
+    this.#queue(push, { bytes: 0, pool: undefined });
     this.#flush();
   }
 
@@ -102,9 +104,14 @@ export class Connection {
     return this.#state === 'open' || this.#state === 'draining';
   }
 
+  /** The client is waiting for the server. */
+  get #isBusy(): boolean {
+    return this.#load > 0 || this.#inbox.isWaiting;
+  }
+
   /** A client that has not agreed to replies in any order gets one request carried out at a time. */
   get #hasRoom(): boolean {
-    if (this.#socket.writableNeedDrain) return false;
+    if (this.#outbox.isFull || this.#inbox.isWaiting) return false;
     if (this.#load === 0) return true;
     return this.#load < LOAD_MAX && this.#session.features.has(Feature.AnyOrder);
   }
@@ -113,16 +120,23 @@ export class Connection {
     const socket = this.#socket;
     this.#isTurnDue = false;
     if (this.#state === 'ended') return;
-    while (this.#isReading && this.#hasRoom) {
-      const request = this.#nextRequest();
-      if (request === undefined) break;
-      this.#start(request);
+    while (this.#isReading) {
+      const admitted = this.#nextRequest();
+      if (admitted === undefined) break;
+      this.#start(admitted);
       if (this.#session.login === 'refused') this.#state = 'ending';
     }
     this.#flush();
-    if (this.#state !== 'open' && this.#load === 0 && !this.#isParting()) this.#end();
-    else if (this.#isReading && !this.#hasRoom) socket.pause();
+    const isDone = this.#state !== 'open' && !this.#isBusy && this.#outbox.isEmpty;
+    if (isDone && !this.#isParting()) this.#end();
+    else if (this.#isReading && !this.#hasRoom && !this.#inbox.isMidFrame) socket.pause();
     else if (socket.isPaused()) socket.resume();
+  };
+
+  /** A tick's callback runs after the promises, so the writes of one commit share one send. */
+  readonly #turnSoon = (): void => {
+    if (!this.#isTurnDue) process.nextTick(this.#turn);
+    this.#isTurnDue = true;
   };
 
   /** If so, it sees to another turn. */
@@ -134,11 +148,9 @@ export class Connection {
     return true;
   }
 
-  #nextRequest(): Request | undefined {
-    const isTrusted = this.#session.login === 'done';
+  #nextRequest(): Admitted | undefined {
     try {
-      const request = this.#reader.next(isTrusted ? FRAME_BYTES_MAX : LOGIN_FRAME_BYTES_MAX);
-      if (isTrusted || (request?.length ?? 0) <= LOGIN_FRAME_BYTES_MAX) return request;
+      return this.#inbox.next(this.#hasRoom);
     } catch (error) {
       if (!(error instanceof MalformedFrame)) throw error;
     }
@@ -147,15 +159,14 @@ export class Connection {
     return undefined;
   }
 
-  #start(request: Request): void {
+  #start({ request, command, grant }: Admitted): void {
     const session = this.#session;
-    const command = commandOf(request);
     const startMs = performance.now();
     const answer =
       this.#state === 'open' || command.isOfScan
         ? carryOut(command, request, session)
         : failureReply(shuttingDown(), request, session);
-    if (!(answer instanceof Promise)) return this.#send(answer, command, startMs);
+    if (!(answer instanceof Promise)) return this.#send(answer, grant, command, startMs);
 
     const { counters } = session.service;
     const weight = Math.max(request.length, command.isRead ? READ_WEIGHT : WEIGHT_MIN);
@@ -164,50 +175,41 @@ export class Connection {
     const finish = (reply: Buffer): void => {
       this.#load -= weight;
       counters.requestsInFlight--;
-      this.#send(reply, command, startMs);
-      // A tick's callback runs after the promises, so the writes of one commit share one send.
-      if (!this.#isTurnDue) process.nextTick(this.#turn);
-      this.#isTurnDue = true;
+      this.#send(reply, grant, command, startMs);
+      this.#turnSoon();
     };
     answer.then(finish, (error: unknown) => finish(failureReply(error, request, session)));
   }
 
-  #send(reply: Buffer, { name, needs }: Command, startMs: number): void {
+  #send(reply: Buffer, grant: Grant, { name, needs }: Command, startMs: number): void {
     const status = statusIn(reply);
     const now = performance.now();
     this.#session.service.counters.answered(name, status, now - startMs);
-    if (this.#state === 'ended') return;
-    // Joined to those before it, a large reply would be copied once more.
-    if (reply.length >= UNSENT_BYTES_MAX) this.#flush();
+    if (this.#state === 'ended') return this.#account.release(grant);
     if (needs === undefined && status !== Status.TemporaryFailure) {
       this.#speaksOfData = true;
       this.#answeredAt = now;
     }
-    this.#queue(reply);
+    this.#queue(reply, grant);
   }
 
-  #queue(reply: Buffer): void {
-    this.#unsent.push(reply);
-    this.#unsentBytes += reply.length;
-    if (this.#unsentBytes >= UNSENT_BYTES_MAX) this.#flush();
+  /** Replies are sent together at the end of the turn. */
+  #queue(reply: Buffer, grant: Grant): void {
+    this.#session.service.counters.sentBytes += reply.length;
+    this.#outbox.add(reply, grant);
   }
 
   #flush(): void {
-    const unsent = this.#unsent;
-    if (unsent.length === 0) return;
-    const { backend, counters } = this.#session.service;
+    const { backend } = this.#session.service;
     // The process may have been paused since the requests began. They have been carried out, so no
     // status would do: a lost connection is what tells a client that the outcome is unknown.
     if (this.#speaksOfData && !backend.isServing) {
       this.#state = 'ended';
       this.#socket.destroy();
     } else {
-      this.#socket.write(unsent.length === 1 ? unsent[0]! : Buffer.concat(unsent));
-      counters.sentBytes += this.#unsentBytes;
+      this.#outbox.flush();
     }
     this.#speaksOfData = false;
-    this.#unsent = [];
-    this.#unsentBytes = 0;
   }
 
   /** Closing with unread bytes would reset the connection, and the client could lose its replies. */

@@ -4,6 +4,8 @@ import { TIMER_MS_MAX } from '../../wal/io/clock.js';
 import { checkBoolean, checkInteger, invalid } from '../api/arguments.js';
 import { type NamesOf, type OptionsCheck, optionsCheck } from '../api/option-names.js';
 import { Credentials } from './credentials.js';
+import { checkPlainTextHost, checkSecretLength } from './exposure.js';
+import { CONNECTION_BYTES, SHARED_BYTES_DEFAULT, SHARED_BYTES_MIN } from './memory/budget.js';
 
 export interface ServeOptions {
   /** The address to listen on. Default 127.0.0.1. */
@@ -20,20 +22,29 @@ export interface ServeOptions {
   password?: string;
   /** For `tls.createServer`, such as `{ cert, key }`. Both ports then speak only TLS. */
   tls?: TlsOptions;
+  /** Serves an address that is not loopback without `tls`. Default false. */
+  allowPlainText?: boolean;
+  /** Takes a password of fewer than 12 characters. Default false. */
+  allowWeakPassword?: boolean;
   /** Lets a client remove every document at once. Default false. */
   enableFlush?: boolean;
   /** The most that each port keeps open. Default 1024. */
   maxConnections?: number;
+  /** Bytes for all requests and replies together. Default 256 MiB, and 256 KiB for each of `maxConnections`. */
+  memoryBudget?: number;
   /** Milliseconds of silence after which a connection is closed. Default 5 minutes. */
   idleTimeout?: number;
 }
 
-export interface Settings extends Required<Omit<ServeOptions, 'username' | 'password' | 'tls'>> {
+type CheckedAway = 'username' | 'password' | 'tls' | 'allowPlainText' | 'allowWeakPassword';
+
+export interface Settings extends Required<Omit<ServeOptions, CheckedAway>> {
   credentials: Credentials;
   tls: TlsOptions | undefined;
 }
 
 const PORT_MAX: number = 0xffff;
+const CONNECTIONS_MAX: number = 2 ** 32;
 const CREDENTIAL_BYTES_MAX: number = 256;
 const BUCKET_NAME: RegExp = /^[\w%-][\w.%-]{0,99}$/;
 
@@ -45,7 +56,10 @@ const checkNames: OptionsCheck = optionsCheck('serve', {
   username: true,
   password: true,
   tls: true,
+  allowPlainText: true,
+  allowWeakPassword: true,
   enableFlush: true,
+  memoryBudget: true,
   maxConnections: true,
   idleTimeout: true,
 } satisfies NamesOf<ServeOptions>);
@@ -59,7 +73,10 @@ export function checkServeOptions(options: ServeOptions | undefined): Settings {
     username = process.env.SETTLEDB_USERNAME,
     password = process.env.SETTLEDB_PASSWORD,
     tls,
+    allowPlainText,
+    allowWeakPassword,
     enableFlush,
+    memoryBudget,
     maxConnections = 1024,
     idleTimeout = 5 * 60_000,
   } = checkNames(options);
@@ -77,6 +94,14 @@ export function checkServeOptions(options: ServeOptions | undefined): Settings {
   if (/[^ -~]|:/.test(username!)) {
     throw new InvalidArgumentError('the username must be ASCII, with no colon');
   }
+  if (!checkBoolean('allowWeakPassword', allowWeakPassword, false))
+    checkSecretLength('the password', password!, '--allow-weak-password (allowWeakPassword)');
+  if (!checkBoolean('allowPlainText', allowPlainText, false) && tls === undefined)
+    checkPlainTextHost(host, '--allow-plain-text (allowPlainText)');
+  const connections = Math.min(
+    CONNECTIONS_MAX,
+    checkInteger('maxConnections', maxConnections, 1, Number.MAX_SAFE_INTEGER),
+  );
   return {
     host,
     port: checkInteger('port', port, 0, PORT_MAX),
@@ -85,9 +110,20 @@ export function checkServeOptions(options: ServeOptions | undefined): Settings {
     credentials,
     tls: checkTls(tls),
     enableFlush: checkBoolean('enableFlush', enableFlush, false),
-    maxConnections: checkInteger('maxConnections', maxConnections, 1, Number.MAX_SAFE_INTEGER),
+    maxConnections: connections,
+    memoryBudget: checkMemoryBudget(memoryBudget, connections),
     idleTimeout: checkInteger('idleTimeout', idleTimeout, 1, TIMER_MS_MAX),
   };
+}
+
+function checkMemoryBudget(given: number | undefined, connections: number): number {
+  const reserved = connections * CONNECTION_BYTES;
+  if (given === undefined) return reserved + SHARED_BYTES_DEFAULT;
+  const least = reserved + SHARED_BYTES_MIN;
+  if (checkInteger('memoryBudget', given, 1, Number.MAX_SAFE_INTEGER) >= least) return given;
+  throw new InvalidArgumentError(
+    `a memory budget of ${given} bytes is too small for ${connections} connections, which need ${Math.ceil(least / 2 ** 20)} MiB: raise --memory-budget (memoryBudget), or lower --max-connections (maxConnections)`,
+  );
 }
 
 /** No message shows the value. */

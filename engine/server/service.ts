@@ -1,6 +1,7 @@
 import { CouchbaseError } from '../../format/errors.js';
 import type { Backend } from './backend.js';
 import { Counters } from './counters.js';
+import { MemoryBudget } from './memory/budget.js';
 import type { Settings } from './options.js';
 import { Refusal } from './protocol/status.js';
 import { type ClusterMap, configOf } from './topology.js';
@@ -10,11 +11,13 @@ export class Service {
   readonly backend: Backend;
   readonly settings: Settings;
   readonly counters: Counters = new Counters();
+  readonly memory: MemoryBudget;
   readonly #configs: WeakMap<ClusterMap, Buffer> = new WeakMap();
 
   constructor(backend: Backend, settings: Settings) {
     this.backend = backend;
     this.settings = settings;
+    this.memory = new MemoryBudget(settings.memoryBudget, settings.maxConnections);
   }
 
   /** The scopes and collections, as both ports give them. */

@@ -1,54 +1,72 @@
-/** Cuts a stream of bytes into requests. Bytes that a request has been given are never overwritten. */
+/**
+ * Cuts a stream of bytes into requests. Each request gets bytes of its own, so that one which waits
+ * does not keep all that arrived with it in memory.
+ */
 import { HEADER_BYTES, Request } from './frame.js';
 
 const NO_BYTES: Buffer = Buffer.alloc(0);
 
 export class FrameReader {
-  #bytes: Buffer = NO_BYTES;
+  #unread: Buffer = NO_BYTES;
   #at: number = 0;
-  #end: number = 0;
-  /** The length of the frame that has begun to arrive, once its header has. */
-  #awaited: number = 0;
-  /** What is still to come of a frame that was too long. */
+  /** The frame that has begun to arrive, and how much of it has. */
+  #frame: Buffer | undefined;
+  #filled: number = 0;
+  /** What is still to come of a frame that is being dropped. */
   #unwanted: number = 0;
 
   push(arrived: Buffer): void {
     const dropped = Math.min(this.#unwanted, arrived.length);
-    const chunk = dropped === 0 ? arrived : arrived.subarray(dropped);
-    const unread = this.#end - this.#at;
     this.#unwanted -= dropped;
-    if (unread === 0) return this.#hold(chunk, chunk.length);
-    if (this.#end + chunk.length > this.#bytes.length) {
-      // With room for the whole frame and what may come with its end, a long one is copied once.
-      const larger = Buffer.allocUnsafe(Math.max(this.#awaited, unread) + chunk.length);
-      this.#hold(larger, this.#bytes.copy(larger, 0, this.#at, this.#end));
-    }
-    this.#end += chunk.copy(this.#bytes, this.#end);
+    const isEmpty = this.#at === this.#unread.length;
+    this.#unread = isEmpty
+      ? arrived
+      : Buffer.concat([this.#unread.subarray(this.#at), arrived.subarray(dropped)]);
+    this.#at = isEmpty ? dropped : 0;
   }
 
-  /**
-   * The next request, if all of it has arrived. One longer than `lengthMax` is given as soon as its
-   * header has, and the rest of it is dropped. Throws MalformedFrame.
-   */
-  next(lengthMax: number): Request | undefined {
-    const unread = this.#end - this.#at;
-    if (unread < HEADER_BYTES) return undefined;
-    const request = new Request(this.#bytes, this.#at);
-    const { length } = request;
-    if (length > unread && length <= lengthMax) {
-      this.#awaited = length;
-      return undefined;
-    }
-    this.#awaited = 0;
-    this.#unwanted = Math.max(0, length - unread);
-    if (length < unread) this.#at += length;
-    else this.#hold(NO_BYTES, 0);
-    return request;
+  /** Of the next frame, once it has arrived. Call it only between frames. Throws MalformedFrame. */
+  header(): Request | undefined {
+    if (this.#unread.length - this.#at < HEADER_BYTES) return undefined;
+    return new Request(this.#unread, this.#at);
   }
 
-  #hold(bytes: Buffer, end: number): void {
-    this.#bytes = bytes;
+  /** Sets memory aside for the frame whose header is next. */
+  begin(length: number): void {
+    this.#frame = Buffer.allocUnsafe(length);
+    this.#filled = 0;
+  }
+
+  /** Keeps only the header of the next frame. */
+  beginWithoutBody(length: number): void {
+    this.begin(HEADER_BYTES);
+    this.#fill();
+    const dropped = Math.min(length - HEADER_BYTES, this.#unread.length - this.#at);
+    this.#at += dropped;
+    this.#unwanted = length - HEADER_BYTES - dropped;
+  }
+
+  /** The frame that has begun, if all of it has arrived. */
+  finish(): Request | undefined {
+    const frame = this.#frame!;
+    this.#fill();
+    if (this.#filled < frame.length) return undefined;
+    this.#frame = undefined;
+    return new Request(frame, 0);
+  }
+
+  clear(): void {
+    this.#frame = undefined;
+    this.#unread = NO_BYTES;
     this.#at = 0;
-    this.#end = end;
+  }
+
+  #fill(): void {
+    const count = this.#unread.copy(this.#frame!, this.#filled, this.#at);
+    this.#filled += count;
+    this.#at += count;
+    if (this.#at < this.#unread.length) return;
+    this.#unread = NO_BYTES;
+    this.#at = 0;
   }
 }
