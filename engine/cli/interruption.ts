@@ -1,10 +1,17 @@
 /** Ctrl-C and its kin, for commands that have something to finish or remove before they end. */
+import { once } from 'node:events';
 import { CouchbaseError } from '../../format/errors.js';
+import { npmShellEnded } from './npm-shell.js';
 
 export const STOP_SIGNALS: readonly NodeJS.Signals[] = ['SIGINT', 'SIGTERM', 'SIGHUP'];
 
 class InterruptedError extends CouchbaseError {
   override readonly code: string = 'INTERRUPTED';
+}
+
+/** For a command that runs until it is told to stop. */
+export function stopRequested(): Promise<unknown> {
+  return Promise.race([...STOP_SIGNALS.map((name) => once(process, name)), npmShellEnded()]);
 }
 
 /**

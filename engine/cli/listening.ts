@@ -8,6 +8,11 @@ export interface TlsFiles {
   tlsKey?: string;
 }
 
+export interface ExposureFlags {
+  allowPlainText?: boolean;
+  allowWeakPassword?: boolean;
+}
+
 export const ETCD_FLAG: string = '--etcd <url>';
 export const CLUSTER_FLAG: string = '--cluster <name>';
 export const DEFAULT_CLUSTER: string = 'default';
@@ -20,6 +25,17 @@ export function wholeNumber(min: number, max: number): (text: string) => number 
 }
 
 export const parsePort: (text: string) => number = wholeNumber(0, 0xffff);
+
+const UNIT_BYTES: Record<string, number> = { '': 1, k: 2 ** 10, m: 2 ** 20, g: 2 ** 30 };
+
+export function parseBytes(text: string): number {
+  const [, amount, unit = ''] =
+    /^(\d+(?:\.\d+)?)(?:([kmg])(?:ib)?)?$/.exec(text.toLowerCase()) ?? [];
+  if (amount !== undefined) return Math.round(Number(amount) * UNIT_BYTES[unit]!);
+  throw new BadOptionError(
+    'It must be a number of bytes, or a size such as 64KiB, 512MiB or 2GiB.',
+  );
+}
 
 export function readTls({ tlsCert, tlsKey }: TlsFiles): { cert: string; key: string } | undefined {
   if ((tlsCert === undefined) !== (tlsKey === undefined)) {

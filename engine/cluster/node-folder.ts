@@ -75,9 +75,9 @@ export class NodeFolder {
   readonly #setAsideAt: Map<number, number> = new Map();
 
   /** Takes the folder, and makes it a new node's if it is unused. */
-  static async claim(path: string, name: string, view: View): Promise<NodeFolder> {
-    await makeFolder(nodeDisk, path);
-    const lock = await lockFolder(nodeDisk, systemClock, path, { mainName: IDENTITY_NAME });
+  static async claim(path: string, name: string, view: View, mode?: number): Promise<NodeFolder> {
+    await makeFolder(nodeDisk, path, mode);
+    const lock = await lockFolder(nodeDisk, systemClock, path, { mainName: IDENTITY_NAME, mode });
     try {
       const found = checkNodeFolder(path, name, view);
       const node = found?.node ?? randomBytes(6).toString('hex');

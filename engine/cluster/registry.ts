@@ -20,7 +20,7 @@ import {
 } from './view.js';
 
 /** A key's place in a shard's store is its vBucket modulo the shard's share, so that must divide evenly. */
-const SHARDS: number = 16;
+export const SHARDS: number = 16;
 const VBUCKETS: number = 1024;
 /** etcd allows a transaction 128 operations. */
 const FORGOTTEN_MAX: number = 32;
@@ -28,7 +28,7 @@ const MAP_KEY: string = 'map';
 const REPAIR_KEY: string = 'repair';
 const CLUSTER_NAME: RegExp = /^[\w.-]{1,100}$/;
 
-export type ChosenSettings = Pick<ClusterSettings, 'bucket' | 'replicas' | 'tls'>;
+export type ChosenSettings = Pick<ClusterSettings, 'bucket' | 'replicas' | 'tls' | 'store'>;
 
 export function etcdOf(urls: string, name: string): Etcd {
   if (!CLUSTER_NAME.test(name))

@@ -5,9 +5,11 @@ import { InvalidArgumentError } from '../../format/errors.js';
 import { ReplicaRefusedError } from '../../format/storage-errors.js';
 import { typedError } from '../../wal/io/disk.js';
 import { checkFolder } from '../api/arguments.js';
+import type { OpenOptions } from '../api/open.js';
 import type { Settings } from '../server/options.js';
 import { type Server, startServer } from '../server/serve.js';
 import { hostAndPort } from '../server/topology.js';
+import { DurabilityLevel } from '../store/index.js';
 import { ClusterBackend } from './cluster-backend.js';
 import { ClusterNode, type NodeParts } from './cluster-node.js';
 import { progressByShard, reportWaitingShards, surveyCopies } from './copy-survey.js';
@@ -17,7 +19,7 @@ import { checkEtcdHasKeptUp } from './etcd-history.js';
 import { checkNodeFolder, NodeFolder } from './node-folder.js';
 import { Peers } from './peers.js';
 import { type ChosenSettings, createCluster, etcdOf, Registry, viewOf } from './registry.js';
-import { shardOptions } from './shard-options.js';
+import { checkNodeStoreOptions, shardOptions, storeSettingsIn } from './shard-options.js';
 import { upgradeCluster } from './upgrade.js';
 import { type Node, shardNames, type View } from './view.js';
 
@@ -38,6 +40,8 @@ export interface NodeOptions {
   advertiseHost?: string;
   /** In PEM form. */
   trusted?: string;
+  /** For all of the node's shards together. */
+  store: OpenOptions;
   report(message: string): void;
 }
 
@@ -60,6 +64,7 @@ export async function serveNode(
       `others cannot reach this node at "${host}": give its address with --advertise-host`,
     );
   }
+  checkNodeStoreOptions(options.store);
   const etcd = etcdOf(options.etcd, options.cluster);
   const undo: (() => unknown)[] = [() => etcd.close()];
   const close = async (): Promise<void> => {
@@ -67,7 +72,7 @@ export async function serveNode(
   };
   try {
     const view = await findOrCreate(etcd, path, settings, options);
-    const folder = await NodeFolder.claim(path, options.cluster, view);
+    const folder = await NodeFolder.claim(path, options.cluster, view, options.store.mode);
     undo.push(folder.unlock);
     const registry = new Registry(etcd, view);
     const copies = await surveyCopies(folder, view.settings, options.report);
@@ -81,7 +86,7 @@ export async function serveNode(
       registry,
       folder,
       peers,
-      storeOptions: shardOptions(view.settings),
+      storeOptions: shardOptions(view.settings, options.store),
       reached: progressByShard(registry.view, folder, copies),
       report: withoutRepeats(options.report),
       stop,
@@ -134,7 +139,7 @@ async function findOrCreate(
   etcd: Etcd,
   path: string,
   settings: Settings,
-  { cluster, replicas }: NodeOptions,
+  { cluster, replicas, store }: NodeOptions,
 ): Promise<View> {
   const deadline = performance.now() + ETCD_PATIENCE_MS;
   const list = (): ReturnType<Etcd['list']> =>
@@ -149,11 +154,16 @@ async function findOrCreate(
     bucket: settings.bucketName,
     replicas: replicas ?? found?.settings.replicas ?? DEFAULT_REPLICAS,
     tls: settings.tls !== undefined,
+    store: storeSettingsIn(store),
   };
   const view = found ?? (await createCluster(etcd, chosen));
   const [theirs, ours] = [
     flagsOf(view.settings),
-    flagsOf({ ...chosen, replicas: replicas ?? view.settings.replicas }),
+    flagsOf({
+      ...chosen,
+      replicas: replicas ?? view.settings.replicas,
+      store: { ...view.settings.store, ...chosen.store },
+    }),
   ];
   const differences = theirs.flatMap((flag, place) =>
     flag === ours[place] ? [] : `${flag}, and this node has ${ours[place]}`,
@@ -164,8 +174,16 @@ async function findOrCreate(
   );
 }
 
-function flagsOf({ replicas, bucket, tls }: ChosenSettings): string[] {
-  return [`--replicas ${replicas}`, `--bucket ${bucket}`, tls ? 'TLS' : 'no TLS'];
+function flagsOf({ replicas, bucket, tls, store = {} }: ChosenSettings): string[] {
+  const { maxExpiry = 0, purgeInterval, durabilityLevel = DurabilityLevel.None } = store;
+  return [
+    `--replicas ${replicas}`,
+    `--bucket ${bucket}`,
+    tls ? 'TLS' : 'no TLS',
+    `--max-expiry ${maxExpiry}`,
+    purgeInterval === undefined ? 'no --purge-interval' : `--purge-interval ${purgeInterval}`,
+    `--durability-level ${DurabilityLevel[durabilityLevel]}`,
+  ];
 }
 
 /** A node that the others cannot talk to must not be given shards. */

@@ -48,7 +48,7 @@ onCluster(
     );
     await assertRefused(storePath(), flags, 1, 'another SETTLEDB_USERNAME or SETTLEDB_PASSWORD', {
       ...LOGIN_ENV,
-      SETTLEDB_PASSWORD: 'other',
+      SETTLEDB_PASSWORD: 'another password',
     });
     await assertRefused(node.dir, flags, 1, 'is in use');
     await slow;

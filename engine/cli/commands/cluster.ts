@@ -83,7 +83,7 @@ async function printStatus({ etcd, cluster, tlsCa, json }: StatusFlags): Promise
   const status = await clusterStatus({
     etcd,
     cluster,
-    credentials: hasLogin ? checkServeOptions({}).credentials : undefined,
+    credentials: hasLogin ? checkServeOptions({ allowWeakPassword: true }).credentials : undefined,
     trusted: tlsCa && readPem(tlsCa),
     report: printError,
   });

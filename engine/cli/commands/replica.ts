@@ -1,4 +1,3 @@
-import { once } from 'node:events';
 import type { Command } from 'commander';
 import type { Hello } from '../../../format/replication.js';
 import { typedError } from '../../../wal/io/disk.js';
@@ -8,13 +7,14 @@ import { checkSecret } from '../../api/replica-options.js';
 import { InvalidArgumentError, ReplicationError } from '../../index.js';
 import { ReplicaNode } from '../../replication/replica-node.js';
 import { nodeRuntime } from '../../runtime/node-runtime.js';
+import { checkPlainTextHost, checkSecretLength } from '../../server/exposure.js';
 import { messageOf } from '../errors.js';
-import { STOP_SIGNALS } from '../interruption.js';
-import { parsePort, readTls, type TlsFiles } from '../listening.js';
+import { stopRequested } from '../interruption.js';
+import { type ExposureFlags, parsePort, readTls, type TlsFiles } from '../listening.js';
 import { announceMigration, showingMigration } from '../migration-progress.js';
 import { print, printError } from '../output.js';
 
-interface ReplicaOptions extends TlsFiles {
+interface ReplicaOptions extends TlsFiles, ExposureFlags {
   host: string;
   port: number;
 }
@@ -32,14 +32,19 @@ export function registerReplica(program: Command): void {
     .option('--host <address>', 'the address to listen on', '127.0.0.1')
     .option('--tls-cert <file>', 'serve TLS with this certificate, in PEM form')
     .option('--tls-key <file>', "the certificate's private key")
+    .option('--allow-plain-text', 'listen without TLS on an address that is not loopback')
+    .option('--allow-weak-password', 'take a secret of fewer than 12 characters')
     .action(serveReplica);
 }
 
-async function serveReplica(dir: string, { host, port, ...files }: ReplicaOptions): Promise<void> {
+async function serveReplica(dir: string, { host, port, ...flags }: ReplicaOptions): Promise<void> {
   const secret = checkSecret();
   // Node reads an empty host as every address.
   if (host === '') throw new InvalidArgumentError('--host must not be empty');
-  const tls = readTls(files);
+  const tls = readTls(flags);
+  if (!flags.allowWeakPassword)
+    checkSecretLength('SETTLEDB_REPLICA_SECRET', secret, '--allow-weak-password');
+  if (!flags.allowPlainText && tls === undefined) checkPlainTextHost(host, '--allow-plain-text');
   const store = checkStoreOptions({ onError: (error) => printError(error.message) });
   const onEvent = eventPrinter();
   const node = new ReplicaNode(nodeRuntime(), checkFolder(dir), { secret, store, onEvent });
@@ -58,7 +63,7 @@ async function serveReplica(dir: string, { host, port, ...files }: ReplicaOption
         });
       },
     );
-    const stopped = Promise.race(STOP_SIGNALS.map((name) => once(process, name)));
+    const stopped = stopRequested();
     const { address, family, port: bound } = server.address;
     await print(
       `Listening on ${tls ? 'settles' : 'settle'}://${family === 'IPv6' ? `[${address}]` : address}:${bound}\n`,

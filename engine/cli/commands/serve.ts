@@ -1,14 +1,15 @@
-import { once } from 'node:events';
 import type { Command } from 'commander';
 import { REPLICAS_MAX } from '../../../format/limits.js';
 import { InvalidArgumentError, open } from '../../index.js';
 import type { ServeOptions, Server } from '../../server/index.js';
 import type { Settings } from '../../server/options.js';
-import { STOP_SIGNALS } from '../interruption.js';
+import { stopRequested } from '../interruption.js';
 import {
   CLUSTER_FLAG,
   DEFAULT_CLUSTER,
   ETCD_FLAG,
+  type ExposureFlags,
+  parseBytes,
   parsePort,
   readTls,
   type TlsFiles,
@@ -17,6 +18,7 @@ import {
 import { showingMigration } from '../migration-progress.js';
 import { print, printError } from '../output.js';
 import { readPem } from '../pem-file.js';
+import { openOptionsIn, storeFlags } from '../store-flags.js';
 
 interface ClusterFlags {
   cluster?: string;
@@ -34,7 +36,7 @@ const CLUSTER_FLAGS: readonly (keyof ClusterFlags)[] = [
   'tlsCa',
 ];
 
-interface ServeFlags extends TlsFiles, ClusterFlags {
+interface ServeFlags extends TlsFiles, ExposureFlags, ClusterFlags {
   etcd?: string;
   host: string;
   port: number;
@@ -42,11 +44,12 @@ interface ServeFlags extends TlsFiles, ClusterFlags {
   bucket: string;
   enableFlush?: boolean;
   maxConnections: number;
+  memoryBudget?: number;
   idleTimeout: number;
 }
 
 export function registerServe(program: Command): void {
-  program
+  const command = program
     .command('serve')
     .summary('serve a store to the Couchbase SDKs')
     .description(
@@ -61,8 +64,18 @@ export function registerServe(program: Command): void {
     .option('--enable-flush', 'let a client remove every document at once')
     .option('--tls-cert <file>', 'serve TLS on both ports with this certificate, in PEM form')
     .option('--tls-key <file>', "the certificate's private key")
+    .option('--allow-plain-text', 'do without TLS on an address that is not loopback')
+    .option('--allow-weak-password', 'take a password of fewer than 12 characters')
+    .option(
+      '--memory-budget <size>',
+      'for all requests and replies (default: 256MiB, and 256KiB a connection)',
+      parseBytes,
+    )
     .option('--max-connections <count>', 'the most on each port', wholeNumber(1, 1e6), 1024)
     .option('--idle-timeout <seconds>', 'close a silent connection after', wholeNumber(1, 1e6), 300)
+    .optionsGroup('For the store:');
+  for (const option of storeFlags()) command.addOption(option);
+  command
     .optionsGroup('As a node of a cluster:')
     .option(ETCD_FLAG, "etcd's address, or several with commas between them")
     .option(CLUSTER_FLAG, `the cluster to join or create (default: "${DEFAULT_CLUSTER}")`)
@@ -92,6 +105,9 @@ async function serveStore(dir: string, flags: ServeFlags): Promise<void> {
     bucketName: flags.bucket,
     enableFlush,
     maxConnections,
+    memoryBudget: flags.memoryBudget,
+    allowPlainText: flags.allowPlainText,
+    allowWeakPassword: flags.allowWeakPassword,
     idleTimeout: 1000 * flags.idleTimeout,
     tls: readTls(flags),
   };
@@ -102,8 +118,9 @@ async function serveStore(dir: string, flags: ServeFlags): Promise<void> {
   if (stray !== undefined) {
     throw new InvalidArgumentError(`--${stray.replace(/[A-Z]/, '-$&').toLowerCase()} needs --etcd`);
   }
+  const store = openOptionsIn(flags);
   const bucket = await showingMigration((onMigration) =>
-    open(dir, { onError: (error) => printError(error.message), onMigration }),
+    open(dir, { ...store, onError: (error) => printError(error.message), onMigration }),
   );
   try {
     await serveUntilStopped(await serve(bucket, options), `bucket "${flags.bucket}"`);
@@ -136,6 +153,7 @@ async function serveAsNode(
     peerPort,
     advertiseHost,
     trusted,
+    store: openOptionsIn(flags),
     report: printError,
   });
   await serveUntilStopped(
@@ -151,9 +169,9 @@ async function serveUntilStopped(
   lost?: Promise<Error>,
 ): Promise<void> {
   try {
-    const signals = STOP_SIGNALS.map((name) => once(process, name));
+    const stopped = stopRequested();
     await print(`Serving ${what} on ${server.connectionString} and ${server.adminUrl}\n`);
-    const reason = await Promise.race([...signals, ...(lost ? [lost] : [])]);
+    const reason = await Promise.race([stopped, ...(lost ? [lost] : [])]);
     if (reason instanceof Error) throw reason;
   } finally {
     await server.close();
