@@ -33,13 +33,19 @@ export async function listen(context: BucketContext, isShared: boolean): Promise
 class Host implements Guests {
   readonly #context: BucketContext;
   readonly #id: string = randomUUID();
-  readonly #stops: (() => void)[] = [];
+  /** By the function that gave the address. */
+  readonly #stops: Map<object, () => void> = new Map();
+  #isClosing: boolean = false;
   readonly #strangers: Set<Channel> = new Set();
   readonly #sessions: Set<Session> = new Set();
 
   constructor(context: BucketContext) {
     this.#context = context;
     ownersHere.set(this.#id, context);
+    // The address follows from the lock file.
+    context.store.events.on('relocked', () => {
+      if (!this.#isClosing) this.listenAt(ownersAddress).catch(() => undefined);
+    });
   }
 
   get count(): number {
@@ -51,7 +57,8 @@ class Host implements Guests {
     if (address === undefined) return;
     const { path, name, isFile } = address;
     const server = createServer((socket) => void this.#greet(socket, name)).unref();
-    this.#stops.push(() => {
+    this.#stops.get(addressOf)?.();
+    this.#stops.set(addressOf, () => {
       server.close();
       address.release();
     });
@@ -67,7 +74,8 @@ class Host implements Guests {
   async handOver(close: () => Promise<void>): Promise<void> {
     const { clock } = this.#context.store.runtime;
     // Before the folder is free, or this could remove the next owner's socket.
-    for (const stop of this.#stops.splice(0)) stop();
+    for (const stop of this.#stops.values()) stop();
+    this.#isClosing = true;
     for (const stranger of this.#strangers) stranger.close();
     const sessions = [...this.#sessions];
     for (const session of sessions) session.windDown();
@@ -102,7 +110,7 @@ class Host implements Guests {
     };
     const terms = await admit(channel, address, welcome);
     this.#strangers.delete(channel);
-    if (terms === undefined || channel.isClosed || this.#stops.length === 0) return channel.close();
+    if (terms === undefined || channel.isClosed || this.#isClosing) return channel.close();
     const session: Session = new Session(channel, this.#context, terms, () =>
       this.#sessions.delete(session),
     );

@@ -431,6 +431,7 @@ export async function assembleStore(
     calls.refuse(error);
     health.fail(error);
   };
+  lock.onRetaken = () => events.emit('relocked');
   events.on('written', () => timer.wake());
   if (role.isReadOnly) await Promise.all([timer.stop(), compactor.stop()]);
 

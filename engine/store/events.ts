@@ -8,6 +8,8 @@ interface Listeners {
   synced(): void;
   /** Writes have stopped for good. */
   failed(): void;
+  /** The lock file was deleted or touched, and has been written anew. */
+  relocked(): void;
   /** `close` has been called. */
   closing(): void;
   /** Every write has been answered, and the log can still be read. `close` waits for the listener. */

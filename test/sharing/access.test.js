@@ -164,6 +164,14 @@ test('where no socket can be made, a store opens and works', async () => {
     }),
 );
 
+test('an owner whose lock file was deleted can be reached again after its next write', () =>
+  inSharedFolder(async ({ dir, join }) => {
+    const { docs } = await join({ vbuckets: 4 });
+    rmSync(joinPath(dir, 'settledb.lock'));
+    await docs.upsert('a', 1, { durable: true });
+    assert.is((await (await join()).docs.get('a')).content, 1);
+  }));
+
 test('rubbish ends its own connection at most, and the store stays well', () =>
   inSharedFolder(({ dir, join }) =>
     keptAlive(async () => {

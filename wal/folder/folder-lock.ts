@@ -54,6 +54,7 @@ export interface FolderHold extends Pick<
   FolderLock,
   'disk' | 'loss' | 'onLost' | 'check' | 'checkMainFile' | 'watch'
 > {
+  onRetaken?: (() => void) | undefined;
   stamp(): FolderStamp;
   release(): void | Promise<void>;
 }
@@ -129,6 +130,8 @@ export class FolderLock {
   loss: FolderLostError | undefined;
   /** Hears of the loss, on the stack of the call that found it. */
   onLost: ((error: FolderLostError) => void) | undefined;
+  /** Hears that the lock file has been made or written anew. */
+  onRetaken: (() => void) | undefined;
   readonly #disk: Disk;
   readonly #clock: Clock;
   readonly #held: Holdings;
@@ -228,6 +231,7 @@ export class FolderLock {
     if (this.#lockFile !== undefined) disk.close(this.#lockFile.fd);
     this.#lockFile = undefined;
     this.#lockFile = takeLockFile(disk, folder, this.#access);
+    if (this.#lockFile !== undefined) this.onRetaken?.();
     return this.#lockFile !== undefined;
   }
 
