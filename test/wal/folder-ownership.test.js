@@ -265,8 +265,8 @@ test('deleting the lock file lets nobody else in, and the owner goes on', async 
   const writeAround = async (bucket, docs) => {
     await fill(docs, range(COUNT), 1);
     rmSync(join(dir, 'settledb.lock'));
-    assertFailure(await command(['get', dir, keyOf(0)]), 1, /is in use by/);
-    assertFailure(await command(['verify', dir]), 1, /is in use by/);
+    await rejects(open(dir), FolderInUseError, 'FOLDER_IN_USE', 'is in use');
+    assertFailure(await command(['salvage', dir, storePath()]), 1, /is in use by/);
     await fill(docs, range(COUNT), 2, PERSISTED);
     const error = await rejects(open(dir), FolderInUseError, 'FOLDER_IN_USE', 'is in use');
     assert.is(error.pid, process.pid);
