@@ -22,6 +22,7 @@ import { replaceShard, type Stay } from './stay.js';
 import {
   canPromote,
   isConfirmed,
+  isUnwritable,
   liveMembers,
   type Mark,
   NO_PROGRESS,
@@ -172,12 +173,13 @@ export class ActiveShard {
       if (id === self.id) return givesWay ? 'absent' : 'ready';
       // Whether to wait for a node that has gone is for the planner to say.
       if (!nodes.has(id)) return record.wanted.includes(id) ? 'awaited' : 'absent';
-      return this.#replicas.standingOf(id);
+      return isUnwritable(registry.view, record, id) ? 'absent' : this.#replicas.standingOf(id);
     };
     const circumstances = {
       replicas: settings.replicas,
       isLeaving: nodes.get(self.id)?.isLeaving ?? false,
-      canReopen: canPromote(registry.view, record),
+      // A copy that cannot be written has no better hope than a handover.
+      canReopen: canPromote(registry.view, record) || isUnwritable(registry.view, record, self.id),
     };
     const isMarkDue = this.#isMarkDue && record.members.every((id) => standingOf(id) === 'ready');
     const members =

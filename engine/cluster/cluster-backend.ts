@@ -31,7 +31,6 @@ import {
 const JOINING_MS_MAX: number = 2000;
 const FLUSH_TRIES: number = 10;
 const FLUSH_RETRY_MS: number = 500;
-const WORST_FIRST: readonly HealthReport['state'][] = ['failed', 'disk-full', 'degraded'];
 
 export class ClusterBackend implements Backend, PeerHost {
   readonly id: string;
@@ -118,9 +117,12 @@ export class ClusterBackend implements Backend, PeerHost {
 
   /** Trouble elsewhere in the cluster is no reason to restart this node, so it only makes it degraded. */
   health(): HealthReport['state'] {
+    const { fault } = this.#node.disk;
+    if (fault !== undefined) return fault.kind === 'full' ? 'disk-full' : 'failed';
     const states = this.copies().map(([, { store }]) => store.health.report().state);
+    if (states.includes('failed')) return 'failed';
     const isWhole = this.#shardStates().every((state) => state === 'ok' || state === 'moving');
-    return WORST_FIRST.find((state) => states.includes(state)) ?? (isWhole ? 'ok' : 'degraded');
+    return isWhole && states.every((state) => state === 'ok') ? 'ok' : 'degraded';
   }
 
   copies(): [Labels, Copy][] {
@@ -138,6 +140,11 @@ export class ClusterBackend implements Backend, PeerHost {
     ]);
     return [
       ['cluster_lease_held', '1 while this node may serve.', +this.isServing],
+      [
+        'cluster_disk_fault',
+        '1 while this node is out because of its disk.',
+        +(this.#node.disk.fault !== undefined),
+      ],
       ['cluster_nodes', 'Nodes that have a lease.', this.#view.nodes.size],
       ['cluster_shards', "The whole cluster's shards.", shards],
     ];

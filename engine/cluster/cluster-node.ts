@@ -1,7 +1,9 @@
 /** A node's life in its cluster: it joins, keeps its shards, plans, and joins again if its lease ends. */
 import { setTimeout } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
 import { Failpoint, reach } from '../../wal/tasks/failpoints.js';
 import { hostAndPort } from '../server/topology.js';
+import { DiskWatch, PROBE_EVERY_MS } from './disk-watch.js';
 import { ClusterError, EtcdError } from './errors.js';
 import { ETCD_RETRY_MS } from './etcd.js';
 import { checkRepairIsOver } from './etcd-history.js';
@@ -12,13 +14,13 @@ import type { Stay } from './stay.js';
 import { until } from './until.js';
 import {
   canPromote,
+  fitNodes,
   isComplete,
   isOpen,
   type Node,
   type NodeRecord,
   type Shard,
   stateOf,
-  stayingNodes,
   type View,
 } from './view.js';
 
@@ -30,24 +32,35 @@ const REPLACEMENT_MS_MAX: number = 20_000;
 const OPENING_MS_MAX: number = 5000;
 /** For clients to take the map in which a leaving node has nothing. */
 const PARTING_MS: number = 250;
+/** For every node to probe its disk, and to tell etcd what it has found. */
+const DISK_NEWS_MS: number = PROBE_EVERY_MS + 500;
 
-export type NodeParts = Omit<Stay, 'self' | 'lease'>;
+export type NodeParts = Omit<Stay, 'self' | 'lease' | 'disk' | 'areDisksKnown'>;
 /** What a node says of itself each time it joins. */
-type Introduction = Omit<NodeRecord, 'holds' | 'isLeaving' | 'reached'>;
+type Introduction = Omit<NodeRecord, 'holds' | 'isLeaving' | 'reached' | 'diskFault'>;
 
 export class ClusterNode {
   /** Empty between stays. */
   keepers: readonly ShardKeeper[] = [];
+  readonly disk: DiskWatch;
   readonly #parts: NodeParts;
   #stay: Stay | undefined;
   #running: Promise<void> | undefined;
   #isPlanning: boolean = false;
   #plannedView: View | undefined;
+  #isTellingOfDisk: boolean = false;
+  /** This node's own fault and those that etcd lists, and when they last changed. */
+  #diskNews: { faults: unknown[]; at: number } = { faults: [], at: -Infinity };
   #joinedAt: number = 0;
   #isClosing: boolean = false;
 
   constructor(parts: NodeParts) {
     this.#parts = parts;
+    this.disk = new DiskWatch({
+      ...parts,
+      shards: parts.registry.view.shards.length,
+      storeOf: (shard) => this.keepers[shard]?.store,
+    });
   }
 
   get isServing(): boolean {
@@ -61,6 +74,7 @@ export class ClusterNode {
   async start(own: Introduction, vet: (self: Node) => Promise<void>): Promise<void> {
     const { registry } = this.#parts;
     void registry.etcd.watch(registry.hearOf);
+    this.disk.start();
     const stay = await this.#join(own);
     await vet(stay.self).catch(async (error: unknown) => {
       await stay.lease.giveUp();
@@ -77,6 +91,8 @@ export class ClusterNode {
     if (registry.view.nodes.get(self.id)?.session !== self.session) lease.hasEnded = true;
     peers.cutOffDeparted(registry.view);
     if (lease.hasEnded) return;
+    this.#noteDiskNews(registry.view);
+    if (!this.#isTellingOfDisk) void this.#tellOfDisk(stay);
     for (const keeper of this.keepers) keeper.wake();
     if (!this.#isPlanning) void this.#plan(stay);
   }
@@ -104,7 +120,7 @@ export class ClusterNode {
         (shard.members.includes(self.id) ? isComplete : isOpen)(view, shard);
       return !isReplaced && performance.now() < patientUntil;
     };
-    const isAlone = (): boolean => !lease.isHeld || stayingNodes(registry.view).length === 0;
+    const isAlone = (): boolean => !lease.isHeld || fitNodes(registry.view).length === 0;
     await until(() => isAlone() || !registry.view.shards.some(needsThisNode), Infinity);
     // A handover that came after patience had run out still needs this copy for its promotion.
     const isOpening = (shard: Shard): boolean =>
@@ -126,6 +142,7 @@ export class ClusterNode {
   async close(): Promise<void> {
     this.#isClosing = true;
     await this.#running;
+    await this.disk.close();
   }
 
   /** Without a lease the view may be stale, so every copy that counts may be the last. */
@@ -168,7 +185,14 @@ export class ClusterNode {
         await registry.refresh();
         const nodes = [...registry.view.nodes.values()];
         const self = nodes.find((node) => node.lease === lease.id);
-        if (self !== undefined) return { ...this.#parts, self, lease };
+        if (self !== undefined)
+          return {
+            ...this.#parts,
+            self,
+            lease,
+            disk: this.disk,
+            areDisksKnown: this.#areDisksKnown,
+          };
         if (this.#isClosing) throw new EtcdError('the node has stopped before it could join');
         checkRepairIsOver(registry.view);
         // As a rule it is an earlier run, whose lease is about to end.
@@ -177,7 +201,11 @@ export class ClusterNode {
         );
         if (rival === undefined) {
           await reach(Failpoint.NodeJoin, this);
-          await registry.join(folder.id, { ...own, holds, reached, isLeaving: false }, lease.id);
+          await registry.join(
+            folder.id,
+            { ...own, holds, reached, isLeaving: false, diskFault: this.disk.fault },
+            lease.id,
+          );
         } else if (performance.now() < deadline) await setTimeout(ETCD_RETRY_MS);
         else throw rivalry(rival, folder.id);
       }
@@ -215,6 +243,27 @@ export class ClusterNode {
     await lease.giveUp();
     await closed;
     this.#stay = undefined;
+  }
+
+  #noteDiskNews({ nodes }: View): void {
+    const faults = [
+      this.disk.fault,
+      ...[...nodes.values()].map(({ diskFault }) => diskFault),
+    ].filter(Boolean);
+    if (!isDeepStrictEqual(faults, this.#diskNews.faults))
+      this.#diskNews = { faults, at: performance.now() };
+  }
+
+  readonly #areDisksKnown = (): boolean => performance.now() - this.#diskNews.at >= DISK_NEWS_MS;
+
+  async #tellOfDisk({ self, lease, registry }: Stay): Promise<void> {
+    const diskFault = this.disk.fault;
+    if (!lease.isHeld || isDeepStrictEqual(registry.view.nodes.get(self.id)?.diskFault, diskFault))
+      return;
+    this.#isTellingOfDisk = true;
+    // Whatever becomes of it, the next review compares the two again.
+    await registry.updateNode(self, { diskFault }).catch(() => undefined);
+    this.#isTellingOfDisk = false;
   }
 
   async #plan({ self, lease, registry }: Stay): Promise<void> {

@@ -5,14 +5,17 @@
 import { isDeepStrictEqual } from 'node:util';
 import {
   canPromote,
+  fitNodes,
   hasActiveNode,
   isBefore,
+  isUnwritable,
   liveMembers,
   type Node,
   type Shard,
   startingCopies,
   stayingNodes,
   type View,
+  writableMembers,
 } from './view.js';
 
 /** For each shard, the nodes that are to have it. */
@@ -20,16 +23,32 @@ type Placement = Node[][];
 
 /** The records that should change. */
 export function plan(view: View): Shard[] {
-  const nodes = stayingNodes(view);
-  if (nodes.length === 0) return [];
-  const { shards } = view;
-  const placement = placeCopies(shards, nodes, Math.min(nodes.length, 1 + view.settings.replicas));
-  const leaders = placeActives(shards, nodes, placement);
-  return shards.flatMap((shard, number) => {
-    const wanted = [...new Set([leaders[number]!, ...placement[number]!])].map(({ id }) => id);
-    const next = withSuccessor(view, withWholeCopy(view, { ...shard, wanted }));
+  if (stayingNodes(view).length === 0) return [];
+  const places = fitNodes(view).length > 0 ? evenPlaces(view) : presentPlaces(view);
+  return view.shards.flatMap((shard, number) => {
+    const next = withSuccessor(view, withWholeCopy(view, { ...shard, wanted: places[number]! }));
     return isDeepStrictEqual(next, shard) ? [] : [next];
   });
+}
+
+/** Each shard's `wanted`. */
+function evenPlaces(view: View): string[][] {
+  const { shards } = view;
+  const nodes = fitNodes(view);
+  const placement = placeCopies(shards, nodes, Math.min(nodes.length, 1 + view.settings.replicas));
+  const leaders = placeActives(shards, nodes, placement);
+  return placement.map((holders, number) =>
+    [...new Set([leaders[number]!, ...holders])].map(({ id }) => id),
+  );
+}
+
+/** While no node can take a copy, each stays where it is. */
+function presentPlaces(view: View): string[][] {
+  return view.shards.map((shard) =>
+    liveMembers(view, shard).sort(
+      (a, b) => Number(b === shard.active) - Number(a === shard.active),
+    ),
+  );
 }
 
 /**
@@ -40,18 +59,23 @@ function withWholeCopy(view: View, shard: Shard): Shard {
   const { mark } = shard;
   if (!mark?.isFinal || canPromote(view, shard)) return shard;
   const whole = startingCopies(view, shard).find(
-    (copy) => copy.records === mark.records && !isBefore(copy, mark),
+    (copy) =>
+      copy.records === mark.records && !isBefore(copy, mark) && !isUnwritable(view, shard, copy.id),
   );
   if (whole === undefined) return shard;
   return { ...shard, members: [whole.id], active: whole.id, session: 0 };
 }
 
-/** Any member will do, since promotion takes the history of the one that is furthest on. */
 function withSuccessor(view: View, shard: Shard): Shard {
   if (hasActiveNode(view, shard) || !canPromote(view, shard)) return shard;
-  const eligible = shard.members.length === 0 ? shard.wanted : liveMembers(view, shard);
-  const active = shard.wanted.find((id) => eligible.includes(id)) ?? eligible[0]!;
-  return { ...shard, active, session: 0 };
+  const active = successorOf(view, shard);
+  return active === undefined ? shard : { ...shard, active, session: 0 };
+}
+
+/** Any member will do, since promotion takes the history of the one that is furthest on. */
+export function successorOf(view: View, shard: Shard): string | undefined {
+  const eligible = shard.members.length === 0 ? shard.wanted : writableMembers(view, shard);
+  return shard.wanted.find((id) => eligible.includes(id)) ?? eligible[0];
 }
 
 /** How much of the shard the node has already, and so how little it would have to be sent. */

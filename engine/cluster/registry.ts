@@ -278,10 +278,20 @@ function unchanged({ number, revision }: Shard): Condition {
 }
 
 function nodePut(id: string, record: NodeRecord, lease: string): Put {
-  const { host, port, adminPort, peerPort, holds, isLeaving, run, reached } = record;
+  const { host, port, adminPort, peerPort, holds, isLeaving, diskFault, run, reached } = record;
   return {
     key: nodeKey(id),
-    value: JSON.stringify({ host, port, adminPort, peerPort, holds, isLeaving, run, reached }),
+    value: JSON.stringify({
+      host,
+      port,
+      adminPort,
+      peerPort,
+      holds,
+      isLeaving,
+      diskFault,
+      run,
+      reached,
+    }),
     lease,
   };
 }

@@ -14,27 +14,37 @@ import type { Role } from '../server/backend.js';
 import { Copy } from '../server/copy.js';
 import { notMyVBucket, Refusal, Status } from '../server/protocol/status.js';
 import { nodeRuntime } from '../runtime/node-runtime.js';
-import type { StoreOptions } from '../store/index.js';
+import type { Store, StoreOptions } from '../store/index.js';
 import { ActiveShard } from './active-shard.js';
-import { plan } from './planner.js';
+import { plan, successorOf } from './planner.js';
 import { disownCopy, replaceShard, type Stay } from './stay.js';
 import { until } from './until.js';
-import { canPromote, hasActiveNode, isComplete, liveMembers, type Shard } from './view.js';
+import {
+  canPromote,
+  fitNodes,
+  hasActiveNode,
+  isComplete,
+  isUnwritable,
+  type Shard,
+  writableMembers,
+} from './view.js';
 
 /** How long requests and other nodes wait for the copy to change its role. */
 const CHANGE_MS_MAX: number = 2000;
 /** Each try at opening a shard writes to etcd, so one that goes on failing is tried ever less often. */
 const REOPEN_MS_MIN: number = 500;
 const REOPEN_MS_MAX: number = 16_000;
+/** How long a copy that cannot be written gives its replicas to take the last of its records. */
+const DRAIN_MS_MAX: number = 500;
 
 export class ShardKeeper {
-  /** Undefined unless it takes requests. */
-  active: ActiveShard | undefined;
   /** While the shard is being opened or handed over. */
   change: Promise<void> | undefined;
   readonly #stay: Stay;
   readonly #number: number;
   readonly #options: StoreOptions;
+  #active: ActiveShard | undefined;
+  #isGivingUp: boolean = false;
   #replica: ReplicaNode | undefined;
   #replicaCopy: Copy | undefined;
   #steps: Promise<void> | undefined;
@@ -54,6 +64,15 @@ export class ShardKeeper {
     this.#options = { ...stay.storeOptions, onError };
   }
 
+  /** Undefined unless it takes requests. */
+  get active(): ActiveShard | undefined {
+    return !this.#isGivingUp && this.#active?.isCurrent ? this.#active : undefined;
+  }
+
+  get store(): Store | undefined {
+    return this.#active?.copy.store ?? this.#replica?.store;
+  }
+
   get replicaCopy(): Copy | undefined {
     const store = this.#replica?.store;
     if (this.#replicaCopy?.store !== store) {
@@ -66,12 +85,14 @@ export class ShardKeeper {
 
   /** As things are, this node could not hand the shard over. */
   get isStranded(): boolean {
-    return this.active?.isStranded ?? this.#hasFailedToOpen;
+    if (this.#stay.disk.isUnwritable(this.#number)) return true;
+    return this.#active?.isStranded ?? this.#hasFailedToOpen;
   }
 
   /** A replica that has just been promoted still answers the reads that were on their way to it. */
   copyOf(role: Role): Copy {
-    if (this.active !== undefined) return this.active.copy;
+    const open = this.active;
+    if (open !== undefined) return open.copy;
     const { id } = this.#stay.self;
     const { active, members } = this.#record;
     if (active !== id && (role === 'active' || !members.includes(id))) throw notMyVBucket();
@@ -82,16 +103,19 @@ export class ShardKeeper {
 
   /** Call it when the view has changed, and now and then. */
   wake(): void {
+    if (this.#mustGiveUp) void this.#holdingRequests(this.#giveUp()).catch(this.#report);
     this.#isStepDue = true;
     this.#steps ??= this.#takeSteps().finally(() => (this.#steps = undefined));
   }
 
   /** For the shard's active copy, or one that is being promoted. It may have seen a newer record. */
   async admit(channel: Channel, hello: Hello): Promise<void> {
+    const cannotWrite = (): boolean => this.#stay.disk.isUnwritable(this.#number);
     const isCallers = (): boolean =>
-      hello.epoch < this.#record.epoch || this.#replica !== undefined;
+      hello.epoch < this.#record.epoch || this.#replica !== undefined || cannotWrite();
     await until(isCallers, CHANGE_MS_MAX);
     if (hello.epoch < this.#record.epoch) throw new FencedError(this.#record.epoch);
+    if (cannotWrite()) throw new ReplicationError('the node cannot write to its disk');
     if (this.#replica === undefined)
       throw new ReplicationError('the node has no replica of the shard');
     this.#replica.adopt(channel, hello);
@@ -100,8 +124,8 @@ export class ShardKeeper {
   async close(): Promise<void> {
     this.#isClosed = true;
     await this.#steps;
-    const { active } = this;
-    this.active = undefined;
+    const active = this.#active;
+    this.#active = undefined;
     await Promise.all([active?.closeAndMark(), this.#closeReplica()]);
   }
 
@@ -117,16 +141,19 @@ export class ShardKeeper {
   }
 
   async #step(): Promise<void> {
-    const { self, registry, lease } = this.#stay;
-    if (this.active !== undefined) return this.#lead(this.active);
+    const { self, registry, lease, disk } = this.#stay;
+    if (this.#active !== undefined) return this.#lead(this.#active);
     const record = this.#record;
-    const mayOpen = lease.isHeld && performance.now() >= this.#reopensAt;
+    const cannotWrite = disk.isUnwritable(this.#number);
+    const mayOpen = lease.isHeld && !cannotWrite && performance.now() >= this.#reopensAt;
     const isNamed = record.active === self.id && hasActiveNode(registry.view, record);
     if (isNamed && mayOpen && canPromote(registry.view, record))
       return this.#holdingRequests(this.#open());
     // A handover has failed after closing the store, and etcd still has the shard as open.
     if (record.active === self.id && record.session === self.session && lease.isHeld)
       return void (await replaceShard(this.#stay, { ...record, session: 0 }));
+    // A promotion that has asked this replica would wait for as long as its disk does.
+    if (cannotWrite && disk.fault?.kind === 'hanging') return this.#closeReplica();
     if (record.members.includes(self.id) || record.wanted.includes(self.id)) return this.#follow();
     await this.#closeReplica();
     await this.#dropIfSpare();
@@ -139,7 +166,7 @@ export class ShardKeeper {
       this.#stay.folder.check();
       const record = this.#record;
       if (record.active === this.#stay.self.id)
-        this.active = await ActiveShard.open(this.#stay, record, this.#options);
+        this.#active = await ActiveShard.open(this.#stay, record, this.#options);
       this.#hasFailedToOpen = false;
     } catch (error) {
       this.#hasFailedToOpen = true;
@@ -149,25 +176,31 @@ export class ShardKeeper {
   }
 
   async #lead(active: ActiveShard): Promise<void> {
-    if (!active.isCurrent || active.hasFailed) {
+    const { self, lease, disk, areDisksKnown } = this.#stay;
+    const cannotWrite = disk.isUnwritable(this.#number);
+    // A store that its disk has stopped is read until another node takes over, or it can be reopened.
+    if (!active.isCurrent || (active.hasFailed && !cannotWrite)) {
       await this.#closeActive().catch(this.#report);
       return this.#passOn();
     }
     active.relink();
+    if (active.hasFailed || this.#isGivingUp) return;
     active.compactIfDamaged(this.#report);
     // On a full disk it fails, which must not keep the shard from moving.
     await active.syncCatalog().catch(this.#report);
     await active.settleOpeningPrepares();
-    const next = this.#stay.lease.isHeld ? active.nextRecord() : undefined;
-    const isHandover = next !== undefined && next.active !== this.#stay.self.id;
+    const next = lease.isHeld && areDisksKnown() ? active.nextRecord() : undefined;
+    const isHandover = next !== undefined && next.active !== self.id;
     const { scanGate } = active.copy;
     if (!isHandover) scanGate.open();
     else if (!scanGate.shut()) return;
-    if (next === undefined || !(await active.syncTo(next))) return;
+    // A copy that cannot be written must not be left as the only one that counts.
+    if (next === undefined || (cannotWrite && !isHandover)) return;
+    if (!(await active.syncTo(next))) return;
     if (next.revision !== this.#record.revision) return;
     if (!isHandover) return active.changeMembers(next);
     const { damage } = active;
-    this.active = undefined;
+    this.#active = undefined;
     await this.#holdingRequests(active.handOver(next));
     this.#isStepDue = true;
     if (damage !== undefined) await this.#setAside(damage);
@@ -185,6 +218,43 @@ export class ShardKeeper {
     );
   }
 
+  get #mustGiveUp(): boolean {
+    const { self, lease, registry, areDisksKnown } = this.#stay;
+    const { view } = registry;
+    const record = this.#record;
+    return (
+      record.active === self.id &&
+      isUnwritable(view, record, self.id) &&
+      !this.#isGivingUp &&
+      lease.isHeld &&
+      areDisksKnown() &&
+      canPromote(view, record) &&
+      (successorOf(view, record) ?? self.id) !== self.id
+    );
+  }
+
+  /**
+   * Leaves the shard to the other members, as if this node had died. It touches no file and is not
+   * one of the steps, since those may be waiting for the disk.
+   *
+   * Invariant: no request is admitted from before etcd is asked until the view has its answer. The
+   * new epoch then keeps the store that is open here from ever passing for the active copy again.
+   */
+  async #giveUp(): Promise<void> {
+    const { self, registry } = this.#stay;
+    this.#isGivingUp = true;
+    const isDrained = (): boolean =>
+      this.#active
+        ?.report()
+        .replicas.every(({ state, lagRecords }) => state !== 'live' || lagRecords === 0) ?? true;
+    await until(isDrained, DRAIN_MS_MAX);
+    const record = this.#record;
+    const active = successorOf(registry.view, record);
+    if (record.active === self.id && active !== undefined && canPromote(registry.view, record))
+      await replaceShard(this.#stay, { ...record, epoch: record.epoch + 1, active, session: 0 });
+    this.#isGivingUp = false;
+  }
+
   /** The trouble may be with this copy or its disk, so the next member has a try. */
   async #passOn(): Promise<void> {
     const { self, registry } = this.#stay;
@@ -194,7 +264,7 @@ export class ShardKeeper {
     const isRepeat = now < this.#reopensAt + REOPEN_MS_MAX;
     this.#reopenMs = isRepeat ? Math.min(REOPEN_MS_MAX, 2 * this.#reopenMs) : REOPEN_MS_MIN;
     this.#reopensAt = now + this.#reopenMs;
-    const live = liveMembers(registry.view, record);
+    const live = writableMembers(registry.view, record);
     const active = live[(live.indexOf(self.id) + 1) % live.length] ?? self.id;
     if (active !== self.id || record.session !== 0)
       await replaceShard(this.#stay, { ...record, active, session: 0 });
@@ -220,7 +290,7 @@ export class ShardKeeper {
     return (
       isComplete(view, record) &&
       !record.members.includes(self.id) &&
-      view.nodes.get(self.id)?.isLeaving === false &&
+      fitNodes(view).some(({ id }) => id === self.id) &&
       plan(view).length === 0
     );
   }
@@ -241,10 +311,16 @@ export class ShardKeeper {
 
   async #holdingRequests(work: Promise<void>): Promise<void> {
     let release!: () => void;
-    this.change = new Promise((resolve) => {
-      release = () => resolve((this.change = undefined));
-    });
-    const timer = setTimeout(release, CHANGE_MS_MAX);
+    const change: Promise<void> = (this.change = new Promise((resolve) => {
+      release = () => {
+        if (this.change === change) this.change = undefined;
+        resolve();
+      };
+    }));
+    const timer = setTimeout(() => {
+      this.#stay.disk.suspect(this.#number);
+      release();
+    }, CHANGE_MS_MAX);
     await work.finally(() => {
       clearTimeout(timer);
       release();
@@ -252,8 +328,8 @@ export class ShardKeeper {
   }
 
   async #closeActive(): Promise<void> {
-    const { active } = this;
-    this.active = undefined;
+    const active = this.#active;
+    this.#active = undefined;
     await active?.close();
   }
 
@@ -265,6 +341,7 @@ export class ShardKeeper {
 
   /** What has taken a lost folder's place may be older, and only a node that starts checks for that. */
   readonly #report = (error: Error): void => {
+    this.#stay.disk.note(this.#number, error);
     if (!(error instanceof FolderLostError))
       return this.#stay.report(`shard ${this.#number}: ${error.message}`);
     this.#isClosed = true;

@@ -5,8 +5,9 @@ import { type ActiveReport, Peers } from './peers.js';
 import { plan } from './planner.js';
 import { findCluster } from './registry.js';
 import {
+  type DiskFault,
   isOpen,
-  liveMembers,
+  isUnwritable,
   membersBehind,
   promotionQuorum,
   type Shard,
@@ -15,6 +16,7 @@ import {
   stateOf,
   vbucketsPerShard,
   type View,
+  writableMembers,
 } from './view.js';
 
 /** A figure is left out if the node that knows it has not answered. */
@@ -31,7 +33,7 @@ export interface ClusterStatus {
 interface NodeStatus {
   id: string;
   address: string;
-  state: 'up' | 'leaving' | 'down';
+  state: 'up' | 'leaving' | 'down' | `disk-${DiskFault['kind']}`;
   activeVBuckets: number;
   replicaVBuckets: number;
   /** Of its active copies. */
@@ -50,7 +52,7 @@ export interface ShardStatus {
   filling: string[];
   /** Members whose copies do not count, since they are older than the shard is known to be, or unusable. */
   behind?: string[];
-  /** Of an unavailable shard: the nodes that are down, and how many of them it needs. */
+  /** Of an unavailable shard: the nodes that are down or cannot write, and how many of them it needs. */
   waitsFor?: { count: number; nodes: string[] };
 }
 
@@ -125,10 +127,11 @@ function nodeStatus(view: View, id: string, reports: readonly ActiveReport[]): N
     if (node === undefined || reports.length === 0 || amounts.includes(undefined)) return undefined;
     return amounts.reduce((sum, amount) => sum! + amount!, 0);
   };
+  const running = node?.diskFault ? (`disk-${node.diskFault.kind}` as const) : 'up';
   return {
     id,
     address: view.addresses.get(id) ?? '',
-    state: node === undefined ? 'down' : node.isLeaving ? 'leaving' : 'up',
+    state: node === undefined ? 'down' : node.isLeaving ? 'leaving' : running,
     activeVBuckets: actives.length * vbucketsPerShard(view.settings),
     replicaVBuckets: replicas.length * vbucketsPerShard(view.settings),
     documents: total(actives, ({ documents }) => documents),
@@ -143,8 +146,8 @@ function shardStatus(view: View, shard: Shard, isReplanned: boolean): ShardStatu
   const { number, active, members, wanted } = shard;
   const size = vbucketsPerShard(view.settings);
   const state = stateOf(view, shard);
-  const missing = promotionQuorum(view, shard) - liveMembers(view, shard).length;
-  const down = members.filter((id) => !view.nodes.has(id));
+  const missing = promotionQuorum(view, shard) - writableMembers(view, shard).length;
+  const down = members.filter((id) => !view.nodes.has(id) || isUnwritable(view, shard, id));
   const behind = membersBehind(view, shard);
   return {
     shard: number,

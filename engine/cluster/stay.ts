@@ -2,6 +2,7 @@
 import { setTimeout } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { StoreOptions } from '../store/index.js';
+import type { DiskWatch } from './disk-watch.js';
 import { ETCD_RETRY_MS } from './etcd.js';
 import type { Lease } from './lease.js';
 import type { NodeFolder } from './node-folder.js';
@@ -14,11 +15,17 @@ export interface Stay {
   readonly lease: Lease;
   readonly registry: Registry;
   readonly folder: NodeFolder;
+  readonly disk: DiskWatch;
   readonly peers: Peers;
   /** With one shard's share of the budgets. */
   readonly storeOptions: StoreOptions;
   /** The `reached` of the node's record, which outlasts the stay. Only `disownCopy` changes it. */
   readonly reached: (Progress | null)[];
+  /**
+   * False just after a disk of any node has failed or come back. Disks may fail together, and a
+   * shard that is closed for a successor that cannot open it would not even be read.
+   */
+  areDisksKnown(): boolean;
   report(message: string): void;
   /** Ends the node, with this as the reason. */
   stop(reason: Error): void;

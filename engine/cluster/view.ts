@@ -74,12 +74,23 @@ export interface Shard extends ShardRecord {
   revision: number;
 }
 
+/** From the mildest to the worst. */
+export const DISK_FAULT_KINDS = ['full', 'failing', 'hanging'] as const;
+
+/** A node that has one is given no copies, and hands over its active ones. It deletes none. */
+export interface DiskFault {
+  kind: (typeof DISK_FAULT_KINDS)[number];
+  /** The shards whose copies take no records there. Its other copies count until they are replaced. */
+  unwritable: readonly number[];
+}
+
 /** It lasts as long as the node's lease. */
 export interface NodeRecord extends NodeAddress {
   peerPort: number;
   /** The shards of which it had a copy, however old, when it joined. */
   holds: readonly number[];
   isLeaving: boolean;
+  diskFault?: DiskFault;
   /** Random, and the same for as long as the node's process lasts. */
   run: string;
   /**
@@ -164,6 +175,15 @@ export function liveMembers(view: View, shard: Shard): string[] {
   return shard.members.filter((id) => view.nodes.has(id) && !behind.includes(id));
 }
 
+export function isUnwritable({ nodes }: View, { number }: Shard, id: string): boolean {
+  return nodes.get(id)?.diskFault?.unwritable.includes(number) === true;
+}
+
+/** Those of `liveMembers` that can take part in a promotion, for which each must store the new epoch. */
+export function writableMembers(view: View, shard: Shard): string[] {
+  return liveMembers(view, shard).filter((id) => !isUnwritable(view, shard, id));
+}
+
 /** The copies that the running nodes, members or not, began with and still have. The furthest on is first. */
 export function startingCopies({ nodes }: View, { number }: Shard): (Progress & { id: string })[] {
   return [...nodes.values()]
@@ -172,7 +192,7 @@ export function startingCopies({ nodes }: View, { number }: Shard): (Progress & 
     .sort((a, b) => compareProgress(b, a));
 }
 
-/** How many of `liveMembers` a promotion must hear from, to be sure of every durable write. */
+/** How many of `writableMembers` a promotion must hear from, to be sure of every durable write. */
 export function promotionQuorum(view: View, shard: Shard): number {
   const { members, mark } = shard;
   if (members.length === 0) return 0;
@@ -185,7 +205,7 @@ export function promotionQuorum(view: View, shard: Shard): number {
 }
 
 export function canPromote(view: View, shard: Shard): boolean {
-  return liveMembers(view, shard).length >= promotionQuorum(view, shard);
+  return writableMembers(view, shard).length >= promotionQuorum(view, shard);
 }
 
 /** Whether the node that is named as active is running, with a copy that counts. */
@@ -206,6 +226,11 @@ export function stayingNodes({ nodes }: View): Node[] {
   return [...nodes.values()].filter(({ isLeaving }) => !isLeaving);
 }
 
+/** The nodes that may be given copies. */
+export function fitNodes(view: View): Node[] {
+  return stayingNodes(view).filter(({ diskFault }) => diskFault === undefined);
+}
+
 export type ShardState = 'ok' | 'moving' | 'degraded' | 'opening' | 'unavailable';
 /** From best to worst. */
 export const SHARD_STATES: readonly ShardState[] = [
@@ -218,7 +243,7 @@ export const SHARD_STATES: readonly ShardState[] = [
 
 export function stateOf(view: View, shard: Shard): ShardState {
   if (!isOpen(view, shard)) return canPromote(view, shard) ? 'opening' : 'unavailable';
-  const ready = liveMembers(view, shard).filter(
+  const ready = writableMembers(view, shard).filter(
     (id) => shard.mark === undefined || isConfirmed(view, shard, id),
   );
   if (ready.length <= view.settings.replicas) return 'degraded';
