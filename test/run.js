@@ -26,9 +26,7 @@ const END_TO_END =
 const BEHAVIOUR = /^(?:api|feed|indexes|scan|subdoc|transactions)\//;
 /** These start first, or one of them would be left running alone at the end. */
 const SLOW =
-  /moves|commands|sigkill|harness-(?:replicas|simulated)|^(?:cli|compaction|replication|server|store)\//;
-/** It holds a cluster to a promise in seconds, so it gets the machine to itself. */
-const ALONE = 'cluster/failover.test.js';
+  /soak|moves|commands|sigkill|harness-(?:replicas|simulated)|^(?:cli|compaction|replication|server|store)\//;
 
 const { values, positionals: wanted } = parseArgs({
   options: {
@@ -96,7 +94,6 @@ async function runProcess(name) {
   console.log(output);
 }
 
-if (queue.includes(ALONE)) await runProcess(...queue.splice(queue.indexOf(ALONE), 1));
 // One more than the cores, since suites spend part of their time waiting.
 const lanes = Array.from({ length: availableParallelism() + 1 }, async () => {
   while (queue.length > 0) await runProcess(queue.shift());

@@ -1,35 +1,19 @@
-// The check behind failover.test.js must be able to fail.
+// The soak must be able to fail. A node that is cut off shows each bug, whatever the timing.
 import * as assert from 'uvu/assert';
-import { clusterSuite, plant, vbucketOf } from '../support/cluster.js';
-import { eventually } from '../support/etcd.js';
-import { underTraffic } from './traffic.js';
+import { clusterSuite, plant } from '../support/cluster.js';
+import { soak } from './soak-run.js';
 
-const { test, onCluster } = await clusterSuite('cluster with a planted bug');
+const { test, etcd } = await clusterSuite('cluster with a planted bug');
 
-onCluster(
-  'nodes that do not wait for their replicas are caught',
-  { imports: [`${plant('slow-links')}?500`, plant('acks-alone')] },
-  async (cluster) => {
-    const traffic = await underTraffic(cluster, async (running) => {
-      await running.resumedAfter(performance.now());
-      const { shards } = await cluster.status();
-      const countersOn = ({ id }) =>
-        [...running.given.keys()].filter((key) => shards[vbucketOf(key) >> 6].active === id).length;
-      await cluster.nodes.toSorted((a, b) => countersOn(b) - countersOn(a))[0].stop('SIGKILL');
-      await running.resumedAfter(performance.now());
-      for (const values of running.given.values()) {
-        const { length } = values;
-        await eventually('the counter advances', () => values.length > length);
-      }
-    });
-    const failureOf = (check) =>
-      check.then(
-        () => 'nothing',
-        ({ message }) => message,
-      );
-    assert.match(await failureOf(traffic.checkWrites()), 'were lost');
-    assert.match(await failureOf(traffic.checkCounters()), 'gave a value twice');
-  },
-);
+for (const [name, program, expected] of [
+  ['does not wait for its replicas', 'acks-alone', ['lost write', 'repeated counter value']],
+  ['serves without its lease', 'ignores-lease', ['stale read']],
+]) {
+  test(`a node that ${name} is caught`, async () => {
+    const options = { seed: 1, replicas: 2, mishaps: ['isolate'], imports: [plant(program)] };
+    const found = new Set((await soak(etcd, options)).violations.map(({ kind }) => kind));
+    for (const kind of expected) assert.ok(found.has(kind), `no ${kind} among: ${[...found]}`);
+  });
+}
 
 test.run();

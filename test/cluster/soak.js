@@ -1,85 +1,72 @@
-// Rounds of failures in real clusters, half of them with one replica and half with two.
+// The cluster soak, as a command. docs/cluster.md has its options.
 import { parseArgs } from 'node:util';
-import * as assert from 'uvu/assert';
-import { inCluster, plant } from '../support/cluster.js';
 import { startEtcd } from '../support/etcd.js';
-import { seeded } from '../support/seeded.js';
-import { noise, range } from '../support/store.js';
-import { round } from './round.js';
-import { Traffic } from './traffic.js';
+import { range } from '../support/store.js';
+import { MISHAPS } from './mishaps.js';
+import { seconds, soak } from './soak-run.js';
 
 const { values } = parseArgs({
   options: {
-    rounds: { type: 'string', default: '20' },
-    replicas: { type: 'string', multiple: true, default: ['1', '2'] },
-    documents: { type: 'string', default: '0' },
     seed: { type: 'string', default: `${Date.now() % 1e6}` },
+    mishaps: { type: 'string' },
+    rounds: { type: 'string', default: '1' },
+    overlap: { type: 'boolean', default: false },
+    replicas: { type: 'string', default: 'default' },
+    nodes: { type: 'string', default: '3' },
+    documents: { type: 'string', default: '0' },
+    'resume-within': { type: 'string' },
   },
 });
-const { pick } = seeded(Number(values.seed));
-const FIGURES = {
-  killMs: 'after SIGKILL',
-  pauseMs: 'after SIGSTOP',
-  joinMs: 'until a fourth node had its share',
-};
-const seconds = (ms) => (ms / 1000).toFixed(1);
 
-function spread(times) {
-  const sorted = times.toSorted((a, b) => a - b);
-  return `median ${seconds(sorted[sorted.length >> 1])} s, from ${seconds(sorted[0])} to ${seconds(sorted.at(-1))}`;
-}
+const isBare = values['resume-within'] !== undefined;
+const possible = isBare
+  ? ['kill', 'pause', 'stop', 'replace']
+  : Object.keys(MISHAPS).filter((name) => !(values.overlap && MISHAPS[name].isAlone));
+const names = values.mishaps?.split(',') ?? possible;
+if (!names.every((name) => possible.includes(name)))
+  throw new Error(`with these options, --mishaps takes only ${possible.join(', ')}`);
 
-async function load(docs, count) {
-  let next = 0;
-  const loadSome = async () => {
-    while (next < count)
-      await docs.upsert(`document:${next}`, { text: noise(105, next++).toString('hex') });
-  };
-  await Promise.all(range(128).map(loadSome));
-}
-
-async function soak(cluster, replicas) {
-  await cluster.grow(3);
-  const { docs } = await cluster.connect();
-  await load(docs, Number(values.documents));
-  const traffic = await Traffic.start(docs);
-  const results = [];
-  try {
-    while (results.length < values.rounds / values.replicas.length) {
-      const count = results.push(await round(cluster, traffic, pick));
-      const { killMs, pauseMs } = results.at(-1);
-      console.log(
-        `--replicas ${replicas}, round ${count}: writes resumed ${seconds(killMs)} s after SIGKILL and ${seconds(pauseMs)} s after SIGSTOP`,
-      );
-    }
-  } finally {
-    await traffic.stop();
-  }
-  await traffic.check();
-  const { itemCount } = (
-    await (await cluster.http(cluster.nodes[0], '/pools/default/buckets/default')).json()
-  ).basicStats;
-  assert.ok(
-    itemCount >= Number(values.documents) + traffic.acknowledged.size,
-    `only ${itemCount} documents are left`,
-  );
-  for (const [name, label] of Object.entries(FIGURES)) {
-    console.log(`  ${label}: ${spread(results.map((result) => result[name]))}`);
-  }
-  const given = [...traffic.given.values()].flat().length;
-  console.log(
-    `  ${traffic.acknowledged.size} writes kept, ${given} counter values each given once, ${traffic.reads} replica reads answered`,
-  );
-}
-
-console.log(`The victims follow from --seed ${values.seed}`);
-const etcd = await startEtcd();
-try {
-  for (const replicas of values.replicas) {
-    await inCluster(etcd, { replicas, imports: [plant('slow-links')] }, (cluster) =>
-      soak(cluster, replicas),
+function printOutages(outages) {
+  for (const name of new Set(outages.map((outage) => outage.name))) {
+    const times = outages
+      .filter((outage) => outage.name === name)
+      .map(({ start, end }) => end - start)
+      .sort((a, b) => a - b)
+      .map(seconds);
+    console.log(
+      `${name}: durable writes resumed after a median of ${times[times.length >> 1]} s, from ${times[0]} to ${times.at(-1)}`,
     );
   }
-} finally {
-  await etcd.stop();
 }
+
+function brokenPromises({ name, start, end, failedReplicaReads }) {
+  const isSlow = end - start > 1000 * values['resume-within'];
+  return [
+    ...(isSlow ? [{ kind: 'slow failover', key: name, text: `${seconds(end - start)} s` }] : []),
+    ...(failedReplicaReads > 0
+      ? [{ kind: 'failed replica reads', key: name, text: failedReplicaReads }]
+      : []),
+  ];
+}
+
+console.log(`The mishaps follow from --seed ${values.seed}`);
+const etcd = await startEtcd();
+const { violations, counts, outages } = await soak(etcd, {
+  seed: Number(values.seed),
+  mishaps: range(Number(values.rounds)).flatMap(() => names),
+  overlaps: values.overlap,
+  replicas: values.replicas,
+  nodes: Number(values.nodes),
+  documents: Number(values.documents),
+  isBare,
+  print: console.log,
+}).finally(etcd.stop);
+
+if (isBare) violations.push(...outages.flatMap(brokenPromises));
+console.log();
+printOutages(outages);
+for (const [label, count] of Object.entries(counts)) console.log(`${label}: ${count}`);
+console.log(`violations: ${violations.length}`);
+for (const { kind, key, text } of violations.slice(0, 20))
+  console.log(`  ${kind}, ${key}: ${text}`);
+if (violations.length > 0) process.exitCode = 1;

@@ -69,21 +69,28 @@ export class Cluster {
       etcd.url,
       '--cluster',
       this.name,
-      '--replicas',
-      `${replicas}`,
+      ...(replicas === 'default' ? [] : ['--replicas', `${replicas}`]),
       ...flags,
     ];
     this.imports = imports;
   }
 
-  /** A new node, or one that has stopped, with its folder and its ports. */
-  async start({ dir = storePath(), ports } = {}) {
+  /** A new node, or one that has stopped, with its folder, its ports, and its `own` flags and imports. */
+  async start({ dir = storePath(), ports, own = { flags: [], imports: [] } } = {}) {
     ports ??= [await freePort(), await freePort()];
     const onLog = (line) =>
       this.log.push(`${(performance.now() / 1000).toFixed(1)} s, port ${ports[0]}: ${line}`);
-    const flags = [...this.flags, '--port', `${ports[0]}`, '--admin-port', `${ports[1]}`];
-    const server = await startServerWith({ imports: this.imports, onLog }, dir, ...flags);
-    const node = { ...server, dir, ports, id: / as node (\w+) /.exec(server.banner)[1] };
+    const imports = [...own.imports, ...this.imports];
+    const flags = [
+      ...this.flags,
+      ...own.flags,
+      '--port',
+      `${ports[0]}`,
+      '--admin-port',
+      `${ports[1]}`,
+    ];
+    const server = await startServerWith({ imports, onLog }, dir, ...flags);
+    const node = { ...server, dir, ports, own, id: / as node (\w+) /.exec(server.banner)[1] };
     endWithThis(node.child);
     this.nodes.push(node);
     void node.ended.then(() => (this.nodes = this.nodes.filter((each) => each !== node)));
@@ -114,27 +121,31 @@ export class Cluster {
   }
 
   /** The first status that passes `check`. */
-  async reaches(what, check) {
+  async reaches(what, check, ms) {
     let status;
     const passes = async () => check((status = await this.status()));
-    await eventually(what, passes).catch((error) => {
+    await eventually(what, passes, ms).catch((error) => {
       throw new Error(`${error.message}: ${JSON.stringify(status)}`);
     });
     return status;
   }
 
   /** Every running node has its share, and nothing is on the move. */
-  settled(state = 'ok') {
-    return this.reaches(`the cluster is ${state}`, (status) => {
-      const shares = status.nodes.map(({ activeVBuckets }) => activeVBuckets);
-      return (
-        `${status.nodes.map(({ id }) => id).sort()}` ===
-          `${this.nodes.map(({ id }) => id).sort()}` &&
-        status.nodes.every((node) => node.state === 'up') &&
-        status.shards.every((shard) => shard.state === state && shard.filling.length === 0) &&
-        Math.max(...shares) - Math.min(...shares) <= 64
-      );
-    });
+  settled(state = 'ok', ms) {
+    return this.reaches(
+      `the cluster is ${state}`,
+      (status) => {
+        const shares = status.nodes.map(({ activeVBuckets }) => activeVBuckets);
+        return (
+          `${status.nodes.map(({ id }) => id).sort()}` ===
+            `${this.nodes.map(({ id }) => id).sort()}` &&
+          status.nodes.every((node) => node.state === 'up') &&
+          status.shards.every((shard) => shard.state === state && shard.filling.length === 0) &&
+          Math.max(...shares) - Math.min(...shares) <= 64
+        );
+      },
+      ms,
+    );
   }
 
   /** Closed with the cluster. */
@@ -163,7 +174,7 @@ export async function inCluster(etcd, options, work) {
   try {
     return await work(cluster).catch(withStack);
   } catch (error) {
-    console.log(cluster.log.slice(-60).join('\n'));
+    console.log(cluster.log.slice(-Number(process.env.CLUSTER_LOG_LINES ?? 60)).join('\n'));
     throw error;
   } finally {
     await cluster.close();
