@@ -13,6 +13,9 @@ export type Xattrs = ReadonlyMap<string, Buffer>;
 
 export const NO_XATTRS: Xattrs = new Map();
 
+/** Where the SDKs' transactions stage a document's next body. It does not count as the others do. */
+export const STAGING_XATTR: string = 'txn';
+
 const LENGTH_BYTES: number = 4;
 /** Below this, the call into Snappy costs more than the bytes that it saves. */
 export const COMPRESSED_BODY_BYTES_MIN: number = 1024;
@@ -39,7 +42,7 @@ export function encodeXattrs(xattrs: Xattrs): Buffer {
   for (const [name, text] of xattrs) {
     length += 1 + Buffer.byteLength(name) + LENGTH_BYTES + text.length;
   }
-  if (length > XATTR_BYTES_MAX) {
+  if (length - stagedBytes(xattrs) > XATTR_BYTES_MAX) {
     throw new ValueTooLargeError(
       `a document's xattrs may take at most ${XATTR_BYTES_MAX} bytes (1 MiB), and these take ${length}`,
     );
@@ -52,6 +55,10 @@ export function encodeXattrs(xattrs: Xattrs): Buffer {
     at += text.copy(section, at);
   }
   return section;
+}
+
+function stagedBytes(xattrs: Xattrs): number {
+  return xattrs.get(STAGING_XATTR)?.length ?? 0;
 }
 
 /** Where the xattr section at the start of `bytes[start, end)` ends, unless it does not fit. */
