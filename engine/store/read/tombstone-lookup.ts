@@ -1,5 +1,5 @@
 /** What is left of a document that readers no longer see. */
-import { Datatype, isProvisional } from '../../../format/record.js';
+import { Datatype, isProvisional, RecordKind } from '../../../format/record.js';
 import { IndexEntry, isBareTombstone } from '../../../format/seqno-index.js';
 import { systemXattrs } from '../../../format/value.js';
 import { SegmentHeads } from '../../../wal/segments/segment-heads.js';
@@ -9,14 +9,25 @@ import type { VBucket } from '../keys/vbucket.js';
 import { type DocumentView, NO_BODY, viewWith } from './document-view.js';
 import type { StoredRecord } from './stored-record.js';
 
+/**
+ * The flags of a *blank* tombstone: one that was written for its xattrs, under a key that had no
+ * record or only such tombstones. It stands for no removal. Other tombstones have flags of 0.
+ */
+export const BLANK_FLAGS: number = 1;
+
+export function isBlank({ deleted, flags }: Pick<DocumentView, 'deleted' | 'flags'>): boolean {
+  return deleted && flags === BLANK_FLAGS;
+}
+
 /** A tombstone, or an expired document as the tombstone that will follow it. */
 export function viewAsDeleted(record: StoredRecord, vbucket: VBucket): DocumentView {
-  const xattrs = systemXattrs(record.xattrs);
+  const hasExpired = record.kind === RecordKind.Mutation;
+  const xattrs = hasExpired ? systemXattrs(record.xattrs) : record.xattrs;
   return {
     ...viewWith(record, vbucket, NO_BODY, xattrs),
     isJson: false,
     datatype: xattrs.size > 0 ? Datatype.Xattr : Datatype.Raw,
-    flags: 0,
+    flags: hasExpired ? 0 : record.flags,
     deleted: true,
   };
 }

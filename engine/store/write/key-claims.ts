@@ -17,6 +17,7 @@ import { KeyProbe } from '../keys/key-probe.js';
 import { Busy, type KeyHolder, type KeyState, type KeyStates } from '../keys/key-states.js';
 import type { LookupLoader } from '../keys/lookup-loader.js';
 import { type VBucket, vbucketFor } from '../keys/vbucket.js';
+import type { DocumentView } from '../read/document-view.js';
 import type { ReadView } from '../read/read-view.js';
 import { FoundRecord, type RecordReader } from '../read/record-reader.js';
 import type { Role } from '../role.js';
@@ -30,6 +31,8 @@ export interface Target {
   requires: 'absent' | 'present' | 'either';
   /** In decimal: the CAS that the document must have, or that of its lock. */
   cas: string | undefined;
+  /** For an edit: where there is no document, a tombstone counts as one for `requires` and `cas`. */
+  accessDeleted?: boolean;
 }
 
 /**
@@ -139,10 +142,11 @@ export class KeyClaims {
     if (busy !== Busy.No && (busy !== Busy.DurableWrite || op.controls.waitIfBusy)) {
       return void queue.waitForKey(op, claim.state!, busy === Busy.DurableWrite);
     }
-    if (busy === Busy.No || needsDocument(target)) {
+    const needsLiveDocument = needsDocument(target) && target.accessDeleted !== true;
+    if (busy === Busy.No || needsLiveDocument) {
       if (!this.#fill(op, claim)) return undefined;
       claim.exists = view.shows(claim);
-      if (!claim.exists && needsDocument(target)) throw notFound(key);
+      if (!claim.exists && needsLiveDocument) throw notFound(key);
     }
     if (busy === Busy.No) return claim;
     throw new DurableWriteInProgressError(`a durable write to ${JSON.stringify(key)} is under way`);
@@ -170,6 +174,11 @@ export class KeyClaims {
       probe === undefined ? claim.record : (reader.peek(probe) ?? reader.findNow(vbucket, probe));
     invariant(record?.commit === claim.commit, 'a claimed key keeps its record');
     return reader.withValueNow(record);
+  }
+
+  /** For a key that has no record in the key lookup. A tombstone without xattrs leaves that at a checkpoint. */
+  async findBareTombstone({ collection, key }: Target): Promise<DocumentView | undefined> {
+    return this.#deps.view.document(collection, key, true, (tombstone) => tombstone);
   }
 
   /** Keeps a claim past the attempt that made it. */

@@ -3,8 +3,9 @@
  * Staging is never refused, so a batch drafts all its records before it stages any.
  */
 import type { CasParts } from '../../../format/cas.js';
+import { ValueTooLargeError } from '../../../format/errors.js';
 import { invariant } from '../../../format/invariant.js';
-import { KEY_BYTES_MAX } from '../../../format/limits.js';
+import { BODY_BYTES_MAX, KEY_BYTES_MAX, VALUE_BYTES_MAX } from '../../../format/limits.js';
 import { Datatype, RECORD_HEAD_BYTES_MAX, RecordKind } from '../../../format/record.js';
 import { CorruptionError } from '../../../format/storage-errors.js';
 import { encodeXattrs, NO_XATTRS, systemXattrs, type Xattrs } from '../../../format/value.js';
@@ -18,7 +19,7 @@ import { DurabilityLevel } from './durability-level.js';
 import { limitExpiry } from './expiry-limit.js';
 import type { Indexer } from './indexer.js';
 import type { Claim, KeyClaims } from './key-claims.js';
-import { type EncodedValue, jsonOf, type ValuePacker } from './value-packer.js';
+import { type EncodedValue, jsonOf, textOf, type ValuePacker } from './value-packer.js';
 import { type Preparer, StagedRecord, type WriteOp } from './write-op.js';
 import type { WritePath } from './write-path.js';
 
@@ -34,6 +35,8 @@ export interface Change {
   preserveExpiry?: boolean;
   /** Replaces all the xattrs. Without it they are kept. Only system ones survive a removal. */
   xattrs?: Xattrs;
+  /** There is no document to remove, and the tombstone is written for its xattrs, so all of them stay. */
+  writesTombstone?: boolean;
 }
 
 export interface Draft {
@@ -87,7 +90,7 @@ export class Stager {
       record.kind = RecordKind.Deletion;
       record.flags = 0;
       record.expiry = Math.floor(nowMs / 1000);
-      xattrs = systemXattrs(xattrs);
+      if (change.writesTombstone !== true) xattrs = systemXattrs(xattrs);
     } else {
       value = packer.pack(claim.collectionId, claim.key, change.value, record);
       reserve.claim(RECORD_HEAD_BYTES_MAX + value.length);
@@ -96,7 +99,11 @@ export class Stager {
       record.expiry = this.expiryFor(claim, keepsExpiry ? claim.expiry : change.expiry, nowMs);
     }
     if (xattrs.size > 0) {
-      value = Buffer.concat([encodeXattrs(xattrs), value]);
+      const section = encodeXattrs(xattrs);
+      if (section.length + BODY_BYTES_MAX > VALUE_BYTES_MAX)
+        checkRoomForBody(section, change.value);
+      if (change.writesTombstone === true) reserve.claim(RECORD_HEAD_BYTES_MAX + section.length);
+      value = Buffer.concat([section, value]);
       record.datatype |= Datatype.Xattr;
     }
     record.valueLength = value.length;
@@ -221,6 +228,15 @@ export class Stager {
 export function orderChangeOf(claim: Claim, draft: Draft): OrderChange {
   const { collectionId, key } = claim;
   return { collectionId, key, movesKey: movesKey(claim, draft), indexing: draft.indexing };
+}
+
+/** Content that an SDK's transaction has staged in the xattrs takes room from the body. */
+function checkRoomForBody(xattrSection: Buffer, value: EncodedValue | undefined): void {
+  const bytes = xattrSection.length + (value === undefined ? 0 : Buffer.byteLength(textOf(value)));
+  if (bytes <= VALUE_BYTES_MAX) return;
+  throw new ValueTooLargeError(
+    `a body and its xattrs may take at most ${VALUE_BYTES_MAX} bytes (21 MiB), and these take ${bytes}`,
+  );
 }
 
 /** Whether readers would see a document come or go. */
