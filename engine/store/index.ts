@@ -38,6 +38,7 @@ export {
   type KeyStream,
   orderingOf,
   rangeAfter,
+  rangeOfPrefix,
 } from './order/key-cursor.js';
 export type { LiveIndex } from './order/live-indexes.js';
 
@@ -46,12 +47,14 @@ export { FoundRecord, type Later } from './read/record-reader.js';
 export { type ReadView, recommitInProgress } from './read/read-view.js';
 export type { CollectionFilter, Reader, Recommit } from './read/reader.js';
 export { type Decoding, parsedJson, StoredRecord } from './read/stored-record.js';
+export { isBlank } from './read/tombstone-lookup.js';
 
 export { checkBatchSize } from './write/batch-write.js';
 export type { Edit, Stamp } from './write/document-edit.js';
 export { detachMutation, type Mutation } from './write/document-write.js';
 export type { HeldLocks, Writer } from './write/document-writer.js';
 export { DurabilityLevel } from './write/durability-level.js';
+export { checkedTuples } from './write/entry-list.js';
 export { notFound, type Target } from './write/key-claims.js';
 export { Origins } from './write/origins.js';
 export type { Change } from './write/stager.js';

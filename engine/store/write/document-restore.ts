@@ -32,7 +32,8 @@ export class DocumentRestore extends WriteOp<void> {
     const restoration = this.#restoration;
     const claim = claims.claim(this, restoration);
     if (claim === undefined) return;
-    const draft = stager.draft(this, claim, restoration, nowMs);
+    const writesTombstone = restoration.value === undefined;
+    const draft = stager.draft(this, claim, { ...restoration, writesTombstone }, nowMs);
     draft.record.rev = restoration.rev;
     draft.record.expiry = restoration.expiry;
     if (restoration.isExpiration) draft.record.kind = RecordKind.Expiration;
