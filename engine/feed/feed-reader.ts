@@ -9,6 +9,7 @@ import { typedError } from '../../wal/io/disk.js';
 import {
   type StoredRecord,
   type History,
+  isBlank,
   type KnownCollection,
   type Store,
   Stretch,
@@ -160,6 +161,7 @@ export class FeedReader implements Place {
     const { collectionId, kind, commit } = record;
     if (kind === RecordKind.StoreWide || isProvisional(kind) || !this.#isInScope(collectionId))
       return false;
+    if (isBlank({ deleted: kind !== RecordKind.Mutation, flags: record.flags })) return false;
     if (commit > this.backfillCommit) return true;
 
     const current = this.#store.view.latestSeqno(record);

@@ -97,16 +97,17 @@ const arrayInsert: TextEdit = (text, path, value) => {
   return addLast(text, place, elements);
 };
 
-export const TEXT_EDITS: Readonly<Record<Exclude<MutationOp, 'counter'>, TextEdit>> = {
-  insert,
-  upsert,
-  replace,
-  remove,
-  arrayAppend,
-  arrayPrepend,
-  arrayInsert,
-  arrayAddUnique,
-};
+export const TEXT_EDITS: Readonly<Record<Exclude<MutationOp, 'counter' | 'copyToBody'>, TextEdit>> =
+  {
+    insert,
+    upsert,
+    replace,
+    remove,
+    arrayAppend,
+    arrayPrepend,
+    arrayInsert,
+    arrayAddUnique,
+  };
 
 /** Adds `delta`, in decimal, to a signed 64-bit integer. */
 export function addToCounter(

@@ -1,6 +1,7 @@
 /** Several reads of one revision, each of which succeeds or fails by itself. */
 import type { CouchbaseError } from '../../format/errors.js';
 import type { DocumentView } from '../store/index.js';
+import { bytesIn } from './binary-value.js';
 import { countItems, locate, locateExisting, valueAt } from './locate.js';
 import { VIRTUAL_XATTRS } from './metadata.js';
 import type { Path } from './path.js';
@@ -22,6 +23,7 @@ export interface LookupSpec extends Spec {
 
 export interface Lookup extends Address {
   op: LookupSpec['op'];
+  isBinary: boolean;
 }
 
 /**
@@ -35,7 +37,7 @@ export function planLookups(specs: readonly LookupSpec[]): Lookup[] {
   checkSpecCount(specs.length);
   return specs.map((spec) => {
     const { path, xattrKey } = addressOf(spec, spec.op !== 'exists');
-    return { op: spec.op, path, xattrKey };
+    return { op: spec.op, path, xattrKey, isBinary: spec.isBinary === true };
   });
 }
 
@@ -59,7 +61,9 @@ function lookUp(document: DocumentView, lookup: Lookup, nowSeconds: number): Loo
     const text =
       xattrKey === undefined ? jsonOf(document) : xattrText(document, xattrKey, path, nowSeconds);
     if (op === 'exists') return locate(text, path).isFound;
-    return op === 'count' ? countItems(text, path) : valueAt(text, locateExisting(text, path));
+    if (op === 'count') return countItems(text, path);
+    const value = valueAt(text, locateExisting(text, path));
+    return lookup.isBinary ? bytesIn(value, path) : value;
   });
 }
 

@@ -53,7 +53,7 @@ function describe(document: DocumentView, field: Step | undefined): object {
     seqno: hex(document.seqno, 16),
     revid: `${document.rev}`,
     exptime: document.expiry,
-    flags: document.flags,
+    flags: document.deleted ? 0 : document.flags,
     value_bytes: body.length,
     value_crc32c: needsCrc ? hex(crc32c(body), 8) : undefined,
     datatype: names.length > 0 ? names : ['raw'],

@@ -1,6 +1,7 @@
 /** The specs of a mutation, and the checks on them that need no document. */
 import { InvalidArgumentError } from '../../format/errors.js';
 import { checkBodySize } from '../../format/value.js';
+import { binaryValue } from './binary-value.js';
 import { MACROS, type NewRevision, VIRTUAL_XATTRS } from './metadata.js';
 import { showPath } from './path.js';
 import { type Address, addressOf, checkSpecCount, type Spec } from './spec.js';
@@ -14,13 +15,15 @@ export type MutationOp =
   | 'arrayPrepend'
   | 'arrayInsert'
   | 'arrayAddUnique'
-  | 'counter';
+  | 'counter'
+  /** Makes the value at an xattr's path the body. */
+  | 'copyToBody';
 
 export interface MutationSpec extends Spec {
   op: MutationOp;
   /**
    * JSON text. Array ops take several values with commas between them, a counter takes its delta in
-   * decimal, `remove` takes nothing, and a whole body may be any bytes.
+   * decimal, `remove` and `copyToBody` take nothing, and a whole body may be any bytes.
    */
   value: Buffer;
   createPath: boolean;
@@ -37,6 +40,7 @@ export interface PlannedEdit extends Address {
   op: MutationOp;
   value: Buffer;
   createPath: boolean;
+  isBinary: boolean;
   macro: ((revision: NewRevision) => string) | undefined;
 }
 
@@ -46,12 +50,15 @@ export interface MutationPlan {
   /** What the edits start from if the call creates the document. */
   emptyBody: '{}' | '[]';
   removesDocument: boolean;
+  /** If false, the call changes only xattrs. */
+  changesBody: boolean;
 }
 
 const ON_ARRAY: readonly MutationOp[] = ['arrayAppend', 'arrayPrepend', 'arrayAddUnique'];
 const ON_ROOT: readonly MutationOp[] = [...ON_ARRAY, 'upsert', 'replace', 'remove'];
 const ON_EXISTING: readonly MutationOp[] = ['replace', 'remove', 'arrayInsert'];
 const WITHOUT_MACROS: readonly MutationOp[] = ['arrayAddUnique', 'counter', 'remove'];
+const WITHOUT_VALUE: readonly MutationOp[] = ['remove', 'copyToBody'];
 
 /** Throws InvalidArgumentError or ValueTooLargeError for what refuses the whole call. */
 export function planMutation(specs: readonly MutationSpec[], requires: Requirement): MutationPlan {
@@ -62,6 +69,12 @@ export function planMutation(specs: readonly MutationSpec[], requires: Requireme
   if (removesDocument && onBody.length > 1) {
     throw new InvalidArgumentError('a call that removes the document cannot also edit its body');
   }
+  const copiesToBody = specs.some(({ op }) => op === 'copyToBody');
+  if (copiesToBody && (onBody.length > 0 || specs.some((spec) => spec.expandMacro))) {
+    throw new InvalidArgumentError(
+      'a call that takes the body from an xattr can neither edit the body nor store a macro',
+    );
+  }
   const [first] = onBody;
   const isArray = first?.path === '' ? ON_ARRAY.includes(first.op) : first?.path.startsWith('[');
   return {
@@ -69,17 +82,22 @@ export function planMutation(specs: readonly MutationSpec[], requires: Requireme
     bodyEdits: removesDocument ? [] : edits.filter((edit) => edit.xattrKey === undefined),
     emptyBody: isArray ? '[]' : '{}',
     removesDocument,
+    changesBody: copiesToBody || onBody.length > 0,
   };
 }
 
 function planEdit(spec: MutationSpec, index: number, requires: Requirement): PlannedEdit {
-  const { op, value } = spec;
+  const { op, isBinary = false } = spec;
   const { path, xattrKey } = addressOf(spec, ON_ROOT.includes(op));
   if (xattrKey !== undefined && VIRTUAL_XATTRS.has(xattrKey)) {
     throw refusal(spec, 'writes to a virtual xattr, which is read-only');
   }
-  if (op !== 'remove' && value.length === 0) throw refusal(spec, 'needs a value');
-  checkBodySize(value);
+  const takesValue = !WITHOUT_VALUE.includes(op);
+  if (takesValue && spec.value.length === 0) throw refusal(spec, 'needs a value');
+  checkBodySize(spec.value);
+  if (op === 'copyToBody' && !spec.xattr) throw refusal(spec, 'needs the path of an xattr');
+  if (isBinary && (op === 'counter' || spec.expandMacro)) throw refusal(spec, 'cannot be binary');
+  const value = isBinary && takesValue ? binaryValue(spec.value) : spec.value;
   if (op === 'arrayInsert' && spec.createPath) throw refusal(spec, 'cannot take createPath');
   if (requires === 'either' && spec.path !== '' && ON_EXISTING.includes(op)) {
     throw refusal(spec, 'needs a path that exists, so it cannot go with StoreSemantics.Upsert');
@@ -89,7 +107,7 @@ function planEdit(spec: MutationSpec, index: number, requires: Requirement): Pla
   }
   const createPath = spec.createPath || requires !== 'present';
   const macro = spec.expandMacro ? macroOf(spec) : undefined;
-  return { index, op, path, xattrKey, value, createPath, macro };
+  return { index, op, path, xattrKey, value, createPath, isBinary, macro };
 }
 
 function macroOf(spec: MutationSpec): PlannedEdit['macro'] {

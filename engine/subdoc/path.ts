@@ -1,4 +1,4 @@
-/** The path grammar: names joined by dots, and indexes in brackets. */
+/** The path grammar: names joined by dots, and indexes in brackets, which may follow a dot too. */
 import { PathInvalidError, PathTooBigError } from '../../format/subdoc-errors.js';
 import { LEVELS_MAX } from './limits.js';
 
@@ -27,6 +27,7 @@ export function parsePath(text: string): Path {
   for (let at = 0; at < text.length;) {
     if (text[at] === '[') at = readIndex(text, at + 1, steps);
     else if (at === 0) at = readName(text, at, steps);
+    else if (text.startsWith('.[', at)) at = readIndex(text, at + 2, steps);
     else if (text[at] === '.') at = readName(text, at + 1, steps);
     else throw malformed(text, 'only "." or "[" may follow an index');
   }

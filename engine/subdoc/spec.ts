@@ -10,6 +10,8 @@ export interface Spec {
   op: string;
   path: string;
   xattr: boolean;
+  /** The value at this path of an xattr is any bytes, as `binary-value.ts` keeps them. */
+  isBinary?: boolean;
 }
 
 export interface Address {
@@ -38,6 +40,9 @@ export function addressOf(spec: Spec, acceptsRoot: boolean): Address {
   }
   if (bytes === 0 && !acceptsRoot) {
     throw new InvalidArgumentError(`${spec.op} needs a path that is not empty`);
+  }
+  if (spec.isBinary && !spec.xattr) {
+    throw new InvalidArgumentError('only a value in an xattr can be binary');
   }
   const path = outcomeOf(() => parsePath(spec.path));
   if (!spec.xattr) return { path, xattrKey: undefined };

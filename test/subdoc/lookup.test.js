@@ -44,7 +44,7 @@ const paths = [
     path,
     'PathMismatchError',
   ]),
-  ...String.raw`. .a a. a..b a.[0] a[ a[] a[-2] a[-0] a[x] a[1.5] a[+1] a] a[0]b q" \u00e9 b\ \x`
+  ...String.raw`. .a a. a..b a..[0] .[0] a.[ a[ a[] a[-2] a[-0] a[x] a[1.5] a[+1] a] a[0]b q" \u00e9 b\ \x`
     .split(' ')
     .concat('`a', 'n\n', '\ud800')
     .map((path) => [path, 'PathInvalidError']),
@@ -52,6 +52,11 @@ const paths = [
   [`z${'.z'.repeat(31)}`, 'PathTooBigError'],
   ['z'.repeat(1024), 'PathNotFoundError'],
 ];
+
+test('a dot may come before an index', async ({ docs, key }) => {
+  await docs.upsert(key, [{ a: [5, 6] }, [7, 8]]);
+  assert.equal(await lookUp(docs, key, [get('[0].a.[0]'), get('[-1].[-1]')]), [5, 8]);
+});
 
 for (const [path, expected] of paths) {
   test(`path ${JSON.stringify(path.slice(0, 70))} gives ${expected}`, async ({ docs, key }) => {
