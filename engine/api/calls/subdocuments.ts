@@ -4,6 +4,7 @@ import { type DocumentView, notFound } from '../../store/index.js';
 import { type Lookup, lookUpAll, type LookupSpec, planLookups } from '../../subdoc/lookup.js';
 import { type Counts, mutate } from '../../subdoc/mutation.js';
 import { type MutationSpec, planMutation, type Requirement } from '../../subdoc/mutation-plan.js';
+import { asCommitted, isOnlyStaging } from '../../subdoc/staging.js';
 import { type Cas, checkBoolean } from '../arguments.js';
 import type { DocumentAccess } from '../document-access.js';
 import type { UpsertOptions } from '../options.js';
@@ -25,7 +26,7 @@ export function lookUp(
 ): Promise<Findings> {
   const lookups = planLookups(specs);
   return access.view(key, { accessDeleted }, (document) => {
-    if (document === undefined) throw notFound(key);
+    if (document === undefined || isOnlyStaging(document)) throw notFound(key);
     return findingsIn(document, lookups, access.context.store.nowSeconds());
   });
 }
@@ -35,7 +36,7 @@ export function findingsIn(
   lookups: readonly Lookup[],
   nowSeconds: number,
 ): Findings {
-  const findings = lookUpAll(document, lookups, nowSeconds).map((outcome) => {
+  const findings = lookUpAll(asCommitted(document), lookups, nowSeconds).map((outcome) => {
     if (!Buffer.isBuffer(outcome)) return outcome;
     return outcome === document.body && !document.isJson ? Buffer.from(outcome) : `${outcome}`;
   });

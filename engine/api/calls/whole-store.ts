@@ -12,6 +12,7 @@ import {
   type Snapshot,
   type StoreStats,
 } from '../../store/index.js';
+import { withoutStaging } from '../../subdoc/staging.js';
 import type { BucketContext } from '../bucket-context.js';
 import { Deferral, type Undecoded } from '../deferral.js';
 import { Kept } from './call.js';
@@ -135,7 +136,9 @@ export async function readContents(
         collectionId,
         key,
         content: deferral.take(record),
-        xattrs: new Map([...record.xattrs].map(([name, text]) => [name, Buffer.from(text)])),
+        xattrs: new Map(
+          [...withoutStaging(record.xattrs)].map(([name, text]) => [name, Buffer.from(text)]),
+        ),
         expiry: record.expiry,
       }));
       rows.push(row instanceof Promise ? await row : row);
