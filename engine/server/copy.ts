@@ -5,6 +5,7 @@ import type { BucketContext } from '../api/bucket-context.js';
 import type { Collection } from '../api/collection.js';
 import type { Store, VBucketInfo } from '../store/index.js';
 import { ScanGate } from './scan-gate.js';
+import { StagedValues } from './staged-values.js';
 
 /** An open store that has one copy of some or all of the vBuckets. */
 export class Copy {
@@ -16,6 +17,7 @@ export class Copy {
   /** A replica may take its place without an operator, even after every copy has lost power. */
   readonly failsOver: boolean;
   readonly scanGate: ScanGate = new ScanGate();
+  readonly stagedValues: StagedValues;
   readonly #collections: Map<number, Collection> = new Map();
   #collectionsOf: Catalog | undefined;
 
@@ -27,6 +29,7 @@ export class Copy {
     this.bucket = bucket;
     this.context = bucketRouteOf(bucket).ownContext;
     this.store = this.context.store;
+    this.stagedValues = new StagedValues(this.store);
     this.standsForReplicas = hidesReplicas && this.context.replicaSet.replicas > 0;
   }
 

@@ -11,6 +11,7 @@ export class CommandCounters {
 }
 
 export class Counters {
+  readonly startedAt: number = performance.now();
   readonly commands: Map<string, CommandCounters> = new Map();
   connections: number = 0;
   refusedConnections: number = 0;

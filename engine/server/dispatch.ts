@@ -4,11 +4,13 @@ import { Failpoint, reach } from '../../wal/tasks/failpoints.js';
 import { getReplica, observeSeqno } from './commands/copies.js';
 import * as documents from './commands/documents.js';
 import * as handshake from './commands/handshake.js';
+import { lookupIn } from './commands/lookup-in.js';
+import { mutateIn } from './commands/mutate-in.js';
 import { cancelScan, continueScan, createScan } from './commands/scans.js';
-import { lookupIn, mutateIn } from './commands/subdoc.js';
+import { stat } from './commands/stats.js';
 import { FRAME_BYTES_MAX, jsonReply, type Request } from './protocol/frame.js';
 import { Refusal, Status, statusOf } from './protocol/status.js';
-import type { Answer, Handler, Session } from './session.js';
+import { type Answer, Feature, type Handler, type Session } from './session.js';
 
 export interface Command {
   /** Its label in the metrics. */
@@ -35,6 +37,7 @@ const COMMANDS: ReadonlyMap<number, Command> = new Map<number, Command>([
   [0x0a, { name: 'noop', run: (request, session) => session.reply(request), needs: 'login' }],
   [0x89, { name: 'select_bucket', run: handshake.selectBucket, needs: 'login' }],
   [0xb5, { name: 'get_config', run: handshake.getConfig, needs: 'login' }],
+  [0x10, { name: 'stat', run: stat, needs: 'login' }],
   [0xba, { name: 'get_manifest', run: handshake.getManifest }],
   [0xbb, { name: 'get_collection_id', run: handshake.getCollectionId }],
   [0x00, { name: 'get', run: documents.get, isRead: true }],
@@ -54,7 +57,7 @@ const COMMANDS: ReadonlyMap<number, Command> = new Map<number, Command>([
   [0x83, { name: 'get_replica', run: getReplica, isRead: true }],
   [0x91, { name: 'observe_seqno', run: observeSeqno }],
   [0xd0, { name: 'lookup_in', run: lookupIn, extras: [0, 1], isRead: true }],
-  [0xd1, { name: 'mutate_in', run: mutateIn, extras: [0, 1, 4, 5] }],
+  [0xd1, { name: 'mutate_in', run: mutateIn, extras: [0, 1, 4, 5, 8, 9] }],
   [0xda, { name: 'scan_create', run: createScan, isOfScan: true }],
   [0xdb, { name: 'scan_continue', run: continueScan, extras: [28], isRead: true, isOfScan: true }],
   [0xdc, { name: 'scan_cancel', run: cancelScan, extras: [16], isOfScan: true }],
@@ -75,6 +78,7 @@ export function commandOf({ opcode }: Request): Command {
 
 /** A promise that it returns may reject. `failureReply` then gives the reply. */
 export function carryOut(command: Command, request: Request, session: Session): Answer {
+  if (session.features.has(Feature.ServerDurations)) request.startMs = performance.now();
   try {
     admit(command, request, session);
     if (command.needs !== undefined) return command.run(request, session);

@@ -14,6 +14,8 @@ export interface OpenScan {
   copy: Copy;
   walk: DocumentWalk;
   idsOnly: boolean;
+  withXattrs: boolean;
+  isSample: boolean;
   /** Those that it keeps in memory. A range keeps none. */
   sampledKeys: number;
   itemsSent: number;
@@ -37,6 +39,7 @@ export class OpenScans {
       throw new Refusal(Status.Busy, `a connection's samples may have ${SAMPLED_KEYS_MAX} keys`);
     }
     const id = randomBytes(SCAN_ID_BYTES);
+    id[0] = Number(scan.isSample);
     this.#scans.set(id.toString('hex'), { scan });
     this.putBack(id.toString('hex'));
     return id;
@@ -68,6 +71,11 @@ export class OpenScans {
   clear(): void {
     for (const id of this.#scans.keys()) this.remove(id);
   }
+}
+
+/** Any node can tell, though it has never had the scan. */
+export function isIdOfSample(id: Buffer): boolean {
+  return id[0] === 1;
 }
 
 export function noSuchScan(): Refusal {

@@ -8,6 +8,7 @@ import type { ScramExchange } from './credentials.js';
 import { OpenScans } from './open-scans.js';
 import { encodeReply, type Reply, type Request, textOf, writeUint64 } from './protocol/frame.js';
 import { Refusal, Status } from './protocol/status.js';
+import { ScanBacklog } from './scan-backlog.js';
 import type { Service } from './service.js';
 import { KeyProbe } from '../store/index.js';
 
@@ -22,12 +23,16 @@ export enum Feature {
   Duplex = 0x0c,
   MapPush = 0x0d,
   AnyOrder = 0x0e,
+  ServerDurations = 0x0f,
   FrameExtras = 0x10,
   DurableWrites = 0x11,
   Collections = 0x12,
   PreserveExpiry = 0x14,
   VirtualXattrs = 0x15,
+  CreateAsDeleted = 0x17,
+  ReplaceBodyWithXattr = 0x19,
   ReplicaLookups = 0x1c,
+  BinaryXattrs = 0x21,
 }
 
 const COLLECTION_ID_BYTES_MAX: number = 5;
@@ -49,6 +54,7 @@ export interface Addressee {
 export class Session {
   readonly service: Service;
   readonly scans: OpenScans = new OpenScans();
+  readonly scanBacklog: ScanBacklog = new ScanBacklog();
   features: ReadonlySet<Feature> = new Set();
   /** A connection gets one attempt. */
   login: 'awaited' | 'done' | 'refused' = 'awaited';
@@ -63,11 +69,17 @@ export class Session {
     return encodeReply(request, reply, this.features.has(Feature.Json));
   }
 
-  mutated(request: Request, { cas, token, seqno }: MutationResult, value?: Buffer): Buffer {
-    if (!this.features.has(Feature.MutationTokens)) return this.reply(request, { cas, value });
+  mutated(
+    request: Request,
+    { cas, token, seqno }: MutationResult,
+    value?: Buffer,
+    status?: Status,
+  ): Buffer {
+    if (!this.features.has(Feature.MutationTokens))
+      return this.reply(request, { status, cas, value });
     const extras = Buffer.allocUnsafe(16);
     writeUint64(extras, seqno, writeUint64(extras, Number(token.toJSON().partition_uuid), 0));
-    return this.reply(request, { cas, extras, value });
+    return this.reply(request, { status, cas, extras, value });
   }
 
   /** The map, in the form that this connection is to have. */

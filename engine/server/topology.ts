@@ -33,7 +33,10 @@ export const BUCKET_CAPABILITIES: readonly string[] = [
   'durableWrite',
   'nodesExt',
   'rangeScan',
+  'subdoc.ReplaceBodyWithXattr',
   'subdoc.ReplicaRead',
+  'subdoc.ReviveDocument',
+  'tombstonedUserXAttrs',
   'touch',
   'xattr',
 ];

@@ -119,7 +119,14 @@ onWire('a bad request is refused with its reason, and its connection goes on', a
     [lookup('c8 00 0001 61'), 0x83, 'op 0xc8'],
     [lookup('c5 00 0001 61', hex('08')), 0x83, 'flags 0x8'],
     [mutation('01 00 0001 00000001 61 31'), 0x04, 'no path'],
-    [mutation('c8 20 0001 00000001 61 31'), 0x83, 'flags 0x20'],
+    [mutation('c8 40 0001 00000001 61 31'), 0x83, 'flags 0x40'],
+    [mutation('c8 20 0001 00000001 61 31'), 0x04, 'only a value in an xattr can be binary'],
+    [mutation('d3 00 0001 00000000 61'), 0x04, 'the path of an xattr'],
+    [mutation('d3 04 0001 00000000 61 c9 00 0001 00000000 61'), 0x04, 'neither edit the body'],
+    [mutation('c8 04 0001 00000001 61 31', hex('10')), 0x04, 'needs AccessDeleted'],
+    [mutation('c8 04 0001 00000001 61 31', hex('1c')), 0x04, 'no CreateAsDeleted'],
+    [frame(0x10, { key: 'tap' }), 0x01, 'group of statistics'],
+    [scan({ ...EVERY_KEY, include_xattrs: true }), 0x04, 'cannot include xattrs'],
     [mutation('c8 00 0001 00000001 61 31', hex('03')), 0x83, 'flags 0x3'],
     [frame(0xbb, { value: 'a.b' }), 0x8c, 'no scope'],
     [frame(0xbb, { value: '.b' }), 0x88, 'no collection'],
@@ -130,9 +137,15 @@ onWire('a bad request is refused with its reason, and its connection goes on', a
     [scan({ ...EVERY_KEY, collection: '9' }), 0x88, 'id 9'],
     [scan({ ...EVERY_KEY, snapshot_requirements: { vb_uuid: '1', seqno: 1 } }), 0xa8, 'token'],
     [frame(0xdb, { extras: Buffer.alloc(28) }), 0x01, 'no such scan'],
+    // The SDK would take 0x01 for the end of a sample.
+    [frame(0xdb, { extras: Buffer.alloc(28, 1) }), 0x04, 'no such scan'],
   ];
-  for (const [request, status, reason] of refusals) {
-    const reply = await client.ask(request);
+  // Side by side, since each refusal of a scan is held back for a while.
+  for (const [opaque, [request]] of refusals.entries()) request.writeUInt32BE(opaque, 12);
+  client.send(...refusals.map(([request]) => request));
+  for (let left = refusals.length; left > 0; left--) {
+    const reply = await client.next();
+    const [, status, reason] = refusals[reply.opaque];
     assert.match(JSON.parse(reply.value).error.context, reason);
     assert.is(reply.status, status, reason);
   }

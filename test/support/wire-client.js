@@ -21,7 +21,8 @@ export const DURABLY = hex('11 03');
 export function frame(opcode, fields = {}) {
   const { frameExtras = NONE, extras = NONE, datatype = 0, opaque = 0, cas = 0n } = fields;
   const [key, value] = [fields.key, fields.value].map((part) => Buffer.from(part ?? ''));
-  const { vbucket = key.length && ((crc32(key) >>> 16) & 0x7fff) % VBUCKETS } = fields;
+  const { vbuckets = VBUCKETS } = fields;
+  const { vbucket = key.length && ((crc32(key) >>> 16) & 0x7fff) % vbuckets } = fields;
   const bytes = Buffer.concat([Buffer.alloc(24), frameExtras, extras, key, value]);
   bytes.set([0x80, opcode, key.length >> 8, key.length, extras.length, datatype]);
   if (frameExtras.length > 0) bytes.set([0x08, opcode, frameExtras.length]);
@@ -61,14 +62,19 @@ export class WireClient {
     }
     const bytes = this.#unread.subarray(0, length());
     this.#unread = this.#unread.subarray(bytes.length);
-    assert.is(bytes[0], 0x81);
+    const hasFrameExtras = bytes[0] === 0x18;
+    if (!hasFrameExtras) assert.equal([bytes[0], bytes[2]], [0x81, 0]);
+    const extrasAt = 24 + bytes[2];
+    const keyAt = extrasAt + bytes[4];
     return {
       status: bytes.readUInt16BE(6),
       opaque: bytes.readUInt32BE(12),
       cas: bytes.readBigUInt64BE(16),
       datatype: bytes[5],
-      extras: bytes.subarray(24, 24 + bytes[4]),
-      value: bytes.subarray(24 + bytes[4]),
+      frameExtras: bytes.subarray(24, extrasAt),
+      extras: bytes.subarray(extrasAt, keyAt),
+      key: bytes.toString('utf8', keyAt, keyAt + bytes[3]),
+      value: bytes.subarray(keyAt + bytes[3]),
     };
   }
 

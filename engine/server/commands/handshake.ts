@@ -1,6 +1,7 @@
 /** From hello to a selected bucket, and what a client asks about the bucket as a whole. */
 import { DEFAULT_NAME, findCollection } from '../../store/index.js';
 import { SCRAM_HASHES } from '../credentials.js';
+import { errorMapOf } from '../protocol/error-map.js';
 import { jsonReply, type Request, writeUint64 } from '../protocol/frame.js';
 import { Refusal, Status } from '../protocol/status.js';
 import { Feature, type Session } from '../session.js';
@@ -20,10 +21,10 @@ export function hello(request: Request, session: Session): Buffer {
   return session.reply(request, { value });
 }
 
-/** It explains the statuses that an SDK may not know, and the server uses none of those. */
+/** The value is the highest version that the client reads, as u16. */
 export function errorMap(request: Request, session: Session): Buffer {
   const version = request.value.at(-1) === 1 ? 1 : 2;
-  return session.reply(request, jsonReply({ version, revision: 1, errors: {} }));
+  return session.reply(request, jsonReply(errorMapOf(version)));
 }
 
 export function listMechanisms(request: Request, session: Session): Buffer {

@@ -3,30 +3,45 @@
  * ordered index across all that it has. So its first vBucket carries the whole scan, and the others
  * are empty: the range is walked once, not once for each vBucket, and its keys arrive in order.
  */
-import { setTimeout } from 'node:timers/promises';
 import { Datatype } from '../../../format/record.js';
+import type { Xattrs } from '../../../format/value.js';
 import { accessOf } from '../../api/collection.js';
 import { DocumentWalk } from '../../scan/document-walk.js';
 import type { Store } from '../../store/index.js';
-import { noSuchScan, type OpenScan, SCAN_ID_BYTES } from '../open-scans.js';
+import { isIdOfSample, noSuchScan, type OpenScan, SCAN_ID_BYTES } from '../open-scans.js';
 import { type Request, uint32, writeUint64 } from '../protocol/frame.js';
 import { scanRequestIn } from '../protocol/scan-request.js';
-import { Refusal, Status } from '../protocol/status.js';
-import type { Session } from '../session.js';
+import { Refusal, Status, statusOf } from '../protocol/status.js';
+import type { Answer, Session } from '../session.js';
 import { branchEnd } from './copies.js';
 
 const CARRIER: number = 0;
-const FAILURE_DELAY_MS_MIN: number = 500;
-const FAILURE_DELAY_MS_PER_ITEM: number = 0.1;
-/** Below the SDK's timeout for a batch. */
-const FAILURE_DELAY_MS_MAX: number = 60_000;
 const BATCH_BYTES_MAX: number = 1024 * 1024;
 
-export function createScan(request: Request, session: Session): Buffer {
+/** With these the SDK asks for the scan again. `NotFound` tells it that the vBucket is empty, and any other fails its whole scan. */
+const RETRIED: readonly Status[] = [
+  Status.NotMyVBucket,
+  Status.Busy,
+  Status.TemporaryFailure,
+  Status.DurableWriteReCommitting,
+];
+/** With these the SDK passes over the rest of a sample, and reports nothing. */
+const IGNORED_IN_SAMPLES: readonly Status[] = [Status.NotFound, Status.UnknownCollection];
+
+export function createScan(request: Request, session: Session): Answer {
+  try {
+    return openScan(request, session);
+  } catch (error) {
+    if (RETRIED.includes(statusOf(error))) throw error;
+    return session.scanBacklog.awaitEmpty().then(() => Promise.reject(error));
+  }
+}
+
+function openScan(request: Request, session: Session): Buffer {
   const copy = session.service.backend.copyOf(request.vbucket, 'active');
   const { store } = copy;
   const vbucket = copy.vbucket(request.vbucket);
-  const { collectionId, selection, idsOnly, token } = scanRequestIn(request.value);
+  const { collectionId, selection, idsOnly, withXattrs, token } = scanRequestIn(request.value);
   const { collection } = accessOf(copy.collection(collectionId));
   if (token !== undefined && token.seqno > (branchEnd(store, vbucket, token.uuid) ?? -1)) {
     throw new Refusal(Status.ScanHistoryDiffers, 'the store does not have the write of that token');
@@ -42,6 +57,8 @@ export function createScan(request: Request, session: Session): Buffer {
     copy,
     walk,
     idsOnly,
+    withXattrs,
+    isSample: selection.sample !== undefined,
     sampledKeys: Math.min(selection.sample?.size ?? 0, store.tallies.of(known.id).documents),
     itemsSent: 0,
   });
@@ -51,7 +68,7 @@ export function createScan(request: Request, session: Session): Buffer {
 /** The extras are the scan's id, then the batch's limits as u32, 0 for none: items, ms and bytes. */
 export async function continueScan(request: Request, session: Session): Promise<Buffer> {
   const { extras } = request;
-  const { scans } = session;
+  const { scans, scanBacklog } = session;
   const id = extras.toString('hex', 0, SCAN_ID_BYTES);
   const limits: BatchLimits = {
     items: extras.readUInt32BE(SCAN_ID_BYTES) || Infinity,
@@ -65,6 +82,7 @@ export async function continueScan(request: Request, session: Session): Promise<
     const { store, scanGate } = scan.copy;
     const hasMore = await scanGate.during(store.finishBeforeClose(fill(items, scan, limits)));
     scan.itemsSent += items.length;
+    scanBacklog.noteSent(items.length, session.service.backend.map.nodes.length);
     if (hasMore) scans.putBack(id);
     else scans.remove(id);
     return session.reply(request, {
@@ -74,18 +92,10 @@ export async function continueScan(request: Request, session: Session): Promise<
     });
   } catch (error) {
     if (scan !== undefined) scans.remove(id);
-    await awaitClient(scan);
-    throw error;
+    await scanBacklog.awaitEmpty(scan?.itemsSent);
+    const isIgnored = isIdOfSample(extras) && IGNORED_IN_SAMPLES.includes(statusOf(error));
+    throw isIgnored ? new Refusal(Status.Invalid, (error as Error).message) : error;
   }
-}
-
-/**
- * The SDK fetches batches ahead of its caller. If one fails while it still has items to pass on, it
- * drops them and reports the scan as complete. So a failure waits until it should have none left.
- */
-function awaitClient(scan: OpenScan | undefined): Promise<void> {
-  const ms = FAILURE_DELAY_MS_MIN + FAILURE_DELAY_MS_PER_ITEM * (scan?.itemsSent ?? 0);
-  return setTimeout(Math.min(FAILURE_DELAY_MS_MAX, ms), undefined, { ref: false });
 }
 
 export function cancelScan(request: Request, session: Session): Buffer {
@@ -102,7 +112,7 @@ interface BatchLimits {
 /** Adds at least one item, if there is one. Returns false if the scan has ended. */
 async function fill(
   items: Buffer[],
-  { copy: { store }, walk, idsOnly }: OpenScan,
+  { copy: { store }, walk, idsOnly, withXattrs }: OpenScan,
   limits: BatchLimits,
 ): Promise<boolean> {
   for (let bytes = 0; ;) {
@@ -114,7 +124,7 @@ async function fill(
     }
     const pending = idsOnly
       ? Buffer.concat(sized(Buffer.from(walk.key)))
-      : documentItem(store, walk);
+      : documentItem(store, walk, withXattrs);
     const item = pending instanceof Promise ? await pending : pending;
     bytes += item.length;
     const isFull = items.push(item) >= limits.items || bytes >= limits.bytes;
@@ -122,17 +132,34 @@ async function fill(
   }
 }
 
-/** Flags u32, expiry u32, seqno u64, CAS u64, datatype u8, then the key and the body. */
-function documentItem(store: Store, { key, found }: DocumentWalk): Buffer | Promise<Buffer> {
+/** Flags u32, expiry u32, seqno u64, CAS u64, datatype u8, then the key and the value. */
+function documentItem(
+  store: Store,
+  { key, found }: DocumentWalk,
+  withXattrs: boolean,
+): Buffer | Promise<Buffer> {
   return store.view.fetch(found, (record, cas) => {
     const head = Buffer.allocUnsafe(25);
     head.writeUInt32BE(record.flags, 0);
     head.writeUInt32BE(record.expiry, 4);
     writeUint64(head, record.seqno, 8);
     head.writeBigUInt64BE(BigInt(cas), 16);
-    head[24] = record.datatype & Datatype.Json;
-    return Buffer.concat([head, ...sized(Buffer.from(key)), ...sized(record.body)]);
+    const datatype = record.datatype & (Datatype.Json | (withXattrs ? Datatype.Xattr : 0));
+    head[24] = datatype;
+    const value = datatype & Datatype.Xattr ? afterXattrs(record.xattrs, record.body) : record.body;
+    return Buffer.concat([head, ...sized(Buffer.from(key)), ...sized(value)]);
   });
+}
+
+/** The length u32 of all the xattrs, then for each its length u32, name, 0, text and 0, then the body. */
+function afterXattrs(xattrs: Xattrs, body: Buffer): Buffer {
+  const pairs = Buffer.concat(
+    [...xattrs].flatMap(([name, text]) => {
+      const pair = Buffer.concat([Buffer.from(`${name}\0`), text, Buffer.of(0)]);
+      return [uint32(pair.length), pair];
+    }),
+  );
+  return Buffer.concat([uint32(pairs.length), pairs, body]);
 }
 
 /** The bytes after their length in LEB128. */

@@ -18,8 +18,12 @@ export const FRAME_BYTES_MAX: number = VALUE_BYTES_MAX + 32 * 1024;
 const REQUEST: number = 0x80;
 const REQUEST_WITH_FRAME_EXTRAS: number = 0x08;
 const REPLY: number = 0x81;
+const REPLY_WITH_FRAME_EXTRAS: number = 0x18;
 const SERVER_REQUEST: number = 0x82;
 const MAP_CHANGED: number = 0x01;
+/** The frame extra with id 0 and two bytes. */
+const SERVER_DURATION: number = 0x02;
+const SERVER_DURATION_BYTES: number = 3;
 const NO_BYTES: Buffer = Buffer.alloc(0);
 
 /** The stream cannot be trusted from here on, so its connection must end. */
@@ -38,6 +42,8 @@ export class Request {
   readonly extrasAt: number;
   readonly keyAt: number;
   readonly valueAt: number;
+  /** When the server began to carry it out, if its client wants to know how long that took. */
+  startMs: number | undefined;
 
   /** Reads only the header. */
   constructor(bytes: Buffer, at: number) {
@@ -83,26 +89,47 @@ export interface Reply {
   /** In decimal. */
   cas?: string;
   extras?: Buffer;
+  key?: Buffer;
   value?: Buffer;
   isJson?: boolean;
 }
 
 /** Copies the reply's buffers, so they may be views that the store is about to reuse. */
 export function encodeReply(request: Request, reply: Reply, marksJson: boolean): Buffer {
-  const { status = Status.Success, cas, extras = NO_BYTES, value = NO_BYTES } = reply;
-  const frame = Buffer.allocUnsafe(HEADER_BYTES + extras.length + value.length);
-  frame[0] = REPLY;
+  const {
+    status = Status.Success,
+    cas,
+    extras = NO_BYTES,
+    key = NO_BYTES,
+    value = NO_BYTES,
+  } = reply;
+  const { startMs } = request;
+  const extrasAt = HEADER_BYTES + (startMs === undefined ? 0 : SERVER_DURATION_BYTES);
+  const valueAt = extrasAt + extras.length + key.length;
+  const frame = Buffer.allocUnsafe(valueAt + value.length);
+  frame[0] = startMs === undefined ? REPLY : REPLY_WITH_FRAME_EXTRAS;
   frame[1] = request.opcode;
-  frame[2] = frame[3] = 0;
+  frame[2] = extrasAt - HEADER_BYTES;
+  frame[3] = key.length;
   frame[4] = extras.length;
   frame[5] = marksJson && reply.isJson ? Datatype.Json : Datatype.Raw;
   frame.writeUInt16BE(status, 6);
   frame.writeUInt32BE(frame.length - HEADER_BYTES, 8);
   frame.writeInt32BE(request.opaque, 12);
   frame.writeBigUInt64BE(cas === undefined ? 0n : BigInt(cas), 16);
-  frame.set(extras, HEADER_BYTES);
-  frame.set(value, HEADER_BYTES + extras.length);
+  if (startMs !== undefined) {
+    frame[HEADER_BYTES] = SERVER_DURATION;
+    frame.writeUInt16BE(encodeDuration(performance.now() - startMs), HEADER_BYTES + 1);
+  }
+  frame.set(extras, extrasAt);
+  if (key.length > 0) frame.set(key, valueAt - key.length);
+  frame.set(value, valueAt);
   return frame;
+}
+
+/** A client raises it to the power of 1.74 and halves it, which gives microseconds, up to two minutes. */
+function encodeDuration(ms: number): number {
+  return Math.min(0xffff, Math.round((2000 * ms) ** (1 / 1.74)));
 }
 
 /** Tells a client of a new map, and gets no reply. The extras are epoch u64 and revision u64. */

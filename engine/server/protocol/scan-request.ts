@@ -12,6 +12,7 @@ export interface ScanRequest {
   collectionId: number;
   selection: Selection;
   idsOnly: boolean;
+  withXattrs: boolean;
   /** A write that the scan must see. */
   token: { uuid: number; seqno: number } | undefined;
 }
@@ -20,6 +21,7 @@ export interface ScanRequest {
 interface Sent {
   collection?: string;
   key_only?: boolean;
+  include_xattrs?: boolean;
   range?: Record<string, unknown>;
   sampling?: { samples: number; seed?: number };
   snapshot_requirements?: { vb_uuid: string; seqno: number };
@@ -34,10 +36,16 @@ export function scanRequestIn(bytes: Buffer): ScanRequest {
   if (token && (typeof token.vb_uuid !== 'string' || typeof token.seqno !== 'number')) {
     throw invalid('snapshot_requirements', 'a vb_uuid and a seqno', token);
   }
+  const idsOnly = checkBoolean('key_only', sent.key_only, false);
+  const withXattrs = checkBoolean('include_xattrs', sent.include_xattrs, false);
+  if (idsOnly && withXattrs) {
+    throw new Refusal(Status.Invalid, 'a scan of keys alone cannot include xattrs');
+  }
   return {
     collectionId: Number.parseInt(collection, 16),
     selection: selectionIn(sent),
-    idsOnly: checkBoolean('key_only', sent.key_only, false),
+    idsOnly,
+    withXattrs,
     token: token ? { uuid: Number(token.vb_uuid), seqno: token.seqno } : undefined,
   };
 }

@@ -13,6 +13,7 @@ import { Refusal, Status } from './status.js';
 const CREATE_PATH: number = 0x01;
 const XATTR: number = 0x04;
 const EXPAND_MACRO: number = 0x10;
+const BINARY: number = 0x20;
 /** The ops below this one are those of whole documents, and go with the empty path. */
 const FIRST_PATH_OP: number = 0xc5;
 
@@ -35,6 +36,7 @@ const MUTATION_OPS: ReadonlyMap<number, MutationOp> = new Map([
   [0xcd, 'arrayInsert'],
   [0xce, 'arrayAddUnique'],
   [0xcf, 'counter'],
+  [0xd3, 'copyToBody'],
 ]);
 
 export function lookupSpecsIn(bytes: Buffer): LookupSpec[] {
@@ -43,6 +45,13 @@ export function lookupSpecsIn(bytes: Buffer): LookupSpec[] {
 
 export function mutationSpecsIn(bytes: Buffer): MutationSpec[] {
   return specsIn(bytes, MUTATION_OPS, true);
+}
+
+/** Status u16, length u32, value. */
+export function encodeSpecResult(status: Status, value: Buffer): Buffer[] {
+  const head = Buffer.allocUnsafe(6);
+  head.writeUInt32BE(value.length, head.writeUInt16BE(status));
+  return [head, value];
 }
 
 type Decoded<Op> = Omit<MutationSpec, 'op'> & { op: Op };
@@ -62,7 +71,7 @@ function specsIn<Op>(
     if (end > bytes.length) throw invalid('a spec is cut short');
     const [code, flags] = [bytes[at]!, bytes[at + 1]!];
     const op = ops.get(code);
-    if (op === undefined || (flags & ~(CREATE_PATH | XATTR | EXPAND_MACRO)) !== 0) {
+    if (op === undefined || (flags & ~(CREATE_PATH | XATTR | EXPAND_MACRO | BINARY)) !== 0) {
       const shown = `op 0x${code.toString(16)} with flags 0x${flags.toString(16)}`;
       throw new Refusal(Status.NotSupported, `${shown} is not supported here`);
     }
@@ -73,6 +82,7 @@ function specsIn<Op>(
       xattr: (flags & XATTR) !== 0,
       value: bytes.subarray(valueAt, end),
       createPath: (flags & CREATE_PATH) !== 0,
+      isBinary: (flags & BINARY) !== 0,
       expandMacro: (flags & EXPAND_MACRO) !== 0,
     });
     at = end;

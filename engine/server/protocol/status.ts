@@ -45,6 +45,8 @@ export enum Status {
   PathFailed = 0xcc,
   SuccessOnTombstone = 0xcd,
   PathFailedOnTombstone = 0xd3,
+  NotDeleted = 0xd6,
+  TombstoneHasNoBody = 0xd7,
 }
 
 /** Fails one request, for a reason that the store has no error for. */
