@@ -11,7 +11,7 @@ import type { Backend, BucketFacts, Labels, Metric, Role, Sample } from '../serv
 import type { Copy } from '../server/copy.js';
 import { notMyVBucket, Refusal, Status } from '../server/protocol/status.js';
 import type { ClusterMap } from '../server/topology.js';
-import { DurabilityLevel } from '../store/index.js';
+import { DurabilityLevel, type Store } from '../store/index.js';
 import type { HealthReport } from '../../wal/tasks/health.js';
 import { awaitsSuccessors, clientMapOf } from './client-map.js';
 import type { ClusterNode, NodeParts } from './cluster-node.js';
@@ -162,6 +162,13 @@ export class ClusterBackend implements Backend, PeerHost {
     if (await until(() => this.#node.keepers.length > 0, JOINING_MS_MAX))
       return this.#node.keepers[shard.number]!.admit(channel, hello);
     throw new EtcdError('the node has no lease');
+  };
+
+  readonly activeStore = (shard: number): Store => {
+    const active = this.isServing ? this.#node.keepers[shard]?.active : undefined;
+    if (active === undefined)
+      throw new ReplicaRefusedError('the node does not have the shard open');
+    return active.copy.store;
   };
 
   readonly answerer: Answerer = {

@@ -2,18 +2,12 @@
  * etcd, through its JSON gateway. There, keys and values are base64, 64-bit numbers are strings,
  * and a field that is false or zero is left out.
  */
-import { once } from 'node:events';
-import http from 'node:http';
-import https from 'node:https';
+import type { IncomingMessage } from 'node:http';
 import { createInterface } from 'node:readline';
-import { text } from 'node:stream/consumers';
 import { setTimeout } from 'node:timers/promises';
-import { InvalidArgumentError } from '../../format/errors.js';
-import { invalid } from '../api/arguments.js';
 import { EtcdError } from './errors.js';
+import type { EtcdGateway } from './etcd-gateway.js';
 
-/** Short enough to try another member of etcd before a lease runs out. */
-const CALL_MS_MAX: number = 1500;
 export const ETCD_RETRY_MS: number = 200;
 
 export interface Entry {
@@ -58,23 +52,25 @@ const decode = (base64: string = ''): string => Buffer.from(base64, 'base64').to
 
 /** The part of etcd under one prefix, which ends with a slash. */
 export class Etcd {
-  readonly #urls: readonly URL[];
+  readonly gateway: EtcdGateway;
   readonly #prefix: string;
   readonly #range: { key: string; range_end: string };
   readonly #closing: AbortController = new AbortController();
-  /** The member in use. A failure moves on to the next. */
-  #place: number = 0;
 
-  /** `urls` are those of its members, with commas between them. */
-  constructor(urls: string, prefix: string) {
-    this.#urls = urls.split(',').map(checkUrl);
+  constructor(gateway: EtcdGateway, prefix: string) {
+    this.gateway = gateway;
     this.#prefix = prefix;
     this.#range = { key: encode(prefix), range_end: encode(`${prefix.slice(0, -1)}0`) };
   }
 
   async list(): Promise<Listing> {
-    const reply = await this.#call<Range & { header: Header }>('kv/range', this.#range);
+    const reply = await this.gateway.call<Range & { header: Header }>('kv/range', this.#range);
     return this.#listingOf(reply.header, reply);
+  }
+
+  /** For a command, which unlike a node tries each member of etcd once. A failure moves on to the next. */
+  listFromAnyMember(tries: number = this.gateway.members): Promise<Listing> {
+    return tries === 1 ? this.list() : this.list().catch(() => this.listFromAnyMember(tries - 1));
   }
 
   /** Makes all the changes if all the conditions hold. Either way it lists the keys as they then are. */
@@ -84,7 +80,7 @@ export class Etcd {
     removals: readonly string[] = [],
   ): Promise<Listing & { isDone: boolean }> {
     const list = { request_range: this.#range };
-    const { header, succeeded, responses } = await this.#call<{
+    const { header, succeeded, responses } = await this.gateway.call<{
       header: Header;
       succeeded?: true;
       responses: { response_range: Range }[];
@@ -113,39 +109,38 @@ export class Etcd {
 
   /** etcd may give a longer lease than it is asked for, and never a shorter one. */
   async grant(seconds: number): Promise<string> {
-    return (await this.#call<{ ID: string }>('lease/grant', { TTL: seconds })).ID;
+    return (await this.gateway.call<{ ID: string }>('lease/grant', { TTL: seconds })).ID;
   }
 
   /** Gives etcd's revision, or undefined if the lease has ended. */
   async renew(lease: string): Promise<number | undefined> {
-    const { result } = await this.#call<{ result?: { header: Header; TTL?: string } }>(
+    const { result } = await this.gateway.call<{ result?: { header: Header; TTL?: string } }>(
       'lease/keepalive',
       { ID: lease },
     );
-    // This call is a stream, whose failures come with the status 200.
     if (result === undefined) throw new EtcdError('etcd could not renew the lease');
     return Number(result.TTL) > 0 ? Number(result.header.revision) : undefined;
   }
 
   async revoke(lease: string): Promise<void> {
-    await this.#call('lease/revoke', { ID: lease });
+    await this.gateway.call('lease/revoke', { ID: lease });
   }
 
   /** Gives etcd's revision after each change, and each time it has connected, until `close`. */
   async watch(onRevision: (revision: number) => void): Promise<void> {
     const { signal } = this.#closing;
     while (!signal.aborted) {
-      let input: http.IncomingMessage | undefined;
+      let input: IncomingMessage | undefined;
       try {
-        input = await this.#post(
-          this.#urls[this.#place]!,
-          'watch',
-          { create_request: this.#range },
-          signal,
-        );
+        input = await this.gateway.stream('watch', { create_request: this.#range }, signal);
         for await (const line of createInterface({ input })) {
-          onRevision(Number(JSON.parse(line).result.header.revision));
+          const { result } = JSON.parse(line);
+          // etcd refuses a watch whose token has expired, and leaves its stream open.
+          if (result === undefined || result.canceled) break;
+          onRevision(Number(result.header.revision));
         }
+        // It logs in again, if that was the trouble.
+        onRevision((await this.list()).revision);
       } catch {
         // The lease's renewals report an etcd that is down.
       }
@@ -172,46 +167,4 @@ export class Etcd {
     );
     return { revision: Number(header.revision), entries: new Map(entries) };
   }
-
-  async #call<Reply>(path: string, body: object): Promise<Reply> {
-    const place = this.#place;
-    const url = this.#urls[place]!;
-    const signal = AbortSignal.timeout(CALL_MS_MAX);
-    try {
-      const response = await this.#post(url, path, body, signal);
-      const reply = await text(response);
-      if (response.statusCode === 200) return JSON.parse(reply);
-      throw new Error(`HTTP ${response.statusCode}: ${reply.trim().slice(0, 200)}`);
-    } catch (cause) {
-      this.#place = (place + 1) % this.#urls.length;
-      const { message, code } = cause as NodeJS.ErrnoException;
-      const reason = signal.aborted ? `no answer within ${CALL_MS_MAX} ms` : message || code;
-      throw new EtcdError(`etcd at ${url.origin}: ${reason}`, { cause });
-    }
-  }
-
-  /** Not `fetch`, which ends a watch that has been idle for five minutes. */
-  async #post(
-    url: URL,
-    path: string,
-    body: object,
-    signal: AbortSignal,
-  ): Promise<http.IncomingMessage> {
-    const request = (url.protocol === 'https:' ? https : http).request(
-      new URL(`/v3/${path}`, url),
-      { method: 'POST', signal },
-    );
-    // Once there is a response, that reports the same failure.
-    request.on('error', () => undefined).end(JSON.stringify(body));
-    return (await once(request, 'response'))[0];
-  }
-}
-
-function checkUrl(given: string): URL {
-  const url = URL.canParse(given) ? new URL(given) : undefined;
-  if (url?.username || url?.password)
-    throw new InvalidArgumentError("etcd's address takes no credentials");
-  if (url !== undefined && /^https?:$/.test(url.protocol) && url.href === `${url.origin}/`)
-    return url;
-  throw invalid("etcd's address", "such as 'http://127.0.0.1:2379'", given);
 }

@@ -1,35 +1,91 @@
 /** Opens unavailable shards from the copies that are running, which may lack acknowledged writes. */
-import { findCluster } from './registry.js';
+import { setTimeout } from 'node:timers/promises';
+import { ETCD_RETRY_MS } from './etcd.js';
+import type { Registry } from './registry.js';
 import {
   isBefore,
   isConfirmed,
+  isOpen,
   liveMembers,
   NO_PROGRESS,
+  type Progress,
   type Shard,
   startingCopies,
   stateOf,
   type View,
 } from './view.js';
 
-export interface ForcedShards {
-  opened: number[];
-  /** Those of which no running node has a usable copy. They are never started empty. */
-  withoutCopy: number[];
+const OPENING_MS_MAX: number = 30_000;
+
+/** What forcing one shard open puts at stake. */
+export interface Risk {
+  shard: number;
+  /** The running nodes whose copies it opens from. With none it stays shut, and is never started empty. */
+  from: readonly string[];
+  /** The members that it goes on without. */
+  without: readonly string[];
+  /** What the shard is known to have held. It may have held more. */
+  known: Progress;
+  /** How far the furthest of the copies is known to have got. */
+  reached: Progress;
 }
 
-export async function forceOpen(etcd: string, cluster: string): Promise<ForcedShards> {
-  const registry = await findCluster(etcd, cluster);
-  const numbersOf = (shards: readonly Shard[]): number[] => shards.map(({ number }) => number);
+export interface Outcome extends Risk {
+  /** Undefined if it has not opened yet. `reached` is then as it was before. */
+  openedOn: string | undefined;
+}
+
+export function risksIn(view: View): Risk[] {
+  return unavailableIn(view).map((shard) => {
+    const { members: from } = withRunningCopies(view, shard);
+    const known = shard.mark ?? NO_PROGRESS;
+    const furthest = startingCopies(view, shard).find(({ id }) => from.includes(id)) ?? NO_PROGRESS;
+    const hasMark = from.some((id) => isConfirmed(view, shard, id));
+    const reached = hasMark && isBefore(furthest, known) ? known : furthest;
+    const without = shard.members.filter((id) => !from.includes(id));
+    return { shard: shard.number, from, without, known, reached };
+  });
+}
+
+/** `announce` hears of the risks before anything is changed, and again if the cluster changes first. */
+export async function forceOpen(
+  registry: Registry,
+  announce: (risks: readonly Risk[]) => Promise<void>,
+): Promise<Outcome[]> {
   for (;;) {
     const { view } = registry;
-    const forced = view.shards
-      .filter((shard) => stateOf(view, shard) === 'unavailable')
-      .map((shard) => withRunningCopies(view, shard));
-    const opened = forced.filter(({ members }) => members.length > 0);
-    const withoutCopy = forced.filter(({ members }) => members.length === 0);
-    if (opened.length === 0 || (await registry.overrule(opened)))
-      return { opened: numbersOf(opened), withoutCopy: numbersOf(withoutCopy) };
+    const risks = risksIn(view);
+    await announce(risks);
+    const forced = unavailableIn(view)
+      .map((shard) => withRunningCopies(view, shard))
+      .filter(({ members }) => members.length > 0);
+    if (forced.length > 0 && !(await registry.overrule(forced))) continue;
+    const opening = risks.filter(({ from }) => from.length > 0);
+    return outcomesOf(registry, opening);
   }
+}
+
+/** Forcing clears a shard's mark, so the next one says what the shard has opened with. */
+async function outcomesOf(registry: Registry, risks: readonly Risk[]): Promise<Outcome[]> {
+  const outcomeOf = (risk: Risk): Outcome => {
+    const shard = registry.view.shards[risk.shard]!;
+    return isOpen(registry.view, shard) && shard.mark?.epoch
+      ? { ...risk, reached: shard.mark, openedOn: shard.active }
+      : { ...risk, openedOn: undefined };
+  };
+  let outcomes = risks.map(outcomeOf);
+  const deadline = performance.now() + OPENING_MS_MAX;
+  while (outcomes.some(({ openedOn }) => !openedOn) && performance.now() < deadline) {
+    await setTimeout(ETCD_RETRY_MS);
+    // The change has been made, so an etcd that fails now only delays the report.
+    await registry.refresh().catch(() => undefined);
+    outcomes = outcomes.map((outcome) => (outcome.openedOn ? outcome : outcomeOf(outcome)));
+  }
+  return outcomes;
+}
+
+function unavailableIn(view: View): Shard[] {
+  return view.shards.filter((shard) => stateOf(view, shard) === 'unavailable');
 }
 
 /** The promotion then takes the history of whichever of them is furthest on. */

@@ -12,7 +12,7 @@ import { nodeDisk } from '../../wal/io/node-disk.js';
 import { MANIFEST_NAMES, TEMPORARY_SUFFIX } from '../../wal/folder/store-files.js';
 import { SET_ASIDE_NAME, setAsideFiles } from '../store/index.js';
 import { checkFormat } from './registry.js';
-import { CLUSTER_FORMAT, type View } from './view.js';
+import { CLUSTER_FORMAT, type ClusterSettings } from './view.js';
 
 const IDENTITY_NAME: string = 'node.json';
 const DROPPED_SUFFIX: string = '.dropped';
@@ -26,6 +26,10 @@ interface Identity {
   node: string;
 }
 
+export function shardPath(folder: string, shard: number): string {
+  return join(folder, `shard-${`${shard}`.padStart(2, '0')}`);
+}
+
 /** Whether the folder is a node's, or that of one of its shards. */
 export function belongsToNode(path: string): boolean {
   const isShard = /^shard-\d+$/.test(basename(resolve(path)));
@@ -36,7 +40,7 @@ export function belongsToNode(path: string): boolean {
 export function checkNodeFolder(
   path: string,
   name: string,
-  view: View | undefined,
+  settings: ClusterSettings | undefined,
 ): Identity | undefined {
   const file = join(path, IDENTITY_NAME);
   const text = unless(['ENOENT', 'ENOTDIR'], () => readFileSync(file, 'utf8'));
@@ -47,7 +51,7 @@ export function checkNodeFolder(
     );
   }
   const identity = parseIdentity(file, text);
-  if (identity.clusterId === view?.settings.id) return identity;
+  if (identity.clusterId === settings?.id) return identity;
   const which =
     identity.cluster === name
       ? `a cluster "${name}" that this etcd does not have`
@@ -75,16 +79,22 @@ export class NodeFolder {
   readonly #setAsideAt: Map<number, number> = new Map();
 
   /** Takes the folder, and makes it a new node's if it is unused. */
-  static async claim(path: string, name: string, view: View, mode?: number): Promise<NodeFolder> {
+  static async claim(
+    path: string,
+    name: string,
+    settings: ClusterSettings,
+    mode?: number,
+  ): Promise<NodeFolder> {
     await makeFolder(nodeDisk, path, mode);
     const lock = await lockFolder(nodeDisk, systemClock, path, { mainName: IDENTITY_NAME, mode });
     try {
-      const found = checkNodeFolder(path, name, view);
+      const found = checkNodeFolder(path, name, settings);
       const node = found?.node ?? randomBytes(6).toString('hex');
       // Before any shard is migrated, so that an earlier release refuses the folder as a whole.
-      if (found?.format !== CLUSTER_FORMAT) await writeIdentity(lock.disk, path, name, view, node);
+      if (found?.format !== CLUSTER_FORMAT)
+        await writeIdentity(lock.disk, path, name, settings, node);
       const folder = new NodeFolder(path, node, lock);
-      for (const { number } of view.shards) await folder.#clearDropped(number);
+      for (let shard = 0; shard < settings.shards; shard++) await folder.#clearDropped(shard);
       return folder;
     } catch (error) {
       lock.release();
@@ -103,12 +113,30 @@ export class NodeFolder {
     this.#lock.check();
   }
 
+  /** For a folder with no shards, whose node never joined. It is then unused again. */
+  async disown(): Promise<void> {
+    await this.#lock.disk.remove(join(this.#path, IDENTITY_NAME));
+  }
+
   pathOf(shard: number): string {
-    return join(this.#path, `shard-${`${shard}`.padStart(2, '0')}`);
+    return shardPath(this.#path, shard);
   }
 
   holds(shard: number): boolean {
     return MANIFEST_NAMES.some((name) => existsSync(join(this.pathOf(shard), name)));
+  }
+
+  /** `fill` makes a copy in another folder, which the next start would remove, and it is then renamed. */
+  async receive<Result>(shard: number, fill: (path: string) => Promise<Result>): Promise<Result> {
+    const path = this.pathOf(shard) + DROPPED_SUFFIX;
+    try {
+      const result = await fill(path);
+      await this.#lock.disk.rename(path, this.pathOf(shard));
+      await syncDirectory(this.#lock.disk, this.#path);
+      return result;
+    } finally {
+      await this.#clearDropped(shard);
+    }
   }
 
   /** Renamed first, so that a crash leaves all of the copy or none. */
@@ -155,13 +183,13 @@ async function writeIdentity(
   disk: Disk,
   path: string,
   cluster: string,
-  view: View,
+  settings: ClusterSettings,
   node: string,
 ): Promise<void> {
   const identity: Identity = {
     format: CLUSTER_FORMAT,
     cluster,
-    clusterId: view.settings.id,
+    clusterId: settings.id,
     node,
   };
   const file = join(path, IDENTITY_NAME);

@@ -21,7 +21,8 @@ import type { Credentials } from '../server/credentials.js';
 import { ListenError } from '../server/listener.js';
 import { hostAndPort } from '../server/topology.js';
 import { nodeRuntime } from '../runtime/node-runtime.js';
-import type { StoreOptions } from '../store/index.js';
+import type { Store, StoreOptions } from '../store/index.js';
+import { lendShard, PIN_QUESTION } from './backup/shard-transfer.js';
 import type { ClusterSettings, Node, View } from './view.js';
 
 const CONNECTIONS_MAX: number = 1024;
@@ -53,6 +54,8 @@ export interface PeerHost {
   answerer: Answerer;
   /** Takes the channel over, or rejects. */
   admit(channel: Channel, hello: Hello): Promise<void>;
+  /** Throws unless this node has the shard's active copy, and may serve. */
+  activeStore(shard: number): Store;
 }
 
 type Addressee = Pick<Node, 'id' | 'host' | 'peerPort'> & Partial<Pick<Node, 'session'>>;
@@ -122,6 +125,18 @@ export class Peers {
     }
   }
 
+  /** For an exchange of several messages. The caller closes the channel. */
+  async connect(node: Addressee): Promise<Channel> {
+    const channel = new Channel(this.#dial(node), nodeRuntime().clock);
+    try {
+      await proveToReplica(nodeRuntime(), channel, this.#secretOf(node.id));
+      return channel;
+    } catch (error) {
+      channel.close(error as Error);
+      throw error;
+    }
+  }
+
   /** A node that hangs closes nothing, and whoever waited for it would wait on. */
   cutOffDeparted({ nodes }: View): void {
     const sessions = new Set([...nodes.values()].map(({ session }) => session));
@@ -129,11 +144,12 @@ export class Peers {
       if (session !== undefined && !sessions.has(session)) wire.close();
   }
 
-  async #receive(channel: Channel, { id, answerer, admit }: PeerHost): Promise<void> {
+  async #receive(channel: Channel, { id, answerer, admit, activeStore }: PeerHost): Promise<void> {
     await proveToCaller(nodeRuntime(), channel, this.#secretOf(id));
     const { hello, question } = await channel.receive();
     if (hello !== undefined) return admit(channel, hello);
     const [name, shards] = JSON.parse(question?.text ?? '[]') as [keyof Answerer, number[]];
+    if (name === PIN_QUESTION) return lendShard(channel, () => activeStore(Number(shards)));
     if (!Object.hasOwn(answerer, name)) throw malformed('a question that has no answer');
     channel.send({ answer: { text: JSON.stringify(await answerer[name](shards)) } });
     // Closing first could lose that message.

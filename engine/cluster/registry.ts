@@ -7,6 +7,7 @@ import { invalid } from '../api/arguments.js';
 import { hostAndPort } from '../server/topology.js';
 import { initialCatalog } from '../store/index.js';
 import { ClusterError } from './errors.js';
+import { EtcdGateway, type EtcdSecurity } from './etcd-gateway.js';
 import { isViewBehind } from './etcd-history.js';
 import { type Condition, Etcd, type Listing, type Put } from './etcd.js';
 import {
@@ -30,15 +31,21 @@ const CLUSTER_NAME: RegExp = /^[\w.-]{1,100}$/;
 
 export type ChosenSettings = Pick<ClusterSettings, 'bucket' | 'replicas' | 'tls' | 'store'>;
 
-export function etcdOf(urls: string, name: string): Etcd {
-  if (!CLUSTER_NAME.test(name))
-    throw invalid("the cluster's name", '1 to 100 of A-Z a-z 0-9 _ - and .', name);
-  return new Etcd(urls, `/settledb/${name}/`);
+export interface ClusterAddress {
+  /** The addresses of etcd's members, with commas between them. */
+  etcd: string;
+  etcdSecurity?: EtcdSecurity;
+  cluster: string;
 }
 
-/** If another node has just created the cluster, it gives that one. */
-export async function createCluster(etcd: Etcd, chosen: ChosenSettings): Promise<View> {
-  const settings: ClusterSettings = {
+export function etcdOf({ etcd, etcdSecurity = {}, cluster: name }: ClusterAddress): Etcd {
+  if (!CLUSTER_NAME.test(name))
+    throw invalid("the cluster's name", '1 to 100 of A-Z a-z 0-9 _ - and .', name);
+  return new Etcd(new EtcdGateway(etcd, etcdSecurity), `/settledb/${name}/`);
+}
+
+export function newSettings(chosen: ChosenSettings): ClusterSettings {
+  return {
     format: CLUSTER_FORMAT,
     id: randomBytes(7).toString('hex'),
     createdAt: Date.now(),
@@ -46,25 +53,32 @@ export async function createCluster(etcd: Etcd, chosen: ChosenSettings): Promise
     shards: SHARDS,
     vbuckets: VBUCKETS,
   };
+}
+
+/** It is empty unless it is given `contents`. If another node has just created the cluster, it gives that one. */
+export async function createCluster(
+  etcd: Etcd,
+  settings: ClusterSettings,
+  contents?: { catalog: Catalog; shards: readonly ShardRecord[] },
+): Promise<View> {
   const unopened: ShardRecord = { epoch: 0, active: '', session: 0, members: [], wanted: [] };
   const puts = [
     { key: 'settings', value: JSON.stringify(settings) },
-    catalogPut(initialCatalog()),
-    ...Array.from({ length: SHARDS }, (_, number) => shardPut({ ...unopened, number })),
+    catalogPut(contents?.catalog ?? initialCatalog()),
+    ...Array.from({ length: SHARDS }, (_, number) =>
+      shardPut({ ...(contents?.shards[number] ?? unopened), number }),
+    ),
   ];
   // Not only the settings: what is left of a cluster whose keys were partly removed must stay.
   const conditions = puts.map(({ key }) => ({ key, created: 0 }));
   return viewOf(await etcd.transact(conditions, puts))!;
 }
 
-/** For a command, which unlike a node tries each member of etcd once. */
-export async function findCluster(urls: string, name: string): Promise<Registry> {
-  const etcd = etcdOf(urls, name);
-  // A failure moves on to the next member.
-  const list = (tries: number): Promise<Listing> =>
-    tries === 1 ? etcd.list() : etcd.list().catch(() => list(tries - 1));
-  const view = viewOf(await list(urls.split(',').length));
-  if (view === undefined) throw new ClusterError(`etcd has no cluster "${name}"`);
+/** For a command. */
+export async function findCluster(address: ClusterAddress): Promise<Registry> {
+  const etcd = etcdOf(address);
+  const view = viewOf(await etcd.listFromAnyMember());
+  if (view === undefined) throw new ClusterError(`etcd has no cluster "${address.cluster}"`);
   checkNoEarlierNodes(view);
   return new Registry(etcd, view);
 }

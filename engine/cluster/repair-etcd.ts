@@ -14,12 +14,10 @@ import { ETCD_RETRY_MS } from './etcd.js';
 import { catalogFollows } from './etcd-history.js';
 import { LEASE_MS } from './lease.js';
 import { checkNodeFolder, NodeFolder } from './node-folder.js';
-import { findCluster, type Registry } from './registry.js';
+import { type ClusterAddress, findCluster, type Registry } from './registry.js';
 import { isBefore, NO_PROGRESS, type Shard, type View } from './view.js';
 
-export interface RepairOptions {
-  etcd: string;
-  cluster: string;
+export interface RepairOptions extends ClusterAddress {
   /** Nodes whose folders are gone for good. */
   without: readonly string[];
   report(message: string): void;
@@ -28,13 +26,14 @@ export interface RepairOptions {
 /** Gives the nodes whose folders are still to be read, each with its last address. */
 export async function repairEtcd(
   dir: string,
-  { etcd, cluster, without, report }: RepairOptions,
+  options: RepairOptions,
 ): Promise<{ id: string; address: string }[]> {
+  const { cluster, without, report } = options;
   const path = checkFolder(dir);
-  const registry = await findCluster(etcd, cluster);
-  if (checkNodeFolder(path, cluster, registry.view) === undefined)
+  const registry = await findCluster(options);
+  if (checkNodeFolder(path, cluster, registry.view.settings) === undefined)
     throw new InvalidArgumentError(`${path} is not the folder of a node`);
-  const folder = await NodeFolder.claim(path, cluster, registry.view);
+  const folder = await NodeFolder.claim(path, cluster, registry.view.settings);
   try {
     const copies = await surveyCopies(folder, registry.view.settings, report);
     const unread = registry.view.shards.find(

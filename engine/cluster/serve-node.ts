@@ -16,9 +16,18 @@ import { progressByShard, reportWaitingShards, surveyCopies } from './copy-surve
 import { ClusterError } from './errors.js';
 import { type Etcd, ETCD_RETRY_MS } from './etcd.js';
 import { checkEtcdHasKeptUp } from './etcd-history.js';
+import { leaseFaultWarnings } from './etcd-version.js';
 import { checkNodeFolder, NodeFolder } from './node-folder.js';
 import { Peers } from './peers.js';
-import { type ChosenSettings, createCluster, etcdOf, Registry, viewOf } from './registry.js';
+import {
+  type ChosenSettings,
+  type ClusterAddress,
+  createCluster,
+  etcdOf,
+  newSettings,
+  Registry,
+  viewOf,
+} from './registry.js';
 import { checkNodeStoreOptions, shardOptions, storeSettingsIn } from './shard-options.js';
 import { upgradeCluster } from './upgrade.js';
 import { type Node, shardNames, type View } from './view.js';
@@ -30,9 +39,7 @@ const ETCD_PATIENCE_MS: number = 5000;
 const REPEAT_MS: number = 10_000;
 const EVERY_ADDRESS: RegExp = /^[0.:]+$/;
 
-export interface NodeOptions {
-  etcd: string;
-  cluster: string;
+export interface NodeOptions extends ClusterAddress {
   /** Default the cluster's. */
   replicas?: number;
   peerPort: number;
@@ -65,14 +72,14 @@ export async function serveNode(
     );
   }
   checkNodeStoreOptions(options.store);
-  const etcd = etcdOf(options.etcd, options.cluster);
+  const etcd = etcdOf(options);
   const undo: (() => unknown)[] = [() => etcd.close()];
   const close = async (): Promise<void> => {
     while (undo.length > 0) await undo.pop()!();
   };
   try {
     const view = await findOrCreate(etcd, path, settings, options);
-    const folder = await NodeFolder.claim(path, options.cluster, view, options.store.mode);
+    const folder = await NodeFolder.claim(path, options.cluster, view.settings, options.store.mode);
     undo.push(folder.unlock);
     const registry = new Registry(etcd, view);
     const copies = await surveyCopies(folder, view.settings, options.report);
@@ -123,6 +130,7 @@ export async function serveNode(
       return backend;
     });
     undo.push(server.close);
+    void etcd.gateway.versions().then((each) => leaseFaultWarnings(each).forEach(parts.report));
     const leave = async (): Promise<void> => {
       const stranded = await node.leave().finally(close);
       if (stranded.length === 0) return;
@@ -149,14 +157,14 @@ async function findOrCreate(
         performance.now() < deadline ? setTimeout(ETCD_RETRY_MS).then(list) : Promise.reject(error),
       );
   const found = viewOf(await list());
-  checkNodeFolder(path, cluster, found);
+  checkNodeFolder(path, cluster, found?.settings);
   const chosen: ChosenSettings = {
     bucket: settings.bucketName,
     replicas: replicas ?? found?.settings.replicas ?? DEFAULT_REPLICAS,
     tls: settings.tls !== undefined,
     store: storeSettingsIn(store),
   };
-  const view = found ?? (await createCluster(etcd, chosen));
+  const view = found ?? (await createCluster(etcd, newSettings(chosen)));
   const [theirs, ours] = [
     flagsOf(view.settings),
     flagsOf({

@@ -3,7 +3,7 @@ import { ReplicaRefusedError } from '../../format/storage-errors.js';
 import type { Credentials } from '../server/credentials.js';
 import { type ActiveReport, Peers } from './peers.js';
 import { plan } from './planner.js';
-import { findCluster } from './registry.js';
+import { type ClusterAddress, findCluster } from './registry.js';
 import {
   type DiskFault,
   isOpen,
@@ -56,9 +56,7 @@ export interface ShardStatus {
   waitsFor?: { count: number; nodes: string[] };
 }
 
-export interface StatusOptions {
-  etcd: string;
-  cluster: string;
+export interface StatusOptions extends ClusterAddress {
   /** Without them no node is asked. */
   credentials: Credentials | undefined;
   trusted: string | undefined;
@@ -67,7 +65,7 @@ export interface StatusOptions {
 
 export async function clusterStatus(options: StatusOptions): Promise<ClusterStatus> {
   const { cluster } = options;
-  const { view } = await findCluster(options.etcd, cluster);
+  const { view } = await findCluster(options);
   const reports = await activeReports(view, options);
   const replanned = plan(view);
   const shards = view.shards.map((shard) =>

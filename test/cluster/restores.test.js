@@ -162,9 +162,13 @@ onCluster(
       [3, [node.id]],
     ]);
     assert.match(logOf(cluster), /shard 1, shard 3: this node's copy .* restore from a backup/);
+    const loss = 'at least 2 of the 4 records that it is known to have had, and any later writes';
+    const risk = `Shard 1 can open from node ${node.id}. It would lose ${loss} that no running copy has.\n`;
+    assert.is((await cluster.command('force-open', '--dry-run')).stdout, risk);
+    assert.is((await unavailable()).length, 2);
     const { code, stdout, stderr } = await cluster.command('force-open');
     assert.is(code, 1);
-    assert.match(stdout, 'Opening shard 1, without');
+    assert.match(stdout, `${risk}Shard 1 is open on node ${node.id}. It has lost ${loss}`);
     assert.match(stderr, 'a usable copy of shard 3');
     assert.equal(await unavailable(), [[3, [node.id]]]);
     assert.is((await docs.get(KEYS[1])).content, 'old');
@@ -187,7 +191,18 @@ onCluster(
     const form = { method: 'POST', body: 'name=early' };
     const change = await cluster.http(survivor, '/pools/default/buckets/default/scopes', form);
     assert.is(change.status, 503);
-    assert.is((await cluster.command('force-open')).code, 0);
+    const { code, stdout } = await cluster.command('force-open');
+    assert.is(code, 0);
+    for (const stage of [
+      `can open from node ${survivor.id}, without node ${lost.id}`,
+      'is open on',
+    ]) {
+      const line = new RegExp(
+        `^Shard \\d+ ${stage}.* writes that only node ${lost.id} had.$`,
+        'gm',
+      );
+      assert.is(stdout.match(line)?.length, 16, stdout);
+    }
     await assertAll((await cluster.connect()).docs, 'kept');
 
     const returned = await cluster.start(lost);

@@ -2,8 +2,10 @@
 import { spawn } from 'node:child_process';
 import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
-import { cpSync, rmSync } from 'node:fs';
+import { cpSync, readFileSync, rmSync } from 'node:fs';
+import https from 'node:https';
 import net from 'node:net';
+import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { range, tempFolder } from './store.js';
 
@@ -56,7 +58,7 @@ export function restoreFolder(backup, folder) {
 const freeUrl = async () => `http://127.0.0.1:${await freePort()}`;
 
 /** `member` and each of `all` has a `name`, a `url` and a `peerUrl`. */
-async function startMember({ name, url, peerUrl }, all) {
+async function startMember({ name, url, peerUrl, healthUrl = url, more }, all) {
   const flags = {
     name,
     'data-dir': tempFolder(),
@@ -65,6 +67,7 @@ async function startMember({ name, url, peerUrl }, all) {
     'listen-peer-urls': peerUrl,
     'initial-advertise-peer-urls': peerUrl,
     'initial-cluster': all.map((each) => `${each.name}=${each.peerUrl}`).join(),
+    ...more,
   };
   const etcd = {
     url,
@@ -78,7 +81,7 @@ async function startMember({ name, url, peerUrl }, all) {
       });
       endWithThis(etcd.child);
       const isHealthy = () =>
-        fetch(`${url}/health`).then(
+        fetch(`${healthUrl}/health`).then(
           ({ ok }) => ok,
           () => false,
         );
@@ -116,6 +119,40 @@ export async function startEtcdMembers(count) {
   });
   const all = await Promise.all(range(count).map(describe));
   return Promise.all(all.map((member) => startMember(member, all)));
+}
+
+/**
+ * It speaks TLS, and wants a client certificate from `authority`. `ask(path, body, token)` calls its
+ * gateway. `flags` are etcd's own.
+ */
+export async function startSecureEtcd(authority, flags) {
+  const [cert, key] = authority.issue('etcd');
+  const healthUrl = await freeUrl();
+  const member = {
+    name: 'secure',
+    url: `https://127.0.0.1:${await freePort()}`,
+    peerUrl: await freeUrl(),
+    healthUrl,
+    more: {
+      'cert-file': cert,
+      'key-file': key,
+      'trusted-ca-file': authority.file,
+      'client-cert-auth': true,
+      'listen-metrics-urls': healthUrl,
+      ...flags,
+    },
+  };
+  const etcd = await startMember(member, [member]);
+  const pems = [authority.file, ...authority.issue()].map((file) => readFileSync(file));
+  const tls = { ca: pems[0], cert: pems[1], key: pems[2] };
+  etcd.ask = async (path, body, token) => {
+    const options = { ...tls, method: 'POST', headers: token && { authorization: token } };
+    const request = https.request(`${etcd.url}/v3/${path}`, options).end(JSON.stringify(body));
+    const reply = await json((await once(request, 'response'))[0]);
+    if (reply.error) throw new Error(`${path}: ${reply.error}`);
+    return reply;
+  };
+  return etcd;
 }
 
 export async function startEtcd() {

@@ -19,7 +19,7 @@ export function startServer(dir, ...flags) {
 }
 
 /** `imports` are loaded before the command. `onLog` takes its standard error, line by line. */
-export async function startServerWith({ imports = [], onLog = console.error }, dir, ...flags) {
+export async function startServerWith({ imports = [], onLog = console.error, env }, dir, ...flags) {
   const args = [
     ...[ENDS_WITH_PARENT, ...imports].flatMap((url) => ['--import', url]),
     BIN,
@@ -32,7 +32,7 @@ export async function startServerWith({ imports = [], onLog = console.error }, d
     ...flags,
   ];
   const child = spawn(process.execPath, args, {
-    env: LOGIN_ENV,
+    env: { ...LOGIN_ENV, ...env },
     stdio: ['ignore', 'pipe', 'pipe', 'ipc'],
   });
   createInterface({ input: child.stderr }).on('line', onLog);

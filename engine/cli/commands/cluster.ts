@@ -1,14 +1,12 @@
 import type { Command } from 'commander';
 import type { ShardStatus } from '../../cluster/status.js';
+import { addressIn, type ClusterFlags, etcdSecurityFlags } from '../etcd-flags.js';
 import { CLUSTER_FLAG, DEFAULT_CLUSTER, ETCD_FLAG } from '../listening.js';
 import { print, printError } from '../output.js';
 import { readPem } from '../pem-file.js';
 import { formatReport } from '../report.js';
-
-interface ClusterFlags {
-  etcd: string;
-  cluster: string;
-}
+import { defineBackup, defineRestore } from './cluster-backup.js';
+import { defineForceOpen } from './cluster-force-open.js';
 
 interface RepairFlags extends ClusterFlags {
   without?: string;
@@ -20,12 +18,17 @@ interface StatusFlags extends ClusterFlags {
 }
 
 export function registerCluster(program: Command): void {
-  const group = program.command('cluster').summary('look at a cluster of servers, or recover one');
-  const command = (name: string): Command =>
-    group
+  const group = program
+    .command('cluster')
+    .summary('look at a cluster of servers, back it up, or recover it');
+  const command = (name: string): Command => {
+    const added = group
       .command(name)
       .requiredOption(ETCD_FLAG, "etcd's address, or several with commas between them")
       .option(CLUSTER_FLAG, "the cluster's name", DEFAULT_CLUSTER);
+    for (const option of etcdSecurityFlags()) added.addOption(option);
+    return added.option('--allow-plain-text', "send etcd's password over HTTP beyond loopback");
+  };
   command('status')
     .summary("print a cluster's nodes, their shares and their lag")
     .description(
@@ -44,18 +47,18 @@ export function registerCluster(program: Command): void {
     .argument('<dir>', "the node's folder")
     .option('--without <ids>', 'nodes whose folders are gone for good, with commas between them')
     .action(repair);
-  command('force-open')
-    .summary('open unavailable shards from the copies that are running')
-    .description(
-      'Open unavailable shards from the copies that are running. Acknowledged writes that ' +
-        'none of those copies has are lost, so first start every node that can be started.',
-    )
-    .action(openByForce);
+  defineForceOpen(command('force-open'));
+  defineBackup(command('backup'));
+  defineRestore(command('restore'));
 }
 
-async function repair(dir: string, { etcd, cluster, without }: RepairFlags): Promise<void> {
+async function repair(dir: string, flags: RepairFlags): Promise<void> {
   const { repairEtcd } = await import('../../cluster/repair-etcd.js');
-  const options = { etcd, cluster, without: without?.split(',') ?? [], report: printError };
+  const options = {
+    ...addressIn(flags),
+    without: flags.without?.split(',') ?? [],
+    report: printError,
+  };
   const awaited = (await repairEtcd(dir, options)).map(({ id, address }) => `${id} at ${address}`);
   const next =
     awaited.length === 0
@@ -64,25 +67,13 @@ async function repair(dir: string, { etcd, cluster, without }: RepairFlags): Pro
   await print(`etcd is up to date with ${dir}. ${next}\n`);
 }
 
-async function openByForce({ etcd, cluster }: ClusterFlags): Promise<void> {
-  const { forceOpen } = await import('../../cluster/force-open.js');
-  const { ClusterError } = await import('../../cluster/errors.js');
-  const { shardNames } = await import('../../cluster/view.js');
-  const { opened, withoutCopy } = await forceOpen(etcd, cluster);
-  if (opened.length > 0)
-    await print(`Opening ${shardNames(opened)}, without any writes that only other copies have.\n`);
-  if (withoutCopy.length > 0)
-    throw new ClusterError(`no running node has a usable copy of ${shardNames(withoutCopy)}`);
-  if (opened.length === 0) await print('No shard is unavailable.\n');
-}
-
-async function printStatus({ etcd, cluster, tlsCa, json }: StatusFlags): Promise<void> {
+async function printStatus(flags: StatusFlags): Promise<void> {
+  const { tlsCa, json } = flags;
   const { clusterStatus } = await import('../../cluster/status.js');
   const { checkServeOptions } = await import('../../server/options.js');
   const hasLogin = Boolean(process.env.SETTLEDB_USERNAME || process.env.SETTLEDB_PASSWORD);
   const status = await clusterStatus({
-    etcd,
-    cluster,
+    ...addressIn(flags),
     credentials: hasLogin ? checkServeOptions({ allowWeakPassword: true }).credentials : undefined,
     trusted: tlsCa && readPem(tlsCa),
     report: printError,

@@ -3,6 +3,7 @@ import { REPLICAS_MAX } from '../../../format/limits.js';
 import { InvalidArgumentError, open } from '../../index.js';
 import type { ServeOptions, Server } from '../../server/index.js';
 import type { Settings } from '../../server/options.js';
+import { etcdSecurityFlags, type EtcdSecurityFlags, etcdSecurityIn } from '../etcd-flags.js';
 import { stopRequested } from '../interruption.js';
 import {
   CLUSTER_FLAG,
@@ -20,7 +21,7 @@ import { print, printError } from '../output.js';
 import { readPem } from '../pem-file.js';
 import { openOptionsIn, storeFlags } from '../store-flags.js';
 
-interface ClusterFlags {
+interface ClusterFlags extends EtcdSecurityFlags {
   cluster?: string;
   replicas?: number;
   peerPort?: number;
@@ -34,6 +35,10 @@ const CLUSTER_FLAGS: readonly (keyof ClusterFlags)[] = [
   'peerPort',
   'advertiseHost',
   'tlsCa',
+  'etcdPasswordFile',
+  'etcdCa',
+  'etcdCert',
+  'etcdKey',
 ];
 
 interface ServeFlags extends TlsFiles, ExposureFlags, ClusterFlags {
@@ -91,6 +96,7 @@ export function registerServe(program: Command): void {
     )
     .option('--tls-ca <file>', "what has signed the nodes' certificates (default: --tls-cert)")
     .action(serveStore);
+  for (const option of etcdSecurityFlags()) command.addOption(option);
 }
 
 async function serveStore(dir: string, flags: ServeFlags): Promise<void> {
@@ -116,7 +122,9 @@ async function serveStore(dir: string, flags: ServeFlags): Promise<void> {
   if (flags.etcd !== undefined) return serveAsNode(dir, flags.etcd, flags, settings);
   const stray = CLUSTER_FLAGS.find((name) => flags[name] !== undefined);
   if (stray !== undefined) {
-    throw new InvalidArgumentError(`--${stray.replace(/[A-Z]/, '-$&').toLowerCase()} needs --etcd`);
+    throw new InvalidArgumentError(
+      `--${stray.replace(/[A-Z]/g, '-$&').toLowerCase()} needs --etcd`,
+    );
   }
   const store = openOptionsIn(flags);
   const bucket = await showingMigration((onMigration) =>
@@ -148,6 +156,7 @@ async function serveAsNode(
   const trusted = tlsCa && readPem(tlsCa);
   const node = await serveNode(dir, settings, {
     etcd,
+    etcdSecurity: etcdSecurityIn(flags),
     cluster,
     replicas,
     peerPort,
