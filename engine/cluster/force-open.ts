@@ -31,7 +31,7 @@ export interface Risk {
 }
 
 export interface Outcome extends Risk {
-  /** Undefined if it has not opened yet. `reached` is then as it was before. */
+  /** Undefined if it has not opened yet. */
   openedOn: string | undefined;
 }
 
@@ -65,13 +65,10 @@ export async function forceOpen(
   }
 }
 
-/** Forcing clears a shard's mark, so the next one says what the shard has opened with. */
 async function outcomesOf(registry: Registry, risks: readonly Risk[]): Promise<Outcome[]> {
   const outcomeOf = (risk: Risk): Outcome => {
     const shard = registry.view.shards[risk.shard]!;
-    return isOpen(registry.view, shard) && shard.mark?.epoch
-      ? { ...risk, reached: shard.mark, openedOn: shard.active }
-      : { ...risk, openedOn: undefined };
+    return { ...risk, openedOn: isOpen(registry.view, shard) ? shard.active : undefined };
   };
   let outcomes = risks.map(outcomeOf);
   const deadline = performance.now() + OPENING_MS_MAX;

@@ -111,7 +111,10 @@ onCluster(
       shards.filter(({ state }) => state === 'unavailable').map(({ shard }) => shard),
       [5],
     );
-    assert.match((await cluster.command('force-open')).stdout, 'Opening shard 5, without');
+    assert.match(
+      (await cluster.command('force-open')).stdout,
+      /^Shard 5 is open on node \w+\. It may have lost 1 of /m,
+    );
     await assertAll((await cluster.connect()).docs, 'kept');
   },
 );
@@ -162,13 +165,13 @@ onCluster(
       [3, [node.id]],
     ]);
     assert.match(logOf(cluster), /shard 1, shard 3: this node's copy .* restore from a backup/);
-    const loss = 'at least 2 of the 4 records that it is known to have had, and any later writes';
-    const risk = `Shard 1 can open from node ${node.id}. It would lose ${loss} that no running copy has.\n`;
+    const loss = '1 of the 2 records that it is known to have had, and any later writes';
+    const risk = `Shard 1 can open from node ${node.id}. It may lose ${loss} that no running copy has.\n`;
     assert.is((await cluster.command('force-open', '--dry-run')).stdout, risk);
     assert.is((await unavailable()).length, 2);
     const { code, stdout, stderr } = await cluster.command('force-open');
     assert.is(code, 1);
-    assert.match(stdout, `${risk}Shard 1 is open on node ${node.id}. It has lost ${loss}`);
+    assert.match(stdout, `${risk}Shard 1 is open on node ${node.id}. It may have lost ${loss}`);
     assert.match(stderr, 'a usable copy of shard 3');
     assert.equal(await unavailable(), [[3, [node.id]]]);
     assert.is((await docs.get(KEYS[1])).content, 'old');

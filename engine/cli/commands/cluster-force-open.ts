@@ -40,24 +40,24 @@ async function openByForce(flags: ClusterFlags & { dryRun?: boolean }): Promise<
 function riskLine(risk: Risk): string {
   const { shard, from, without } = risk;
   const leftOut = without.length === 0 ? '' : `, without ${nodeNames(without)}`;
-  return `Shard ${shard} can open from ${nodeNames(from)}${leftOut}. ${lossOf(risk, 'would lose')}\n`;
+  return `Shard ${shard} can open from ${nodeNames(from)}${leftOut}. ${lossOf(risk, 'may lose')}\n`;
 }
 
 function outcomeLine(outcome: Outcome): string {
   const { shard, openedOn } = outcome;
   return openedOn === undefined
     ? `Shard ${shard} has been forced, and has not opened yet.\n`
-    : `Shard ${shard} is open on node ${openedOn}. ${lossOf(outcome, 'has lost')}\n`;
+    : `Shard ${shard} is open on node ${openedOn}. ${lossOf(outcome, 'may have lost')}\n`;
 }
 
-/** A record is one write or removal, and a durable write makes two. */
+/** A record is one write or removal, and a durable write with replicas makes two. */
 function lossOf({ known, reached, without }: Risk, loses: string): string {
   const missing = known.records - reached.records;
   const had = `the ${formatCount(known.records, 'record')} that it is known to have had`;
   const elsewhere =
     without.length === 0 ? 'that no running copy has' : `that only ${nodeNames(without)} had`;
   return missing > 0
-    ? `It ${loses} at least ${missing} of ${had}, and any later writes ${elsewhere}.`
+    ? `It ${loses} ${missing} of ${had}, and any later writes ${elsewhere}.`
     : `It has no fewer than ${had}, and ${loses} any writes ${elsewhere}.`;
 }
 
