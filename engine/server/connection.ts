@@ -162,6 +162,7 @@ export class Connection {
   #start({ request, command, grant }: Admitted): void {
     const session = this.#session;
     const startMs = performance.now();
+    if (command.isRead) request.giveBackMemory = () => this.#account.resize(grant, request.length);
     const answer =
       this.#state === 'open' || command.isOfScan
         ? carryOut(command, request, session)

@@ -92,6 +92,8 @@ export async function continueScan(request: Request, session: Session): Promise<
     });
   } catch (error) {
     if (scan !== undefined) scans.remove(id);
+    items.length = 0;
+    request.giveBackMemory?.();
     await scanBacklog.awaitEmpty(scan?.itemsSent);
     const isIgnored = isIdOfSample(extras) && IGNORED_IN_SAMPLES.includes(statusOf(error));
     throw isIgnored ? new Refusal(Status.Invalid, (error as Error).message) : error;

@@ -45,6 +45,9 @@ export class Request {
   /** When the server began to carry it out, if its client wants to know how long that took. */
   startMs: number | undefined;
 
+  /** For a handler that has let go of all that it read, and is about to wait for long. */
+  giveBackMemory: (() => void) | undefined;
+
   /** Reads only the header. */
   constructor(bytes: Buffer, at: number) {
     const magic = bytes[at];
