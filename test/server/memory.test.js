@@ -1,9 +1,10 @@
 // The server's memory budget, by its own accounts.
+import { MutateInSpec } from 'settledb';
 import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
 import { eventually } from '../support/stall.js';
 import { noise, range } from '../support/store.js';
-import { DURABLY, frame, onServer, upsert } from '../support/wire-client.js';
+import { DURABLY, frame, hex, onServer, upsert } from '../support/wire-client.js';
 
 const test = suite('server memory');
 
@@ -14,6 +15,14 @@ const IDLE_BYTES = 160 * KIB;
 const LARGE = noise(19_000_000);
 const onBudget = (name, work) => test(name, onServer(work, LIMITS));
 const get = (key) => frame(0x00, { key });
+/** The same xattr of a removed document, 16 times over. */
+const LOOK_UP_REMOVED = frame(0xd0, {
+  key: 'removed',
+  extras: hex('04'),
+  value: Buffer.concat(
+    range(16).map(() => Buffer.concat([hex('c5 04 0004'), Buffer.from('_big')])),
+  ),
+});
 
 /** Also asserts, each time it looks, that the budget is kept. */
 function reaches(metric, name, least) {
@@ -37,6 +46,7 @@ async function takeLarge({ socket }) {
 for (const [kind, requests] of [
   ['never read', Buffer.concat(range(200).map(() => get('large')))],
   ['never read what inflates', Buffer.concat(range(200).map(() => get('packed')))],
+  ['never read a tombstone', Buffer.concat(range(200).map(() => LOOK_UP_REMOVED))],
   ['stop in a large frame', upsert('half', LARGE).subarray(0, 100_000)],
 ]) {
   onBudget(`clients that ${kind} stay within the budget and starve nobody`, async (given) => {
@@ -44,11 +54,15 @@ for (const [kind, requests] of [
     await docs.insert('large', LARGE);
     await docs.insert('packed', Buffer.alloc(LARGE.length));
     await docs.insert('moderate', noise(500_000));
+    const text = noise(750_000).toString('base64');
+    await docs.insert('removed', {});
+    await docs.mutateIn('removed', [MutateInSpec.upsert('_big', text, { xattr: true })]);
+    await docs.remove('removed');
     const stalled = await crowd(dial, 40);
     for (const { socket } of stalled) socket.pause().write(requests);
     await reaches(metric, 'memory_waiting_connections', 20);
     assert.is(await metric('memory_budget_bytes'), LIMITS.memoryBudget);
-    assert.ok((await metric('memory_used_bytes')) > LARGE.length);
+    assert.ok((await metric('memory_used_bytes')) > 15 * MIB);
 
     const healthy = await dial().ready();
     assert.is(await healthy.statusOf(upsert('small', '1')), 0);
@@ -84,5 +98,15 @@ onBudget(
     for (const client of clients) assert.is((await client.next()).status, 0);
   },
 );
+
+onBudget('a failure of a scan that is held back holds no memory for a read', async (given) => {
+  const { dial, metric } = given;
+  const client = await dial().ready();
+  await eventually(async () => {
+    client.send(frame(0xdb, { extras: Buffer.alloc(28) }));
+    return (await metric('requests_in_flight')) >= 3;
+  }, 'more failures are held back than the budget has room for reads');
+  assert.ok((await metric('memory_used_bytes')) < MIB);
+});
 
 test.run();

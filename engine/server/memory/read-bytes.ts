@@ -33,8 +33,18 @@ function weigh(request: Request, session: Session): Later<number> {
   };
   try {
     const { copy, access, key } = session.addressee(request, 'any');
-    const bytes = copy.store.view.head(access.collection, key, bytesOf);
-    return bytes instanceof Promise ? bytes.catch(bytesAfter) : bytes;
+    const { store } = copy;
+    store.checkOpen();
+    const name = Buffer.from(key);
+    // A tombstone counts too, since a lookup can read its xattrs.
+    const found = store.view.current(
+      store.view.resolve(access.collection).id,
+      name,
+      0,
+      name.length,
+    );
+    if (!(found instanceof Promise)) return bytesOf(found);
+    return store.finishBeforeClose(found).then(bytesOf, bytesAfter);
   } catch (error) {
     return bytesAfter(error);
   }
