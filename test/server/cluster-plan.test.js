@@ -1,6 +1,7 @@
 // The cluster's decisions that are pure functions. test/cluster/ has the tests that need etcd.
 import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
+import { FaultSpell } from '../../dist/engine/cluster/fault-spell.js';
 import { nextMembers } from '../../dist/engine/cluster/next-members.js';
 import { plan } from '../../dist/engine/cluster/planner.js';
 import { stateOf } from '../../dist/engine/cluster/view.js';
@@ -151,6 +152,49 @@ test('members that have gone are dropped before a handover that could not be und
   const next = (canReopen) =>
     nextMembers(record, { replicas: 2, isLeaving: true, canReopen }, standingOf).join('');
   assert.equal([next(false), next(true)], ['ad', 'da']);
+});
+
+/** The plan for a shard on "a", "b" and "c", of which "a" was active, when some disks are at fault. */
+function planWithFaults(alive, unwritableByNode) {
+  const mark = { epoch: 1, records: 0, runs: [...'abc'], isFinal: false };
+  const members = [...'abc'];
+  const shard = { number: 0, active: 'a', session: 1, members, wanted: members, mark };
+  const view = viewOf(2, alive, [shard]);
+  for (const [id, unwritable] of Object.entries(unwritableByNode))
+    view.nodes.get(id).diskFault = { kind: 'full', unwritable };
+  const [next = shard] = plan(view);
+  assert.equal(next.members, members);
+  assert.equal(plan({ ...view, shards: [next] }), []);
+  return `${next.active} ${next.wanted.join('')} ${stateOf(view, next)}`;
+}
+
+for (const [name, alive, unwritableByNode, expected] of [
+  ['its node is not wanted, and stays active until it hands over', 'abcd', { a: [0] }, 'a bcd degraded'],
+  ['its copy counts for as long as it can be written', 'abc', { c: [] }, 'a ab ok'],
+  ['its node is no successor', 'bc', { b: [] }, 'c c opening'],
+  ['a copy that cannot be written makes no quorum', 'bc', { b: [0] }, 'a c unavailable'],
+  ['nothing moves if every node has one', 'abcd', { a: [0], b: [0], c: [0], d: [] }, 'a abc degraded'],
+  ['nodes that are only short of room still fail over', 'bc', { b: [], c: [] }, 'b bc opening'],
+]) {
+  test(`with a disk at fault, ${name}`, () => {
+    assert.is(planWithFaults(alive, unwritableByNode), expected);
+  });
+}
+
+test('a node stays out twice as long after each relapse, and not after a long calm', () => {
+  const spell = new FaultSpell();
+  let now = 0;
+  const roundsOut = (calmMs) => {
+    spell.add({ kind: 'failing', unwritable: [3] }, (now += calmMs));
+    spell.add({ kind: 'full', unwritable: [1] }, now);
+    assert.equal(spell.fault, { kind: 'failing', unwritable: [1, 3] });
+    let rounds = 0;
+    while (!spell.endIfCalm(now)) rounds++;
+    assert.is(spell.fault, undefined);
+    return rounds;
+  };
+  const calms = [0, 1000, 1000, 1000, 1000, 1000, 1000, 3_600_000];
+  assert.equal(calms.map(roundsOut), [5, 10, 20, 40, 80, 160, 160, 5]);
 });
 
 test.run();
