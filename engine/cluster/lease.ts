@@ -65,20 +65,23 @@ export class Lease {
   }
 
   async #keep(listener: LeaseListener): Promise<void> {
-    for (let pauseMs = RENEW_MS; ;) {
-      await setTimeout(pauseMs, undefined, { ref: false });
+    for (let hasFailed = false; ;) {
+      await setTimeout(hasFailed ? ETCD_RETRY_MS : RENEW_MS, undefined, { ref: false });
       if (this.hasEnded) return;
-      const askedAt = now();
       try {
+        // A node that reaches etcd and hears nothing back does not serve. If its renewals went on
+        // arriving, no other node could take its place.
+        if (hasFailed) await this.#etcd.list();
+        const askedAt = now();
         const revision = await this.#etcd.renew(this.id);
         if (revision === undefined) return void (this.hasEnded = true);
         if (!this.isHeld) this.#heldSince = performance.now();
         this.#renewedAt = askedAt;
         listener.renewed(revision);
-        pauseMs = RENEW_MS;
+        hasFailed = false;
       } catch (error) {
         listener.failed(error as Error);
-        pauseMs = ETCD_RETRY_MS;
+        hasFailed = true;
       }
     }
   }

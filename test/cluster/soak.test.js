@@ -6,7 +6,7 @@ import { soak } from './soak-run.js';
 const { test, etcd } = await clusterSuite('cluster soak');
 
 for (const [replicas, mishaps] of [
-  ['default', ['pause', 'no-etcd', 'mute', 'sync-errors', 'blackout']],
+  ['default', ['pause', 'deaf-to-etcd', 'mute', 'sync-errors', 'blackout']],
   [1, ['power-cut', 'replace']],
 ]) {
   test(`with ${replicas} replicas, the history has no violation after ${mishaps.join(', ')}`, async () => {
