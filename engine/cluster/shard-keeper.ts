@@ -61,7 +61,8 @@ export class ShardKeeper {
     // Links drop whenever a shard moves. One that stays down is reported by the active shard.
     const onError = (error: Error): void =>
       void (error instanceof ReplicationError || this.#report(error));
-    this.#options = { ...stay.storeOptions, onError };
+    // Requests wait while a copy is closed for a promotion or a handover.
+    this.#options = { ...stay.storeOptions, onError, keepsLogAtClose: true };
   }
 
   /** Undefined unless it takes requests. */

@@ -67,6 +67,8 @@ import { TupleHolders } from './read/tuple-holders.js';
 export interface StoreLimits extends CompactionLimits {
   cacheBytes: number;
   logBytesMax: number;
+  /** For a store that is closed only to change its role: a replay is quicker than a checkpoint. */
+  keepsLogAtClose?: boolean;
 }
 
 /** A folder that has been claimed, and whose manifest has been read. */
@@ -457,7 +459,7 @@ export async function assembleStore(
       await events.emitAndWait('drained');
       await queue.idle();
       await path.stopRenewing();
-      await checkpointer.stop();
+      await checkpointer.stop(limits.keepsLogAtClose);
       await path.close();
       lock.check();
     } finally {

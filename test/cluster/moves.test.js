@@ -1,11 +1,12 @@
 // Nodes that join, leave and return, and outages that take more than one node.
-import { readdirSync, rmSync } from 'node:fs';
+import { readdirSync, rmSync, statSync } from 'node:fs';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import couchbase from 'couchbase';
 import * as assert from 'uvu/assert';
-import { clusterSuite, plant, SHARDS } from '../support/cluster.js';
+import { clusterSuite, keyIn, plant, SHARDS } from '../support/cluster.js';
 import { eventually, freePort } from '../support/etcd.js';
-import { range } from '../support/store.js';
+import { noise, range } from '../support/store.js';
 import { assertAll, DURABLY, KEYS, writeAll } from './keys.js';
 
 const { test, etcd, onCluster } = await clusterSuite('cluster moves');
@@ -215,5 +216,21 @@ onCluster(
     await Promise.all([scanning(), moves().finally(() => (isMoving = false))]);
   },
 );
+
+onCluster('a promotion does not wait for a checkpoint', { replicas: 2 }, async (cluster) => {
+  const [killed, ...others] = await cluster.grow(3);
+  const { docs } = await cluster.connect(others[0]);
+  const shard = (await cluster.status()).shards.findIndex(({ active }) => active === killed.id);
+  // More than a store closes with, and less than a generation of the log.
+  const keys = range(300).map((count) => keyIn(shard, `key-${count}`));
+  await Promise.all(keys.map((key, count) => docs.upsert(key, noise(10_000, count), DURABLY)));
+  await cluster.kill([killed]);
+  const { shards } = await cluster.settled('degraded');
+  const { dir } = others.find(({ id }) => id === shards[shard].active);
+  const copy = join(dir, `shard-${`${shard}`.padStart(2, '0')}`);
+  const logs = readdirSync(copy, { recursive: true }).filter((name) => name.endsWith('.log'));
+  assert.ok(logs.reduce((sum, name) => sum + statSync(join(copy, name)).size, 0) > 3_000_000);
+  assert.equal((await docs.get(keys[299])).content, noise(10_000, 299));
+});
 
 test.run();

@@ -156,12 +156,14 @@ export class Checkpointer implements LogRoom {
   }
 
   /** A store on a disk that has no room for it closes with its log as it is. */
-  async stop(): Promise<void> {
+  async stop(keepsLog: boolean = false): Promise<void> {
     const { role, path, health, logFiles } = this.#deps;
     if (role.isReadOnly) return;
     this.#isClosing = true;
     const isLong =
-      path.hasBegun && this.#sizeOf(0, logFiles.generations.length - 1) > CLOSED_LOG_BYTES_MAX;
+      !keepsLog &&
+      path.hasBegun &&
+      this.#sizeOf(0, logFiles.generations.length - 1) > CLOSED_LOG_BYTES_MAX;
     if (isLong && health.failure === undefined && health.report().state !== 'disk-full')
       await this.checkpointAll().catch(() => undefined);
     await Promise.all([this.#rotation.stop(), this.#copying.stop()]);
