@@ -21,6 +21,7 @@ import { ShardReplicas } from './shard-replicas.js';
 import { replaceShard, type Stay } from './stay.js';
 import {
   canPromote,
+  fitNodes,
   isConfirmed,
   isUnwritable,
   liveMembers,
@@ -177,7 +178,7 @@ export class ActiveShard {
     };
     const circumstances = {
       replicas: settings.replicas,
-      isLeaving: nodes.get(self.id)?.isLeaving ?? false,
+      isLeaving: !fitNodes(registry.view).some(({ id }) => id === self.id),
       // A copy that cannot be written has no better hope than a handover.
       canReopen: canPromote(registry.view, record) || isUnwritable(registry.view, record, self.id),
     };

@@ -8,6 +8,7 @@ export type Standing = 'ready' | 'awaited' | 'absent';
 
 interface Circumstances {
   replicas: number;
+  /** The active copy's node is stopping, or its disk is at fault, so any successor will do. */
   isLeaving: boolean;
   /** A handover closes the store and may then fail, so it waits until enough members are there to reopen it. */
   canReopen: boolean;
