@@ -14,7 +14,7 @@ import { Traffic } from './traffic.js';
 const SETTLE_MS_MAX = 240_000;
 /** A signal takes a moment, in which the victim may still acknowledge a write. */
 const SIGNAL_MS = 200;
-const DISK_ERRORS = /^(?:InternalServerFailure|Couchbase)Error$/;
+const DISK_ERRORS = /^(?:InternalServerFailure|TemporaryFailure)Error$/;
 
 export const seconds = (ms) => (ms / 1000).toFixed(1);
 
