@@ -169,11 +169,21 @@ function planWithFaults(alive, unwritableByNode) {
 }
 
 for (const [name, alive, unwritableByNode, expected] of [
-  ['its node is not wanted, and stays active until it hands over', 'abcd', { a: [0] }, 'a bcd degraded'],
+  [
+    'its node is not wanted, and stays active until it hands over',
+    'abcd',
+    { a: [0] },
+    'a bcd degraded',
+  ],
   ['its copy counts for as long as it can be written', 'abc', { c: [] }, 'a ab ok'],
   ['its node is no successor', 'bc', { b: [] }, 'c c opening'],
   ['a copy that cannot be written makes no quorum', 'bc', { b: [0] }, 'a c unavailable'],
-  ['nothing moves if every node has one', 'abcd', { a: [0], b: [0], c: [0], d: [] }, 'a abc degraded'],
+  [
+    'nothing moves if every node has one',
+    'abcd',
+    { a: [0], b: [0], c: [0], d: [] },
+    'a abc degraded',
+  ],
   ['nodes that are only short of room still fail over', 'bc', { b: [], c: [] }, 'b bc opening'],
 ]) {
   test(`with a disk at fault, ${name}`, () => {
