@@ -127,6 +127,7 @@ export class Inbox {
   #hold(grant: Later<Grant>): Grant | undefined {
     if (!(grant instanceof Promise)) return (this.#grant = grant);
     this.isWaiting = true;
+    this.#session.scans.keepThrough(grant);
     void grant.then((got) => {
       this.isWaiting = false;
       if (this.#isClosed) return this.#account.release(got);

@@ -55,6 +55,15 @@ export class OpenScans {
     return open.scan;
   }
 
+  peek(id: string): OpenScan | undefined {
+    return this.#scans.get(id)?.scan;
+  }
+
+  /** For a wait in which the server reads nothing from the client, which then cannot ask for its batches. */
+  keepThrough(wait: Promise<unknown>): void {
+    for (const { scan } of this.#scans.values()) void scan.copy.scanGate.holdFor(wait);
+  }
+
   putBack(id: string): void {
     const open = this.#scans.get(id);
     if (open === undefined) return;

@@ -21,10 +21,15 @@ export class ScanGate {
     this.#lastUsedAt = performance.now();
   }
 
-  async during<Result>(read: Promise<Result>): Promise<Result> {
+  during<Result>(read: Promise<Result>): Promise<Result> {
+    return this.holdFor(read.finally(() => reach(Failpoint.ScanBatch)));
+  }
+
+  /** No scan counts as abandoned until `work` has settled. */
+  async holdFor<Result>(work: Promise<Result>): Promise<Result> {
     this.#readers++;
     try {
-      return await read.finally(() => reach(Failpoint.ScanBatch));
+      return await work;
     } finally {
       this.#readers--;
       this.#lastUsedAt = performance.now();

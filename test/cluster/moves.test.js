@@ -201,9 +201,10 @@ onCluster(
     await Promise.all(keys.map((key) => docs.insert(key, 1)));
     let isMoving = true;
     const scanning = async () => {
-      while (isMoving) {
+      // Batches of documents have to wait for room in the memory budget.
+      for (let idsOnly = false; isMoving; idsOnly = !idsOnly) {
         const found = await docs.scan(new couchbase.RangeScan(), {
-          idsOnly: true,
+          idsOnly,
           concurrency: 256,
         });
         assert.equal(found.map(({ id }) => id).sort(), keys);

@@ -16,7 +16,7 @@ import type { Answer, Session } from '../session.js';
 import { branchEnd } from './copies.js';
 
 const CARRIER: number = 0;
-const BATCH_BYTES_MAX: number = 1024 * 1024;
+export const BATCH_BYTES_MAX: number = 1024 * 1024;
 
 /** With these the SDK asks for the scan again. `NotFound` tells it that the vBucket is empty, and any other fails its whole scan. */
 const RETRIED: readonly Status[] = [

@@ -3,7 +3,9 @@ import { VALUE_BYTES_MAX } from '../../../format/limits.js';
 import { Coding, Datatype } from '../../../format/record.js';
 import { CorruptionError } from '../../../format/storage-errors.js';
 import type { FoundRecord, Later } from '../../store/index.js';
+import { BATCH_BYTES_MAX } from '../commands/scans.js';
 import type { Command } from '../dispatch.js';
+import { SCAN_ID_BYTES } from '../open-scans.js';
 import type { Request } from '../protocol/frame.js';
 import type { Session } from '../session.js';
 
@@ -16,11 +18,18 @@ const PATHS_MAX: number = 16;
 
 /** Looks at the head of the document's record, and leaves a large value unread. It never fails. */
 export function readBytesOf(request: Request, command: Command, session: Session): Later<number> {
-  if (command.isOfScan) return READ_BYTES_MAX;
+  if (command.isOfScan) return batchBytesOf(request, session);
   const change = session.service.backend.changeUnderWay(request.vbucket);
   return change === undefined
     ? weigh(request, session)
     : change.then(() => weigh(request, session));
+}
+
+/** Nothing tells which documents a batch will meet. */
+function batchBytesOf({ extras }: Request, { scans }: Session): number {
+  const scan = scans.peek(extras.toString('hex', 0, SCAN_ID_BYTES));
+  if (scan === undefined) return 0;
+  return scan.idsOnly ? BATCH_BYTES_MAX : READ_BYTES_MAX;
 }
 
 function weigh(request: Request, session: Session): Later<number> {
