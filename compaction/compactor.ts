@@ -123,6 +123,16 @@ export class Compactor {
     }
   }
 
+  /** Rewrites one vBucket for the sake of a damaged record that it no longer needs, unless compaction is off. */
+  async dropGarbageOf(vbucket: number): Promise<void> {
+    if (this.#threshold === 1 || this.isPaused) return;
+    // What supersedes the record may still be in the log.
+    await this.#host.checkpointNow(this.#cancellation);
+    if (this.isPaused) return;
+    this.rewriter.damaged.delete(vbucket);
+    await this.rewriter.rewrite([vbucket], ANY_GARBAGE, this.#cancellation);
+  }
+
   async stop(): Promise<void> {
     this.#cancelNextBatch?.();
     this.#cancellation.cancel(undefined);

@@ -120,6 +120,7 @@ export {
   DurabilityLevel,
   type IndexProgress,
   type RecoveryReport,
+  type ScrubStats,
   type SnapshotStats,
   type TransactionStats,
   type StatsOptions,

@@ -37,6 +37,9 @@ export interface Bodies {
   ack: Ack;
   read: { id: number; collectionId: number; key: string };
   readReply: { id: number; record: Buffer; failure: string };
+  damaged: { records: { vbucket: number; seqno: number }[] };
+  fetch: { id: number; vbucket: number; seqno: number; log: FailoverLog | null; head: Buffer };
+  fetched: { id: number; record: Buffer };
   pull: Position;
   pulled: object;
   ping: object;

@@ -32,6 +32,12 @@ export class CommitPositions {
     return this.#items[commit - this.#firstCommit]!;
   }
 
+  /** Of the record at this position, which no checkpoint has copied. */
+  commitAt(position: number): number {
+    const first = this.#checkpointedCommit() + 1 - this.#firstCommit;
+    return this.#firstCommit + this.#items.subarray(0, this.#count).indexOf(position, first);
+  }
+
   /** `positionOf` for the records that are here now, which no later checkpoint takes away. */
   snapshot(): (commit: number) => number {
     // `push` only appends, and `#makeRoom` leaves the old array as it is.

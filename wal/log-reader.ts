@@ -66,6 +66,11 @@ export interface LogDamage {
   error: CorruptionError;
 }
 
+/** Whether it is damage to the log that takes more than the parts of one frame that are left to make out. */
+export function isUnconfined({ reason }: CorruptionError): boolean {
+  return !reason.startsWith('bad ');
+}
+
 /** For callers that cannot go on when any key might be stale. */
 export function throwIfUnconfined({ extent, error }: LogDamage): void {
   if (extent === 'unknown') throw error;

@@ -82,7 +82,8 @@ export function judgeSegments(
   });
 }
 
-function damageToValue(
+/** For a record whose head `heads` has just read. */
+export function damageToValue(
   heads: SegmentHeads,
   { offset }: IndexEntry,
   readApart: () => void,

@@ -65,6 +65,8 @@ export interface OpenOptions extends ReplicaOptions {
   compactionThreshold?: number;
   /** The most that compaction copies. If that is too little, writers are slowed. Default no limit. */
   compactionBytesPerSecond?: number;
+  /** How fast the files are read in the background, to find damage. 0 is never. Default 4 MiB. */
+  scrubBytesPerSecond?: number;
   /** Whether a write to a busy key queues rather than fails. Default false. */
   waitIfBusy?: boolean;
   /** Milliseconds to wait for a folder that is in use. Default 0, or 10,000 with `shared` or `readOnly`. */
@@ -98,6 +100,7 @@ const OPTION_NAMES: Record<keyof OpenOptions, true> = {
   maxLogBytes: true,
   compactionThreshold: true,
   compactionBytesPerSecond: true,
+  scrubBytesPerSecond: true,
   waitIfBusy: true,
   lockTimeout: true,
   mode: true,
@@ -114,6 +117,7 @@ const MIB: number = 1024 * 1024;
 /** A replica in a folder is seldom read. */
 const REPLICA_CACHE_BYTES: number = MIB;
 const COMPACTION_RATE_MIN: number = 1024;
+const SCRUB_RATE_MIN: number = 64 * 1024;
 const LOG_BYTES_MIN: number = 8 * 1024;
 /** Recovery holds the whole log in memory. */
 const LOG_BYTES_MAX: number = 2048 * MIB;
@@ -264,6 +268,7 @@ export function checkStoreOptions(given: OpenOptions): StoreOptions {
     ),
     logBytesMax: checkInteger('maxLogBytes', maxLogBytes, LOG_BYTES_MIN, LOG_BYTES_MAX),
     ...checkCompactionLimits(given),
+    scrubBytesPerSecond: checkScrubRate(given),
     settings: checkSettings(given),
     onError: checkCallback('onError', onError),
     onMigration: checkCallback('onMigration', given.onMigration),
@@ -281,6 +286,13 @@ function checkCompactionLimits({
     throw invalid('compactionBytesPerSecond', `at least ${COMPACTION_RATE_MIN}`, rate);
   }
   return { compactionThreshold: share, compactionBytesPerSecond: rate };
+}
+
+function checkScrubRate({
+  scrubBytesPerSecond: rate = DEFAULT_LIMITS.scrubBytesPerSecond,
+}: OpenOptions): number {
+  if (rate === 0 || (Number.isFinite(rate) && rate >= SCRUB_RATE_MIN)) return rate;
+  throw invalid('scrubBytesPerSecond', `0, or a finite number of at least ${SCRUB_RATE_MIN}`, rate);
 }
 
 function checkSettings({

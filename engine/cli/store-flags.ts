@@ -32,6 +32,11 @@ export function storeFlags(): Option[] {
       'the most that compaction copies (default: no limit)',
       parseBytes,
     ),
+    flag(
+      '--scrub-bytes-per-second <size>',
+      'how fast files are checked for damage, or 0 for never (default: 4MiB)',
+      parseBytes,
+    ),
     ...settingFlags(),
     flag('--vbuckets <count>', 'of a new store (default: 1024)', wholeNumber(1, VBUCKETS_MAX)),
     modeOption(),

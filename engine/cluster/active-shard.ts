@@ -44,8 +44,7 @@ export class ActiveShard {
   readonly #epoch: number;
   readonly #store: Store;
   readonly #replicas: ShardReplicas;
-  /** Damage may lie in superseded revisions alone, so it counts only once they have been dropped. */
-  #compaction: 'none' | 'running' | 'ended' | 'relinked' = 'none';
+
   #markedAt: number = performance.now();
 
   /**
@@ -91,9 +90,9 @@ export class ActiveShard {
     this.#number = number;
     this.#epoch = epoch;
     this.#store = store;
-    // Damage that every copy has would otherwise fill the disks with copies that are set aside.
-    const mayGiveWay = (): boolean => !stay.folder.hasSetAsideLately(number);
-    this.#replicas = new ShardReplicas(store, stay.registry.view.settings.replicas, mayGiveWay);
+
+    this.#replicas = new ShardReplicas(store, stay.registry.view.settings.replicas);
+
     this.#replicas.countOnly(members);
     this.copy = new Copy(new Bucket(Route.to(new BucketContext(store, this.#replicas, false))), {
       hidesReplicas: false,
@@ -111,11 +110,6 @@ export class ActiveShard {
     return this.#store.health.failure !== undefined;
   }
 
-  /** Known only once another copy has had to be filled from this one. */
-  get damage(): Error | undefined {
-    return this.#compaction === 'relinked' ? this.#replicas.damage : undefined;
-  }
-
   /** None of the nodes that should take it over can be sent it. */
   get isStranded(): boolean {
     return this.#others(this.#record.wanted).every((id) => this.#replicas.isOutOfReach(id));
@@ -124,31 +118,17 @@ export class ActiveShard {
   /** Follows the record: a link to each other copy that there is or is to be. */
   relink(): void {
     const { registry, peers, storeOptions } = this.#stay;
-    const { members, wanted } = this.#record;
-    const nodes = this.#others([...new Set([...members, ...wanted])]).flatMap(
+    const { members, wanted, isDamaged } = this.#record;
+    // A copy that is no longer wanted may have what this one needs to be mended.
+    const holders = [...registry.view.nodes.values()]
+      .filter(({ holds }) => isDamaged && holds.includes(this.#number))
+      .map(({ id }) => id);
+    const nodes = this.#others([...new Set([...members, ...wanted, ...holders])]).flatMap(
       (id) => registry.view.nodes.get(id) ?? [],
     );
     const peerAt = (node: Node): Peer => peers.peerAt(node, storeOptions);
-    const ready = nodes.filter(({ id }) => this.#replicas.standingOf(id) === 'ready');
-    if (this.#compaction === 'relinked' && ready.length === nodes.length) this.#compaction = 'none';
-    if (this.#compaction === 'ended') {
-      // The others may still be reading the files that the compaction has replaced.
-      this.#replicas.linkAll(ready, peerAt);
-      this.#compaction = 'relinked';
-    }
     this.#replicas.linkAll(nodes, peerAt);
     for (const trouble of this.#replicas.troubles()) this.#stay.report(trouble);
-  }
-
-  /** In the background. If it fails, the damage stays and the copy gives way. */
-  compactIfDamaged(onError: (error: Error) => void): void {
-    if (this.#compaction !== 'none' || this.#replicas.damage === undefined) return;
-    if (!this.#hasReadyMember) return;
-    this.#compaction = 'running';
-    void this.copy.bucket
-      .compact()
-      .catch(onError)
-      .finally(() => (this.#compaction = 'ended'));
   }
 
   /** Gives the store the collections that etcd has, with the same ids. */
@@ -169,9 +149,9 @@ export class ActiveShard {
     const { self, registry } = this.#stay;
     const { nodes, settings } = registry.view;
     const record = this.#record;
-    const givesWay = this.damage !== undefined && this.#hasReadyMember;
+
     const standingOf = (id: string): Standing => {
-      if (id === self.id) return givesWay ? 'absent' : 'ready';
+      if (id === self.id) return 'ready';
       // Whether to wait for a node that has gone is for the planner to say.
       if (!nodes.has(id)) return record.wanted.includes(id) ? 'awaited' : 'absent';
       return isUnwritable(registry.view, record, id) ? 'absent' : this.#replicas.standingOf(id);
@@ -182,12 +162,15 @@ export class ActiveShard {
       // A copy that cannot be written has no better hope than a handover.
       canReopen: canPromote(registry.view, record) || isUnwritable(registry.view, record, self.id),
     };
-    const isMarkDue = this.#isMarkDue && record.members.every((id) => standingOf(id) === 'ready');
+    const isDamaged = this.#mayBeDamaged() || undefined;
+    const isMended = record.isDamaged && !isDamaged;
+    const isMarkDue =
+      (this.#isMarkDue || isMended) && record.members.every((id) => standingOf(id) === 'ready');
     const members =
       nextMembers(record, circumstances, standingOf) ?? (isMarkDue ? record.members : undefined);
     if (members === undefined) return undefined;
     const active = members === record.members ? record.active : members[0]!;
-    return { ...record, members, active, mark: this.#markFor(members, false) };
+    return { ...record, members, active, isDamaged, mark: this.#markFor(members, false) };
   }
 
   /** Whether those members keep up, so that writes would not wait long for them. */
@@ -301,9 +284,13 @@ export class ActiveShard {
     return this.#stay.registry.view.shards[this.#number]!;
   }
 
-  get #hasReadyMember(): boolean {
-    const others = this.#others(this.#record.members);
-    return others.some((id) => this.#replicas.standingOf(id) === 'ready');
+  /** Damage that etcd has a note of counts until this copy has been read from end to end. */
+  #mayBeDamaged(): boolean {
+    const { health, scrubber } = this.#store;
+    if (health.damage.length > 0) return true;
+    if (!this.#record.isDamaged || scrubber.hasReadAll) return false;
+    scrubber.hurry();
+    return true;
   }
 
   #others(ids: readonly string[]): string[] {

@@ -16,8 +16,6 @@ import { CLUSTER_FORMAT, type ClusterSettings } from './view.js';
 
 const IDENTITY_NAME: string = 'node.json';
 const DROPPED_SUFFIX: string = '.dropped';
-const DAMAGED_SUFFIX: string = '.damaged-';
-const LATELY_MS: number = 60 * 60 * 1000;
 
 interface Identity {
   format: number;
@@ -76,7 +74,6 @@ export class NodeFolder {
   readonly unlock = (): void => this.#lock.release();
   readonly #lock: FolderLock;
   readonly #path: string;
-  readonly #setAsideAt: Map<number, number> = new Map();
 
   /** Takes the folder, and makes it a new node's if it is unused. */
   static async claim(
@@ -141,7 +138,8 @@ export class NodeFolder {
 
   /** Renamed first, so that a crash leaves all of the copy or none. */
   async drop(shard: number): Promise<void> {
-    await this.#rename(shard, DROPPED_SUFFIX);
+    await this.#lock.disk.rename(this.pathOf(shard), this.pathOf(shard) + DROPPED_SUFFIX);
+    await syncDirectory(this.#lock.disk, this.#path);
     await this.#clearDropped(shard);
   }
 
@@ -153,23 +151,6 @@ export class NodeFolder {
     const path = `${copy}.${SET_ASIDE_NAME}-${Date.now()}`;
     await disk.rename(join(copy, SET_ASIDE_NAME), path);
     await syncDirectory(disk, this.#path);
-    return path;
-  }
-
-  /** Gives the copy's new path, which nothing uses or removes. */
-  setAside(shard: number, epoch: number): Promise<string> {
-    this.#setAsideAt.set(shard, performance.now());
-    return this.#rename(shard, DAMAGED_SUFFIX + epoch);
-  }
-
-  hasSetAsideLately(shard: number): boolean {
-    return performance.now() - (this.#setAsideAt.get(shard) ?? -Infinity) < LATELY_MS;
-  }
-
-  async #rename(shard: number, suffix: string): Promise<string> {
-    const path = this.pathOf(shard) + suffix;
-    await this.#lock.disk.rename(this.pathOf(shard), path);
-    await syncDirectory(this.#lock.disk, this.#path);
     return path;
   }
 

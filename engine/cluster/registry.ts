@@ -318,10 +318,11 @@ function shardPut({
   members,
   wanted,
   mark,
+  isDamaged,
 }: Omit<Shard, 'revision'>): Put {
   return {
     key: shardKey(number),
-    value: JSON.stringify({ epoch, active, session, members, wanted, mark }),
+    value: JSON.stringify({ epoch, active, session, members, wanted, mark, isDamaged }),
   };
 }
 

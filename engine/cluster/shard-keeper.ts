@@ -156,6 +156,8 @@ export class ShardKeeper {
     // A promotion that has asked this replica would wait for as long as its disk does.
     if (cannotWrite && disk.fault?.kind === 'hanging') return this.#closeReplica();
     if (record.members.includes(self.id) || record.wanted.includes(self.id)) return this.#follow();
+    // This may be the last copy that has some record intact.
+    if (record.isDamaged && this.#stay.folder.holds(this.#number)) return this.#follow();
     await this.#closeReplica();
     await this.#dropIfSpare();
   }
@@ -186,7 +188,6 @@ export class ShardKeeper {
     }
     active.relink();
     if (active.hasFailed || this.#isGivingUp) return;
-    active.compactIfDamaged(this.#report);
     // On a full disk it fails, which must not keep the shard from moving.
     await active.syncCatalog().catch(this.#report);
     await active.settleOpeningPrepares();
@@ -200,23 +201,9 @@ export class ShardKeeper {
     if (!(await active.syncTo(next))) return;
     if (next.revision !== this.#record.revision) return;
     if (!isHandover) return active.changeMembers(next);
-    const { damage } = active;
     this.#active = undefined;
     await this.#holdingRequests(active.handOver(next));
     this.#isStepDue = true;
-    if (damage !== undefined) await this.#setAside(damage);
-  }
-
-  /** It is kept, since the other copies may be damaged elsewhere. */
-  async #setAside({ message }: Error): Promise<void> {
-    const { self, folder, report } = this.#stay;
-    const { members, epoch } = this.#record;
-    if (members.includes(self.id)) return;
-    await disownCopy(this.#stay, this.#number);
-    const path = await folder.setAside(this.#number, epoch);
-    report(
-      `shard ${this.#number}: ${message}. Another copy has taken over, and this one is now ${path}: keep it until the shard's documents have been read back`,
-    );
   }
 
   get #mustGiveUp(): boolean {
@@ -290,6 +277,7 @@ export class ShardKeeper {
     const record = this.#record;
     return (
       isComplete(view, record) &&
+      !record.isDamaged &&
       !record.members.includes(self.id) &&
       fitNodes(view).some(({ id }) => id === self.id) &&
       plan(view).length === 0

@@ -29,9 +29,11 @@ export function shardOptions(settings: ClusterSettings, given: OpenOptions = {})
   const shareOf = (amount: number): number => Math.floor(amount / settings.shards);
   return {
     ...whole,
+
     settings: { ...settings.store, vbuckets: vbucketsPerShard(settings) },
     cacheBytes: shareOf(whole.cacheBytes),
     logBytesMax: shareOf(whole.logBytesMax),
     compactionBytesPerSecond: shareOf(whole.compactionBytesPerSecond),
+    scrubBytesPerSecond: shareOf(whole.scrubBytesPerSecond),
   };
 }

@@ -4,7 +4,7 @@
  * Invariant: only members count towards a durable write. While etcd may have either of two lists of
  * them, a write needs its quorum in both.
  */
-import { CorruptionError } from '../../format/storage-errors.js';
+
 import { Failpoint, reach } from '../../wal/tasks/failpoints.js';
 import type { Link } from '../replication/link.js';
 import type { Peer } from '../replication/peer.js';
@@ -34,7 +34,7 @@ export class ShardReplicas extends ReplicaSet {
   /** Whether they did. */
   haveHeirsAll: boolean = false;
   readonly #store: Store;
-  readonly #mayGiveWay: () => boolean;
+
   readonly #replicas: Map<string, Replica> = new Map();
   readonly #closings: Set<Promise<void>> = new Set();
   readonly #openedAtCommit: number;
@@ -42,10 +42,9 @@ export class ShardReplicas extends ReplicaSet {
   #counted: readonly (readonly Link[])[] = [[]];
   #settledCommit: number = -1;
 
-  /** Unless `mayGiveWay`, a damaged value is sent as it is. */
-  constructor(store: Store, replicas: number, mayGiveWay: () => boolean) {
+  constructor(store: Store, replicas: number) {
     super(store, [], replicas);
-    this.#mayGiveWay = mayGiveWay;
+
     this.#store = store;
     this.#openedAtCommit = store.follower.lastCommit;
   }
@@ -79,7 +78,7 @@ export class ShardReplicas extends ReplicaSet {
     for (const node of nodes) {
       const { id, session, run } = node;
       const replica = replicas.get(id) ?? {
-        link: this.linkTo(peerAt(node), () => this.#hasMemberBesides(id) && this.#mayGiveWay()),
+        link: this.linkTo(peerAt(node)),
         session,
         run,
         reachedAt: performance.now(),
@@ -121,11 +120,6 @@ export class ShardReplicas extends ReplicaSet {
     return this.standingOf(id) === 'absent' && this.#replicas.get(id)?.link.source === undefined;
   }
 
-  /** What has kept this copy from being sent to a replica, if it is damaged. */
-  get damage(): Error | undefined {
-    return this.links.find(({ error }) => error instanceof CorruptionError)?.error;
-  }
-
   /** Why each replica that has long been out of reach is. */
   troubles(): string[] {
     return [...this.#replicas]
@@ -160,10 +154,5 @@ export class ShardReplicas extends ReplicaSet {
   protected override async finish(): Promise<void> {
     this.haveHeirsAll = await this.syncTo(this.heirs).catch(() => false);
     await Promise.all([...this.#closings, ...this.links.map((link) => link.close())]);
-  }
-
-  /** If so, a damaged value must not be passed on: the copy that it replaces may be the last good one. */
-  #hasMemberBesides(id: string): boolean {
-    return this.#lists[0]!.some((member) => member !== id && this.#replicas.has(member));
   }
 }

@@ -67,6 +67,8 @@ export interface ShardRecord {
   wanted: readonly string[];
   /** Undefined until an active copy has set one. */
   mark?: Mark;
+  /** The active copy may have damage that no member can mend, so no node gives up its copy. */
+  isDamaged?: boolean;
 }
 
 export interface Shard extends ShardRecord {

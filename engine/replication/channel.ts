@@ -19,6 +19,13 @@ const BEAT_MS: number = 1000;
 const SILENT_BEATS_MAX: number = 10;
 const STRANGER_MESSAGE_BYTES_MAX: number = 256;
 
+/** Takes the messages that must not wait behind others, whose receiver may itself be waiting for one of these. */
+export interface AsideListener {
+  fetch(request: Bodies['fetch']): void;
+  fetched(reply: Bodies['fetched']): void;
+  closed(): void;
+}
+
 export class Channel {
   /** Why it closed. */
   failure: Error | undefined;
@@ -27,6 +34,10 @@ export class Channel {
   #messageBytesMax: number = STRANGER_MESSAGE_BYTES_MAX;
   #chunks: Buffer[] = [];
   #bufferedBytes: number = 0;
+  #aside: AsideListener | undefined;
+  /** Those that have been decoded on the way to later ones, and not yet received. */
+  #inbox: { message: PeerMessage; bytes: number }[] = [];
+  #inboxBytes: number = 0;
   #neededBytes: number = ENVELOPE_BYTES;
   #wake: (() => void) | undefined;
   /** The wire has closed. What came before that is still received. */
@@ -54,6 +65,13 @@ export class Channel {
     this.#messageBytesMax = MESSAGE_BYTES_MAX;
   }
 
+  /** The peer must have proved itself. If the listener throws, the channel closes. */
+  listenAside(listener: AsideListener): void {
+    this.#aside = listener;
+    if (this.failure === undefined) this.#sort();
+    else listener.closed();
+  }
+
   /** Does nothing once the channel is closed. */
   send(message: PeerMessage): void {
     if (reach(Failpoint.PeerSend, { channel: this, message }) === true) return;
@@ -65,7 +83,7 @@ export class Channel {
     for (;;) {
       if (this.failure !== undefined) throw this.failure;
       try {
-        const message = this.#next();
+        const message = this.#takeFromInbox() ?? this.#next();
         if (message !== undefined && message.ping === undefined) return message;
         if (message !== undefined) continue;
         if (this.#end !== undefined) throw this.#end;
@@ -86,8 +104,10 @@ export class Channel {
     if (this.failure !== undefined) return;
     this.failure = reason;
     this.#chunks = [];
+    this.#inbox = [];
     this.#cancelBeat();
     this.#wire.close();
+    this.#aside?.closed();
     this.#wake?.();
   }
 
@@ -102,8 +122,37 @@ export class Channel {
     this.#bufferedBytes += bytes.length;
     // Flow control keeps an honest peer far below this. One that has just proved itself may be ahead.
     const limit = this.isTrusted ? 2 * MESSAGE_BYTES_MAX : 16 * STRANGER_MESSAGE_BYTES_MAX;
-    if (this.#bufferedBytes > limit) this.close(malformed('more than it was asked for'));
-    else if (this.#bufferedBytes >= this.#neededBytes) this.#wake?.();
+    if (this.#bufferedBytes + this.#inboxBytes > limit)
+      return this.close(malformed('more than it was asked for'));
+    if (this.#bufferedBytes < this.#neededBytes) return;
+    if (this.#aside !== undefined) this.#sort();
+    this.#wake?.();
+  }
+
+  /** Gives each whole message to the listener or to the inbox. */
+  #sort(): void {
+    try {
+      while (this.failure === undefined) {
+        const before = this.#bufferedBytes;
+        const message = this.#next();
+        if (message === undefined) return;
+        const bytes = before - this.#bufferedBytes;
+        if (message.fetch) this.#aside!.fetch(message.fetch);
+        else if (message.fetched) this.#aside!.fetched(message.fetched);
+        else {
+          this.#inbox.push({ message, bytes });
+          this.#inboxBytes += bytes;
+        }
+      }
+    } catch (error) {
+      this.close(error as Error);
+    }
+  }
+
+  #takeFromInbox(): PeerMessage | undefined {
+    const first = this.#inbox.shift();
+    this.#inboxBytes -= first?.bytes ?? 0;
+    return first?.message;
   }
 
   #next(): PeerMessage | undefined {

@@ -13,6 +13,7 @@ import type { Store } from '../store/index.js';
 import type { Channel } from './channel.js';
 import type { Peer } from './peer.js';
 import { hasGoneBack } from './position.js';
+import { RecordExchange } from './record-exchange.js';
 import { Source } from './source.js';
 
 const RETRY_MS_MIN: number = 25;
@@ -46,7 +47,7 @@ export class Link {
   readonly #store: Store;
   readonly #copies: number;
   readonly #onChange: () => void;
-  readonly #checksValues: () => boolean;
+
   readonly #cancellation: Cancellation;
   readonly #running: Promise<void>;
   readonly #reads: Map<number, (reply: ReadReply | Error) => void> = new Map();
@@ -55,19 +56,12 @@ export class Link {
   /** Kept through a disconnection, for the stats alone. */
   #confirmed: { received: number; persisted: number } = { received: 0, persisted: 0 };
 
-  /** `checksValues` is asked for each connection, and is as for a `Source`. */
-  constructor(
-    store: Store,
-    peer: Peer,
-    copies: number,
-    onChange: () => void,
-    checksValues: () => boolean,
-  ) {
+  constructor(store: Store, peer: Peer, copies: number, onChange: () => void) {
     this.peer = peer;
     this.#store = store;
     this.#copies = copies;
     this.#onChange = onChange;
-    this.#checksValues = checksValues;
+
     this.#cancellation = new Cancellation(store.runtime.clock);
     this.#running = this.#run();
   }
@@ -171,7 +165,8 @@ export class Link {
     const { epoch } = store.follower.version.membership;
     const position = await this.peer.greet(channel, store.follower.version, epoch, this.#copies);
     this.#checkNotAhead(position);
-    const source = (this.source = new Source(store, channel, position, this.#checksValues()));
+    new RecordExchange(store, channel).enlist();
+    const source = (this.source = new Source(store, channel, position));
     this.#onChange();
     for (;;) {
       const { ack, readReply, refusal } = await channel.receive();

@@ -17,6 +17,7 @@ import type { Runtime } from '../runtime/runtime.js';
 import { Channel } from './channel.js';
 import { proveToCaller, refuse } from './handshake.js';
 import { checkPosition, positionOf } from './position.js';
+import { RecordExchange } from './record-exchange.js';
 import { Sink } from './sink.js';
 import { Source } from './source.js';
 import type { Wire } from './wire.js';
@@ -135,9 +136,12 @@ export class ReplicaNode {
   }
 
   async #exchange(store: Store, channel: Channel, { copies }: Hello): Promise<void> {
+    const exchange = new RecordExchange(store, channel);
     channel.send({ position: positionOf(store) });
     try {
       const { start, pull } = await channel.receive();
+      // A caller that only wanted the position answers no requests.
+      exchange.enlist();
       // Only an active copy sends a start, and only its count may be lower than the last.
       if (start) store.replica.noteCopies(copies);
       if (start) await new Sink(store, channel).follow(start);

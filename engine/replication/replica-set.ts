@@ -85,7 +85,7 @@ export class ReplicaSet implements Quorum {
     return measure(this.links);
   }
 
-  protected linkTo(peer: Peer, checksValues: () => boolean = () => false): Link {
+  protected linkTo(peer: Peer): Link {
     const onChange = (): void => {
       this.#store.prepares.review();
       // A cluster's links are not to `#peers`, and there each node reports its own rollbacks.
@@ -93,7 +93,7 @@ export class ReplicaSet implements Quorum {
         this.#reportSetAside(peer, `the replica ${peer.address}`, link.setAside);
       this.#onChange?.();
     };
-    const link = new Link(this.#store, peer, 1 + this.replicas, onChange, checksValues);
+    const link = new Link(this.#store, peer, 1 + this.replicas, onChange);
     return link;
   }
 

@@ -11,6 +11,7 @@ import {
 } from '../store/index.js';
 import type { Channel } from './channel.js';
 import { areWholeLogs, positionOf } from './position.js';
+import { RecordExchange } from './record-exchange.js';
 import { SetAsideWatch } from './set-aside-watch.js';
 
 const NO_RECORD: Buffer = Buffer.alloc(0);
@@ -42,6 +43,7 @@ export class Sink {
 
   /** Has a replica be the source, until this store has all that it has. */
   async pull(): Promise<void> {
+    new RecordExchange(this.#store, this.#channel).enlist();
     this.#channel.send({ pull: positionOf(this.#store) });
     await this.follow(await this.#channel.expect('start'));
   }
@@ -60,6 +62,7 @@ export class Sink {
         else if (message.codebooks) await this.#takeCodebooks(message.codebooks);
         else if (message.start) await this.#start(message.start);
         else if (message.read) void this.#answer(message.read);
+        else if (message.damaged) await this.#checkRecords(message.damaged);
         else if (message.pulled) return;
         else throw malformed('a message that a replica has no use for');
       }
@@ -119,6 +122,15 @@ export class Sink {
   async #takeCodebooks({ codebooks }: Bodies['codebooks']): Promise<void> {
     await this.#store.replica.takeCodebooks(codebooks);
     this.#done();
+  }
+
+  /** The mender finds the damage for itself, and from then on it is in this copy's health too. */
+  async #checkRecords({ records }: Bodies['damaged']): Promise<void> {
+    const { vbuckets, mender } = this.#store;
+    for (const { vbucket, seqno } of records) {
+      if (vbucket >= vbuckets.length) throw malformed('a record of no vBucket');
+      await mender.mendRecord({ vbucket, seqno });
+    }
   }
 
   async #answer({ id, collectionId, key }: Bodies['read']): Promise<void> {

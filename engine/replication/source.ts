@@ -18,10 +18,21 @@ import type { Ack, Position } from '../../format/replication.js';
 import { typedError } from '../../wal/io/disk.js';
 import { branchOf, prepareId, type StoredRecord, type Store } from '../store/index.js';
 import type { Channel } from './channel.js';
+import { OutgoingDamage } from './outgoing-damage.js';
 import { keptSeqnos } from './position.js';
 import { SendWindow } from './send-window.js';
 
 const MESSAGE_BYTES: number = 256 * 1024;
+
+/** What the next records message covers. */
+interface Ahead {
+  /** Those that the sink lacks. */
+  records: StoredRecord[];
+  through: number;
+  bytes: number;
+  /** The change to the catalog that comes next, and has to be sent. */
+  catalog?: StoredRecord;
+}
 
 export class Source {
   /** As commit numbers of this store. -1 until the sink has acknowledged any records message. */
@@ -32,8 +43,7 @@ export class Source {
   readonly #store: Store;
   readonly #channel: Channel;
   readonly #window: SendWindow;
-  readonly #checksValues: boolean;
-  readonly #read: (commit: number) => StoredRecord;
+  readonly #damage: OutgoingDamage;
   readonly #stopListening: () => void;
   /** The open prepares whose values the sink has been sent intact since the last start, by `prepareId`. */
   readonly #sentPrepares: Set<string> = new Set();
@@ -46,21 +56,19 @@ export class Source {
   #owesMessage: boolean = true;
   #sentCodebooks: readonly StoredCodebook[] = [];
   #snapshot: Promise<void> | undefined;
+  /** Nothing is sent while a record of the log is being mended. */
+  #mend: Promise<void> | undefined;
+  #read: (commit: number) => StoredRecord;
 
-  /**
-   * The store's log writer must be running. With `checksValues`, a damaged value among those that
-   * the sink has to catch up on closes the channel. Otherwise it is sent as it is.
-   */
-  constructor(store: Store, channel: Channel, position: Position, checksValues: boolean = false) {
+  /** The store's log writer must be running. */
+  constructor(store: Store, channel: Channel, position: Position) {
     const { follower, events } = store;
     const { segments, failoverLogs: logs, checkpointedCommit } = follower.version;
     this.#store = store;
     this.#channel = channel;
     this.#window = new SendWindow(channel);
-    this.#checksValues = checksValues;
-    this.#read = follower.logReader(MESSAGE_BYTES, (record) =>
-      this.#sentPrepares.has(prepareId(record, record.bytes, record.keyAt)),
-    );
+    this.#damage = new OutgoingDamage(store, channel);
+    this.#read = this.#newReader();
     this.#seqnos = keptSeqnos(store, position);
     this.#sentCommit = checkpointedCommit;
     this.targetCommit = follower.lastCommit;
@@ -100,7 +108,25 @@ export class Source {
   async stop(): Promise<void> {
     this.#stopListening();
     this.#window.wake();
-    await this.#snapshot;
+    await Promise.all([this.#snapshot, this.#mend]);
+  }
+
+  #newReader(): (commit: number) => StoredRecord {
+    return this.#store.follower.logReader(MESSAGE_BYTES, (record) =>
+      this.#sentPrepares.has(prepareId(record, record.bytes, record.keyAt)),
+    );
+  }
+
+  #pauseFor(mend: Promise<unknown>): void {
+    this.#mend = mend.then(
+      () => {
+        this.#mend = undefined;
+        // The last one may hold the bytes from before the mend.
+        this.#read = this.#newReader();
+        this.#pump();
+      },
+      (error: unknown) => this.#channel.close(typedError(error)),
+    );
   }
 
   readonly #pump = (): void => {
@@ -108,6 +134,7 @@ export class Source {
     try {
       while (
         this.#snapshot === undefined &&
+        this.#mend === undefined &&
         this.#channel.failure === undefined &&
         this.#window.isOpen
       ) {
@@ -148,11 +175,12 @@ export class Source {
           codebooks: this.#unsentCodebooks(),
         },
       });
-      for await (const pieces of snapshot.pieces(this.#checksValues, () => window.opened())) {
+      for await (const pieces of snapshot.pieces(this.#damage, () => window.opened())) {
         const bytes = pieces.reduce((sum, { records }) => sum + records.length, 0);
         window.send({ segmentData: { pieces } }, bytes);
       }
       window.send({ snapshotEnd: {} });
+      this.#damage.announce();
     } finally {
       snapshot.release();
     }
@@ -160,31 +188,51 @@ export class Source {
     this.#seqnos = snapshot.outline.segments.map(({ summary }) => summary.highSeqno);
   }
 
+  /** It changes nothing, so it can be done again after a mend. */
+  #readAhead(): Ahead {
+    const { lastCommit } = this.#store.follower;
+    const records: StoredRecord[] = [];
+    let through = this.#sentCommit;
+    let bytes = 0;
+    for (
+      let isInBatch = false;
+      through < lastCommit && (isInBatch || bytes < MESSAGE_BYTES);
+      through++
+    ) {
+      const record = this.#read(through + 1);
+      // A commit counts with its value, which the sink may have to log again.
+      bytes += record.weight;
+      if (record.vbucket === NO_VBUCKET && record.commit > this.#catalogCommit)
+        return { records, through, bytes, catalog: record };
+      isInBatch = (record.marks & Mark.BatchContinues) !== 0;
+      if (record.kind !== RecordKind.StoreWide && record.seqno > this.#seqnos[record.vbucket]!)
+        records.push(record);
+    }
+    return { records, through, bytes };
+  }
+
   #sendRecords(): void {
+    let ahead: Ahead;
+    try {
+      ahead = this.#readAhead();
+    } catch (error) {
+      return this.#pauseFor(this.#damage.mend(error));
+    }
+    const damaged = ahead.records.filter(
+      (record) => !record.isBorrowing && !hasIntactValue(record.bytes, record.at, record),
+    );
+    if (!this.#damage.havePassed(damaged)) return this.#pauseFor(this.#damage.passes(damaged));
+    this.#send(ahead, damaged);
+  }
+
+  #send({ records: read, through, bytes, catalog }: Ahead, damaged: readonly StoredRecord[]): void {
     const { follower, prepares } = this.#store;
     const codebooks = this.#unsentCodebooks();
     if (codebooks.length > 0) this.#window.send({ codebooks: { codebooks } });
     const firstCommit = this.#sentCommit + 1;
-    const parts: Buffer[] = [];
-    let catalog: StoredRecord | undefined;
-    let bytes = 0;
-    let isInBatch = false;
-    while (this.#sentCommit < follower.lastCommit && (isInBatch || bytes < MESSAGE_BYTES)) {
-      const record = this.#read(this.#sentCommit + 1);
-      // A commit counts with its value, which the sink may have to log again.
-      bytes += record.weight;
-      if (record.vbucket === NO_VBUCKET && record.commit > this.#catalogCommit) {
-        catalog = record;
-        break;
-      }
-      this.#sentCommit++;
-      isInBatch = (record.marks & Mark.BatchContinues) !== 0;
-      if (record.kind === RecordKind.StoreWide || record.seqno <= this.#seqnos[record.vbucket]!)
-        continue;
-      parts.push(this.#bytesToSend(record));
-      this.#seqnos[record.vbucket] = record.seqno;
-    }
-
+    const parts = read.map((record) => this.#bytesToSend(record, !damaged.includes(record)));
+    for (const { vbucket, seqno } of read) this.#seqnos[vbucket] = seqno;
+    this.#sentCommit = through;
     const { durableCommit } = follower;
     const records = {
       records: Buffer.concat(parts),
@@ -195,24 +243,20 @@ export class Source {
       durableCommit,
     };
     this.#window.send({ records }, bytes);
+    if (damaged.length > 0) this.#damage.announce();
     this.#owesMessage = catalog !== undefined;
     if (catalog !== undefined) this.#sendCatalog(catalog);
   }
 
-  #bytesToSend(record: StoredRecord): Buffer {
+  #bytesToSend(record: StoredRecord, isIntact: boolean): Buffer {
     const { bytes, at, keyAt } = record;
     const sinkHasValue =
       endsPrepare(record) &&
       this.#sentPrepares.delete(prepareId(record, bytes, keyAt)) &&
       record.kind !== RecordKind.Abort;
     if (sinkHasValue) return borrowingHead(record, bytes.subarray(keyAt));
-    const isChecked = this.#checksValues && record.commit <= this.targetCommit;
-    const mayLend = isPrepare(record.kind) && record.valueLength > POINTER_BYTES;
-    if (isChecked || mayLend) {
-      const isIntact = hasIntactValue(bytes, at, record);
-      if (isChecked && !isIntact) throw record.damage('bad value checksum');
-      if (mayLend && isIntact) this.#sentPrepares.add(prepareId(record, bytes, keyAt));
-    }
+    if (isIntact && isPrepare(record.kind) && record.valueLength > POINTER_BYTES)
+      this.#sentPrepares.add(prepareId(record, bytes, keyAt));
     return bytes.subarray(at, at + record.length);
   }
 

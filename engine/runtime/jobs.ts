@@ -22,6 +22,9 @@ import {
   readPieces,
   seekSeqnos,
 } from '../../wal/segments/segment-transfer.js';
+import { scrubFile } from '../../wal/scrub/scrub-files.js';
+import { scrubSegments } from '../../wal/scrub/scrub-segments.js';
+import { searchValue } from '../../wal/values/value-search.js';
 import { convertSegments } from '../migration/convert-segments.js';
 import { readOldLog } from '../migration/format-1/log.js';
 import { findWrongSegment } from '../migration/wrong-files.js';
@@ -38,6 +41,9 @@ const jobs = {
   rebuildRun,
   judgeSegments,
   judgeLog,
+  scrubSegments,
+  scrubFile,
+  searchValue,
   removeFiles,
   finishBackupFolder,
   clearBackupFolder,

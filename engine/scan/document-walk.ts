@@ -14,6 +14,7 @@ import {
   orderingOf,
   rangeAfter,
   type Reader,
+  type SecondTry,
   type Store,
 } from '../store/index.js';
 import { RecommitBarrier } from './recommit-barrier.js';
@@ -56,6 +57,7 @@ export class DocumentWalk {
   /** What a lookup of that key has come to after a wait. */
   #awaited: { record: FoundRecord | undefined } | undefined;
   #keysUntilClock: number = 0;
+  #secondTry: SecondTry | undefined;
 
   constructor(
     store: Store,
@@ -195,20 +197,28 @@ export class DocumentWalk {
       this.#hasWaited = true;
       return found.then((record) => void (this.#awaited = { record }));
     }
+    const isListed = found !== undefined && (!isInDoubt || this.#hasEntry(found));
+    if (isListed instanceof Promise) return isListed;
     this.#isProposed = false;
-    if (found === undefined || (isInDoubt && !this.#hasEntry(found))) return false;
+    if (found === undefined || !isListed) return false;
     // Decoding a long document is work enough to look at the clock after it.
     this.#keysUntilClock -= found.valueLength >> 8;
     this.found = found;
     return true;
   }
 
-  #hasEntry(found: FoundRecord): boolean {
+  /** After a promise, which mends the document, it must be looked up again. */
+  #hasEntry(found: FoundRecord): boolean | Promise<void> {
     const { index } = this.#plan.selection;
     if (index === undefined) return true;
     const { bytes, keyAt, idAt } = this.#place;
-    const tuples = index.coder.tuplesOf(this.#store.view.jsonOf(found));
-    return tuples.includes(bytes.toString('latin1', keyAt, idAt));
+    const { view } = this.#store;
+    try {
+      const tuples = index.coder.tuplesOf(view.jsonOf(found));
+      return tuples.includes(bytes.toString('latin1', keyAt, idAt));
+    } catch (error) {
+      return (this.#secondTry ??= view.secondTry()).after(error);
+    }
   }
 
   async #draw(): Promise<void> {

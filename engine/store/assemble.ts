@@ -38,6 +38,9 @@ import { replayInto } from './history/replay.js';
 import { LookupLoader } from './keys/lookup-loader.js';
 import { RecordCache } from './keys/record-cache.js';
 import { VBucket } from './keys/vbucket.js';
+import type { Mending } from './keys/mending.js';
+import { Mender } from './mending/mender.js';
+import { Scrubber } from './mending/scrubber.js';
 import { Prepares } from './prepare/prepares.js';
 import { ReadView } from './read/read-view.js';
 import { RecordReader } from './read/record-reader.js';
@@ -69,6 +72,8 @@ export interface StoreLimits extends CompactionLimits {
   logBytesMax: number;
   /** For a store that is closed only to change its role: a replay is quicker than a checkpoint. */
   keepsLogAtClose?: boolean;
+  /** 0 leaves damage to be found by readers. */
+  scrubBytesPerSecond: number;
 }
 
 /** A folder that has been claimed, and whose manifest has been read. */
@@ -110,7 +115,22 @@ export async function assembleStore(
   );
   const meter = new ReadMeter(clock, descriptors);
   const restore = (damaged: Run | undefined): Promise<void> => orderKeeper.restore(damaged);
-  const order = new KeyOrder({ runtime, health, versions, meter, restore }, limits.cacheBytes);
+  const mending: Mending = {
+    get hasDonors() {
+      return mender.hasDonors;
+    },
+    attribute: (damage, record) => mender.attribute(damage, record),
+    mend: (damage) => mender.mend(damage),
+    valueOf: (record) => mender.valueOf(record),
+  };
+  const loadDoubtful = (): Promise<unknown> =>
+    Promise.all(
+      vbuckets.filter(({ tail }) => tail.firstUnknown !== -1).map((each) => loader.load(each)),
+    );
+  const order = new KeyOrder(
+    { runtime, health, versions, meter, mending, restore, loadDoubtful },
+    limits.cacheBytes,
+  );
   const { end, tornBytes, damage } = await replayInto(runtime, versions, {
     logFiles,
     commits,
@@ -144,9 +164,20 @@ export async function assembleStore(
     catalog,
     tallies,
     vbucketCount: vbuckets.length,
+    mending,
     onStaleIndex: (vbucket) => checkpointer.rebuildIndex(vbucket),
   });
-  const reader = new RecordReader({ health, versions, vbuckets, meter, cache, values, decoding });
+  const reader = new RecordReader({
+    health,
+    versions,
+    vbuckets,
+    loader,
+    meter,
+    cache,
+    values,
+    decoding,
+    mending,
+  });
   const marks = new ExpiredMarks(clock);
   const view: ReadView = new ReadView({
     runtime,
@@ -161,6 +192,7 @@ export async function assembleStore(
     marks,
     expiries,
     decoding,
+    mending,
     onExpired: (expired) => expirer.notice(expired),
   });
 
@@ -333,6 +365,7 @@ export async function assembleStore(
       order,
       orderKeeper,
       segmentLock,
+      mending,
       mayCheckpoint: () => compactor.mayCheckpoint(),
       onCheckpointed: () => compactor.review(),
     },
@@ -384,6 +417,38 @@ export async function assembleStore(
     compactor,
   });
 
+  const mender: Mender = new Mender({
+    runtime,
+    health,
+    role,
+    versions,
+    logFiles,
+    commits,
+    vbuckets,
+    tallies,
+    expiries,
+    loader,
+    values,
+    order,
+    orderKeeper,
+    segmentLock,
+    compactor,
+    checkpoint,
+    onUnplaced: () => scrubber.hurry(),
+  });
+  const scrubber: Scrubber = new Scrubber(
+    {
+      runtime,
+      health,
+      versions,
+      logFiles,
+      mender,
+      onStaleIndex: (id) => checkpointer.rebuildIndex(vbuckets[id]!),
+    },
+    role.isReadOnly ? 0 : limits.scrubBytesPerSecond,
+    end.lastCommit === 0,
+  );
+
   // Other copies, and the change feed.
   const onUnpinned = (): void => {
     if (!versions.hasRemovableFiles || health.failure !== undefined) return;
@@ -401,6 +466,7 @@ export async function assembleStore(
     path,
     values,
     decoding,
+    mending,
     checkpoint,
     onUnpinned,
   });
@@ -448,6 +514,8 @@ export async function assembleStore(
       compactor.stop(),
       pager.stop(),
       trainer.stop(),
+      scrubber.stop(),
+      mender.stop(),
     ]);
     // A long call that was cancelled while it waited for the lock has left its turn in the queue.
     await segmentLock.idle();
@@ -464,6 +532,7 @@ export async function assembleStore(
       lock.check();
     } finally {
       await events.emitAndWait('closed');
+      await mender.close();
       await loader.turns.idle();
       logFiles.closeReaders();
       order.close();
@@ -493,6 +562,8 @@ export async function assembleStore(
     writer,
     follower,
     replica,
+    mender,
+    scrubber,
     prepares: preparer,
     indexes: indexKeeper,
     holders,
@@ -529,6 +600,7 @@ export async function assembleStore(
           order,
           orderKeeper,
           recovery,
+          scrubber,
           past: snapshotDeps.past,
           transactions,
         },

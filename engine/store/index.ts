@@ -87,3 +87,7 @@ export type { CompactResult } from './background/long-calls.js';
 export { SET_ASIDE_NAME, setAsideFiles } from './replica/set-aside.js';
 export { prepareId, type ReceivedPrepares } from './replica/sent-prepares.js';
 export { changeBetween, followsFrom, withChange } from './catalog/catalog-change.js';
+export type { DamageScreen } from './history/segment-snapshot.js';
+export type { SecondTry } from './keys/mending.js';
+export type { Donor, RecordRequest } from './mending/record-mender.js';
+export type { ScrubStats } from './mending/scrubber.js';

@@ -42,6 +42,7 @@ export const DEFAULT_LIMITS: StoreLimits = {
   logBytesMax: 256 * MIB,
   compactionThreshold: 0.3,
   compactionBytesPerSecond: Infinity,
+  scrubBytesPerSecond: 4 * MIB,
 };
 
 const DEFAULT_SETTINGS: Settings = {

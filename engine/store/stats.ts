@@ -10,6 +10,7 @@ import type { Checkpointer } from './background/checkpointer.js';
 import type { LiveCatalog } from './catalog/catalog.js';
 import type { RecordCache } from './keys/record-cache.js';
 import type { VBucket } from './keys/vbucket.js';
+import type { Scrubber, ScrubStats } from './mending/scrubber.js';
 import type { RecordReader } from './read/record-reader.js';
 import type { WritePath } from './write/write-path.js';
 import type { PastRevisions, SnapshotStats } from './isolation/past-revisions.js';
@@ -50,6 +51,8 @@ export interface StoreStats {
   cache: { hits: number; misses: number; usedBytes: number; capacityBytes: number };
   /** The vBuckets' key lookups. `memoryBytes` also counts what is kept of the log's records and of the order of keys. */
   keyTables: { loaded: number; total: number; memoryBytes: number };
+  /** The reading of all files in the background, and the damage that it or any call has found. */
+  scrub: ScrubStats;
   snapshots: SnapshotStats;
   transactions: TransactionStats;
   recovery: RecoveryReport;
@@ -95,6 +98,7 @@ interface StatsSources {
   compactor: Compactor;
   order: KeyOrder;
   orderKeeper: OrderKeeper;
+  scrubber: Scrubber;
   past: PastRevisions;
   transactions: TransactionRunner;
   recovery: RecoveryReport;
@@ -153,6 +157,7 @@ export function gatherStats(sources: StatsSources, options: StatsOptions): Store
         sum(vbuckets, ({ lookup, tail }) => (lookup?.bytes ?? 0) + tail.memoryBytes) +
         sources.order.memoryBytes,
     },
+    scrub: sources.scrubber.stats(),
     snapshots: sources.past.stats(),
     transactions: { ...sources.transactions.stats },
     recovery: { ...recovery, damage: [...recovery.damage] },

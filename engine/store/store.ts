@@ -11,6 +11,8 @@ import type { LiveCatalog } from './catalog/catalog.js';
 import type { StoreEvents } from './events.js';
 import type { LogFollower } from './history/log-follower.js';
 import type { VBucketInfo } from './keys/vbucket.js';
+import type { Mender } from './mending/mender.js';
+import type { Scrubber } from './mending/scrubber.js';
 import type { Prepares } from './prepare/prepares.js';
 import type { ReadView } from './read/read-view.js';
 import type { ReplicaTarget } from './replica/replica-target.js';
@@ -38,6 +40,8 @@ export interface Store {
   readonly writer: DocumentWriter;
   readonly follower: LogFollower;
   readonly replica: ReplicaTarget;
+  readonly mender: Pick<Mender, 'addDonor' | 'give' | 'mendRecord'>;
+  readonly scrubber: Pick<Scrubber, 'hasReadAll' | 'hurry'>;
   /** Durable writes that wait for replicas. */
   readonly prepares: Pick<
     Prepares,

@@ -364,7 +364,7 @@ for (const [part, isCompacted] of [
   ['key', false],
   ['key', true],
 ]) {
-  test(`a replica answers when the active copy has a damaged ${part} in ${isCompacted ? 'a segment' : 'its log'}`, () =>
+  test(`an active copy answers although it was opened with a damaged ${part} in ${isCompacted ? 'a segment' : 'its log'}`, () =>
     inGroup(2, { cacheBytes: 0 }, async (group, active) => {
       await group.docs.upsert('key', { qty: 1 }, DURABLE);
       if (isCompacted) await group.bucket.compact();
@@ -374,11 +374,9 @@ for (const [part, isCompacted] of [
       await group.open(active);
       await group.settle();
       const { docs } = group;
-      assert.is(await docs.get('key').catch(({ name }) => name), 'CorruptionError');
-      const { content, isReplica } = await docs.getAnyReplica('key');
-      assert.equal([content, isReplica], [{ qty: 1 }, true]);
+      assert.equal((await docs.get('key')).content, { qty: 1 });
       const found = await docs.lookupInAnyReplica('key', [LookupInSpec.get('qty')]);
-      assert.equal([found.content[0].value, found.isReplica], [1, true]);
+      assert.is(found.content[0].value, 1);
     }));
 }
 

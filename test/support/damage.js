@@ -1,5 +1,16 @@
 // Finding things in a store's files, damaging them, and running the repair tools in this process.
-import { cpSync, existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import {
+  closeSync,
+  cpSync,
+  existsSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  readSync,
+  statSync,
+  writeFileSync,
+  writeSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { storedDocuments } from '../../dist/engine/api/bulk.js';
@@ -113,6 +124,26 @@ export function editFile(path, edit) {
 export function flipByte(path, offset, mask = 0xff) {
   editFile(path, (bytes) => (bytes[offset] ^= mask));
 }
+
+/** Flips one byte and writes no other, so that a store may have the file open and be appending to it. */
+export function rot(dir, name, offset) {
+  const fd = openSync(join(dir, name), 'r+');
+  const byte = Buffer.alloc(1);
+  readSync(fd, byte, 0, 1, offset);
+  writeSync(fd, Buffer.of(byte[0] ^ 0xff), 0, 1, offset);
+  closeSync(fd);
+}
+
+/** Where to damage a record of `layoutOf`: the arguments of `rot` after the folder. */
+export const PARTS = {
+  head: ({ name, offset }) => [name, offset + 14],
+  key: ({ name, offset, headerLength }) => [name, offset + headerLength],
+  value: ({ name, valueAt, apart }) =>
+    apart ? [apart.name, apart.offset + 9] : [name, valueAt + 9],
+};
+
+/** With this option of `open`, the scrubber goes round a small store about twenty times a second. */
+export const QUICK_SCRUB = { scrubBytesPerSecond: 80 * 1024 ** 3 };
 
 /** The real disk, except that 4 KiB from `offset` cannot be read in the files that match `name`. */
 export function diskWithBadBlock(name, offset) {

@@ -26,6 +26,7 @@ import {
   inSegmentsFolder,
   MANIFEST_NAMES,
   PROOF_PREFIX,
+  SCRUB_NAME,
   SEGMENTS_FILE_NAME,
   SEGMENTS_NAME,
   SOCKET_NAME,
@@ -59,6 +60,7 @@ function isHarmless(name: string): boolean {
   return (
     name === LOCK_NAME ||
     name === SOCKET_NAME ||
+    name === SCRUB_NAME ||
     name.startsWith(PROOF_PREFIX) ||
     TEMPORARY_MANIFEST_NAMES.includes(name) ||
     PLACEHOLDER_NAME.test(name)

@@ -14,6 +14,8 @@ export const MANIFEST_NAMES: readonly string[] = ['manifest-a', 'manifest-b'];
 /** The first file of a backup to be written, and the last step is to remove it. */
 export const INCOMPLETE_BACKUP_NAME: string = 'backup-incomplete';
 export const WITNESS_NAME: string = 'witness';
+/** How far the scrubber has come. */
+export const SCRUB_NAME: string = 'settledb.scrub';
 /** The spare copy of the manifest's codebooks. */
 export const CODEBOOKS_NAME: string = 'codebooks';
 export const TEMPORARY_SUFFIX: string = '.tmp';

@@ -117,6 +117,12 @@ export class Versions {
     return this.#saves.run(() => this.#save());
   }
 
+  /** Writes both copies of the manifest and the spare codebooks again, whatever they are thought to hold. */
+  saveAfresh(): Promise<void> {
+    this.#spareCodebooks = undefined;
+    return this.apply();
+  }
+
   /** Has every later save also store what `claim` gives at that moment. */
   claimWithEachSave(claim: () => VersionEdit): void {
     this.#claim = claim;

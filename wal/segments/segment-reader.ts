@@ -28,6 +28,19 @@ export interface SegmentSource {
   wantsBlock?: (block: IndexBlock) => boolean;
 }
 
+/** The start of a block: its position in the index, and the offset of its first record in the segment. */
+export interface IndexPlace {
+  position: number;
+  offset: number;
+}
+
+/** For a reader that takes an index a part at a time. */
+export interface IndexStretch {
+  from: IndexPlace;
+  /** Asked before each block. */
+  goesOnAt(block: IndexPlace): boolean;
+}
+
 /** Called with a record's header, where its key is, and its offset. It keeps none of them. */
 export type HeadVisitor = (
   header: RecordHeader,
@@ -49,6 +62,7 @@ export async function listSegment(source: SegmentSource, visit: EntryVisitor): P
 export async function readIndex(
   { disk, place, vbucket, segment, pacer, wantsBlock }: SegmentSource,
   visit: EntryVisitor,
+  stretch?: IndexStretch,
 ): Promise<number> {
   const file = indexFile(place, vbucket, segment.id);
   let offset = FILE_HEADER_BYTES;
@@ -58,7 +72,9 @@ export async function readIndex(
     const window = new FileWindow(disk, fd, Infinity);
     if (!hasFileHeader(await window.from(0, FILE_HEADER_BYTES), file)) return offset;
     const salt = saltOf(file);
-    for (let position = FILE_HEADER_BYTES; offset < segment.length;) {
+    offset = stretch?.from.offset ?? offset;
+    for (let position = stretch?.from.position ?? FILE_HEADER_BYTES; offset < segment.length;) {
+      if (stretch?.goesOnAt({ position, offset }) === false) break;
       const bytes =
         window.peek(position, INDEX_BLOCK_BYTES_MAX) ??
         (await window.from(position, INDEX_BLOCK_BYTES_MAX));

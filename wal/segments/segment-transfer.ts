@@ -62,20 +62,22 @@ export interface PiecesWanted {
   valueFiles: ValueFile[];
   marks: SegmentMark[];
   bytesMax: number;
-  /** Otherwise a damaged value is read as it is. */
-  checksValues: boolean;
+}
+
+export interface ReadPiece extends Piece {
+  /** That its mark has reached. */
+  offset: number;
+  /** Of those of its records whose values are damaged. */
+  damagedSeqnos: number[];
 }
 
 /**
  * Reads from each mark in turn to its segment's end, until it has about `bytesMax`. Each record is
- * given its own value. A piece comes with the offset that its mark has reached.
+ * given its own value.
  */
-export function readPieces(
-  disk: Disk,
-  wanted: PiecesWanted,
-): Promise<(Piece & { offset: number })[]> {
+export function readPieces(disk: Disk, wanted: PiecesWanted): Promise<ReadPiece[]> {
   return ValueFiles.use(disk, wanted.place, async (values) => {
-    const pieces: (Piece & { offset: number })[] = [];
+    const pieces: ReadPiece[] = [];
     for (let index = 0, room = wanted.bytesMax; index < wanted.marks.length && room > 0; index++) {
       pieces.push(await readPiece(disk, wanted, values, wanted.marks[index]!, room));
       room -= pieces[index]!.records.length;
@@ -86,11 +88,11 @@ export function readPieces(
 
 async function readPiece(
   disk: Disk,
-  { place, valueFiles, checksValues }: PiecesWanted,
+  { place, valueFiles }: PiecesWanted,
   values: ValueFiles,
   { vbucket, segment, offset: start }: SegmentMark,
   bytesMax: number,
-): Promise<Piece & { offset: number }> {
+): Promise<ReadPiece> {
   const { path } = segmentFile(place, vbucket, segment.id);
   const fd = unless(['ENOENT'], () => disk.open(path, 'read'));
   if (fd === undefined) throw new CorruptionError(path, 0, 'the file is missing');
@@ -98,6 +100,7 @@ async function readPiece(
     const window = new FileWindow(disk, fd, segment.length);
     const header = new RecordHeader();
     const records: Buffer[] = [];
+    const damagedSeqnos: number[] = [];
     let offset = start;
     for (let room = bytesMax; room > 0 && offset < segment.length; offset += header.length) {
       let bytes =
@@ -110,17 +113,17 @@ async function readPiece(
         throw new CorruptionError(path, offset, 'the file is cut short');
       const { headerLength, headLength, length } = header;
       if (header.isApart) {
-        const value = values.read(valueFiles, header, checksValues);
+        const value = values.read(valueFiles, header, false);
+        if (!header.matchesValue(value, 0)) damagedSeqnos.push(header.seqno);
         records.push(wholeRecord(header, bytes.subarray(headerLength, headLength), value));
       } else {
-        if (checksValues && !hasIntactValue(bytes, 0, header))
-          throw new CorruptionError(path, offset, 'bad value checksum');
+        if (!hasIntactValue(bytes, 0, header)) damagedSeqnos.push(header.seqno);
         records.push(Buffer.from(bytes.subarray(0, length)));
       }
       room -= records.at(-1)!.length;
     }
     // Not from Buffer's pool, since crossing to another thread would clone the whole of that.
-    return { vbucket, records: new Uint8Array(Buffer.concat(records)), offset };
+    return { vbucket, records: new Uint8Array(Buffer.concat(records)), offset, damagedSeqnos };
   } finally {
     disk.close(fd);
   }

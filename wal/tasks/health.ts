@@ -13,9 +13,9 @@ const WARNINGS_MAX: number = 10;
 
 export interface HealthReport {
   /**
-   * `disk-full` and `degraded` end by themselves when the failing step next succeeds, except that a
-   * store in which damage was found stays `degraded` until it is reopened. After `failed`, reads go
-   * on but every write is refused until the store is reopened.
+   * `disk-full` and `degraded` end by themselves, when the failing step next succeeds or the last
+   * damage that is known has been mended. After `failed`, reads go on but every write is refused until
+   * the store is reopened.
    */
   state: 'ok' | 'disk-full' | 'degraded' | 'failed';
   error?: Error;
@@ -30,10 +30,12 @@ export class Health {
   failure: Error | undefined;
   /** Called once, on a stack of its own, after `failure` has been set. */
   onFailure: (() => void) | undefined;
+  /** Hears of each damaged place as it becomes known. */
+  onDamage: ((damage: CorruptionError) => void) | undefined;
   readonly #troubles: Map<object, Error> = new Map();
   readonly #onError: (error: Error) => void;
-  readonly #damagedPlaces: Set<string> = new Set();
-  #firstDamage: CorruptionError | undefined;
+  /** By `placeOf`, oldest first. */
+  readonly #damage: Map<string, CorruptionError> = new Map();
 
   constructor(onError: ((error: Error) => void) | undefined) {
     this.#onError = onError ?? processWarner();
@@ -43,6 +45,20 @@ export class Health {
   get isOk(): boolean {
     const troubles = [...this.#troubles.values()];
     return this.failure === undefined && troubles.every((error) => error instanceof RollbackError);
+  }
+
+  /** The damage that has been found and not mended since. */
+  get damage(): CorruptionError[] {
+    return [...this.#damage.values()];
+  }
+
+  /** The error that first named this one's place, if that is still damaged. */
+  damageAt(error: CorruptionError): CorruptionError | undefined {
+    return this.#damage.get(placeOf(error));
+  }
+
+  forgetDamage(error: CorruptionError): void {
+    this.#damage.delete(placeOf(error));
   }
 
   fail(error: Error): void {
@@ -79,19 +95,14 @@ export class Health {
   /** Announces a trouble that no retry follows. */
   notify(error: Error): void {
     if (error instanceof CorruptionError) return void this.noteIfDamage(error);
-    if (error.cause instanceof CorruptionError) this.#firstDamage ??= error.cause;
+    if (error.cause instanceof CorruptionError) this.#remember(error.cause);
     this.#announce(error);
   }
 
   /** Returns `error`, for the caller to throw. Each damaged place is announced once. */
   noteIfDamage<Thrown>(error: Thrown): Thrown {
     if (!(error instanceof CorruptionError)) return this.noteIfBug(error);
-    this.#firstDamage ??= error;
-    const place = `${error.offset} ${error.file}`;
-    if (this.#damagedPlaces.size < DAMAGED_PLACES_MAX && !this.#damagedPlaces.has(place)) {
-      this.#damagedPlaces.add(place);
-      this.#announce(error);
-    }
+    if (this.#remember(error)) this.#announce(error);
     return error;
   }
 
@@ -100,8 +111,17 @@ export class Health {
     const troubles = [...this.#troubles.values()];
     const full = troubles.find((error) => error instanceof DiskFullError);
     if (full !== undefined) return { state: 'disk-full', error: full };
-    const error = troubles[0] ?? this.#firstDamage;
+    const error = troubles[0] ?? this.#damage.values().next().value;
     return error === undefined ? { state: 'ok' } : { state: 'degraded', error };
+  }
+
+  /** Gives whether the place is a new one. */
+  #remember(damage: CorruptionError): boolean {
+    const place = placeOf(damage);
+    if (this.#damage.size === DAMAGED_PLACES_MAX || this.#damage.has(place)) return false;
+    this.#damage.set(place, damage);
+    this.onDamage?.(damage);
+    return true;
   }
 
   /** The callback runs on a stack of its own, so it can neither re-enter nor unwind the engine. */
@@ -109,6 +129,10 @@ export class Health {
     const onError = this.#onError;
     queueMicrotask(() => onError(error));
   }
+}
+
+function placeOf({ file, offset }: CorruptionError): string {
+  return `${offset} ${file}`;
 }
 
 /** Emits each message once, even if its trouble comes and goes. */

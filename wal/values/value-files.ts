@@ -16,7 +16,7 @@ import { type Disk, errnoOf } from '../io/disk.js';
 
 const JOB_DESCRIPTORS: number = 8;
 
-type Pointer = Pick<RecordHeader, 'valueGeneration' | 'valuePosition'>;
+export type Pointer = Pick<RecordHeader, 'valueGeneration' | 'valuePosition'>;
 
 /** Each call is given the value files of the version whose segment has the record. */
 export class ValueFiles {

@@ -69,7 +69,7 @@ function serverMetrics(counters: Counters): Metric[] {
 }
 
 function storeMetrics(stats: BucketStats): Metric[] {
-  const { log, persistence, compaction, cache } = stats;
+  const { log, persistence, compaction, cache, scrub } = stats;
   const byCollection = (field: 'documents' | 'liveBytes'): Sample[] =>
     stats.collections.map((each) => [{ scope: each.scope, collection: each.name }, each[field]]);
   const byReplica = (valueOf: (replica: BucketStats['replicas'][0]) => number): Sample[] =>
@@ -87,6 +87,10 @@ function storeMetrics(stats: BucketStats): Metric[] {
     ['syncs_total', 'Syncs of the log.', persistence.syncs],
     ['sync_seconds_total', 'Time in syncs.', (persistence.syncs * persistence.meanSyncMs) / 1000],
     ['reclaimed_bytes_total', 'Bytes freed by compaction.', compaction.reclaimedBytes],
+    ['scrub_rounds_total', 'Rounds in which the scrubber reached the end.', scrub.rounds],
+    ['scrub_read_bytes_total', 'Bytes read by the scrubber.', scrub.readBytes],
+    ['damaged_places', 'Damage that is known and not yet mended.', scrub.damaged],
+    ['mended_places_total', 'Records and other places mended.', scrub.mended],
     ['cache_hits_total', 'Values found in the cache.', cache.hits],
     ['cache_misses_total', 'Values read from files.', cache.misses],
     ['cache_bytes', 'Bytes in the cache.', cache.usedBytes],

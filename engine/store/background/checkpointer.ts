@@ -6,17 +6,19 @@ import type { ValueFiles } from '../../../wal/values/value-files.js';
 import type { KeyOrder } from '../order/key-order.js';
 import type { OrderKeeper } from './order-keeper.js';
 import { fileBytes, lengthOf, type SpaceAccounts } from '../../../compaction/space.js';
-import { CorruptionError } from '../../../format/storage-errors.js';
+import { CorruptionError, StorageError } from '../../../format/storage-errors.js';
 import type { Generation, LogFiles } from '../../../wal/log-files.js';
 import type { Versions } from '../../../wal/manifest/versions.js';
 import type { Cancellation } from '../../../wal/tasks/cancellation.js';
 import { checkpoints, publish } from '../../../wal/tasks/diagnostics.js';
 import { Failpoint, reach } from '../../../wal/tasks/failpoints.js';
+import { errorAt } from '../../../wal/scrub/findings.js';
 import type { Health } from '../../../wal/tasks/health.js';
 import { RetryLoop } from '../../../wal/tasks/retry-loop.js';
 import type { Runtime } from '../../runtime/runtime.js';
 import { amendSegments } from '../keys/segments.js';
 import type { LookupLoader } from '../keys/lookup-loader.js';
+import type { Mending } from '../keys/mending.js';
 import type { VBucket } from '../keys/vbucket.js';
 import type { Role } from '../role.js';
 import type { DiskReserve } from '../write/disk-reserve.js';
@@ -49,6 +51,7 @@ interface CheckpointerDeps {
   order: KeyOrder;
   orderKeeper: OrderKeeper;
   segmentLock: SegmentLock;
+  mending: Mending;
   /** False while compaction is behind. The compactor then calls `review` as it catches up. */
   mayCheckpoint(): boolean;
   onCheckpointed(): void;
@@ -264,10 +267,9 @@ export class Checkpointer implements LogRoom {
 
     await reach(Failpoint.CheckpointWrite);
     const firstCommit = before.checkpointedCommit + 1;
-    const done = await this.#write({ place, logs, firstCommit, durableCommit: lastCommit });
+    const done = await this.#writeMended({ place, logs, firstCommit, durableCommit: lastCommit });
     const { segments, tallies, damage, damagedVbuckets } = done;
-    for (const { file, offset, reason } of damage)
-      health.notify(new CorruptionError(file, offset, reason));
+    for (const each of damage) health.notify(errorAt(each));
     const misplaced = vbuckets.filter(
       (vbucket) => !vbucket.fitsCheckpoint(segments[vbucket.id]!, end),
     );
@@ -321,6 +323,28 @@ export class Checkpointer implements LogRoom {
       records: lastCommit - firstCommit + 1,
       writtenBytes,
     });
+  }
+
+  /** A record whose head goes to its segment damaged is listed by no index, and cannot be mended there. */
+  async #writeMended(chain: Checkpoint['chain']): Promise<Checkpointed> {
+    const { mending, versions, health } = this.#deps;
+    let done = await this.#write(chain);
+    if (done.damagedVbuckets.length === 0 || versions.current.membership.copies === 1) return done;
+    const damage = done.damage.map((each) => health.noteIfDamage(errorAt(each)));
+    for (const each of damage) if (mending.hasDonors) await mending.mend(each);
+    this.#abandon(done);
+    // Its files are new ones, or lie past the listed lengths, so it is as if it had been interrupted.
+    done = await this.#write(chain);
+    const isAwaited = this.#isLogFull || this.#demandedCommit > this.#checkpointedCommit;
+    if (done.damagedVbuckets.length === 0 || (isAwaited && !this.#isClosing)) return done;
+    this.#abandon(done);
+    throw new StorageError('a checkpoint waits for another copy to mend a record of the log');
+  }
+
+  #abandon({ run, valueFiles }: Checkpointed): void {
+    const { versions } = this.#deps;
+    if (run !== undefined) versions.abandonUnlessListed(runFile(versions.place, run.id));
+    for (const file of valueFiles) versions.abandonUnlessListed(valueFile(versions.place, file));
   }
 
   async #write(chain: Checkpoint['chain']): Promise<Checkpointed> {

@@ -17,6 +17,7 @@ import type { Version } from '../../../wal/manifest/version.js';
 import type { Pin, Versions } from '../../../wal/manifest/versions.js';
 import type { Runtime } from '../../runtime/runtime.js';
 import type { StoreEvents } from '../events.js';
+import type { Mending } from '../keys/mending.js';
 import type { VBucket } from '../keys/vbucket.js';
 import { RecordWindow } from './record-window.js';
 
@@ -29,6 +30,7 @@ export interface HistoryFilesDeps {
   commits: CommitPositions;
   values: ValueFiles;
   decoding: Decoding;
+  mending: Mending;
   /** Has the files removed that only a released pin was keeping. */
   onUnpinned(): void;
 }
@@ -52,6 +54,10 @@ export class HistoryFiles {
 
   constructor(deps: HistoryFilesDeps) {
     this.#deps = deps;
+  }
+
+  get mending(): Mending {
+    return this.#deps.mending;
   }
 
   /** Its segments have the history up to `checkpointedCommit`, and the log has the rest. */

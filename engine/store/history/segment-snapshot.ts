@@ -2,14 +2,24 @@
 import type { CasParts } from '../../../format/cas.js';
 import { FileKind } from '../../../format/file-header.js';
 import type { Snapshot } from '../../../format/replication.js';
+
 import type { KeyedPlace } from '../../../wal/folder/store-files.js';
 import type { Pin, Versions } from '../../../wal/manifest/versions.js';
-import type { Piece } from '../../../wal/segments/segment-transfer.js';
+import type { Piece, ReadPiece } from '../../../wal/segments/segment-transfer.js';
+import type { RecordId } from '../../../wal/scrub/findings.js';
 import type { Runtime } from '../../runtime/runtime.js';
 
 const MESSAGE_BYTES: number = 2 * 1024 * 1024;
 /** Each piece costs the receiving copy a sync. */
 const PIECES_PER_MESSAGE_MAX: number = 256;
+
+/** Decides what becomes of damage that is about to be sent. Either call may reject, which ends the snapshot. */
+export interface DamageScreen {
+  /** Resolves to true if the values are to be sent as they are, and to false if they should be read again. */
+  passes(damaged: readonly RecordId[]): Promise<boolean>;
+  /** Resolves if a head that could not be read should be read again. */
+  mend(error: unknown): Promise<void>;
+}
 
 export class SegmentSnapshot {
   /** What the other copy needs to know before the records come. */
@@ -48,7 +58,7 @@ export class SegmentSnapshot {
   }
 
   /** Gives the records that the other copy lacks, a message at a time. `whenReady` comes before each read. */
-  async *pieces(checksValues: boolean, whenReady: () => Promise<void>): AsyncGenerator<Piece[]> {
+  async *pieces(screen: DamageScreen, whenReady: () => Promise<void>): AsyncGenerator<Piece[]> {
     const { keptSeqnos, segments } = this.outline;
     const place = this.#place;
     const sources = segments
@@ -68,9 +78,11 @@ export class SegmentSnapshot {
         valueFiles: this.#pin.version.valueFiles,
         marks: next,
         bytesMax: MESSAGE_BYTES,
-        checksValues,
       };
-      const pieces = await this.#runtime.runJob('readPieces', request);
+      const pieces = await this.#runtime
+        .runJob('readPieces', request)
+        .catch((error: unknown) => screen.mend(error));
+      if (pieces === undefined || !(await screen.passes(pieces.flatMap(damagedIn)))) continue;
       pieces.forEach(({ offset }, index) => (next[index]!.offset = offset));
       yield pieces;
     }
@@ -84,4 +96,8 @@ export class SegmentSnapshot {
     const { keptSeqnos, segments } = this.outline;
     return segments[vbucket]!.summary.highSeqno > keptSeqnos[vbucket]!;
   }
+}
+
+function damagedIn({ vbucket, damagedSeqnos }: ReadPiece): RecordId[] {
+  return damagedSeqnos.map((seqno) => ({ vbucket, seqno }));
 }

@@ -1,6 +1,7 @@
 import { Mark } from '../../../format/record.js';
 import { CorruptionError } from '../../../format/storage-errors.js';
 import type { CachedFile, FilePlace } from '../../../wal/io/descriptor-cache.js';
+import type { Mending } from '../keys/mending.js';
 import { ASYNC_READ_BYTES_MIN } from '../keys/read-meter.js';
 import type { StoredRecord } from '../read/stored-record.js';
 import type { HistoryFiles } from './history-files.js';
@@ -47,8 +48,9 @@ export class Stretch {
       if (this.#lastOfBatch !== undefined) this.#lastOfBatch.marks |= Mark.BatchContinues;
       record.marks &= ~Mark.BatchContinues;
       this.#lastOfBatch = record;
-      if (!record.isWhole) this.#load(record, files.placeOfValue(record, file));
-      else if (!record.takeValue()) this.damage.set(record, record.damage('bad value checksum'));
+      if (!record.isWhole) this.#load(record, files.placeOfValue(record, file), files.mending);
+      else if (!record.takeValue())
+        this.loading.push(this.#mend(record, record.damage('bad value checksum'), files.mending));
       this.records.push(record);
       this.#bytes += record.weight;
     }
@@ -56,18 +58,30 @@ export class Stretch {
     this.through = record.commit;
   }
 
-  #load(record: StoredRecord, { file, position }: FilePlace): void {
+  /** Takes back all that it has been offered. */
+  rewind(after: number): void {
+    this.records.length = 0;
+    this.through = after;
+  }
+
+  #load(record: StoredRecord, { file, position }: FilePlace, mending: Mending): void {
     const bytes = Buffer.allocUnsafe(record.valueLength);
-    const take = (read: Buffer): void => {
-      if (record.takeValue(read, 0)) return;
+    const take = (read: Buffer): Promise<void> | undefined => {
+      if (record.takeValue(read, 0)) return undefined;
       const reason = read.length < bytes.length ? 'the file is cut short' : 'bad value checksum';
-      this.damage.set(
-        record,
-        new CorruptionError(file.path, record.isInValueFile ? position : record.offset, reason),
-      );
+      const offset = record.isInValueFile ? position : record.offset;
+      return this.#mend(record, new CorruptionError(file.path, offset, reason), mending);
     };
-    if (bytes.length >= ASYNC_READ_BYTES_MIN)
-      this.loading.push(file.readAsync(bytes, position).then(take));
-    else take(bytes.subarray(0, file.read(bytes, 0, bytes.length, position)));
+    const loading =
+      bytes.length >= ASYNC_READ_BYTES_MIN
+        ? file.readAsync(bytes, position).then(take)
+        : take(bytes.subarray(0, file.read(bytes, 0, bytes.length, position)));
+    if (loading !== undefined) this.loading.push(loading);
+  }
+
+  async #mend(record: StoredRecord, damage: CorruptionError, mending: Mending): Promise<void> {
+    mending.attribute(damage, record);
+    const value = mending.hasDonors ? await mending.valueOf(record) : undefined;
+    if (value === undefined || !record.takeMendedValue(value)) this.damage.set(record, damage);
   }
 }

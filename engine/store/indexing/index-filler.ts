@@ -23,6 +23,7 @@ import { checkedTuples, entriesRecord, EntryList } from '../write/entry-list.js'
 import type { Watchers } from '../write/publisher.js';
 import { PLAIN_WRITE, type StagedRecord, WriteOp } from '../write/write-op.js';
 import type { WritePath } from '../write/write-path.js';
+import type { SecondTry } from '../keys/mending.js';
 
 const KEYS_PER_STEP: number = 1024;
 const STEP_MS: number = 3;
@@ -63,6 +64,8 @@ export class IndexFiller {
   readonly #cancellation: Cancellation;
   readonly #onProgress: ((progress: IndexProgress) => void) | undefined;
   readonly #list: EntryList = new EntryList();
+
+  #secondTry: SecondTry | undefined;
 
   constructor(
     deps: IndexFillerDeps,
@@ -182,17 +185,27 @@ export class IndexFiller {
         late.add(key);
         continue;
       }
-      const found = view.currentNow(index.collectionId, key);
-      if (found instanceof Promise) {
-        loading = found;
+      const content = this.#contentOf(key);
+      if (content instanceof Promise) {
+        loading = content;
         break;
       }
-      if (found?.kind !== RecordKind.Mutation) continue;
-      for (const tuple of checkedTuples(index, view.jsonOf(found), key))
-        list.add(index, tuple, key, false);
+      for (const tuple of checkedTuples(index, content, key)) list.add(index, tuple, key, false);
     }
     keys.splice(0, taken);
     return { entries: list.take(), loading };
+  }
+
+  /** Undefined unless the key has a JSON document. After a promise, it must be asked again. */
+  #contentOf(key: string): unknown {
+    const { view } = this.#deps;
+    try {
+      const found = view.currentNow(this.#index.collectionId, key);
+      if (found instanceof Promise) return found;
+      return found?.kind === RecordKind.Mutation ? view.jsonOf(found) : undefined;
+    } catch (error) {
+      return (this.#secondTry ??= view.secondTry()).after(error);
+    }
   }
 
   async #remember(space: number, keys: string[], late: Set<string>): Promise<void> {

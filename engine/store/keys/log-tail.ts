@@ -39,7 +39,27 @@ export class LogTail {
 
   /** The record is hidden until `show`. */
   push(record: RecordHeader, hash: number, position: number): void {
-    const at = this.#add(position, record.checkpointedLength);
+    this.#fill(this.#add(position, record.checkpointedLength), record, hash);
+  }
+
+  /** The index of the first record whose kind is unknown, or -1. */
+  get firstUnknown(): number {
+    for (let index = 0; index < this.count; index++) {
+      if ((this.#words[index * WORDS + BITS]! & KIND_MASK) === UNKNOWN_KIND) return index;
+    }
+    return -1;
+  }
+
+  /** Takes a record in the place of one of unknown kind. It is hidden until `show`, and may move the offsets after it. */
+  identify(index: number, record: RecordHeader, hash: number): void {
+    const growth = record.checkpointedLength - (this.offsetAt(index + 1) - this.offsetAt(index));
+    for (let later = index + 1; later < this.count; later++)
+      this.#doubles[later * DOUBLES + START]! += growth;
+    this.#end += growth;
+    this.#fill(index * WORDS, record, hash);
+  }
+
+  #fill(at: number, record: RecordHeader, hash: number): void {
     const words = this.#words;
     words[at + HASH] = hash;
     words[at + EXPIRY] = record.expiry;

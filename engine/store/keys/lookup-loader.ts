@@ -19,6 +19,7 @@ import type { Runtime } from '../../runtime/runtime.js';
 import type { LiveCatalog } from '../catalog/catalog.js';
 import { UNKNOWN_KIND } from './log-tail.js';
 import { LookupBuilder } from './lookup-builder.js';
+import { type Mending, SecondTry } from './mending.js';
 import type { VBucket } from './vbucket.js';
 
 /** An index takes at least this much for a record. */
@@ -35,6 +36,7 @@ interface LookupLoaderDeps {
   catalog: LiveCatalog;
   tallies: Tallies;
   vbucketCount: number;
+  mending: Mending;
   /** The vBucket's seqno index could not be used, and should be written again. */
   onStaleIndex(vbucket: VBucket): void;
 }
@@ -46,7 +48,7 @@ export class LookupLoader {
   readonly turns: SerialQueue = new SerialQueue();
   readonly #deps: LookupLoaderDeps;
   readonly #listeners: Map<VBucket, LoadListener[]> = new Map();
-  /** Damage does not heal, so these are not read again. */
+  /** These are not read again until something of theirs is mended or replaced. */
   readonly #damaged: Map<VBucket, CorruptionError> = new Map();
 
   constructor(deps: LookupLoaderDeps) {
@@ -71,9 +73,18 @@ export class LookupLoader {
       this.#listeners.delete(vbucket);
       for (const each of listeners) each(error);
     };
+    this.#loadPastDamage(vbucket, new SecondTry(this.#deps.mending), tell);
+  }
+
+  #loadPastDamage(vbucket: VBucket, secondTry: SecondTry, tell: LoadListener): void {
+    const fail = (error: Error): void => {
+      if (!secondTry.isWorthIt(error)) return tell(error);
+      // Not in this turn, since the mend needs turns of its own.
+      secondTry.after(error).then(() => this.#loadPastDamage(vbucket, secondTry, tell), tell);
+    };
     void this.turns.run(async () => {
       try {
-        if (this.#damaged.has(vbucket)) return tell(this.#damaged.get(vbucket));
+        if (this.#damaged.has(vbucket)) return fail(this.#damaged.get(vbucket)!);
         await this.#build(vbucket, vbucket.segment, (lookup) => {
           vbucket.lookup = lookup;
           tell(undefined);
@@ -81,7 +92,7 @@ export class LookupLoader {
       } catch (cause) {
         const error = this.#deps.health.noteIfDamage(typedError(cause));
         if (error instanceof CorruptionError) this.#damaged.set(vbucket, error);
-        tell(error);
+        fail(error);
       }
     });
   }
@@ -119,7 +130,11 @@ export class LookupLoader {
     this.#damaged.set(vbucket, error);
   }
 
-  /** The vBucket has a new segment, which may be whole although the last was not. */
+  isFailing(vbucket: VBucket): boolean {
+    return this.#damaged.has(vbucket);
+  }
+
+  /** The vBucket has a new segment or a mended record, so it may now be whole. */
   forgetDamage(vbucket: VBucket): void {
     this.#damaged.delete(vbucket);
   }

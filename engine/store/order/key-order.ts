@@ -14,6 +14,7 @@ import { errnoOf, typedError } from '../../../wal/io/disk.js';
 import type { Versions } from '../../../wal/manifest/versions.js';
 import type { Health } from '../../../wal/tasks/health.js';
 import type { Runtime } from '../../runtime/runtime.js';
+import type { Mending } from '../keys/mending.js';
 import type { ReadMeter } from '../keys/read-meter.js';
 import { Gaps } from './gaps.js';
 import type { PageSource } from './page-source.js';
@@ -30,8 +31,11 @@ interface KeyOrderDeps {
   health: Health;
   versions: Versions;
   meter: ReadMeter;
+  mending: Mending;
   /** Makes the runs again from the segments, if they are gone or if `damaged` is still among them. */
   restore(damaged: Run | undefined): Promise<void>;
+  /** Loads each vBucket that has a record of unknown kind, which has that mended. */
+  loadDoubtful(): Promise<unknown>;
 }
 
 export class KeyOrder {
@@ -142,7 +146,7 @@ export class KeyOrder {
   /** Newest first. The list stays the same object until a key comes or goes. After a promise, it must be asked again. */
   sources(): readonly PageSource[] | Promise<void> {
     if (this.#sources !== undefined) return this.#sources;
-    if (this.doubt !== undefined) throw this.doubt.error;
+    if (this.doubt !== undefined) return this.#removeDoubt(this.doubt.error);
     const wait = this.#preparing ?? this.#prepare();
     if (wait !== undefined) return wait;
     return (this.#sources = [
@@ -163,6 +167,14 @@ export class KeyOrder {
 
   close(): void {
     for (const run of this.#runs.values()) run.close();
+  }
+
+  /** Throws the error unless another copy may have the records whose keys are not known. */
+  #removeDoubt(error: CorruptionError): Promise<void> {
+    if (!this.#deps.mending.hasDonors) throw error;
+    return this.#deps.loadDoubtful().then(() => {
+      if (this.doubt !== undefined) throw error;
+    });
   }
 
   /** Starts the next piece of work that is needed, unless all can be done at once. */

@@ -2,6 +2,7 @@
 import type { Pacer } from '../../../wal/tasks/pacer.js';
 import type { Calls } from '../calls.js';
 import type { LookupLoader } from '../keys/lookup-loader.js';
+import type { SecondTry } from '../keys/mending.js';
 import type { VBucket } from '../keys/vbucket.js';
 import { FoundRecord, type RecordReader } from './record-reader.js';
 
@@ -10,6 +11,7 @@ interface KeyWalkDeps {
   pacer: Pacer;
   loader: LookupLoader;
   reader: RecordReader;
+  secondTry: SecondTry;
 }
 
 /** A key keeps its hash wherever its record goes, so a document that is there throughout is visited once. */
@@ -41,7 +43,11 @@ export class KeyWalk {
     while (this.#index < this.#vbuckets.length) {
       const vbucket = this.#vbuckets[this.#index]!;
       const found = this.#group?.pop();
-      if (found instanceof Error) throw found;
+      if (found instanceof Error) {
+        const mended = this.#deps.secondTry.after(found);
+        this.#group = undefined;
+        return mended;
+      }
       if (found !== undefined) {
         if (!found.isUsable) this.#group = undefined;
         else if (this.#isNew(found) && this.#accepts(found)) return found;

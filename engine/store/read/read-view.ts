@@ -23,6 +23,7 @@ import type { CollectionName, KnownCollection, LiveCatalog } from '../catalog/ca
 import { KeyProbe } from '../keys/key-probe.js';
 import type { KeyStates } from '../keys/key-states.js';
 import type { LookupLoader } from '../keys/lookup-loader.js';
+import { type Mending, SecondTry } from '../keys/mending.js';
 import { type VBucket, vbucketFor, type VBucketInfo } from '../keys/vbucket.js';
 import { KeyCursor } from '../order/key-cursor.js';
 import type { KeyOrder } from '../order/key-order.js';
@@ -47,6 +48,7 @@ interface ReadViewDeps {
   marks: ExpiredMarks;
   expiries: ExpiryBound;
   decoding: Decoding;
+  mending: Mending;
   /** Hears of each expired document that a call meets. */
   onExpired(expired: ExpiredKey): void;
 }
@@ -108,7 +110,11 @@ export class ReadView extends Reader {
   walk(accepts: (record: FoundRecord) => boolean, ids?: readonly number[]): KeyWalk {
     const { calls, runtime, loader, reader, vbuckets } = this.#deps;
     const chosen = ids?.map((id) => vbuckets[id]!) ?? vbuckets;
-    return new KeyWalk({ calls, pacer: runtime.pacer, loader, reader }, chosen, accepts);
+    return new KeyWalk(
+      { calls, pacer: runtime.pacer, loader, reader, secondTry: this.secondTry() },
+      chosen,
+      accepts,
+    );
   }
 
   keys({ space, range, reverse }: Pick<Traversal, 'space' | 'range' | 'reverse'>): KeyCursor {
@@ -173,6 +179,11 @@ export class ReadView extends Reader {
   /** A usable record's content for an index. It blocks on a large value. */
   jsonOf(found: FoundRecord): unknown {
     return this.#deps.reader.withValueNow(found).json();
+  }
+
+  /** For a caller whose reads cannot wait, but who can make them again. */
+  secondTry(): SecondTry {
+    return new SecondTry(this.#deps.mending);
   }
 
   /** It is a random one while the document is locked. */

@@ -25,6 +25,8 @@ import {
 import type { Health } from '../../../wal/tasks/health.js';
 import type { ValueFiles } from '../../../wal/values/value-files.js';
 import type { KeyProbe } from '../keys/key-probe.js';
+import type { LookupLoader } from '../keys/lookup-loader.js';
+import { isMendable, type Mending, SecondTry } from '../keys/mending.js';
 import type { ReadMeter } from '../keys/read-meter.js';
 import { MISS, type RecordCache } from '../keys/record-cache.js';
 import type { VBucket } from '../keys/vbucket.js';
@@ -69,10 +71,12 @@ interface RecordReaderDeps {
   health: Health;
   versions: Versions;
   vbuckets: readonly VBucket[];
+  loader: LookupLoader;
   meter: ReadMeter;
   cache: RecordCache;
   values: ValueFiles;
   decoding: Decoding;
+  mending: Mending;
 }
 
 export class RecordReader {
@@ -123,11 +127,48 @@ export class RecordReader {
   }
 
   /** The key's current record, which may be a tombstone. The vBucket's lookup must be loaded. */
-  find(vbucket: VBucket, probe: KeyProbe, isKept: boolean): Later<FoundRecord | undefined> {
+  find(
+    vbucket: VBucket,
+    probe: KeyProbe,
+    isKept: boolean,
+    secondTry?: SecondTry,
+  ): Later<FoundRecord | undefined> {
     const slot = vbucket.lookup!.first(probe.hash);
     if (slot === NO_SLOT) return undefined;
-    if (this.#deps.meter.beginRead(0)) return this.#findFrom(vbucket, slot, probe, isKept);
-    const wanted = probe.copy();
+    if (!this.#deps.meter.beginRead(0)) {
+      const wanted = probe.copy();
+      return this.#findLater(vbucket, slot, wanted, isKept).catch((error: unknown) =>
+        this.#findMended(error, vbucket, wanted, isKept, secondTry),
+      );
+    }
+    try {
+      return this.#findFrom(vbucket, slot, probe, isKept);
+    } catch (error) {
+      return this.#findMended(error, vbucket, probe.copy(), isKept, secondTry);
+    }
+  }
+
+  /** Throws the error unless another copy may be able to help. */
+  #findMended(
+    error: unknown,
+    vbucket: VBucket,
+    probe: KeyProbe,
+    isKept: boolean,
+    secondTry: SecondTry = new SecondTry(this.#deps.mending),
+  ): Promise<FoundRecord | undefined> {
+    return secondTry.after(error).then(async () => {
+      while (vbucket.lookup === undefined) await this.#deps.loader.load(vbucket);
+      const found = this.find(vbucket, probe, isKept, secondTry);
+      return found instanceof Promise ? found : found?.copy();
+    });
+  }
+
+  #findLater(
+    vbucket: VBucket,
+    slot: Slot,
+    wanted: KeyProbe,
+    isKept: boolean,
+  ): Promise<FoundRecord | undefined> {
     return this.#readAllLater(vbucket, slot, isKept).then((outcomes) => {
       const found = outcomes.find(
         (each) => each instanceof FoundRecord && wanted.isKeyOf(each, each.bytes, each.at),
@@ -186,14 +227,58 @@ export class RecordReader {
       record.isWhole ||
       this.#deps.meter.beginRead(record.valueLength)
     ) {
-      return use(this.withValueNow(record));
+      try {
+        this.withValueNow(record);
+      } catch (error) {
+        return this.#withMendedValue(record, error).then(use);
+      }
+      return use(record);
     }
     const own = record.copy();
-    const { file, position } = this.#placeOfValue(own);
-    return file.readAsync(Buffer.allocUnsafe(own.valueLength), position).then(
-      (value) => use(this.#takeValue(own, value, { file, position })),
-      (error: unknown) => Promise.reject(this.#failure(error)),
-    );
+    return this.#withValueLater(own)
+      .catch((error: unknown) => this.#withMendedValue(own, error))
+      .then(use);
+  }
+
+  /**
+   * For a write, which cannot wait once it has begun. If it will need the record's value and another copy
+   * could mend that, the value is read now. A promise of it never rejects: the write meets what is left.
+   */
+  forWrite(record: FoundRecord, needsBody: boolean): Later<FoundRecord> {
+    const isNeeded = needsBody || (record.datatype & Datatype.Xattr) !== 0;
+    if (!isNeeded || record.value !== undefined || !this.#deps.mending.hasDonors) return record;
+    // The form in which the cache would keep it has lost its weight.
+    record.isKept = false;
+    try {
+      return this.withValueNow(record);
+    } catch (error) {
+      if (!(error instanceof CorruptionError)) return record;
+      const own = record.copy();
+      return this.#withMendedValue(own, error).catch(() => own);
+    }
+  }
+
+  async #withValueLater(own: FoundRecord): Promise<FoundRecord> {
+    const place = this.#placeOfValue(own);
+    let value: Buffer;
+    try {
+      value = await place.file.readAsync(Buffer.allocUnsafe(own.valueLength), place.position);
+    } catch (error) {
+      throw this.#valueFailure(own, error);
+    }
+    return this.#takeValue(own, value, place);
+  }
+
+  /** Throws the error unless another copy may be able to help. */
+  #withMendedValue(record: FoundRecord, error: unknown): Promise<FoundRecord> {
+    const { mending } = this.#deps;
+    if (!isMendable(mending, error)) throw error;
+    const own = record.copy();
+    return mending
+      .valueOf(own)
+      .then((value) =>
+        value !== undefined && own.takeMendedValue(value) ? own : Promise.reject(error),
+      );
   }
 
   /** Like `withValue`, for a caller that cannot wait, such as a write that depends on the value. */
@@ -201,7 +286,7 @@ export class RecordReader {
     if (record.value !== undefined) return record;
     if (record.isWhole) {
       if (record.takeValue()) return record;
-      throw this.#failure(record.damage('bad value checksum'));
+      throw this.#valueFailure(record, record.damage('bad value checksum'));
     }
     const { meter } = this.#deps;
     const place = this.#placeOfValue(record);
@@ -212,7 +297,7 @@ export class RecordReader {
       meter.endRead(count);
       if (count < value.length) value = value.subarray(0, count);
     } catch (error) {
-      throw this.#failure(error);
+      throw this.#valueFailure(record, error);
     }
     return this.#takeValue(record, value, place);
   }
@@ -346,7 +431,7 @@ export class RecordReader {
     try {
       return values.locate(versions.current.valueFiles, record);
     } catch (error) {
-      throw this.#failure(error);
+      throw this.#valueFailure(record, error);
     }
   }
 
@@ -357,7 +442,8 @@ export class RecordReader {
       record.offset = position;
     }
     if (!record.takeValue(value, 0)) {
-      throw this.#failure(
+      throw this.#valueFailure(
+        record,
         record.damage(
           value.length < record.valueLength ? 'the file is cut short' : 'bad value checksum',
         ),
@@ -370,6 +456,11 @@ export class RecordReader {
     if (whole === undefined) return record;
     cache.put(record.hash, whole, 0, whole.length);
     return record.load(whole, 0);
+  }
+
+  #valueFailure(record: FoundRecord, error: unknown): Error {
+    if (error instanceof CorruptionError) this.#deps.mending.attribute(error, record);
+    return this.#failure(error);
   }
 
   #failure(error: unknown): Error {

@@ -17,6 +17,14 @@ import {
 
 const NO_BYTES: Buffer = Buffer.alloc(0);
 
+const MALFORMED: string = 'malformed value';
+const NO_CODEBOOK: string = 'its codebook is missing';
+
+/** Whether it is of a value whose checksum holds. No scrub finds that, and other copies have the same bytes. */
+export function isMalformed({ reason }: CorruptionError): boolean {
+  return reason === MALFORMED || reason === NO_CODEBOOK;
+}
+
 /** What it takes to decode a store's records. */
 export interface Decoding {
   codebooks: { get(number: number): Codebook | undefined };
@@ -132,6 +140,12 @@ export class StoredRecord extends RecordHeader {
     return true;
   }
 
+  /** Takes a value from elsewhere in the place of a damaged one, which no longer counts as having come with the head. */
+  takeMendedValue(value: Buffer): boolean {
+    this.filledTo = this.at + this.headLength;
+    return this.takeValue(value, 0);
+  }
+
   /** The record in a buffer of its own, with a body that takes no codebook or Snappy to read. */
   unpacked(): Buffer {
     const header = Object.assign(new RecordHeader(), this, { coding: Coding.Unpacked });
@@ -159,10 +173,10 @@ export class StoredRecord extends RecordHeader {
     const codebook = this.decoding.codebooks.get(this.codebook);
     return codebook?.stored.collectionId === this.collectionId
       ? codebook
-      : this.#malformed('its codebook is missing');
+      : this.#malformed(NO_CODEBOOK);
   }
 
-  #malformed(reason: string = 'malformed value'): never {
+  #malformed(reason: string = MALFORMED): never {
     const error = this.damage(reason);
     this.decoding.onMalformed?.(error);
     throw error;

@@ -61,6 +61,10 @@ export class BatchWrite extends WriteOp<Revision[]> implements KeyHolder {
     }
   }
 
+  override get needsBody(): boolean {
+    return false;
+  }
+
   attempt(nowMs: number): void {
     const { claims, stager } = this.#tools;
     for (let step = this.#unclaimed.at(-1); step !== undefined; step = this.#unclaimed.at(-1)) {

@@ -44,6 +44,10 @@ export class DocumentWrite<Result> extends WriteOp<Result> {
     detachMutation(this.#mutation!);
   }
 
+  override get needsBody(): boolean {
+    return false;
+  }
+
   attempt(nowMs: number): void {
     const { claims, stager } = this.#tools;
     const mutation = this.#mutation!;

@@ -266,7 +266,7 @@ export class KeyClaims {
     const present =
       claim.state !== undefined && claim.state === this.#fetched?.state
         ? this.#fetched.present
-        : this.#read(claim);
+        : this.#readFor(op, claim);
     if (!(present instanceof Promise)) return fillFrom(present, claim);
 
     const state = states.obtain(claim.hash, claim.collectionId, claim.key);
@@ -278,6 +278,19 @@ export class KeyClaims {
     });
     queue.waitForRead(op, state, read);
     return false;
+  }
+
+  /** Like `#read`, with the value mended first if the op will need it and it is damaged. */
+  #readFor(op: WriteOp, claim: Claim): Present | Promise<Present> {
+    const read = this.#read(claim);
+    if (claim.state !== undefined && claim.state.busy !== Busy.No) return read;
+    if (read instanceof Promise) return read.then((later) => this.#forWrite(op, later));
+    return this.#forWrite(op, read);
+  }
+
+  #forWrite(op: WriteOp, present: Present): Present | Promise<Present> {
+    if (!(present instanceof FoundRecord) || !present.isUsable) return present;
+    return this.#deps.reader.forWrite(present, op.needsBody);
   }
 
   /** A promise of it never rejects. */

@@ -91,6 +91,11 @@ export abstract class WriteOp<Result = unknown> {
     return false;
   }
 
+  /** Whether it may need the body of the revision that it replaces. */
+  get needsBody(): boolean {
+    return true;
+  }
+
   get needsSync(): boolean {
     return this.controls.level >= DurabilityLevel.MajorityAndPersistOnMaster;
   }
