@@ -2,6 +2,7 @@
  * Making sense of a frame that was synced and has since been damaged. The directory and the record
  * headers each say where the records are, so one of them is enough.
  */
+import { restoreCatalogRecord } from '../format/catalog-record.js';
 import {
   DIRECTORY_ENTRY_BYTES,
   directoryLength,
@@ -15,6 +16,7 @@ import {
 import {
   decodeRecordHeader,
   hasIntactValue,
+  NO_VBUCKET,
   RECORD_BYTES_MIN,
   RecordHeader,
 } from '../format/record.js';
@@ -32,8 +34,9 @@ export interface MendedFrame {
 }
 
 /**
- * Mends the frame at `offset` of `file`, in memory: afterwards its directory is right, and a
- * record that cannot be identified has a zeroed header. `stored` is the frame's header if that is
+ * Mends the frame at `offset` of `file`, in memory: afterwards its directory is right, a catalog
+ * record is whole if it can be, and a record that cannot be identified has a zeroed header.
+ * `stored` is the frame's header if that is
  * intact. Returns undefined if too little is left to say which vBuckets the frame touched.
  */
 export function mendFrame(
@@ -106,11 +109,23 @@ function checkRecords(file: Buffer, header: FrameHeader): FrameDamage[] | undefi
       record.vbucket === directoryVbucket(file, entryAt) &&
       record.fitsLogAt(offset) &&
       record.length === length;
-    if (!isIdentified) {
+    const isIntact = isIdentified && hasIntactValue(file, offset, record);
+    const restored =
+      !isIntact &&
+      directoryVbucket(file, entryAt) === NO_VBUCKET &&
+      restoreCatalogRecord(
+        file.subarray(offset, offset + length),
+        header.firstCommit + index,
+        isIdentified ? record : undefined,
+      );
+    if (restored) {
+      restored.copy(file, offset);
+      damage.push({ extent: 'harmless', offset, reason: 'bad copy of a change to collections' });
+    } else if (!isIdentified) {
       // A misplaced sector can hold an intact record that does not belong here.
       file.fill(0, offset, offset + RECORD_BYTES_MIN);
       damage.push({ extent: 'record', offset, reason: 'bad record header' });
-    } else if (!hasIntactValue(file, offset, record)) {
+    } else if (!isIntact) {
       damage.push({ extent: 'value', offset, reason: 'bad value checksum' });
     }
     offset += length;

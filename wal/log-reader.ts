@@ -66,7 +66,14 @@ export interface LogDamage {
   error: CorruptionError;
 }
 
-/** Whether it is damage to the log that takes more than the parts of one frame that are left to make out. */
+const UNREADABLE_FRAMES: string = 'synced records from commit';
+
+/** Whether it is of frames that can be made out neither from their directories nor from their records. */
+export function isOfUnreadableFrames({ reason }: CorruptionError): boolean {
+  return reason.startsWith(UNREADABLE_FRAMES);
+}
+
+/** Whether it is damage that a reader of the log cannot go on past. */
 export function isUnconfined({ reason }: CorruptionError): boolean {
   return !reason.startsWith('bad ');
 }
@@ -200,7 +207,7 @@ export class LogReader {
   #mendedFrame(log: LoadedLog, at: number): Frame | undefined {
     const mended = mendFrame(log.bytes, at, this.nextCommit, this.#expectedHeader(log, at));
     if (mended === undefined) {
-      const reason = `synced records from commit ${this.nextCommit} on cannot be read`;
+      const reason = `${UNREADABLE_FRAMES} ${this.nextCommit} on cannot be read`;
       this.#onDamage({ extent: 'unknown', error: new CorruptionError(log.path, at, reason) });
       return undefined;
     }

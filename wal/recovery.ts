@@ -11,6 +11,7 @@ import {
   forEachRecord,
   type Frame,
   identifyRecord,
+  isOfUnreadableFrames,
   LogReader,
   throwIfUnconfined,
 } from './log-reader.js';
@@ -49,8 +50,12 @@ export async function replayLog(
   const durableCommit = await claimedCommit(disk, place, manifest);
   const damage: CorruptionError[] = [];
   const chain = { place, logs, firstCommit: checkpointedCommit + 1, durableCommit };
+  let lostFile: CorruptionError | undefined;
   const reader = await LogReader.open(disk, chain, (found) => {
-    throwIfUnconfined(found);
+    if (isOfUnreadableFrames(found.error)) throw lostFile ?? found.error;
+    // The claim will show whether the file had any record.
+    if (found.extent === 'unknown' && claimsEveryWrite(manifest)) lostFile ??= found.error;
+    else throwIfUnconfined(found);
     damage.push(found.error);
   });
 
@@ -92,6 +97,11 @@ export async function replayLog(
     movingFrames: [...lenders, ...unclaimedFrames],
   };
   return { end, tornBytes: reader.tornBytes, damage };
+}
+
+/** As in a store that was closed, and in a backup that nobody has opened for writing. */
+function claimsEveryWrite({ closed, backup, branches }: Manifest): boolean {
+  return closed || (Boolean(backup) && backup?.branch === branches.at(-1)?.id);
 }
 
 /**

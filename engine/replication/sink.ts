@@ -1,9 +1,10 @@
 /** Takes a source's records into a replica store, and says how far they are received and persisted. */
-import { type CatalogChange, type FailoverLog } from '../../format/manifest.js';
+import { type Catalog, type CatalogChange, type FailoverLog } from '../../format/manifest.js';
 import { type Bodies, malformed, type Records, type Start } from '../../format/replication.js';
 import { typedError } from '../../wal/io/disk.js';
 import {
   CollectionName,
+  DEFAULT_NAME,
   followsFrom,
   type ReceivedPrepares,
   type Store,
@@ -22,6 +23,7 @@ export class Sink {
   readonly #ownLogs: readonly FailoverLog[] | undefined;
   readonly #setAside: SetAsideWatch;
   readonly #prepares: ReceivedPrepares = new Map();
+  #isPulling: boolean = false;
   #messages: number = 0;
   #receivedCommit: number = 0;
   #persistedCommit: number = 0;
@@ -45,6 +47,7 @@ export class Sink {
   async pull(): Promise<void> {
     new RecordExchange(this.#store, this.#channel).enlist();
     this.#channel.send({ pull: positionOf(this.#store) });
+    this.#isPulling = true;
     await this.follow(await this.#channel.expect('start'));
   }
 
@@ -75,6 +78,7 @@ export class Sink {
   async #start({ logs, catalog, snapshot, codebooks }: Start): Promise<void> {
     const { replica, vbuckets } = this.#store;
     if (!catalog || !areWholeLogs(logs, vbuckets.length)) throw malformed('an incomplete start');
+    this.#checkCatalog(catalog, logs);
     this.#prepares.clear();
     const lead = { logs, catalog, codebooks, ownLogs: this.#ownLogs };
     if (snapshot) {
@@ -84,6 +88,18 @@ export class Sink {
       await replica.follow(lead);
     }
     this.#done();
+  }
+
+  /**
+   * A catalog goes back only with a new branch of history. Within one, an active copy may have sent one
+   * change that it has yet to sync, and a replica that is pulled from may have been sent fewer.
+   */
+  #checkCatalog(theirs: Catalog, logs: readonly FailoverLog[]): void {
+    const { catalog, follower } = this.#store;
+    const { uid } = checkScopes(theirs);
+    const isSameBranch = logs[0]!.uuids[0] === follower.version.failoverLogs[0]!.uuids[0];
+    if (isSameBranch && !this.#isPulling && uid + 1 < catalog.current.uid)
+      throw malformed('a catalog that goes back');
   }
 
   /** Acknowledges the snapshot's last message, and gives the records of its next. */
@@ -115,7 +131,7 @@ export class Sink {
     if (!followsFrom(change, catalog.current)) throw malformed('a change to another catalog');
     // A catalog goes back only with a start, which says what becomes of the records too.
     if (change.uid > catalog.current.uid)
-      await replica.replaceCatalog(withChange(catalog.current, change));
+      await replica.replaceCatalog(checkScopes(withChange(catalog.current, change)));
     this.#done();
   }
 
@@ -166,4 +182,10 @@ export class Sink {
     };
     this.#channel.send({ ack });
   };
+}
+
+/** No change removes the default scope, so a catalog without it is an empty or a broken one. */
+function checkScopes(catalog: Catalog): Catalog {
+  if (catalog.scopes.some(({ name }) => name === DEFAULT_NAME)) return catalog;
+  throw malformed('a catalog without the default scope');
 }

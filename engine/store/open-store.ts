@@ -20,6 +20,7 @@ import { holdsStore, makeFolder, strayFiles } from '../../wal/folder/folder.js';
 import { type FolderLock, lockFolder } from '../../wal/folder/folder-lock.js';
 import { FIRST_SEGMENT_ID } from '../../wal/folder/store-files.js';
 import { typedError } from '../../wal/io/disk.js';
+import { isUnconfined } from '../../wal/log-reader.js';
 import { type ManifestCopies, writeManifest } from '../../wal/manifest/manifest-file.js';
 import type { VersionEdit } from '../../wal/manifest/version.js';
 import { Versions } from '../../wal/manifest/versions.js';
@@ -97,7 +98,8 @@ export async function openStore(
     const role = { isReplica, isReadOnly: false };
     const manifestDamage = copies.damage;
     store = await assembleStore({ runtime, lock, health, versions, role, manifestDamage }, options);
-    if (needsRepair || Object.keys(edit).length > 0) await beginUnlessFull(store);
+    const hasLostFile = store.health.damage.some(isUnconfined);
+    if (needsRepair || hasLostFile || Object.keys(edit).length > 0) await beginUnlessFull(store);
     if (isFenced) health.fail(new FencedError(fencedEpoch));
     return store;
   } catch (error) {

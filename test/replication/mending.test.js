@@ -1,5 +1,5 @@
 // A damaged record is mended from another copy, whoever meets it.
-import { readFileSync, rmSync, truncateSync } from 'node:fs';
+import { closeSync, openSync, readFileSync, rmSync, truncateSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
 import { CorruptionError, DurabilityLevel, LookupInSpec, MutateInSpec, RangeScan } from 'settledb';
 import { test } from 'uvu';
@@ -196,6 +196,29 @@ test('a checkpoint has a damaged head mended before it copies the record', () =>
     assert.equal((await group.docs.get('doc')).content, contentOf('doc', 6000));
     await assertClean(group);
   }));
+
+for (const finder of ['checkpoint', 'scrubber']) {
+  test(`a zeroed block of the log, which takes whole frames, is mended when the ${finder} meets it`, () =>
+    inGroup(
+      2,
+      finder === 'scrubber' ? { ...QUIET, ...QUICK_SCRUB } : UNSCRUBBED,
+      async (group, active) => {
+        const keys = range(60).map((number) => `doc-${number}`);
+        const write = (key) => group.docs.upsert(key, contentOf(key, 60), DURABLY);
+        for (let at = 0; at < keys.length; at += 3)
+          await Promise.all(keys.slice(at, at + 3).map(write));
+        await group.settle();
+        const fd = openSync(join(active.dir, layoutOf(active.dir).logs.at(-1)), 'r+');
+        writeSync(fd, Buffer.alloc(4096), 0, 4096, 4096);
+        closeSync(fd);
+        if (finder === 'checkpoint') await checkpoint(group.bucket);
+        await eventually(() => group.bucket.stats().log.checkpoints > 0, 'the log is retired');
+        for (const key of keys)
+          assert.equal((await group.docs.get(key)).content, contentOf(key, 60));
+        await assertClean(group);
+      },
+    ));
+}
 
 test('a record of another history is not taken, although it has the same seqno', () =>
   inGroup(2, UNSCRUBBED, async (group, active, replica) => {

@@ -6,6 +6,7 @@ import { Channel } from '../../dist/engine/replication/channel.js';
 import { introduce, proveToCaller } from '../../dist/engine/replication/handshake.js';
 import { positionOf } from '../../dist/engine/replication/position.js';
 import { wirePair } from '../../dist/engine/replication/wire.js';
+import { initialCatalog } from '../../dist/engine/store/index.js';
 import { MESSAGE_BYTES_MAX } from '../../dist/format/replication.js';
 import { systemClock } from '../../dist/wal/io/clock.js';
 import { verify } from '../support/damage.js';
@@ -48,6 +49,12 @@ function nonsenseForReplica({ logs, catalog }, { segments }) {
     [[{ pull: { logs } }], 'no position'],
     [[{ start: { logs } }], 'incomplete start'],
     [[{ start: { logs: logs.slice(1), catalog } }], 'incomplete start'],
+    [[{ start: { logs, catalog: {} } }], 'without the default scope'],
+    [[{ start: { logs, catalog: initialCatalog() } }], 'goes back'],
+    [[start, { catalogChange: { uid: catalog.uid + 1 } }], 'without the default scope'],
+    [[start, { catalogChange: {} }, { ack: {} }], 'no use for'],
+    [[start, { fetch: { vbucket: 9, seqno: 1, log: logs[0] } }], 'closed the connection'],
+    [[start, { damaged: { records: [{ vbucket: 9 }] } }], 'no vBucket'],
     [[start, { ack: {} }], 'no use for'],
     [[start, { records: { records: noise(100) } }], 'not the next'],
     [[{ start: { logs, catalog, snapshot: {} } }], 'does not fit'],
@@ -61,6 +68,8 @@ function nonsenseForReplica({ logs, catalog }, { segments }) {
 
 test('a replica refuses nonsense, and keeps what it has', () =>
   inGroup(2, {}, async (group, active, replica) => {
+    for (const name of ['first', 'second'])
+      await group.bucket.collections().createCollection(name, '_default');
     await group.docs.upsert('key', 1, DURABLE);
     await active.stop();
     const { store } = replica.node;
@@ -82,6 +91,7 @@ test('a replica refuses nonsense, and keeps what it has', () =>
     assert.equal((await verify(replica.dir)).damage, []);
     await group.promote(replica, { replicas: [] });
     assert.is((await group.docs.get('key')).content, 1);
+    assert.is(group.bucket.stats().collections.length, 3);
   }));
 
 test('an active copy drops a replica that sends nonsense, and goes on with the other', () =>

@@ -239,9 +239,11 @@ async function checkEngine(trial, verified) {
     bucket = await open(dir, EXISTING);
   } catch (error) {
     checkCorruption(trial, error);
-    const { kind, how } = trial.harmed[0];
-    const isCatalog = (record) => record.vbucket === NO_VBUCKET && trial.isTouched(record);
-    const mayRefuse = kind === 'log' && (how !== 'flip' || subject.records.some(isCatalog));
+    const { kind, how, name } = trial.harmed[0];
+    // Only a store that crashed can have lost a write that nothing claims.
+    const mayLackRecords =
+      !subject.manifest.closed || subject.frames.some((frame) => frame.name === name);
+    const mayRefuse = kind === 'log' && how !== 'flip' && mayLackRecords;
     assert.ok(mayRefuse || !trial.isSingle, `the whole store was refused: ${error.message}`);
     return 'open refused';
   }

@@ -18,7 +18,7 @@ import { RetryLoop } from '../../../wal/tasks/retry-loop.js';
 import type { Runtime } from '../../runtime/runtime.js';
 import { amendSegments } from '../keys/segments.js';
 import type { LookupLoader } from '../keys/lookup-loader.js';
-import type { Mending } from '../keys/mending.js';
+import { type Mending, SecondTry } from '../keys/mending.js';
 import type { VBucket } from '../keys/vbucket.js';
 import type { Role } from '../role.js';
 import type { DiskReserve } from '../write/disk-reserve.js';
@@ -328,17 +328,28 @@ export class Checkpointer implements LogRoom {
   /** A record whose head goes to its segment damaged is listed by no index, and cannot be mended there. */
   async #writeMended(chain: Checkpoint['chain']): Promise<Checkpointed> {
     const { mending, versions, health } = this.#deps;
-    let done = await this.#write(chain);
+    let done = await this.#writeWholeFrames(chain);
     if (done.damagedVbuckets.length === 0 || versions.current.membership.copies === 1) return done;
     const damage = done.damage.map((each) => health.noteIfDamage(errorAt(each)));
     for (const each of damage) if (mending.hasDonors) await mending.mend(each);
     this.#abandon(done);
     // Its files are new ones, or lie past the listed lengths, so it is as if it had been interrupted.
-    done = await this.#write(chain);
+    done = await this.#writeWholeFrames(chain);
     const isAwaited = this.#isLogFull || this.#demandedCommit > this.#checkpointedCommit;
     if (done.damagedVbuckets.length === 0 || (isAwaited && !this.#isClosing)) return done;
     this.#abandon(done);
     throw new StorageError('a checkpoint waits for another copy to mend a record of the log');
+  }
+
+  async #writeWholeFrames(chain: Checkpoint['chain']): Promise<Checkpointed> {
+    const secondTry = new SecondTry(this.#deps.mending);
+    for (;;) {
+      try {
+        return await this.#write(chain);
+      } catch (error) {
+        await secondTry.after(error);
+      }
+    }
   }
 
   #abandon({ run, valueFiles }: Checkpointed): void {

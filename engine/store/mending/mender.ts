@@ -5,15 +5,17 @@
 import type { Compactor } from '../../../compaction/compactor.js';
 import type { RecordHeader } from '../../../format/record.js';
 import type { CorruptionError } from '../../../format/storage-errors.js';
-import { segmentFile } from '../../../wal/folder/store-files.js';
+import { runFile, segmentFile } from '../../../wal/folder/store-files.js';
 import { typedError } from '../../../wal/io/disk.js';
 import type { LogFiles } from '../../../wal/log-files.js';
+import { isOfUnreadableFrames } from '../../../wal/log-reader.js';
 import type { RecordId } from '../../../wal/scrub/findings.js';
 import { NO_SLOT } from '../../../wal/segments/key-lookup.js';
 import type { SegmentLock } from '../background/segment-lock.js';
 import type { Mending } from '../keys/mending.js';
 import { isMalformed } from '../read/stored-record.js';
 import { type FileMenderDeps, listedFile, patchFile, replaceFile } from './file-mender.js';
+import { restoreFrames } from './frame-restorer.js';
 import {
   type Donor,
   type MendOutcome,
@@ -43,6 +45,8 @@ export class Mender implements Mending {
   readonly #records: RecordMender;
   readonly #ids: WeakMap<CorruptionError, RecordId> = new WeakMap();
   readonly #unplaced: WeakSet<CorruptionError> = new WeakSet();
+  /** It lies in a run or between the log's records, so it does not outlive its file's place in the store. */
+  readonly #transient: WeakSet<CorruptionError> = new WeakSet();
   readonly #mends: Map<string, Promise<MendOutcome>> = new Map();
   readonly #running: Set<Promise<unknown>> = new Set();
   #review: Promise<void> | undefined;
@@ -136,12 +140,23 @@ export class Mender implements Mending {
     // At once, since a checkpoint may take the generation away.
     const id = this.#ids.get(damage) ?? this.#loggedAt(damage);
     if (id !== undefined) this.#ids.set(damage, id);
+    else if (this.#isRunOrLog(damage.file)) this.#transient.add(damage);
     this.#reviewSoon();
+  }
+
+  #isRunOrLog(path: string): boolean {
+    const { logFiles, versions } = this.#deps;
+    return (
+      logFiles.generations.some(({ file }) => file.path === path) ||
+      versions.current.runs.some(({ id }) => runFile(versions.place, id).path === path)
+    );
   }
 
   async #mendInPlace(damage: CorruptionError): Promise<boolean> {
     const { health, versions } = this.#deps;
     if (health.failure === undefined && (await patchFile(this.#deps, damage)))
+      return this.#noteMended(damage);
+    if (isOfUnreadableFrames(damage) && (await this.#restoreFrames(damage)))
       return this.#noteMended(damage);
     const id = this.#ids.get(damage) ?? this.#loggedAt(damage) ?? (await this.#storedAt(damage));
     // If the file has been replaced, the record is now elsewhere.
@@ -151,7 +166,18 @@ export class Mender implements Mending {
     return state !== 'lacking' && state !== 'unmended';
   }
 
-  #loggedAt({ file, offset }: CorruptionError): RecordId | undefined {
+  async #restoreFrames({ file, offset }: CorruptionError): Promise<boolean> {
+    const { runtime, logFiles, commits, health } = this.#deps;
+    const generation = logFiles.generations.find((each) => each.file.path === file);
+    if (generation === undefined || !this.hasDonors || health.failure !== undefined) return false;
+    const mendAt = async (at: number): Promise<boolean> => {
+      const id = this.#loggedAt({ file, offset: at });
+      return id !== undefined && (await this.mendRecord(id)).state === 'mended';
+    };
+    return restoreFrames({ disk: runtime.disk, logFiles, commits, mendAt }, generation, offset);
+  }
+
+  #loggedAt({ file, offset }: Pick<CorruptionError, 'file' | 'offset'>): RecordId | undefined {
     const { logFiles, vbuckets } = this.#deps;
     const generation = logFiles.generations.find((each) => each.file.path === file);
     if (generation === undefined) return undefined;
@@ -242,7 +268,8 @@ export class Mender implements Mending {
   async #writeAnew(damage: CorruptionError, superseded: Map<number, RecordId[]>): Promise<void> {
     const id = this.#ids.get(damage);
     if (id === undefined) {
-      if (await replaceFile(this.#deps, damage)) this.#noteMended(damage);
+      const isRetired = this.#transient.has(damage) && !this.#isRunOrLog(damage.file);
+      if (isRetired || (await replaceFile(this.#deps, damage))) this.#noteMended(damage);
       else if (!this.#unplaced.has(damage)) this.#deps.onUnplaced();
       return void this.#unplaced.add(damage);
     }

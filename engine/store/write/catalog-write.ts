@@ -2,11 +2,12 @@
  * Changes to scopes and collections. A new catalog takes effect only once it is synced, so no
  * document can outlive a power cut that its collection does not, and no id is given out twice.
  */
+import { catalogValue } from '../../../format/catalog-record.js';
 import { purgeHorizon } from '../../../compaction/policy.js';
 import { DurabilityAmbiguousError } from '../../../format/errors.js';
 import { invariant } from '../../../format/invariant.js';
 import { COLLECTIONS_MAX } from '../../../format/limits.js';
-import { type Catalog, type CatalogChange, encodeCatalogChange } from '../../../format/manifest.js';
+import { type Catalog, type CatalogChange } from '../../../format/manifest.js';
 import { NO_VBUCKET, RecordKind } from '../../../format/record.js';
 import type { Versions } from '../../../wal/manifest/versions.js';
 import { SerialQueue } from '../../../wal/tasks/serial-queue.js';
@@ -82,7 +83,7 @@ class CatalogWrite extends WriteOp<void> {
     const { path, catalog } = this.#deps;
     invariant(followsFrom(this.#change, catalog.current), 'the catalog changes one step at a time');
     this.#change = this.#withDrops(path.log.stagedCommit + 1, Math.floor(nowMs / 1000));
-    const value = encodeCatalogChange(this.#change);
+    const value = catalogValue(this.#change);
     const record = new StagedRecord(this);
     record.kind = RecordKind.StoreWide;
     record.vbucket = NO_VBUCKET;

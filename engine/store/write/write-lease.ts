@@ -5,6 +5,8 @@
  * Opening a store needs none of it. So a store on a full disk opens and reads, and one that is only
  * read is never written to.
  */
+import { encodeFileHeader } from '../../../format/file-header.js';
+import { applyPatch } from '../../../wal/io/file-patch.js';
 import { invariant } from '../../../format/invariant.js';
 import { isReplicaCopy } from '../../../format/manifest.js';
 import type { Flusher } from '../../../wal/flusher.js';
@@ -125,10 +127,17 @@ export class WriteLease {
     this.#isLogPrepared = true;
   }
 
-  /** A failed write may lie beyond the closed log's length, and would be recovered once that is forgotten. */
+  /**
+   * A generation with no record may have lost its file, which is made again. A failed write may lie beyond
+   * the closed log's length, and would be recovered once that is forgotten.
+   */
   async #reopenLog(): Promise<void> {
     const { runtime, versions, logFiles } = this.#deps;
     const { disk } = runtime;
+    for (const { file, isEmpty } of logFiles.generations) {
+      if (isEmpty)
+        await applyPatch(disk, { path: file.path, position: 0, bytes: encodeFileHeader(file) });
+    }
     const { path } = logFiles.active.file;
     const { length } = versions.current.logs.at(-1)!;
     await withFile(disk, path, 'write', async (fd) => {
