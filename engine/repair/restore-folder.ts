@@ -19,6 +19,7 @@ import {
   MANIFEST_NAMES,
   SEGMENTS_NAME,
   TEMPORARY_SUFFIX,
+  SCRUB_NAME,
   WITNESS_NAME,
 } from '../../wal/folder/store-files.js';
 import {
@@ -37,6 +38,7 @@ const KEPT_NAME: RegExp = /replaced-[\dT]+Z(?:-\d+)?/;
 const NODE_IDENTITY_NAME: string = 'node.json';
 const STORE_NAMES: readonly string[] = [
   ...[...MANIFEST_NAMES, CODEBOOKS_NAME].flatMap((name) => [name, name + TEMPORARY_SUFFIX]),
+  SCRUB_NAME,
   WITNESS_NAME,
   SEGMENTS_NAME,
   SET_ASIDE_NAME,

@@ -13,6 +13,7 @@ import {
   runFile,
   valueFile,
   LOCK_NAME,
+  SCRUB_NAME,
   logFile,
   MANIFEST_NAMES,
   segmentFile,
@@ -43,9 +44,14 @@ export async function checkFiles(disk: Disk, folder: string, counts: StorageCoun
   const place = { folder, storeId: manifest.storeId, hashSeed: manifest.hashSeed };
   const expected = new Set([
     ...vitalFiles(folder, manifest).keys(),
-    ...[CODEBOOKS_NAME, LOCK_NAME, SEGMENTS_NAME, SET_ASIDE_NAME, ...MANIFEST_NAMES].map((name) =>
-      join(folder, name),
-    ),
+    ...[
+      CODEBOOKS_NAME,
+      LOCK_NAME,
+      SCRUB_NAME,
+      SEGMENTS_NAME,
+      SET_ASIDE_NAME,
+      ...MANIFEST_NAMES,
+    ].map((name) => join(folder, name)),
   ]);
 
   for (const [vbucket, segment] of manifest.segments.entries()) {

@@ -354,8 +354,8 @@ test('with bytes flipped on each of three copies under load, every read is right
     };
     await Promise.all(range(4).map(work));
     for (const copy of group.copies) {
-      const { checkpoints } = storeIn(copy).stats({}).log;
-      assert.ok(checkpoints > 1 && storeIn(copy).stats({}).scrub.mended >= 30);
+      assert.ok(storeIn(copy).stats({}).log.checkpoints > 1);
+      await eventually(() => storeIn(copy).stats({}).scrub.mended >= 30, 'it has mended its share');
     }
     await assertClean(group);
   }));

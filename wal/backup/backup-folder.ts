@@ -20,6 +20,7 @@ import {
   LOG_NAME,
   MANIFEST_NAMES,
   SEGMENTS_FILE_NAME,
+  SCRUB_NAME,
   SEGMENTS_NAME,
 } from '../folder/store-files.js';
 
@@ -63,7 +64,8 @@ export async function clearBackupFolder(disk: Disk, folder: string): Promise<voi
     ...names
       .filter(
         (name) =>
-          [...MANIFEST_NAMES, CODEBOOKS_NAME, WITNESS_NAME].includes(name) || LOG_NAME.test(name),
+          [...MANIFEST_NAMES, CODEBOOKS_NAME, SCRUB_NAME, WITNESS_NAME].includes(name) ||
+          LOG_NAME.test(name),
       )
       .map((name) => join(folder, name)),
     ...(unless(['ENOENT'], () => disk.list(segments)) ?? [])
