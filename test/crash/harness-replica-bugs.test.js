@@ -236,7 +236,8 @@ const BUGS = {
       ),
   },
   'a snapshot that reads no value file': {
-    finding: /^(corruption|convergence): .*(value|checksum)/,
+    // The source sends no value that fails its checksum here and is intact in its files.
+    finding: /^convergence: .* stays down/,
     mishaps: ['eraseReplica'],
     plant: () => ({
       jobInput: (name, input) => void (name === 'readPieces' && (input.valueFiles = [])),
