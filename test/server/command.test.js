@@ -57,6 +57,7 @@ test('a refusal names the flag that waives it, and creates nothing', async () =>
     [replica, { SETTLEDB_REPLICA_SECRET: 'hunter2' }, '--allow-weak-password'],
     [[...serve, '--memory-budget', '64MiB'], {}, 'need 384 MiB'],
     [[...serve, '--cache-bytes', '1TB'], {}, 'such as 64KiB'],
+    [[...serve, '--scrub-bytes-per-second', '1'], {}, '--scrub-bytes-per-second must be'],
     [[...serve, '--compaction-threshold', '2'], {}, '--compaction-threshold must be'],
   ]) {
     const outcome = await settledb(args, env);
@@ -70,7 +71,7 @@ test("it takes the store's options", async () => {
   const dir = storePath();
   const flags = `--cache-bytes 3MiB --max-log-bytes 1M --compaction-threshold 0.5 --mode 640
     --compaction-bytes-per-second 10MiB --max-expiry 3600 --purge-interval 60 --vbuckets 64
-    --durability-level PersistToMajority`;
+    --durability-level PersistToMajority --scrub-bytes-per-second 1MiB`;
   const server = await startServer(dir, ...flags.split(/\s+/));
   try {
     await withSdk(server, async (_, docs, cluster) => {
