@@ -1,12 +1,13 @@
-/** Writes durably until it is killed, and prints each write's number once it is acknowledged. */
-import { DurabilityLevel, open } from '../../engine/index.js';
+/** Moves a visitor from one city to another until it is killed, and prints each move's number once it is acknowledged. */
+import { open } from '../../engine/index.js';
 import { concurrently } from '../concurrently.js';
-import { cities, type City, COLLECTION, keys, SCOPE } from './cities.js';
+import { CITIES, type City, moveOf, MOVES } from './cities.js';
 
 const [folder, writers] = process.argv.slice(2);
-const bucket = await open(folder!, { waitIfBusy: true });
-const collection = bucket.scope(SCOPE).collection<City>(COLLECTION);
-const durably = { durabilityLevel: DurabilityLevel.PersistToMajority };
+const bucket = await open(folder!);
+const withMore =
+  (more: number) =>
+  (city: City): City => ({ ...city, visitors: (city.visitors ?? 0) + more });
 
 let acknowledged = '';
 function report(): void {
@@ -17,11 +18,17 @@ function report(): void {
 await concurrently(
   Number(writers),
   () => true,
-  async (write) => {
-    const index = write % cities.length;
-    const visits = 1 + Math.floor(write / cities.length);
-    await collection.upsert(keys[index]!, { ...cities[index]!, visits }, durably);
+  async (number) => {
+    const [from, to] = moveOf(number);
+    await bucket.transaction(
+      async (tx) => {
+        await tx.collection<City>(CITIES).update(from, withMore(-1));
+        await tx.collection<City>(CITIES).update(to, withMore(1));
+        await tx.collection(MOVES).insert(`${number}`, { from, to });
+      },
+      { durable: true },
+    );
     if (acknowledged === '') process.nextTick(report);
-    acknowledged += `${write}.\n`;
+    acknowledged += `${number}.\n`;
   },
 );

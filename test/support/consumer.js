@@ -13,7 +13,7 @@ export function consumerWith(name, source) {
   const modules = join(folder, 'node_modules');
   mkdirSync(modules);
   symlinkSync(ROOT, join(modules, 'settledb'));
-  for (const each of ['@types', 'couchbase']) {
+  for (const each of ['@types', 'couchbase', 'express-session', 'keyv', 'zod']) {
     symlinkSync(join(ROOT, 'node_modules', each), join(modules, each));
   }
   writeFileSync(join(folder, name), source);

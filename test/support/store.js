@@ -37,6 +37,12 @@ export async function asUserSeesIt(owner, { waitIfBusy, readOnly } = {}) {
   const { context, folder } = bucketRouteOf(owner);
   if (context.guests === undefined) await listen(context, false);
   const bucket = await settledb.open(folder, { shared: true, waitIfBusy });
+  // A rig's time of day is not the machine's.
+  const route = bucketRouteOf(bucket);
+  route.runtime = {
+    ...route.runtime,
+    clock: { ...route.runtime.clock, now: context.store.runtime.clock.now },
+  };
   const close = bucket.close.bind(bucket);
   let closing;
   bucket.close = () => (closing ??= close().finally(() => owner.close()));
