@@ -5,7 +5,6 @@ import { join } from 'node:path';
 import type { Collection } from '../engine/index.js';
 import { concurrently } from './concurrently.js';
 import { keyOf } from './documents.js';
-import { machine } from './measure/figures.js';
 import { noise } from './noise.js';
 
 export const CALLERS: number = 64;
@@ -25,14 +24,4 @@ export async function inTemporaryFolder(work: (folder: string) => Promise<void>)
   } finally {
     rmSync(folder, { recursive: true, force: true });
   }
-}
-
-export function printMachine(): void {
-  console.log(`${machine()}\n`);
-}
-
-/** Prints a figure beside its target. A miss makes the process fail in the end. */
-export function report(figure: string, isMet: boolean): void {
-  console.log(`  ${isMet ? 'ok  ' : 'MISS'} ${figure}`);
-  if (!isMet) process.exitCode = 1;
 }

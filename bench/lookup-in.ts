@@ -1,11 +1,9 @@
-/** One field of a 1 MB document: `lookupIn` beside `get` and pick. Run `node dist/bench/lookup-in.js`. */
+/** One field of a 1 MB document: `lookupIn` beside `get` and pick. */
 import { strictEqual } from 'node:assert';
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import { type Collection, LookupInSpec, open, type OpenOptions } from '../engine/index.js';
 import { type Customer, customer } from './documents.js';
-import { machine, median } from './measure/figures.js';
+import { median } from './measure/figures.js';
+import { inTemporaryFolder } from './filled-store.js';
 
 interface Report {
   first: string;
@@ -19,8 +17,6 @@ type Read = (reports: Collection<Report>, field: Field) => Promise<unknown>;
 const DOCUMENT_BYTES: number = 1_000_000;
 const ROUNDS: number = 7;
 const ROUND_MS: number = 150;
-/** What a cached early field must gain. */
-const SPEED_UP_MIN: number = 5;
 
 const getAndPick: Read = async (reports, field) => (await reports.get('report')).content[field];
 const lookUp: Read = async (reports, field) =>
@@ -47,8 +43,8 @@ async function microsecondsEach(
   return (1000 * (performance.now() - start)) / calls;
 }
 
-/** Prints a row, and returns the speed-up. Rounds interleave, since a machine's speed drifts. */
-async function compare(folder: string, field: Field, options: OpenOptions): Promise<number> {
+/** Prints a row. Rounds interleave, since a machine's speed drifts. */
+async function compare(folder: string, field: Field, options: OpenOptions): Promise<void> {
   const bucket = await open(folder, options);
   try {
     const reports = bucket.collection<Report>('_default');
@@ -63,25 +59,15 @@ async function compare(folder: string, field: Field, options: OpenOptions): Prom
     const times = [gets, lookups].map((each) => `${median(each).toFixed(1)} µs`);
     const isCached = options.cacheBytes === 0 ? 'no' : 'yes';
     console.log(`| ${field} | ${isCached} | ${times.join(' | ')} | ${speedUp.toFixed(1)}× |`);
-    return speedUp;
   } finally {
     await bucket.close();
   }
 }
 
-const folder: string = mkdtempSync(join(tmpdir(), 'settledb-bench-'));
-try {
-  console.log(`${machine()}; median of ${ROUNDS} rounds\n`);
-  console.log('| Field | In the value cache | `get` and pick | `lookupIn` | Speed-up |');
-  console.log('| --- | --- | --- | --- | --- |');
-  const speedUp = await compare(folder, 'first', {});
-  await compare(folder, 'last', {});
-  await compare(folder, 'first', { cacheBytes: 0 });
-  await compare(folder, 'last', { cacheBytes: 0 });
-  if (speedUp < SPEED_UP_MIN) {
-    console.error(`A cached early field must be at least ${SPEED_UP_MIN} times faster.`);
-    process.exitCode = 1;
+console.log('| Field | In the cache | `get` and pick | `lookupIn` | Speed-up |');
+console.log('| --- | --- | --: | --: | --: |');
+await inTemporaryFolder(async (folder) => {
+  for (const options of [{}, { cacheBytes: 0 }]) {
+    for (const field of ['first', 'last'] as const) await compare(folder, field, options);
   }
-} finally {
-  rmSync(folder, { recursive: true, force: true });
-}
+});

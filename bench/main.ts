@@ -15,8 +15,14 @@ import { overloadReport } from './overload/report.js';
 import { tidy, writeChart, writePart } from './page.js';
 import { sizeTables } from './scale/sizes.js';
 import { sharedTables, takeoverReport } from './shared/tables.js';
+import { outputOfScript } from './measure/script.js';
 
 type Flags = Plan & { millions: number[]; write?: true };
+
+const scripted =
+  (name: string, form: 'markdown' | 'text') =>
+  ({ dir }: Flags): string =>
+    outputOfScript(new URL(`./${name}.js`, import.meta.url), dir, form);
 
 /** Each returns Markdown. */
 const parts: Record<string, (flags: Flags) => string | Promise<string>> = {
@@ -39,6 +45,13 @@ const parts: Record<string, (flags: Flags) => string | Promise<string>> = {
   takeover: takeoverReport,
   overload: overloadReport,
   sizes: sizeTables,
+  scans: scripted('scan', 'markdown'),
+  lookups: scripted('lookup-in', 'markdown'),
+  feed: scripted('feed', 'text'),
+  space: scripted('space', 'text'),
+  stalls: scripted('stall', 'text'),
+  replication: scripted('replication', 'text'),
+  sdk: scripted('sdk', 'text'),
   async disk({ dir, seconds }) {
     mkdirSync(dir, { recursive: true });
     const { signal } = new AbortController();
@@ -54,7 +67,9 @@ function someOf(flags: string, description: string, all: readonly string[]): Opt
 const workloadNames = WORKLOADS.map(({ name }) => name);
 const command = new Command('npm run bench --')
   .addArgument(
-    new Argument('[parts...]', 'what to measure').choices(Object.keys(parts)).default(['compare']),
+    new Argument('[parts...]', 'what to measure')
+      .choices([...Object.keys(parts), 'all'])
+      .default(['compare']),
   )
   .addOption(someOf('--engines <names...>', 'the stores to compare', ENGINE_NAMES))
   .addOption(someOf('--workloads <names...>', 'the workloads to compare them on', workloadNames))
@@ -77,7 +92,8 @@ const command = new Command('npm run bench --')
   .parse();
 const flags = command.opts<Flags>();
 
-for (const name of command.processedArgs[0] as string[]) {
+const chosen = command.processedArgs[0] as string[];
+for (const name of chosen.includes('all') ? Object.keys(parts) : chosen) {
   const markdown = await parts[name]!(flags);
   console.log(`\n${await tidy(markdown)}`);
   if (flags.write) await writePart(name, markdown);

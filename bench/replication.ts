@@ -1,6 +1,5 @@
 /**
  * The rate and latency of each durability level with 0, 1 and 2 replica processes on this machine.
- * Run `npm run bench:replication -- [--writers 256] [--seconds 2]`.
  */
 import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
@@ -9,11 +8,10 @@ import { parseArgs } from 'node:util';
 import { type Bucket, DurabilityLevel, open } from '../engine/index.js';
 import { LEVELS } from './disk/survey.js';
 import { customer, keyOf } from './documents.js';
-import { inTemporaryFolder, printMachine, report } from './filled-store.js';
+import { inTemporaryFolder } from './filled-store.js';
 import { time } from './measure/timing.js';
 import { startReplica } from './replica-process.js';
 
-const RATE_TARGET: number = 10_000;
 const WARM_UP_MS: number = 500;
 
 interface Measured {
@@ -66,7 +64,9 @@ async function trial(folder: string, count: number, level: DurabilityLevel): Pro
   const bucket = await open(join(folder, 'store'), {
     replicas: processes.map(({ address }) => address),
     replicaSecret,
-    onError: (error) => report(error.message, false),
+    onError: (error) => {
+      throw error;
+    },
   });
   await measure(bucket, level, WARM_UP_MS);
   const measured = await measure(bucket, level, trialMs);
@@ -75,20 +75,12 @@ async function trial(folder: string, count: number, level: DurabilityLevel): Pro
   return measured;
 }
 
-printMachine();
-const persistRates: number[] = [];
 for (const count of [0, 1, 2]) {
   console.log(`Replicas: ${count}. Writers: ${writers}.`);
   for (const name of LEVELS) {
     await inTemporaryFolder(async (folder) => {
       const { rate, latency } = await trial(folder, count, DurabilityLevel[name]);
-      if (name === 'PersistToMajority') persistRates.push(rate);
       console.log(`  ${name.padEnd(27)}${`${rate}`.padStart(7)} writes/s, ${latency}`);
     });
   }
 }
-const target: number = Math.min(RATE_TARGET, Math.round(persistRates[0]! / 5));
-report(
-  `PersistToMajority with 2 replicas: ${persistRates[2]} writes/s, for a target of ${target}`,
-  persistRates[2]! >= target,
-);

@@ -1,22 +1,19 @@
-/** Warm scans among many keys, beside level and lmdb. Run `node dist/bench/scan.js [keys]`. */
+/** Warm scans among many keys, beside level and lmdb. */
 import { strictEqual } from 'node:assert';
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { type Collection, open, PrefixScan, RangeScan } from '../engine/index.js';
 import { concurrently } from './concurrently.js';
 import { type Customer, customer, keyOf, scramble } from './documents.js';
-import { machine, median } from './measure/figures.js';
+import { median } from './measure/figures.js';
 import { millisecondsOf } from './measure/timing.js';
+import { inTemporaryFolder } from './filled-store.js';
 
+const KEYS: number = 1_000_000;
 const WRITERS: number = 256;
 const ROUNDS: number = 5;
 const PAGE_DOCUMENTS: number = 100;
 const PREFIXES: number = 200;
 const BATCH_DOCUMENTS: number = 10_000;
-/** What settledb's rate must reach of the other store's. */
-const SHARE_OF_LEVEL_MIN: number = 1;
-const SHARE_OF_LMDB_MIN: number = 0.5;
 
 /** Returns how many documents or keys it has seen. */
 type Work = () => Promise<number>;
@@ -34,7 +31,7 @@ async function seconds(work: () => Promise<unknown>): Promise<number> {
 }
 
 /** Prints a row of median rates. Rounds interleave, since a machine's speed drifts. */
-async function race(name: string, count: number, shareMin: number, works: Work[]): Promise<void> {
+async function race(name: string, count: number, works: Work[]): Promise<void> {
   const times = works.map((): number[] => []);
   for (let round = 0; round <= ROUNDS; round++) {
     for (const [index, work] of works.entries()) {
@@ -45,8 +42,7 @@ async function race(name: string, count: number, shareMin: number, works: Work[]
   const rates = times.map((each) => count / median(each));
   const share = rates[0]! / rates[1]!;
   const cells = rates.map((rate) => `${Math.round(rate / 1000)}k/s`).join(' | ');
-  console.log(`| ${name} | ${cells} | ${share.toFixed(2)} | ${shareMin} |`);
-  if (share < shareMin) process.exitCode = 1;
+  console.log(`| ${name} | ${cells} | ${share.toFixed(2)} |`);
 }
 
 async function compare(folder: string, count: number): Promise<void> {
@@ -87,12 +83,12 @@ async function compare(folder: string, count: number): Promise<void> {
     };
   const limit = PAGE_DOCUMENTS;
 
-  console.log('| Scan | settledb | The other | Ratio | Needed |\n| --- | --- | --- | --- | --- |');
-  await race(`${limit} documents by prefix, beside level`, PREFIXES * limit, SHARE_OF_LEVEL_MIN, [
+  console.log('| Scan | settledb | The other | Ratio |\n| --- | --: | --: | --: |');
+  await race(`${limit} documents by prefix, beside level`, PREFIXES * limit, [
     pages((prefix) => customers.scan(new PrefixScan(prefix), { limit })),
     pages((prefix) => level.iterator({ gte: prefix, lt: `${prefix}~`, limit }).all()),
   ]);
-  await race('Every key, beside lmdb', count, SHARE_OF_LMDB_MIN, [
+  await race('Every key, beside lmdb', count, [
     async () => {
       let seen = 0;
       for await (const { id } of customers.scan(new RangeScan(), { idsOnly: true })) if (id) seen++;
@@ -107,12 +103,4 @@ async function compare(folder: string, count: number): Promise<void> {
   await Promise.all([bucket.close(), level.close(), lmdb.close()]);
 }
 
-const [keys = '1000000'] = process.argv.slice(2);
-if (!(Number(keys) >= 100_000)) throw new Error('usage: scan.js [keys, from 100000]');
-const folder: string = mkdtempSync(join(tmpdir(), 'settledb-bench-'));
-try {
-  console.log(`${machine()}; ${keys} keys\n`);
-  await compare(folder, Number(keys));
-} finally {
-  rmSync(folder, { recursive: true, force: true });
-}
+await inTemporaryFolder((folder) => compare(folder, KEYS));

@@ -7,7 +7,7 @@ import { parseArgs } from 'node:util';
 import couchbase, { type Collection } from 'couchbase';
 import { concurrently } from './concurrently.js';
 import { type Customer, customer, keyOf, scramble } from './documents.js';
-import { forEachId, inTemporaryFolder, printMachine } from './filled-store.js';
+import { forEachId, inTemporaryFolder } from './filled-store.js';
 import { BIN } from './replica-process.js';
 
 const LOGIN = { username: 'bench', password: randomUUID() } as const;
@@ -78,7 +78,6 @@ async function measure(docs: Collection, adminUrl: string): Promise<void> {
   }
 }
 
-printMachine();
 await inTemporaryFolder(async (folder) => {
   const server = spawn(process.execPath, [BIN, 'serve', folder, '--port=0', '--admin-port=0'], {
     env: { SETTLEDB_USERNAME: LOGIN.username, SETTLEDB_PASSWORD: LOGIN.password },

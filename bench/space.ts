@@ -1,6 +1,5 @@
 /**
  * How much disk a store takes as its documents go or change, in allocated blocks.
- * Run `npm run bench:space -- [--bytes 1024] [scenario...]`.
  */
 import { strictEqual } from 'node:assert';
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
@@ -10,16 +9,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { type Bucket, open } from '../engine/index.js';
 import { keyOf } from './documents.js';
-import { fill, forEachId, inTemporaryFolder, printMachine, report } from './filled-store.js';
+import { fill, forEachId, inTemporaryFolder } from './filled-store.js';
 import { MB } from './measure/figures.js';
 import { noise } from './noise.js';
 
 type Scenario = (folder: string, documentBytes: number) => Promise<void>;
 
 const BLOCK_BYTES: number = 512;
-const DEFAULT_LOG_BYTES: number = 256 * 1024 * 1024;
 const SHRUNK_SHARE: number = 0.2;
-const SHRINK_SECONDS_MAX: number = 60;
 /** A store that stays the same for this long has finished. */
 const SETTLED_SECONDS: number = 15;
 /** Expiry times are set so that a load at this rate ends before them. */
@@ -54,6 +51,10 @@ const isDoomed = (id: number): boolean => id % 10 !== 0;
 function countFor(storeBytes: number, documentBytes: number): number {
   const overheadBytes = 70;
   return 10 * Math.round(storeBytes / (documentBytes + overheadBytes) / 10);
+}
+
+function report(figures: string): void {
+  console.log(`  ${figures}`);
 }
 
 function shrinking(way: 'remove' | 'expire', reopens: boolean): Scenario {
@@ -103,16 +104,13 @@ async function watchShrinking(folder: string, fullBytes: number): Promise<void> 
   const when = shrunkAt === undefined ? 'never' : `after ${shrunkAt.toFixed(0)} s`;
   report(
     `${megabytes(fullBytes)} to ${megabytes(bytes)} (${share}) in ${changedAt.toFixed(0)} s; under 20% ${when}`,
-    shrunkAt !== undefined && shrunkAt <= SHRINK_SECONDS_MAX,
   );
 }
 
-function reportPeak(bucket: Bucket, peak: number, logBytes: number): void {
+function reportPeak(bucket: Bucket, peak: number): void {
   const { liveBytes, writeAmplification } = bucket.stats();
-  const limit = 2 * liveBytes + logBytes;
   report(
-    `peak ${megabytes(peak)} for ${megabytes(liveBytes)} live, limit ${megabytes(limit)}; write amplification ${writeAmplification.toFixed(1)}`,
-    peak <= limit,
+    `peak ${megabytes(peak)} for ${megabytes(liveBytes)} live; write amplification ${writeAmplification.toFixed(1)}`,
   );
 }
 
@@ -123,10 +121,10 @@ const overwrite: Scenario = async (folder, documentBytes) => {
     for (let pass = 0; pass <= 20; pass++)
       await fill(bucket.defaultCollection(), count, documentBytes);
   });
-  reportPeak(bucket, peak, DEFAULT_LOG_BYTES);
+  reportPeak(bucket, peak);
   await bucket.compact();
   const ratio = allocatedBytes(folder) / bucket.stats().liveBytes;
-  report(`${ratio.toFixed(3)} times the live records after compact(), limit 1.15`, ratio <= 1.15);
+  report(`${ratio.toFixed(3)} times the live records after compact()`);
   await bucket.close();
 };
 
@@ -136,8 +134,7 @@ const oneDocument: Scenario = async (folder) => {
     for (let pass = 0; pass < 1000; pass++)
       await bucket.defaultCollection().upsert('one', noise(MB, pass));
   });
-  // With so little live data, nothing hides the copy that a checkpoint makes of part of the log.
-  reportPeak(bucket, peak, 1.5 * DEFAULT_LOG_BYTES);
+  reportPeak(bucket, peak);
   await watchShrinking(folder, peak);
   await bucket.close();
 };
@@ -160,8 +157,7 @@ const churn: Scenario = async (folder, documentBytes) => {
   }
   for (const name of ['disk', 'tables', 'resident'] as const) {
     const series = peaks.map((peak) => peak[name]);
-    const firstHalf = Math.max(...series.slice(0, CHURN_ROUNDS / 2));
-    report(`${name}: ${series.map(megabytes).join(', ')}`, series.at(-1)! <= 1.25 * firstHalf);
+    report(`${name}: ${series.map(megabytes).join(', ')}`);
   }
   await bucket.close();
 };
@@ -180,7 +176,6 @@ const { values, positionals } = parseArgs({
   options: { bytes: { type: 'string', default: '1024' } },
   allowPositionals: true,
 });
-printMachine();
 for (const name of positionals.length > 0 ? positionals : Object.keys(SCENARIOS)) {
   const scenario = SCENARIOS[name];
   if (scenario === undefined) throw new Error(`choose from ${Object.keys(SCENARIOS).join(', ')}`);

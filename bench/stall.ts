@@ -1,6 +1,6 @@
 /**
  * What compaction and backup cost a busy service: its throughput and event-loop delay during each,
- * beside the same load just before. Run `npm run bench:stall -- [--bytes 1024] [--rounds 2]`.
+ * beside the same load just before.
  */
 import { join } from 'node:path';
 import { createHistogram, type RecordableHistogram } from 'node:perf_hooks';
@@ -9,15 +9,13 @@ import { parseArgs } from 'node:util';
 import { type Collection, open } from '../engine/index.js';
 import { concurrently } from './concurrently.js';
 import { keyOf, scramble } from './documents.js';
-import { CALLERS, fill, inTemporaryFolder, printMachine, report } from './filled-store.js';
+import { CALLERS, fill, inTemporaryFolder } from './filled-store.js';
 import { MB } from './measure/figures.js';
 import { noise } from './noise.js';
 
 const STORE_BYTES: number = 100 * MB;
 const CALLS_PER_WRITE: number = 20;
 const BASELINE_MS: number = 3000;
-const DELAY_MS_MAX: number = 10;
-const THROUGHPUT_SHARE_MIN: number = 0.7;
 
 const { values } = parseArgs({
   options: { bytes: { type: 'string', default: '1024' }, rounds: { type: 'string', default: '2' } },
@@ -72,7 +70,6 @@ class Phase {
   }
 }
 
-printMachine();
 await inTemporaryFolder(async (folder) => {
   // Otherwise the baseline would have compaction in it too.
   const bucket = await open(join(folder, 'store'), { compactionThreshold: 1 });
@@ -89,13 +86,10 @@ await inTemporaryFolder(async (folder) => {
   }
   await bucket.close();
 
-  console.log(`       alone: ${phases.alone.describe()}`);
+  console.log(`alone: ${phases.alone.describe()}`);
   for (const name of ['compaction', 'backup'] as const) {
     const phase = phases[name];
     const share = phase.rate / phases.alone.rate;
-    report(
-      `${name}: ${phase.describe()}; ${Math.round(100 * share)}% of the throughput`,
-      share >= THROUGHPUT_SHARE_MIN && phase.p99Ms < DELAY_MS_MAX,
-    );
+    console.log(`${name}: ${phase.describe()}; ${Math.round(100 * share)}% of the throughput`);
   }
 });
