@@ -51,6 +51,7 @@ const parts: Record<string, (flags: Flags) => string | Promise<string>> = {
   space: scripted('space', 'text'),
   stalls: scripted('stall', 'text'),
   replication: scripted('replication', 'text'),
+  scrub: scripted('scrub', 'text'),
   sdk: scripted('sdk', 'text'),
   async disk({ dir, seconds }) {
     mkdirSync(dir, { recursive: true });

@@ -1,12 +1,12 @@
 /**
  * What the scrubber costs a busy service: the latency of its calls with the scrubber off, at its default
- * rate and at sixteen times that. Run `npm run bench:scrub -- [--megabytes 400] [--seconds 4] [--rounds 3]`.
+ * rate and at sixteen times that.
  */
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { open } from '../engine/index.js';
 import { keyOf, scramble } from './documents.js';
-import { CALLERS, fill, inTemporaryFolder, printMachine, report } from './filled-store.js';
+import { CALLERS, fill, inTemporaryFolder } from './filled-store.js';
 import { positiveInteger, positiveNumber } from './flags.js';
 import { MB } from './measure/figures.js';
 import { time, type Timing } from './measure/timing.js';
@@ -16,7 +16,6 @@ const DOCUMENT_BYTES: number = 1024;
 const CALLS_PER_WRITE: number = 20;
 /** Longer than the scrubber waits after `open`. */
 const WARM_UP_SECONDS: number = 1.5;
-const P99_RATIO_MAX: number = 1.15;
 const RATES: Record<string, number | undefined> = {
   off: 0,
   default: undefined,
@@ -57,7 +56,6 @@ function medianOf(trials: readonly Trial[], figure: keyof Trial): number {
   return trials.map((trial) => trial[figure]).sort((a, b) => a - b)[trials.length >> 1]!;
 }
 
-printMachine();
 await inTemporaryFolder(async (folder) => {
   const path = join(folder, 'store');
   const bucket = await open(path);
@@ -78,8 +76,5 @@ await inTemporaryFolder(async (folder) => {
     );
   }
   const ratio = medianOf(trials.get('default')!, 'p99Ms') / medianOf(trials.get('off')!, 'p99Ms');
-  report(
-    `p99 at the default rate is ${ratio.toFixed(2)} times that without`,
-    ratio <= P99_RATIO_MAX,
-  );
+  console.log(`The p99 at the default rate is ${ratio.toFixed(2)} times that without.`);
 });

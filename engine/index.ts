@@ -1,5 +1,6 @@
 /** The public API. Whatever is exported here keeps working in every later release. */
 export * from '../format/errors.js';
+export type { ErrorCode } from '../format/error-codes.js';
 export { Datatype } from '../format/record.js';
 export * from '../format/storage-errors.js';
 export * from '../format/subdoc-errors.js';

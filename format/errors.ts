@@ -2,10 +2,11 @@
  * The errors that settledb shares with the `couchbase` SDK, under the SDK's names. Everything that
  * this module exports is public.
  */
+import type { ErrorCode } from './error-codes.js';
 
 /** The base of every error that settledb raises. `code` is stable; messages are not. */
 export class CouchbaseError extends Error {
-  readonly code: string = 'COUCHBASE';
+  readonly code: ErrorCode = 'COUCHBASE';
   /** Which spec of a `mutateIn` failed, counted from 0. */
   declare readonly specIndex?: number;
   /** The document that the call was about, or that made a batch fail. */
@@ -20,148 +21,148 @@ export class CouchbaseError extends Error {
 }
 
 export class InvalidArgumentError extends CouchbaseError {
-  override readonly code: string = 'INVALID_ARGUMENT';
+  override readonly code: ErrorCode = 'INVALID_ARGUMENT';
 }
 
 /** The SDK spells this one without "Error". */
 export class InvalidDurabilityLevel extends InvalidArgumentError {
-  override readonly code: string = 'INVALID_DURABILITY_LEVEL';
+  override readonly code: ErrorCode = 'INVALID_DURABILITY_LEVEL';
 }
 
 export class UnsupportedOperationError extends CouchbaseError {
-  override readonly code: string = 'UNSUPPORTED_OPERATION';
+  override readonly code: ErrorCode = 'UNSUPPORTED_OPERATION';
 }
 
 export class QuotaLimitedError extends CouchbaseError {
-  override readonly code: string = 'QUOTA_LIMITED';
+  override readonly code: ErrorCode = 'QUOTA_LIMITED';
 }
 
 export class IndexExistsError extends CouchbaseError {
-  override readonly code: string = 'INDEX_EXISTS';
+  override readonly code: ErrorCode = 'INDEX_EXISTS';
 }
 
 export class IndexNotFoundError extends CouchbaseError {
-  override readonly code: string = 'INDEX_NOT_FOUND';
+  override readonly code: ErrorCode = 'INDEX_NOT_FOUND';
 }
 
 export class EncodingFailureError extends CouchbaseError {
-  override readonly code: string = 'ENCODING_FAILURE';
+  override readonly code: ErrorCode = 'ENCODING_FAILURE';
 }
 
 export class DecodingFailureError extends CouchbaseError {
-  override readonly code: string = 'DECODING_FAILURE';
+  override readonly code: ErrorCode = 'DECODING_FAILURE';
 }
 
 export class TimeoutError extends CouchbaseError {
-  override readonly code: string = 'TIMEOUT';
+  override readonly code: ErrorCode = 'TIMEOUT';
 }
 
 export class AmbiguousTimeoutError extends TimeoutError {
-  override readonly code: string = 'AMBIGUOUS_TIMEOUT';
+  override readonly code: ErrorCode = 'AMBIGUOUS_TIMEOUT';
 }
 
 export class UnambiguousTimeoutError extends TimeoutError {
-  override readonly code: string = 'UNAMBIGUOUS_TIMEOUT';
+  override readonly code: ErrorCode = 'UNAMBIGUOUS_TIMEOUT';
 }
 
 export class ScopeNotFoundError extends CouchbaseError {
-  override readonly code: string = 'SCOPE_NOT_FOUND';
+  override readonly code: ErrorCode = 'SCOPE_NOT_FOUND';
 }
 
 export class ScopeExistsError extends CouchbaseError {
-  override readonly code: string = 'SCOPE_EXISTS';
+  override readonly code: ErrorCode = 'SCOPE_EXISTS';
 }
 
 export class CollectionNotFoundError extends CouchbaseError {
-  override readonly code: string = 'COLLECTION_NOT_FOUND';
+  override readonly code: ErrorCode = 'COLLECTION_NOT_FOUND';
 }
 
 export class CollectionExistsError extends CouchbaseError {
-  override readonly code: string = 'COLLECTION_EXISTS';
+  override readonly code: ErrorCode = 'COLLECTION_EXISTS';
 }
 
 export class DocumentNotFoundError extends CouchbaseError {
-  override readonly code: string = 'DOCUMENT_NOT_FOUND';
+  override readonly code: ErrorCode = 'DOCUMENT_NOT_FOUND';
 }
 
 export class DocumentExistsError extends CouchbaseError {
-  override readonly code: string = 'DOCUMENT_EXISTS';
+  override readonly code: ErrorCode = 'DOCUMENT_EXISTS';
 }
 
 export class CasMismatchError extends CouchbaseError {
-  override readonly code: string = 'CAS_MISMATCH';
+  override readonly code: ErrorCode = 'CAS_MISMATCH';
 }
 
 export class ValueTooLargeError extends CouchbaseError {
-  override readonly code: string = 'VALUE_TOO_LARGE';
+  override readonly code: ErrorCode = 'VALUE_TOO_LARGE';
 }
 
 export class DurableWriteInProgressError extends CouchbaseError {
-  override readonly code: string = 'DURABLE_WRITE_IN_PROGRESS';
+  override readonly code: ErrorCode = 'DURABLE_WRITE_IN_PROGRESS';
 }
 
 export class DurabilityAmbiguousError extends CouchbaseError {
-  override readonly code: string = 'DURABILITY_AMBIGUOUS';
+  override readonly code: ErrorCode = 'DURABILITY_AMBIGUOUS';
 }
 
 export class BucketNotFoundError extends CouchbaseError {
-  override readonly code: string = 'BUCKET_NOT_FOUND';
+  override readonly code: ErrorCode = 'BUCKET_NOT_FOUND';
 }
 
 export class DocumentLockedError extends CouchbaseError {
-  override readonly code: string = 'DOCUMENT_LOCKED';
+  override readonly code: ErrorCode = 'DOCUMENT_LOCKED';
 }
 
 export class DocumentNotLockedError extends CouchbaseError {
-  override readonly code: string = 'DOCUMENT_NOT_LOCKED';
+  override readonly code: ErrorCode = 'DOCUMENT_NOT_LOCKED';
 }
 
 export class DeltaInvalidError extends CouchbaseError {
-  override readonly code: string = 'DELTA_INVALID';
+  override readonly code: ErrorCode = 'DELTA_INVALID';
 }
 
 export class DurabilityImpossibleError extends CouchbaseError {
-  override readonly code: string = 'DURABILITY_IMPOSSIBLE';
+  override readonly code: ErrorCode = 'DURABILITY_IMPOSSIBLE';
 }
 
 export class InvalidDurabilityPersistToLevel extends InvalidArgumentError {
-  override readonly code: string = 'INVALID_DURABILITY_PERSIST_TO_LEVEL';
+  override readonly code: ErrorCode = 'INVALID_DURABILITY_PERSIST_TO_LEVEL';
 }
 
 export class InvalidDurabilityReplicateToLevel extends InvalidArgumentError {
-  override readonly code: string = 'INVALID_DURABILITY_REPLICATE_TO_LEVEL';
+  override readonly code: ErrorCode = 'INVALID_DURABILITY_REPLICATE_TO_LEVEL';
 }
 
 // One node never raises the rest. They are here so that code which handles them imports unchanged.
 
 export class TemporaryFailureError extends CouchbaseError {
-  override readonly code: string = 'TEMPORARY_FAILURE';
+  override readonly code: ErrorCode = 'TEMPORARY_FAILURE';
 }
 
 export class RequestCanceledError extends CouchbaseError {
-  override readonly code: string = 'REQUEST_CANCELED';
+  override readonly code: ErrorCode = 'REQUEST_CANCELED';
 }
 
 export class FeatureNotAvailableError extends CouchbaseError {
-  override readonly code: string = 'FEATURE_NOT_AVAILABLE';
+  override readonly code: ErrorCode = 'FEATURE_NOT_AVAILABLE';
 }
 
 export class ValueNotJsonError extends CouchbaseError {
-  override readonly code: string = 'VALUE_NOT_JSON';
+  override readonly code: ErrorCode = 'VALUE_NOT_JSON';
 }
 
 export class DocumentUnretrievableError extends CouchbaseError {
-  override readonly code: string = 'DOCUMENT_UNRETRIEVABLE';
+  override readonly code: ErrorCode = 'DOCUMENT_UNRETRIEVABLE';
 }
 
 export class DurabilityLevelNotAvailableError extends CouchbaseError {
-  override readonly code: string = 'DURABILITY_LEVEL_NOT_AVAILABLE';
+  override readonly code: ErrorCode = 'DURABILITY_LEVEL_NOT_AVAILABLE';
 }
 
 export class DurableWriteReCommitInProgressError extends CouchbaseError {
-  override readonly code: string = 'DURABLE_WRITE_RE_COMMIT_IN_PROGRESS';
+  override readonly code: ErrorCode = 'DURABLE_WRITE_RE_COMMIT_IN_PROGRESS';
 }
 
 export class MutationLostError extends CouchbaseError {
-  override readonly code: string = 'MUTATION_LOST';
+  override readonly code: ErrorCode = 'MUTATION_LOST';
 }

@@ -1,53 +1,54 @@
 /** The errors of an embedded store, which the SDK has no name for. All of them are public. */
 import { CouchbaseError } from './errors.js';
+import type { ErrorCode } from './error-codes.js';
 
 export class BucketClosedError extends CouchbaseError {
-  override readonly code: string = 'BUCKET_CLOSED';
+  override readonly code: ErrorCode = 'BUCKET_CLOSED';
 }
 
 /** The path holds something other than a settledb store, and was left as it was. */
 export class ForeignFolderError extends CouchbaseError {
-  override readonly code: string = 'FOREIGN_FOLDER';
+  override readonly code: ErrorCode = 'FOREIGN_FOLDER';
 }
 
 /** The folder holds a backup that was not finished. It is no store, and was left as it was. */
 export class IncompleteBackupError extends ForeignFolderError {
-  override readonly code: string = 'INCOMPLETE_BACKUP';
+  override readonly code: ErrorCode = 'INCOMPLETE_BACKUP';
 }
 
 /** The store was written by a newer settledb, and was left as it was. */
 export class UnsupportedFormatError extends CouchbaseError {
-  override readonly code: string = 'UNSUPPORTED_FORMAT';
+  override readonly code: ErrorCode = 'UNSUPPORTED_FORMAT';
 }
 
 /** The operating system failed a file operation. `cause` is its error. */
 export class StorageError extends CouchbaseError {
-  override readonly code: string = 'STORAGE';
+  override readonly code: ErrorCode = 'STORAGE';
 }
 
 /** The disk or the quota is full. Writes resume once there is room. */
 export class DiskFullError extends StorageError {
-  override readonly code: string = 'DISK_FULL';
+  override readonly code: ErrorCode = 'DISK_FULL';
 }
 
 /** A sync failed, so recent writes may not be on disk. Writes stop until the store is reopened. */
 export class SyncFailedError extends StorageError {
-  override readonly code: string = 'SYNC_FAILED';
+  override readonly code: ErrorCode = 'SYNC_FAILED';
 }
 
 /** The store's folder was moved, deleted or replaced while it was open. The bucket can only close. */
 export class FolderLostError extends StorageError {
-  override readonly code: string = 'FOLDER_LOST';
+  override readonly code: ErrorCode = 'FOLDER_LOST';
 }
 
 /** A package that settledb needs has no build for this operating system or processor, or settledb has been bundled. */
 export class UnsupportedPlatformError extends CouchbaseError {
-  override readonly code: string = 'UNSUPPORTED_PLATFORM';
+  override readonly code: ErrorCode = 'UNSUPPORTED_PLATFORM';
 }
 
 /** settledb has found a bug in itself. Writes stop until the store is reopened, and its files are whole. */
 export class InvariantError extends StorageError {
-  override readonly code: string = 'INVARIANT';
+  override readonly code: ErrorCode = 'INVARIANT';
   /** What should have been true. */
   readonly fact: string;
 
@@ -61,7 +62,7 @@ export class InvariantError extends StorageError {
 
 /** A change feed cannot go on from its cursor without a gap. Start again, with no `since`. */
 export class StaleCursorError extends CouchbaseError {
-  override readonly code: string = 'STALE_CURSOR';
+  override readonly code: ErrorCode = 'STALE_CURSOR';
   readonly reason: 'purged' | 'other-history' | 'other-collection' | 'collection-dropped';
 
   constructor(reason: StaleCursorError['reason'], explanation: string) {
@@ -72,17 +73,17 @@ export class StaleCursorError extends CouchbaseError {
 
 /** Two copies of a store cannot work together, or one of them cannot be reached. */
 export class ReplicationError extends CouchbaseError {
-  override readonly code: string = 'REPLICATION';
+  override readonly code: ErrorCode = 'REPLICATION';
 }
 
 /** The folder or the vBucket is a replica. Only its active copy takes writes. */
 export class NotActiveError extends ReplicationError {
-  override readonly code: string = 'NOT_ACTIVE';
+  override readonly code: ErrorCode = 'NOT_ACTIVE';
 }
 
 /** Another copy has been promoted in this one's place, so this one serves no more reads or writes. */
 export class FencedError extends NotActiveError {
-  override readonly code: string = 'FENCED';
+  override readonly code: ErrorCode = 'FENCED';
   /** Of the promotion. */
   readonly epoch: number;
 
@@ -97,7 +98,7 @@ export class FencedError extends NotActiveError {
 
 /** A copy had writes that the active copy lacks, and has set them aside. No call throws it: `onError` and health have it. */
 export class RollbackError extends CouchbaseError {
-  override readonly code: string = 'ROLLBACK';
+  override readonly code: ErrorCode = 'ROLLBACK';
   /** The files that hold the writes, on the machine of the copy that was rolled back. */
   readonly files: readonly string[];
 
@@ -109,12 +110,12 @@ export class RollbackError extends CouchbaseError {
 
 /** A replica has another secret, another store, or newer writes. Trying again will not help. */
 export class ReplicaRefusedError extends ReplicationError {
-  override readonly code: string = 'REPLICA_REFUSED';
+  override readonly code: ErrorCode = 'REPLICA_REFUSED';
 }
 
 /** Another open bucket, in this process or another, owns the folder. */
 export class FolderInUseError extends CouchbaseError {
-  override readonly code: string = 'FOLDER_IN_USE';
+  override readonly code: ErrorCode = 'FOLDER_IN_USE';
   /** The owner's process id, unless it could not record one. */
   readonly pid: number | undefined;
 
@@ -128,17 +129,17 @@ export class FolderInUseError extends CouchbaseError {
 
 /** The owner that an attached bucket was using has gone, and with it what the call needed. Nothing was written. */
 export class OwnerLostError extends CouchbaseError {
-  override readonly code: string = 'OWNER_LOST';
+  override readonly code: ErrorCode = 'OWNER_LOST';
 }
 
 /** The bucket was opened with `readOnly`, and the call would have to write. */
 export class ReadOnlyError extends CouchbaseError {
-  override readonly code: string = 'READ_ONLY';
+  override readonly code: ErrorCode = 'READ_ONLY';
 }
 
 /** Stored bytes are damaged or missing. */
 export class CorruptionError extends CouchbaseError {
-  override readonly code: string = 'CORRUPTION';
+  override readonly code: ErrorCode = 'CORRUPTION';
   readonly file: string;
   readonly offset: number;
   readonly reason: string;
@@ -153,7 +154,7 @@ export class CorruptionError extends CouchbaseError {
 
 /** Two documents would have the same values in a unique index. Nothing was written. */
 export class UniqueIndexError extends CouchbaseError {
-  override readonly code: string = 'UNIQUE_INDEX';
+  override readonly code: ErrorCode = 'UNIQUE_INDEX';
   readonly index: string;
   /** The document that was refused. */
   override readonly key: string;
@@ -176,7 +177,7 @@ export interface ValidationIssue {
 
 /** A value does not fit its collection's schema. Nothing was written. */
 export class ValidationError extends CouchbaseError {
-  override readonly code: string = 'VALIDATION';
+  override readonly code: ErrorCode = 'VALIDATION';
   /** As the schema gave them. */
   readonly issues: readonly ValidationIssue[];
 
@@ -188,24 +189,24 @@ export class ValidationError extends CouchbaseError {
 
 /** What a call inside a transaction's function rejects with when that function has to run again. */
 export class TransactionConflictError extends CouchbaseError {
-  override readonly code: string = 'TRANSACTION_CONFLICT';
+  override readonly code: ErrorCode = 'TRANSACTION_CONFLICT';
 }
 
 /** A transaction was used after its end. */
 export class TransactionEndedError extends CouchbaseError {
-  override readonly code: string = 'TRANSACTION_ENDED';
+  override readonly code: ErrorCode = 'TRANSACTION_ENDED';
 }
 
 /** A transaction's function made a write outside the transaction, which could never go together with it. */
 export class TransactionBypassError extends CouchbaseError {
-  override readonly code: string = 'TRANSACTION_BYPASS';
+  override readonly code: ErrorCode = 'TRANSACTION_BYPASS';
 }
 
 export class SnapshotClosedError extends CouchbaseError {
-  override readonly code: string = 'SNAPSHOT_CLOSED';
+  override readonly code: ErrorCode = 'SNAPSHOT_CLOSED';
 }
 
 /** More has been overwritten since the snapshot was taken than the store keeps for snapshots. */
 export class SnapshotTooOldError extends CouchbaseError {
-  override readonly code: string = 'SNAPSHOT_TOO_OLD';
+  override readonly code: ErrorCode = 'SNAPSHOT_TOO_OLD';
 }

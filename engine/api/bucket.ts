@@ -30,6 +30,7 @@ import { type BucketStats, stats } from './calls/whole-store.js';
 import { withPinnedFiles } from './pinned-files.js';
 import type { CollectionOptions } from './collection-options.js';
 import { traceCalls } from './tracing.js';
+import { formatMetrics, healthMetric, storeMetrics } from './metrics.js';
 
 export type CompactOptions = ProgressOptions;
 export type { BackupOptions, BucketStats };
@@ -75,6 +76,7 @@ export class Bucket {
       persisted: true,
       compact: true,
       backup: true,
+      metrics: true,
       close: true,
     });
   }
@@ -189,6 +191,12 @@ export class Bucket {
     const { context, link } = this.#route;
     const vbuckets = checkBoolean('vbuckets', checkStatsOptions(options).vbuckets, false);
     return context === undefined ? link!.stats(vbuckets) : stats(context, vbuckets);
+  }
+
+  /** The store's figures in Prometheus's text format. */
+  async metrics(): Promise<string> {
+    const figures = await this.#route.call(ON_BUCKET.stats, false);
+    return formatMetrics([healthMetric(figures.health.state), ...storeMetrics(figures)]);
   }
 
   /**

@@ -5,12 +5,13 @@ import {
   DocumentNotFoundError,
   InvalidArgumentError,
 } from '../../format/errors.js';
+import type { ErrorCode } from '../../format/error-codes.js';
 
 export const ExitCode = { Failed: 1, Usage: 2, NoSuchDocument: 3, Damaged: 4 } as const;
 
 /** The input of an import is malformed. */
 export class BadInputError extends CouchbaseError {
-  override readonly code: string = 'BAD_INPUT';
+  override readonly code: ErrorCode = 'BAD_INPUT';
   /** The line on which the bad record starts, counted from 1, if a record is to blame. */
   readonly line: number | undefined;
 
@@ -22,7 +23,7 @@ export class BadInputError extends CouchbaseError {
 
 /** A file named on the command line cannot be read or written. */
 export class FileError extends CouchbaseError {
-  override readonly code: string = 'FILE';
+  override readonly code: ErrorCode = 'FILE';
 
   constructor(action: 'read' | 'write' | 'copy', file: string, cause: unknown) {
     const { errno } = cause as NodeJS.ErrnoException;

@@ -2,11 +2,12 @@
 import { once } from 'node:events';
 import { CouchbaseError } from '../../format/errors.js';
 import { npmShellEnded } from './npm-shell.js';
+import type { ErrorCode } from '../../format/error-codes.js';
 
 export const STOP_SIGNALS: readonly NodeJS.Signals[] = ['SIGINT', 'SIGTERM', 'SIGHUP'];
 
 class InterruptedError extends CouchbaseError {
-  override readonly code: string = 'INTERRUPTED';
+  override readonly code: ErrorCode = 'INTERRUPTED';
 }
 
 /** For a command that runs until it is told to stop. */

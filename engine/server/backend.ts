@@ -4,13 +4,9 @@ import type { CollectionManager } from '../api/collection-manager.js';
 import type { HealthReport } from '../../wal/tasks/health.js';
 import type { Copy } from './copy.js';
 import type { ClusterMap } from './topology.js';
+import type { Labels, Metric } from '../api/metrics.js';
 
 export type Role = 'active' | 'replica' | 'any';
-
-export type Labels = Record<string, string>;
-export type Sample = [labels: Labels, value: number, suffix?: string];
-/** A name that ends in `_total` is a counter, and another is a gauge unless it has a type. */
-export type Metric = [name: string, help: string, samples: number | Sample[], type?: 'histogram'];
 
 export interface BucketFacts extends Omit<Settings, 'purgeInterval'> {
   id: string;

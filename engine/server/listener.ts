@@ -3,10 +3,11 @@ import { once } from 'node:events';
 import type { AddressInfo, Server, Socket } from 'node:net';
 import { CouchbaseError } from '../../format/errors.js';
 import type { Settings } from './options.js';
+import type { ErrorCode } from '../../format/error-codes.js';
 
 /** A port cannot be listened on. `cause` is the system's error. */
 export class ListenError extends CouchbaseError {
-  override readonly code: string = 'LISTEN';
+  override readonly code: ErrorCode = 'LISTEN';
 }
 
 export class Listener {

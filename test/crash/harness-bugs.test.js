@@ -253,8 +253,12 @@ const BUGS = [
           const next = walk.next.bind(walk);
           return Object.assign(walk, { next: () => (walked = next()) });
         };
-        const cut = ({ body, xattrs, flags, expiry }) => ({
-          body: body.subarray(1),
+        const cut = ({ body, datatype, xattrs, flags, expiry }) => ({
+          value: body,
+          valueAt: 1,
+          valueLength: body.length - 1,
+          coding: 0,
+          datatype,
           xattrs,
           flags,
           expiry,

@@ -9,6 +9,7 @@ import { runBuiltIn } from './simulated/built-in-run.js';
 import { runScenario, type Scenario } from './simulated/scenario-run.js';
 import { runSweep } from './simulated/sweep-run.js';
 import { type Invariant, Violation } from './violation.js';
+import type { ErrorCode } from '../../format/error-codes.js';
 
 export type CrashMode = 'simulated' | 'replicas' | 'kill' | 'power';
 
@@ -50,7 +51,7 @@ const checkNames: OptionsCheck = optionsCheck('crashTest', OPTION_NAMES);
 
 /** A recovery broke an invariant, or failed the caller's check. */
 export class CrashTestError extends CouchbaseError {
-  override readonly code: string = 'CRASH_TEST';
+  override readonly code: ErrorCode = 'CRASH_TEST';
   /** The seed of the run that failed. */
   readonly seed: number;
   /** `check` if the caller's workload or check threw. Its error is the `cause`. */

@@ -12,13 +12,14 @@ import { BulkWriter, type Tally } from './bulk-writer.js';
 import type { ImportSource } from './import-source.js';
 import { showProgress } from './progress.js';
 import { checkIndexesFit, settingsToRestore, type SettingsChoice } from './restored-settings.js';
+import type { ErrorCode } from '../../../format/error-codes.js';
 
 /** A smaller import stays in the log, so that a small store remains a few files. */
 const CHECKPOINT_BYTES_MIN: number = 16 * 1024 * 1024;
 
 /** Says where an import stopped and how much of it is in the store. `cause` is the reason. */
 class ImportStoppedError extends CouchbaseError {
-  override readonly code: string = 'IMPORT_STOPPED';
+  override readonly code: ErrorCode = 'IMPORT_STOPPED';
 
   constructor(source: string, documents: number, cause: unknown) {
     const line = cause instanceof BadInputError ? cause.line : undefined;

@@ -95,3 +95,8 @@ export async function bySchema(bucket: import('settledb').Bucket): Promise<numbe
   await people.upsert('a', { age: 1 });
   return (await people.get('a')).content.age;
 }
+
+export function isMissing({ code }: import('settledb').CouchbaseError): boolean {
+  // @ts-expect-error A misspelt code is no member of the union.
+  return code === 'DOCUMENT_NOT_FOUND' || code === 'DOCUMENT_NOTFOUND';
+}
