@@ -1,13 +1,25 @@
 /** A comparison as Markdown. */
 import { figure, machine, MB, median, medianAndRange, table } from '../measure/figures.js';
 import type { Comparison } from './rounds.js';
-import { suites, WORKLOADS } from './suites.js';
+import { HEADLINE, suites, WORKLOADS } from './suites.js';
 import type { Measurement, TrialResult } from './trial.js';
 import type { Workload } from './workloads.js';
 
 function workloadsOf(comparison: Comparison): Workload[] {
   const [engine] = comparison.plan.engines;
   return WORKLOADS.filter(({ name }) => comparison.measurementsOf(name, engine!).length > 0);
+}
+
+/** The figures of the chart. A run that has none of its workloads has no such table. */
+function headline(comparison: Comparison): string[] {
+  const { engines } = comparison.plan;
+  const rows = workloadsOf(comparison)
+    .filter((workload) => HEADLINE.includes(workload))
+    .map(({ name, title }) => [
+      title,
+      ...engines.map((engine) => figure(comparison.rateOf(name, engine) / 1000)),
+    ]);
+  return rows.length === 0 ? [] : [table(['Thousands of calls a second', ...engines], rows)];
 }
 
 function rates(comparison: Comparison): string {
@@ -70,6 +82,7 @@ export function comparisonTables(comparison: Comparison): string {
   const { rounds, seconds } = comparison.plan;
   const all = workloadsOf(comparison);
   return [
+    ...headline(comparison),
     `${machine()}. Medians of ${rounds} ${rounds === 1 ? 'round' : 'rounds'}. Updates run for ${2 * seconds} s, and gets and YCSB for ${seconds} s.`,
     '### Rates',
     'Thousands of calls a second, with the lowest and the highest round. Under 1× settledb loses.',

@@ -88,19 +88,21 @@ test('an error names its document and its collection, and its stack has the call
     async function placeOrder(call) {
       await call();
     }
+    // In an attached bucket the owner asks for an update's function, so the stack ends with that.
+    const insertTaken = async () => await users.insert('taken', {});
     const batchWith = (key, value) =>
       bucket.batch().upsert(orders, key, 1).insert(users, key, value).commit();
     for (const [call, ErrorClass, key] of [
       [() => batchWith('taken', {}), DocumentExistsError, 'taken'],
       [() => batchWith('twin', { email: 'a' }), UniqueIndexError, 'twin'],
       [() => users.insert('taken', {}), DocumentExistsError, 'taken'],
-      [() => orders.update('k', () => users.insert('taken', {})), DocumentExistsError, 'taken'],
+      [() => orders.update('k', insertTaken), DocumentExistsError, 'taken'],
       [() => users.get('none'), Error, 'none'],
     ]) {
       const error = await placeOrder(call).catch((reason) => reason);
       assert.instance(error, ErrorClass);
       assert.equal([error.key, error.collection], [key, 'shop.users']);
-      assert.match(error.stack, 'conveniences.test.js');
+      assert.match(error.stack, 'conveniences.test.js', `${call}: ${error.stack}`);
     }
     assert.match(
       (await placeOrder(() => batchWith('taken', {})).catch((error) => error)).stack,
