@@ -51,6 +51,12 @@ export class EtcdGateway {
 
   /** `urls` are those of its members, with commas between them. */
   constructor(urls: string, security: EtcdSecurity) {
+    // Before any message that shows an address, or the part of a password before a comma.
+    if (urls.includes('@')) {
+      throw new InvalidArgumentError(
+        "etcd's address takes no credentials: set SETTLEDB_ETCD_USERNAME and SETTLEDB_ETCD_PASSWORD",
+      );
+    }
     this.#urls = urls.split(',').map((url) => checkUrl(url, security));
     this.#login = security.login;
     this.#secureAgent = new https.Agent({ keepAlive: true, secureContext: contextOf(security) });
@@ -158,12 +164,6 @@ function contextOf({ tls }: EtcdSecurity): SecureContext | undefined {
 }
 
 function checkUrl(given: string, { login, tls, allowPlainText }: EtcdSecurity): URL {
-  // Before any message that shows the address, however malformed that is.
-  if (given.includes('@')) {
-    throw new InvalidArgumentError(
-      "etcd's address takes no credentials: set SETTLEDB_ETCD_USERNAME and SETTLEDB_ETCD_PASSWORD",
-    );
-  }
   const url = URL.canParse(given) ? new URL(given) : undefined;
   if (url === undefined || !/^https?:$/.test(url.protocol) || url.href !== `${url.origin}/`)
     throw invalid("etcd's address", "such as 'http://127.0.0.1:2379'", given);

@@ -124,6 +124,10 @@ test('a password goes over plain HTTP only to loopback, unless that is waived', 
   assert.throws(() => gateway('http://127.0.0.1:2379', { tls: {} }), /is not https/);
 });
 
+test('a password in an address is not shown, even if it has a comma', () => {
+  assert.throws(() => new EtcdGateway('http://me:secret,more@127.0.0.1', {}), /no credentials/);
+});
+
 test('the lease fault is known by the version', () => {
   const versions = ['3.3.27', '3.4.30', '3.4.31', '3.5.9', '3.5.12', '3.5.13', '3.6.0', 'other'];
   assert.equal(versions.filter(hasLeaseFault), ['3.3.27', '3.4.30', '3.5.9', '3.5.12']);
