@@ -197,6 +197,22 @@ test('a checkpoint has a damaged head mended before it copies the record', () =>
     await assertClean(group);
   }));
 
+test('a superseded record with a damaged head stays in the log until a copy that has it is back', () =>
+  inGroup(2, UNSCRUBBED, async (group, active, replica) => {
+    for (const size of [50, 60]) await group.docs.upsert('doc', contentOf('doc', size));
+    await group.settle();
+    await replica.stop();
+    const first = layoutOf(active.dir).records.find(({ key }) => key === 'doc');
+    rot(active.dir, ...PARTS.head(first));
+    const { mender } = storeIn(active);
+    let fetches = 0;
+    mender.addDonor({ fetch: async () => void fetches++ });
+    await mender.mendRecord(first);
+    await eventually(() => fetches >= 3, 'the mender has tried again');
+    replica.serve();
+    await assertClean(group);
+  }));
+
 for (const finder of ['checkpoint', 'scrubber']) {
   test(`a zeroed block of the log, which takes whole frames, is mended when the ${finder} meets it`, () =>
     inGroup(

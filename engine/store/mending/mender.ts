@@ -145,11 +145,23 @@ export class Mender implements Mending {
   }
 
   #isRunOrLog(path: string): boolean {
-    const { logFiles, versions } = this.#deps;
+    const { versions } = this.#deps;
     return (
-      logFiles.generations.some(({ file }) => file.path === path) ||
+      this.#isLog(path) ||
       versions.current.runs.some(({ id }) => runFile(versions.place, id).path === path)
     );
+  }
+
+  #isLog(path: string): boolean {
+    return this.#deps.logFiles.generations.some(({ file }) => file.path === path);
+  }
+
+  /** A checkpoint would put a damaged head of the log beyond the help of a copy that comes back. */
+  get #mustKeepLog(): boolean {
+    const { versions, health } = this.#deps;
+    const isLoggedHead = (damage: CorruptionError): boolean =>
+      damage.reason === 'bad record header' && this.#ids.has(damage) && this.#isLog(damage.file);
+    return versions.current.membership.copies > 1 && health.damage.some(isLoggedHead);
   }
 
   async #mendInPlace(damage: CorruptionError): Promise<boolean> {
@@ -259,6 +271,7 @@ export class Mender implements Mending {
       }
     }
     for (const [vbucket, ids] of superseded) {
+      if (this.#mustKeepLog) return;
       if (goesOn()) await this.#deps.compactor.dropGarbageOf(vbucket).catch(this.#report);
       for (const id of ids) if (goesOn()) await this.mendRecord(id);
     }
@@ -266,6 +279,7 @@ export class Mender implements Mending {
 
   /** For damage that is left. A record that no reader needs is added to `superseded`, by its vBucket. */
   async #writeAnew(damage: CorruptionError, superseded: Map<number, RecordId[]>): Promise<void> {
+    if (this.#isLog(damage.file) && this.#mustKeepLog) return;
     const id = this.#ids.get(damage);
     if (id === undefined) {
       const isRetired = this.#transient.has(damage) && !this.#isRunOrLog(damage.file);
