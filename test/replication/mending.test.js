@@ -197,6 +197,16 @@ test('a checkpoint has a damaged head mended before it copies the record', () =>
     await assertClean(group);
   }));
 
+test("a read gets past damage to the heads of both a durable write's prepare and its commit", () =>
+  inGroup(2, UNSCRUBBED, async (group, active) => {
+    await group.docs.upsert('doc', contentOf('doc', 60), DURABLY);
+    await group.settle();
+    for (const record of layoutOf(active.dir).records.filter(({ key }) => key === 'doc'))
+      rot(active.dir, ...PARTS.head(record));
+    assert.equal((await group.docs.get('doc')).content, contentOf('doc', 60));
+    await assertClean(group);
+  }));
+
 test('a superseded record with a damaged head stays in the log until a copy that has it is back', () =>
   inGroup(2, UNSCRUBBED, async (group, active, replica) => {
     for (const size of [50, 60]) await group.docs.upsert('doc', contentOf('doc', size));

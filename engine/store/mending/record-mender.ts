@@ -116,6 +116,7 @@ export class RecordMender {
           log: logOf(),
           head: this.revisions.headOf(listed),
           own: this.#read(listed),
+          lenderSeqno: this.revisions.damagedLenderOf(listed),
         },
     );
     if (found === undefined) return 'gone';
@@ -139,6 +140,9 @@ export class RecordMender {
     ).catch(() => undefined);
     if (donation === undefined) return 'lacking';
     outcome.value = donation.value;
+    // Only the prepare's head says where the value of a commit lies.
+    if (found.head === undefined && found.lenderSeqno !== undefined)
+      await this.mend({ ...id, seqno: found.lenderSeqno });
     const pointer = await this.#restorer.findPointer(found.listed, donation);
     const { state } = await this.revisions.withSeqno(vbucket, id.seqno, (listed) => {
       if (listed === undefined) return { state: 'gone' as const };

@@ -1,12 +1,13 @@
 /** Finds and checks a record by its seqno, whether it is current or superseded, in the log or in a segment. */
 import {
   decodeRecordHeader,
+  isPrepare,
   RECORD_HEAD_BYTES_MAX,
   RecordHeader,
   wholeRecord,
   writeHead,
 } from '../../../format/record.js';
-import { type IndexBlock, IndexEntry } from '../../../format/seqno-index.js';
+import { type IndexBlock, IndexEntry, Trait } from '../../../format/seqno-index.js';
 import { CorruptionError } from '../../../format/storage-errors.js';
 import { readPart } from '../../../wal/io/file-patch.js';
 import type { Versions } from '../../../wal/manifest/versions.js';
@@ -134,6 +135,17 @@ export class StoredRevisions {
 
   inTail(vbucket: VBucket, index: number): Listed {
     return listedAt(vbucket, Object.assign(new IndexEntry(), vbucket.tailEntry(index)), index);
+  }
+
+  /** For a commit in the log that borrows its value: the seqno of its prepare, if that one's head is damaged. */
+  damagedLenderOf({ vbucket, entry, tailIndex = 0 }: Listed): number | undefined {
+    if (entry.kind === UNKNOWN_KIND || (entry.traits & Trait.Apart) === 0) return undefined;
+    for (let index = tailIndex - 1; index >= 0; index--) {
+      const { kind, hash, seqno } = vbucket.tailEntry(index);
+      if (isPrepare(kind) && hash === entry.hash)
+        return this.headOf(this.inTail(vbucket, index)) === undefined ? seqno : undefined;
+    }
+    return undefined;
   }
 
   /** Undefined unless the head is intact, and is the one that is listed. */
