@@ -63,8 +63,9 @@ export class ValueCollector {
 
   async #survey(worth: Worth): Promise<void> {
     const { place, current } = this.#host.versions;
+    const hasOtherCopies = current.membership.copies > 1;
     const used = await this.#unlessDamaged(
-      this.#host.surveyValues({ place, segments: current.segments }),
+      this.#host.surveyValues({ place, segments: current.segments, hasOtherCopies }),
     );
     if (used === undefined) return;
     this.#pending = valueRewrites(current.valueFiles, used, worth);

@@ -15,12 +15,14 @@ import { ValueListBuilder, writeValueFile } from '../wal/values/value-writer.js'
 export interface ValueSurvey {
   place: KeyedPlace;
   segments: Segment[];
+  /** Another copy may mend a damaged head, which then needs its value. */
+  hasOtherCopies?: boolean;
 }
 
 /** Gives, by generation, the values that the segments point at. */
 export async function surveyValues(
   disk: Disk,
-  { place, segments }: ValueSurvey,
+  { place, segments, hasOtherCopies }: ValueSurvey,
 ): Promise<Map<number, ValueList>> {
   const used = new Map<number, ValueListBuilder>();
   for (const [vbucket, segment] of segments.entries()) {
@@ -28,8 +30,12 @@ export async function surveyValues(
     const source = { disk, place, vbucket, segment };
     await SegmentHeads.use(source, (heads) =>
       listSegment(source, (entry) => {
-        // Nothing can find the value of a record whose head is damaged.
-        if ((entry.traits & Trait.Apart) === 0 || heads.read(entry) !== undefined) return;
+        if ((entry.traits & Trait.Apart) === 0) return;
+        const reason = heads.read(entry);
+        if (reason !== undefined && hasOtherCopies)
+          throw new CorruptionError(heads.path, entry.offset, reason);
+        // Nothing else can find the value of a record whose head is damaged.
+        if (reason !== undefined) return;
         const { valueGeneration, valuePosition, valueLength } = heads.header;
         if (!used.has(valueGeneration)) used.set(valueGeneration, new ValueListBuilder());
         used.get(valueGeneration)!.add(valuePosition, valueLength);

@@ -207,6 +207,21 @@ test("a read gets past damage to the heads of both a durable write's prepare and
     await assertClean(group);
   }));
 
+test('a compaction keeps the large value of a record whose damaged head is yet to be mended', () =>
+  inGroup(2, UNSCRUBBED, async (group, active) => {
+    const keys = range(12).map((number) => `doc-${number}`);
+    for (const key of keys) await group.docs.upsert(key, contentOf(key, 6000));
+    await checkpointAll(group);
+    const { lastOf } = layoutOf(active.dir);
+    const damaged = lastOf('doc-0');
+    for (const key of keys.filter((each) => lastOf(each).vbucket !== damaged.vbucket))
+      await group.docs.remove(key);
+    rot(active.dir, ...PARTS.head(damaged));
+    await group.bucket.compact();
+    assert.equal((await group.docs.get('doc-0')).content, contentOf('doc-0', 6000));
+    await assertClean(group);
+  }));
+
 test('a superseded record with a damaged head stays in the log until a copy that has it is back', () =>
   inGroup(2, UNSCRUBBED, async (group, active, replica) => {
     for (const size of [50, 60]) await group.docs.upsert('doc', contentOf('doc', size));
