@@ -29,7 +29,7 @@ const inMessages = (changes) => ({
   },
 });
 
-/** `change` alters the header of each record on its way to a replica's log. */
+/** `change` alters the header of each record on its way to a replica's log, and may give it another value. */
 const inRecords = (change) =>
   inMessages({
     records(message) {
@@ -39,9 +39,12 @@ const inRecords = (change) =>
         readRecordHeader(bytes, at, header);
         const key = bytes.subarray(at + header.headerLength, at + header.headLength);
         const value = bytes.subarray(at + header.headLength, (at += header.length));
-        change(header);
+        const given = change(header, value);
         const head = Buffer.alloc(RECORD_HEAD_BYTES_MAX);
-        records.push(head.subarray(0, writeHead(header, key, 0, head, 0)), value);
+        records.push(
+          head.subarray(0, writeHead(header, key, 0, head, 0)),
+          Buffer.isBuffer(given) ? given : value,
+        );
       }
       return { records: Buffer.concat(records) };
     },
@@ -153,10 +156,19 @@ const BUGS = {
   'a replica that shows a write before its commit': {
     finding: /^no-invention: .*aborted/,
     mishaps: ['partition', 'mend'],
-    plant: () =>
-      inRecords((header) => {
-        if (header.kind === RecordKind.PreparedMutation) header.kind = RecordKind.Mutation;
-      }),
+    plant() {
+      // A commit comes without its value, and the replica would refuse it for lack of a prepare.
+      const values = new Map();
+      return inRecords((header, value) => {
+        if (header.kind === RecordKind.PreparedMutation) {
+          header.kind = RecordKind.Mutation;
+          values.set(header.valueChecksum, value);
+        } else if (header.isBorrowing && values.has(header.valueChecksum)) {
+          header.ownValue();
+          return values.get(header.valueChecksum);
+        }
+      });
+    },
   },
   'an aborted write that takes effect': {
     finding: /^no-invention: .*aborted/,
