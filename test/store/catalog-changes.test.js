@@ -111,7 +111,7 @@ test('the change between any two catalogs, as after a failover, leads from one t
   }
 });
 
-test('a damaged change refuses the open, and a salvage keeps the documents that it would have named', async () => {
+test('a change with both copies damaged refuses the open, and a salvage keeps the documents that it would have named', async () => {
   const { dir, records } = await smallStore(async (bucket) => {
     const manager = bucket.collections();
     const fill = async (name, key) => {
@@ -131,7 +131,9 @@ test('a damaged change refuses the open, and a salvage keeps the documents that 
     [2, '_default.unnamed'],
   ]) {
     const [hurt, salvaged] = [copyOf(dir), storePath()];
-    flipByte(join(hurt, changes[index].name), changes[index].valueAt);
+    const { name, valueAt, end } = changes[index];
+    // The second copy ends before its length and its checksum.
+    for (const at of [valueAt, end - 9]) flipByte(join(hurt, name), at);
     await rejects(open(hurt), CorruptionError, 'CORRUPTION', 'the list of collections');
     await settledb(['salvage', hurt, salvaged]);
     const found = await inStore(salvaged, async (bucket) => {
