@@ -21,7 +21,7 @@ const CRASH =
 const QUICK_CRASH = /^crash\/(?:equal-hashes|harness-disk|harness-replicas|sigkill|slow-disk)\./;
 /** They go through other processes, sockets or files of input. They too are left out unless they are picked. */
 const END_TO_END =
-  /^(?:cli\/import|server\/|sharing\/(?!attach)|project\/bench\.|replication\/(?:processes|mending)\.|repair\/scrubber\.|wal\/descriptors\.)/;
+  /^(?:cli\/|server\/|sharing\/(?!attach)|project\/bench\.|replication\/(?:processes|mending)\.|repair\/(?!damage\.)|wal\/descriptors\.)/;
 /** With --attached, these run through a bucket that is attached to the store's owner. */
 const BEHAVIOUR = /^(?:api|feed|indexes|scan|subdoc|transactions)\//;
 /** These start first, or one of them would be left running alone at the end. */
