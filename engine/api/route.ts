@@ -82,9 +82,7 @@ export class Route {
       this.context === undefined
         ? (this.link!.send(call as unknown as AnyCall, undefined, args) as Promise<Result>)
         : call.run(this.context, ...args);
-    return outcome instanceof Promise
-      ? outcome.catch((error) => failLater(error, undefined, undefined))
-      : outcome;
+    return annotated(outcome);
   }
 
   /** For a call that gives its result at once. */
@@ -169,10 +167,7 @@ export class CollectionRoute {
     const { schema } = this.options;
     if (schema === undefined) return [value];
     try {
-      const outcome = validated(schema, key, value);
-      return outcome instanceof Promise
-        ? outcome.catch((error) => failLater(error, this.collection, key))
-        : outcome;
+      return annotated(validated(schema, key, value), this.collection, key);
     } catch (error) {
       throw about(error, this.collection, key);
     }
@@ -212,7 +207,7 @@ export class CollectionRoute {
         access === undefined
           ? (this.route.link!.send(call as unknown as AnyCall, this, args) as Promise<Result>)
           : call.run(access, ...args);
-      return outcome instanceof Promise ? withDocument(outcome, collection, key) : outcome;
+      return annotated(outcome, collection, key);
     } catch (error) {
       throw about(error, collection, key);
     }
@@ -243,9 +238,19 @@ export class CollectionRoute {
   }
 }
 
-function withDocument<Result>(
+/** If the outcome rejects, its error has the caller's stack, and names the document if there is one. */
+function annotated<Result>(
+  outcome: Result | Promise<Result>,
+  collection?: CollectionName,
+  key?: unknown,
+): Result | Promise<Result> {
+  return outcome instanceof Promise ? failingLater(outcome, collection, key) : outcome;
+}
+
+/** Apart from `annotated`, so that a call that is answered at once allocates nothing for the closure. */
+function failingLater<Result>(
   call: Promise<Result>,
-  collection: CollectionName,
+  collection: CollectionName | undefined,
   key: unknown,
 ): Promise<Result> {
   return call.catch((error) => failLater(error, collection, key));
