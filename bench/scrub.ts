@@ -8,7 +8,7 @@ import { open } from '../engine/index.js';
 import { keyOf, scramble } from './documents.js';
 import { CALLERS, fill, inTemporaryFolder } from './filled-store.js';
 import { positiveInteger, positiveNumber } from './flags.js';
-import { MB } from './measure/figures.js';
+import { MB, median } from './measure/figures.js';
 import { time, type Timing } from './measure/timing.js';
 import { noise } from './noise.js';
 
@@ -53,7 +53,7 @@ async function runTrial(path: string, scrubBytesPerSecond: number | undefined): 
 }
 
 function medianOf(trials: readonly Trial[], figure: keyof Trial): number {
-  return trials.map((trial) => trial[figure]).sort((a, b) => a - b)[trials.length >> 1]!;
+  return median(trials.map((trial) => trial[figure]));
 }
 
 await inTemporaryFolder(async (folder) => {
