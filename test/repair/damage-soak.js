@@ -1,5 +1,8 @@
 // node test/repair/damage-soak.js [plan] [count] [first seed]
 // The trials of the damage and decoder suites, at length. It stops at the first that fails.
+// A trial damages a small store on real files, uses it in every way, and compares each answer with
+// the writes that made it. The plan `single` flips a byte, cuts a file or removes one, `sector` zeroes
+// or misplaces a sector, `several` does four of those, and `forged` writes garbage with valid checksums.
 import { PLANS } from '../support/damage-harms.js';
 import { runTrials } from '../support/damage-trial.js';
 import { FORGERIES } from '../support/forgery.js';
