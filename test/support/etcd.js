@@ -18,16 +18,29 @@ export function endWithThis(child) {
   running.add(child.once('close', () => running.delete(child)));
 }
 
-/** Below the ports that the system hands out, so that it is still free when its owner restarts. */
-export async function freePort() {
-  const port = randomInt(20_000, 32_000);
-  const server = net.createServer().listen(port, '127.0.0.1');
-  const isFree = await once(server, 'listening').then(
-    () => true,
-    () => false,
+/** Below the ports that the system hands out, so that one is still free when its owner restarts. */
+const PORTS = { first: 20_000, blocks: 120, inBlock: 100 };
+const ownPorts = [];
+
+/** Undefined if the port is taken. */
+function listenOn(port) {
+  const server = net.createServer().listen(port, '127.0.0.1').unref();
+  return once(server, 'listening').then(
+    () => server,
+    () => undefined,
   );
-  if (!isFree) return freePort();
-  await once(server.close(), 'close');
+}
+
+/** No port is given twice, here or in another suite: a process owns a block while it listens on its first. */
+export async function freePort() {
+  while (ownPorts.length === 0) {
+    const first = PORTS.first + PORTS.inBlock * randomInt(PORTS.blocks);
+    if (await listenOn(first)) ownPorts.push(...range(PORTS.inBlock - 1).map((n) => first + 1 + n));
+  }
+  const port = ownPorts.pop();
+  const probe = await listenOn(port);
+  if (probe === undefined) return freePort();
+  await once(probe.ref().close(), 'close');
   return port;
 }
 
@@ -73,7 +86,9 @@ async function startMember({ name, url, peerUrl, healthUrl = url, more }, all) {
     url,
     async start() {
       const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
-      etcd.child = spawn('etcd', args, { stdio: 'ignore' });
+      etcd.child = spawn('etcd', args, { stdio: ['ignore', 'ignore', 'pipe'] });
+      let log = '';
+      etcd.child.stderr.on('data', (chunk) => (log = (log + chunk).slice(-2000)));
       await once(etcd.child, 'spawn').catch((cause) => {
         throw new Error('these tests need etcd on the PATH: on Debian, install etcd-server', {
           cause,
@@ -85,7 +100,9 @@ async function startMember({ name, url, peerUrl, healthUrl = url, more }, all) {
           ({ ok }) => ok,
           () => false,
         );
-      await eventually('etcd is healthy', isHealthy);
+      await eventually('etcd is healthy', isHealthy).catch((error) => {
+        throw new Error(`${error.message}. It printed:\n${log}`);
+      });
     },
     async stop() {
       if (etcd.child.kill('SIGKILL')) await once(etcd.child, 'close');
