@@ -6,6 +6,7 @@ import { Datatype } from '../../format/record.js';
 import { STAGING_XATTR, type Xattrs } from '../../format/value.js';
 import { type DocumentView, isBlank } from '../store/index.js';
 import { locate, valueAt } from './locate.js';
+import type { MutationPlan } from './mutation-plan.js';
 import { parsePath, type Path } from './path.js';
 import { outcomeOf } from './spec.js';
 import { bytesIn } from './binary-value.js';
@@ -23,6 +24,10 @@ export function stagingAttempt(xattrs: Xattrs): string | undefined {
   const attempt = stagedAt(xattrs, ATTEMPT);
   if (attempt === undefined || stagedAt(xattrs, RECORD) === undefined) return undefined;
   return `${JSON.parse(attempt.toString())}`;
+}
+
+export function editsStaging({ xattrEdits }: MutationPlan): boolean {
+  return xattrEdits.some(({ xattrKey }) => xattrKey === STAGING_XATTR);
 }
 
 /** Undefined for a staged removal. */

@@ -7,6 +7,7 @@ import { type Reply, type Request, uint32, writeUint64 } from '../protocol/frame
 import { Status } from '../protocol/status.js';
 import { expiryOf, writeOptionsOf } from '../protocol/write-options.js';
 import type { Answer, Handler, Session } from '../session.js';
+import { raiseIfStaged } from '../step-durability.js';
 
 /** In place of a counter's expiry: do not create it. */
 const NO_INITIAL: number = 0xffff_ffff;
@@ -57,19 +58,24 @@ export function exists(request: Request, session: Session): Answer {
 
 /** The extras are flags u32 and expiry u32. */
 export function storing(method: 'upsert' | 'insert' | 'replace'): Handler {
-  return (request, session) => {
-    const { copy, collection, key } = session.addressee(request);
+  return async (request, session) => {
+    const addressee = session.addressee(request);
+    const { copy, collection, key } = addressee;
     const { bytes, extrasAt } = request;
     const options = writeOptionsOf(request, copy, bytes.readUInt32BE(extrasAt + 4));
     options.transcoder = AS_SENT;
-    const written = collection[method](key, [request.value, bytes.readUInt32BE(extrasAt)], options);
-    return written.then((result) => session.mutated(request, result));
+    if (method === 'insert') await raiseIfStaged(addressee, options);
+    const value = [request.value, bytes.readUInt32BE(extrasAt)];
+    return session.mutated(request, await collection[method](key, value, options));
   };
 }
 
 export async function remove(request: Request, session: Session): Promise<Buffer> {
-  const { copy, collection, key } = session.addressee(request);
-  return session.mutated(request, await collection.remove(key, writeOptionsOf(request, copy)));
+  const addressee = session.addressee(request);
+  const { copy, collection, key } = addressee;
+  const options = writeOptionsOf(request, copy);
+  await raiseIfStaged(addressee, options);
+  return session.mutated(request, await collection.remove(key, options));
 }
 
 /** The extras are delta u64, initial u64 and expiry u32. */

@@ -5,13 +5,14 @@ import { NO_XATTRS, STAGING_XATTR } from '../../../format/value.js';
 import { type Change, type DocumentView, NO_BODY, notFound } from '../../store/index.js';
 import { type Counts, mutate, type Mutated } from '../../subdoc/mutation.js';
 import { type MutationPlan, planMutation } from '../../subdoc/mutation-plan.js';
-import { stagingAttempt } from '../../subdoc/staging.js';
+import { editsStaging, stagingAttempt } from '../../subdoc/staging.js';
 import { type MutationExtras, mutationExtrasIn } from '../protocol/document-flags.js';
 import type { Request } from '../protocol/frame.js';
 import { encodeSpecResult, mutationSpecsIn } from '../protocol/specs.js';
 import { pathStatusOf, Refusal, Status } from '../protocol/status.js';
 import { writeOptionsOf } from '../protocol/write-options.js';
 import type { Session } from '../session.js';
+import { raiseIfStep } from '../step-durability.js';
 
 /** What a transaction's lookup takes beside the body and the staged change. */
 const LOOKUP_OVERHEAD_BYTES: number = 4096;
@@ -40,6 +41,7 @@ export async function mutateIn(request: Request, session: Session): Promise<Buff
   const plan = planMutation(specs, requires);
   const expiry = access.expiryOf(options.expiry);
   const target = { ...access.target(key, requires, options.cas), accessDeleted };
+  raiseIfStep(addressee, plan, options);
   const controls = access.context.controls(options);
 
   let counts!: Counts;
@@ -98,11 +100,11 @@ function leavesTombstone(
 /** Whether an SDK's transaction is staging, committing or rolling back its change of the document. */
 function isTransactionStep(
   found: DocumentView | undefined,
-  { xattrEdits }: MutationPlan,
+  plan: MutationPlan,
   { xattrs }: Mutated,
 ): boolean {
   return (
-    xattrEdits.some(({ xattrKey }) => xattrKey === STAGING_XATTR) &&
+    editsStaging(plan) &&
     [found?.xattrs ?? NO_XATTRS, xattrs].some((each) => stagingAttempt(each) !== undefined)
   );
 }

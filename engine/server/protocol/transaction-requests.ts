@@ -19,6 +19,11 @@ export interface CommitPoint {
   written: DocumentName[];
 }
 
+/** Whether it is the key of a transaction record. */
+export function isRecordKey(key: string): boolean {
+  return key.startsWith(RECORD_KEY_START);
+}
+
 /** The body that the request stages, if it stages one. */
 export function bodyStagedBy(specs: readonly MutationSpec[]): Buffer | undefined {
   return specs.find(({ op, xattr, path }) => op === 'upsert' && xattr && STAGED_BODY.test(path))
@@ -29,7 +34,7 @@ export function commitPointIn(
   key: string,
   specs: readonly MutationSpec[],
 ): CommitPoint | undefined {
-  if (!key.startsWith(RECORD_KEY_START)) return undefined;
+  if (!isRecordKey(key)) return undefined;
   let attempt: string | undefined;
   const listed: unknown[] = [];
   for (const { xattr, path, value } of specs) {
