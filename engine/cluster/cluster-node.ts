@@ -1,4 +1,16 @@
-/** A node's life in its cluster: it joins, keeps its shards, plans, and joins again if its lease ends. */
+/**
+ * A node's life in its cluster: it joins, keeps its shards, plans, and joins again if its lease ends.
+ *
+ * A failover has four steps, which never let two nodes serve one shard:
+ * 1. A node that cannot renew its lease stops serving before etcd ends the lease (lease.ts). It
+ *    checks before each request and before each reply, and drops the connection if it is too late.
+ * 2. Once etcd has ended the lease, any node names a successor for each shard (planner.ts). Every
+ *    change to a shard's record is a transaction, on the condition that the record is as last seen.
+ * 3. The successor raises the shard's epoch, fences the surviving copies with it, and takes the
+ *    history of the one that is furthest on (active-shard.ts). Clients are pushed the new map.
+ * 4. The missing copies are rebuilt. A new copy counts towards durable writes and promotions only
+ *    once it has caught up and etcd lists it as a member (shard-replicas.ts).
+ */
 import { setTimeout } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { Failpoint, reach } from '../../wal/tasks/failpoints.js';

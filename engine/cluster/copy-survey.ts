@@ -1,4 +1,14 @@
-/** What a node's copies hold before it joins. Either they or etcd may have been restored from a backup. */
+/**
+ * What a node's copies hold before it joins. Either they or etcd may have been restored from a backup.
+ *
+ * Each copy is compared with its shard's mark, which says how far the shard is known to have got.
+ * The mark is set after the first write since the shard opened, when its members change, every ten
+ * minutes under writes, and when it is closed in order, which makes the mark final.
+ * - A copy that is short of the mark, missing or unusable does not count until it has caught up.
+ * - A copy at a final mark has every write, and can open the shard alone.
+ * - A copy at any other mark could be a backup that was taken after the mark. So the shard waits
+ *   for a second copy, if it has one, and opens from whichever is further on.
+ */
 import type { Catalog } from '../../format/manifest.js';
 import { nodeDisk } from '../../wal/io/node-disk.js';
 import { SerialQueue } from '../../wal/tasks/serial-queue.js';

@@ -1,4 +1,4 @@
-/** What must hold after every crash. docs/harness.md says how each is checked. */
+/** What must hold after every crash. docs/harness.md gives the rule for each. */
 export type Invariant =
   | 'durability'
   | 'prefix'

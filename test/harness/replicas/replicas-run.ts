@@ -1,4 +1,10 @@
-/** One run with three copies: traffic, a few mishaps in the middle of it, and then convergence. */
+/**
+ * One run with three copies: traffic, a few mishaps in the middle of it, and then convergence.
+ *
+ * The logs are small, so that checkpoints, compaction, purges, snapshots and rollbacks all happen.
+ * A `Majority` write must outlast a power cut of the active copy if the replicas answer when that
+ * reopens. Otherwise the write must be in a set-aside file that the store's health names.
+ */
 import type { OpenOptions } from '../../../engine/api/open.js';
 import { DurabilityLevel } from '../../../engine/store/index.js';
 import { sleep } from '../../../wal/io/clock.js';

@@ -1,3 +1,7 @@
+/**
+ * The operations of the built-in workload. To add one, add an entry to a table in this folder:
+ * `generate` picks its arguments, `perform` calls the bucket, and `effect` does the same to the model.
+ */
 import { BATCH_OPERATIONS } from './batch-operations.js';
 import { BUCKET_OPERATIONS } from './bucket-operations.js';
 import { DOCUMENT_OPERATIONS } from './document-operations.js';
