@@ -57,3 +57,25 @@ export function seal(bytes: Buffer, start: number, end: number, salt: number = 0
 export function isSealed(bytes: Buffer, start: number, end: number, salt: number = 0): boolean {
   return end <= bytes.length && u32At(bytes, start) === checksum(bytes, start + 4, end, salt);
 }
+
+/**
+ * Changes the one byte that keeps `sealed` from passing `isSealed`, and gives whether there was one.
+ * A CRC is linear, so the difference between the two checksums is the byte's error, stepped once for
+ * each bit from there to the end. Stepping it back until it fits in a byte finds the place.
+ */
+export function undoWrongByte(sealed: Buffer): boolean {
+  const right = checksum(sealed, 4, sealed.length);
+  let error = u32At(sealed, 0) ^ right;
+  if ([0, 8, 16, 24].some((shift) => (error & ~(0xff << shift)) === 0)) {
+    putU32(sealed, 0, right);
+    return error !== 0;
+  }
+  for (let at = sealed.length - 1; at >= 4; at--) {
+    for (let bit = 0; bit < 8; bit++)
+      error = error < 0 ? ((error ^ POLYNOMIAL) << 1) | 1 : error << 1;
+    if (error >>> 8 !== 0) continue;
+    sealed[at]! ^= error;
+    return true;
+  }
+  return false;
+}

@@ -306,8 +306,16 @@ export function decodeRecordHeader(
   end: number = bytes.length,
 ): boolean {
   if (at + RECORD_BYTES_MIN > end) return false;
-  const headEnd = at + FIXED_BYTES + (bytes[at + 11]! >> 2) + bytes[at + 12]!;
+  const headEnd = at + headLengthAt(bytes, at);
   return headEnd <= end && isSealed(bytes, at, headEnd) && readPlausibleHeader(bytes, at, into);
+}
+
+/** The bytes of a header that `headLengthAt` reads. */
+export const HEAD_LENGTH_OFFSETS: readonly number[] = [11, 12];
+
+/** What the head at `bytes[at]` gives as its length, without a look at its checksum. */
+export function headLengthAt(bytes: Buffer, at: number): number {
+  return FIXED_BYTES + (bytes[at + 11]! >> 2) + bytes[at + 12]!;
 }
 
 /**

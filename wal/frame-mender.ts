@@ -3,6 +3,7 @@
  * headers each say where the records are, so one of them is enough.
  */
 import { restoreCatalogRecord } from '../format/catalog-record.js';
+import { correctedHead } from '../format/head-correction.js';
 import {
   DIRECTORY_ENTRY_BYTES,
   directoryLength,
@@ -17,6 +18,7 @@ import {
   decodeRecordHeader,
   hasIntactValue,
   NO_VBUCKET,
+  readRecordHeader,
   RECORD_BYTES_MIN,
   RecordHeader,
 } from '../format/record.js';
@@ -35,9 +37,9 @@ export interface MendedFrame {
 
 /**
  * Mends the frame at `offset` of `file`, in memory: afterwards its directory is right, a catalog
- * record is whole if it can be, and a record that cannot be identified has a zeroed header.
- * `stored` is the frame's header if that is
- * intact. Returns undefined if too little is left to say which vBuckets the frame touched.
+ * record and a head with one wrong byte are whole, and a record that cannot be identified has a zeroed
+ * header. `stored` is the frame's header if that is intact. Returns undefined if too little is left to
+ * say which vBuckets the frame touched.
  */
 export function mendFrame(
   file: Buffer,
@@ -103,12 +105,21 @@ function checkRecords(file: Buffer, header: FrameHeader): FrameDamage[] | undefi
     const entryAt = directoryAt + index * DIRECTORY_ENTRY_BYTES;
     const length = directoryLength(file, entryAt);
     if (length < RECORD_BYTES_MIN || offset + length > directoryAt) return undefined;
-    const isIdentified =
-      decodeRecordHeader(file, offset, record) &&
-      record.commit === header.firstCommit + index &&
-      record.vbucket === directoryVbucket(file, entryAt) &&
-      record.fitsLogAt(offset) &&
-      record.length === length;
+    const isListed = (found: RecordHeader): boolean =>
+      found.commit === header.firstCommit + index &&
+      found.vbucket === directoryVbucket(file, entryAt) &&
+      found.fitsLogAt(offset) &&
+      found.length === length;
+    const isDecoded = decodeRecordHeader(file, offset, record);
+    const corrected = isDecoded
+      ? undefined
+      : correctedHead(file.subarray(offset, offset + length), isListed);
+    if (corrected !== undefined) {
+      corrected.copy(file, offset);
+      readRecordHeader(file, offset, record);
+      damage.push({ extent: 'harmless', offset, reason: 'bad record header' });
+    }
+    const isIdentified = (isDecoded || corrected !== undefined) && isListed(record);
     const isIntact = isIdentified && hasIntactValue(file, offset, record);
     const restored =
       !isIntact &&

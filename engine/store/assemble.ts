@@ -119,6 +119,7 @@ export async function assembleStore(
     get hasDonors() {
       return mender.hasDonors;
     },
+    mayMend: (damage) => mender.mayMend(damage),
     attribute: (damage, record) => mender.attribute(damage, record),
     mend: (damage) => mender.mend(damage),
     valueOf: (record) => mender.valueOf(record),

@@ -11,6 +11,8 @@ import {
   editFile,
   filesIn,
   flipByte,
+  PARTS,
+  rot,
   salvage,
   smallStore,
 } from '../support/damage.js';
@@ -222,7 +224,7 @@ test('a backup reports and passes the damaged header of a tombstone that the ind
 });
 
 const BEYOND_NAMING = {
-  'a header in the log': ['never', (dir, record) => flip(dir, record, 'offset')],
+  'a header in the log': ['never', (dir, record) => rot(dir, ...PARTS.head(record))],
   'a header with no index': [
     'second',
     (dir, record) => (flip(dir, record, 'offset'), removeIndex(dir)),

@@ -76,8 +76,8 @@ test('a change to collections that only the log has outlives damage to any one o
     );
     rot(dir, name, at);
   }
-  rot(dir, name, offset);
-  rot(dir, name, end - 1);
+  rot(dir, name, offset, 2);
+  rot(dir, name, end - 2, 2);
   await rejects(open(dir, EXISTING), CorruptionError, 'CORRUPTION', 'the list of collections');
 });
 

@@ -24,6 +24,7 @@ import {
   editFile,
   EXISTING,
   flipByte,
+  rot,
   layoutOf,
   salvage,
   smallStore,
@@ -115,7 +116,7 @@ for (const { name, key, part = 'offset', lost = [], doubtful = [], texts, ...mor
   test(`an older value never returns unlisted after damage to ${name}`, async () => {
     const { dir, lastOf } = await history(more.isCheckpointed);
     const record = lastOf(key);
-    flipByte(join(dir, record.name), record[part]);
+    rot(dir, record.name, record[part], 2);
     if (more.missing) rmSync(join(dir, more.missing));
     const found = await salvage(dir);
     assert.equal(textsOf(found), texts);

@@ -89,9 +89,9 @@ for (const place of ['log', 'segment']) {
       await (place === 'log' ? group.settle() : checkpointAll(group));
       const { lastOf } = layoutOf(active.dir);
       for (const { reader, part, size, key } of cases) {
-        const [name, offset] = PARTS[part](lastOf(key));
+        const [name, offset, count] = PARTS[part](lastOf(key));
         const before = bytesOf(active, name).subarray(0, offset + 1);
-        rot(active.dir, name, offset);
+        rot(active.dir, name, offset, count);
         assert.equal(await READERS[reader](group, key), contentOf(key, SIZES[size]), key);
         assert.ok(
           bytesOf(active, name)
@@ -114,7 +114,7 @@ for (const [place, pattern] of [
   ['kept generation', /\.log$/],
   ['rewritten value file', /\.val$/],
 ]) {
-  test(`any byte of a durable write's head comes back, with its value in the ${place}`, () =>
+  test(`any two bytes of a durable write's head come back, with its value in the ${place}`, () =>
     inGroup(2, UNSCRUBBED, async (group, active, replica) => {
       const keys = Object.keys(SIZES);
       // A generation that is mostly large values is kept as it is.
@@ -130,8 +130,8 @@ for (const [place, pattern] of [
           const { name, offset, headerLength, keyLength, apart } = lastOf(key);
           if (key === 'large') assert.match(apart?.name ?? name, pattern);
           const before = bytesOf(copy, name);
-          for (const at of range(headerLength + keyLength)) {
-            rot(copy.dir, name, offset + at);
+          for (const at of range(headerLength + keyLength - 1)) {
+            rot(copy.dir, name, offset + at, 2);
             const contents = (await group.docs.getAllReplicas(key)).map(({ content }) => content);
             assert.equal(
               contents,
@@ -237,6 +237,37 @@ test('a superseded record with a damaged head stays in the log until a copy that
     replica.serve();
     await assertClean(group);
   }));
+
+for (const [name, options] of [
+  ['an overwritten record', {}],
+  ['a prepare', DURABLY],
+]) {
+  for (const finder of ['scrubber', 'promotion']) {
+    test(`a wrong byte in the head of ${name} that the other copy has compacted away costs nothing, if the ${finder} meets it`, () =>
+      inGroup(
+        2,
+        { ...UNSCRUBBED, ...(finder === 'scrubber' && QUICK_SCRUB) },
+        async (group, active, replica) => {
+          const keys = range(40).map((number) => `doc-${number}`);
+          for (const size of [50, 60])
+            for (const key of keys) await group.docs.upsert(key, contentOf(key, size), options);
+          await group.settle();
+          await group.bucket.compact();
+          const first = layoutOf(replica.dir).records.find(({ key }) => key === keys[0]);
+          rot(replica.dir, first.name, first.offset + 14);
+          if (finder === 'scrubber')
+            await eventually(() => storeIn(replica).stats({}).scrub.mended > 0, 'it is mended');
+          await active.stop();
+          active.serve();
+          await group.promote(replica);
+          for (const key of keys)
+            assert.equal((await group.docs.get(key)).content, contentOf(key, 60));
+          assert.is((await group.docs.scan({ idsOnly: true })).length, keys.length);
+          await assertClean(group);
+        },
+      ));
+  }
+}
 
 for (const finder of ['checkpoint', 'scrubber']) {
   test(`a zeroed block of the log, which takes whole frames, is mended when the ${finder} meets it`, () =>

@@ -125,19 +125,28 @@ export function flipByte(path, offset, mask = 0xff) {
   editFile(path, (bytes) => (bytes[offset] ^= mask));
 }
 
-/** Flips one byte and writes no other, so that a store may have the file open and be appending to it. */
-export function rot(dir, name, offset) {
+/** Flips `count` bytes and writes no other, so that a store may have the file open and be appending to it. */
+export function rot(dir, name, offset, count = 1) {
   const fd = openSync(join(dir, name), 'r+');
-  const byte = Buffer.alloc(1);
-  readSync(fd, byte, 0, 1, offset);
-  writeSync(fd, Buffer.of(byte[0] ^ 0xff), 0, 1, offset);
+  const bytes = Buffer.alloc(count);
+  readSync(fd, bytes, 0, count, offset);
+  writeSync(
+    fd,
+    bytes.map((byte) => byte ^ 0xff),
+    0,
+    count,
+    offset,
+  );
   closeSync(fd);
 }
 
-/** Where to damage a record of `layoutOf`: the arguments of `rot` after the folder. */
+/**
+ * Where to damage a record of `layoutOf`: the arguments of `rot` after the folder. A head loses two
+ * bytes, since a store can put one right by itself.
+ */
 export const PARTS = {
-  head: ({ name, offset }) => [name, offset + 14],
-  key: ({ name, offset, headerLength }) => [name, offset + headerLength],
+  head: ({ name, offset }) => [name, offset + 14, 2],
+  key: ({ name, offset, headerLength }) => [name, offset + headerLength, 2],
   value: ({ name, valueAt, apart }) =>
     apart ? [apart.name, apart.offset + 9] : [name, valueAt + 9],
 };

@@ -4,8 +4,10 @@ import { CorruptionError } from '../../../format/storage-errors.js';
 import type { RecordId } from '../../../wal/scrub/findings.js';
 
 export interface Mending {
-  /** Whether another copy is connected. If not, no reader waits for a mend. */
+  /** Whether another copy is connected. */
   readonly hasDonors: boolean;
+  /** Whether a reader should wait for a mend. With no other copy, only a head in the log has a chance. */
+  mayMend(damage: CorruptionError): boolean;
   /** Says whose value is damaged. Call it before the error is reported, since a value file names no record. */
   attribute(damage: CorruptionError, record: RecordId): void;
   /** Resolves to whether the place is worth reading again. It never rejects. */
@@ -15,7 +17,7 @@ export interface Mending {
 }
 
 export function isMendable(mending: Mending, error: unknown): error is CorruptionError {
-  return error instanceof CorruptionError && mending.hasDonors;
+  return error instanceof CorruptionError && mending.mayMend(error);
 }
 
 /** One reader's way past damage. It never tries the same place twice running, so it cannot go round in a circle. */

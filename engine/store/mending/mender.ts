@@ -71,6 +71,10 @@ export class Mender implements Mending {
     return this.#records.donors.size > 0;
   }
 
+  mayMend(damage: CorruptionError): boolean {
+    return this.hasDonors || (!this.#deps.role.isReadOnly && this.#isOfLoggedHead(damage));
+  }
+
   /** Those of the store's health, as far as they are known by their records. */
   get damagedRecords(): RecordId[] {
     return this.#deps.health.damage.flatMap((damage) => this.#ids.get(damage) ?? []);
@@ -156,12 +160,17 @@ export class Mender implements Mending {
     return this.#deps.logFiles.generations.some(({ file }) => file.path === path);
   }
 
+  #isOfLoggedHead({ file, reason }: CorruptionError): boolean {
+    return reason === 'bad record header' && this.#isLog(file);
+  }
+
   /** A checkpoint would put a damaged head of the log beyond the help of a copy that comes back. */
   get #mustKeepLog(): boolean {
     const { versions, health } = this.#deps;
-    const isLoggedHead = (damage: CorruptionError): boolean =>
-      damage.reason === 'bad record header' && this.#ids.has(damage) && this.#isLog(damage.file);
-    return versions.current.membership.copies > 1 && health.damage.some(isLoggedHead);
+    return (
+      versions.current.membership.copies > 1 &&
+      health.damage.some((damage) => this.#ids.has(damage) && this.#isOfLoggedHead(damage))
+    );
   }
 
   async #mendInPlace(damage: CorruptionError): Promise<boolean> {

@@ -1,5 +1,5 @@
 /**
- * Mends a record from another copy of the store, and gives this copy's records to others.
+ * Mends a record, as a rule from another copy of the store, and gives this copy's records to others.
  *
  * Invariant: a mend puts back the very bytes that were first written, where they were. So no offset,
  * index, pin or account changes, and there is nothing for a crash to leave half done.
@@ -91,7 +91,9 @@ export class RecordMender {
   async mend(id: RecordId): Promise<MendOutcome> {
     const outcome: MendOutcome = { state: 'unmended' };
     try {
-      outcome.state = await this.#mend(id, outcome);
+      const isCorrected = await this.#correctHead(id);
+      const state = await this.#mend(id, outcome);
+      outcome.state = isCorrected && state === 'intact' ? 'mended' : state;
     } catch (cause) {
       const { health } = this.#deps;
       const error = typedError(cause);
@@ -101,6 +103,25 @@ export class RecordMender {
       else health.notify(health.noteIfBug(error));
     }
     return outcome;
+  }
+
+  /** Mends a head in the log that has one wrong byte, with no other copy. Gives whether there was one. */
+  async #correctHead(id: RecordId): Promise<boolean> {
+    const { runtime, vbuckets, health } = this.#deps;
+    const vbucket = vbuckets[id.vbucket]!;
+    if (id.seqno <= vbucket.segment.summary.highSeqno) return false;
+    const written = await this.revisions.withSeqno(vbucket, id.seqno, (listed) => {
+      if (listed === undefined || this.revisions.headOf(listed) !== undefined) return undefined;
+      const bytes = this.revisions.correctedHeadOf(listed);
+      if (bytes === undefined || health.failure !== undefined) return undefined;
+      const { path, position } = listed;
+      this.#onDamage(new CorruptionError(path, position, 'bad record header'), id);
+      const patch = { path, position, bytes };
+      // The turn ends with the write. Its sync holds up no other work.
+      return { synced: applyPatch(runtime.disk, patch, () => this.#revive(vbucket)) };
+    });
+    await written?.synced;
+    return written !== undefined;
   }
 
   async #mend(id: RecordId, outcome: MendOutcome): Promise<MendOutcome['state']> {

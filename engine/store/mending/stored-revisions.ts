@@ -1,4 +1,5 @@
 /** Finds and checks a record by its seqno, whether it is current or superseded, in the log or in a segment. */
+import { correctedHead } from '../../../format/head-correction.js';
 import {
   decodeRecordHeader,
   isPrepare,
@@ -154,6 +155,14 @@ export class StoredRevisions {
     if (entry.kind === UNKNOWN_KIND) return undefined;
     const head = headIn(readPart(this.#deps.runtime.disk, path, position, RECORD_HEAD_BYTES_MAX));
     return head && this.isListedAs(listed, head) ? head : undefined;
+  }
+
+  /** For a damaged head in the log: what was written there, if only one byte differs. */
+  correctedHeadOf(listed: Listed): Buffer | undefined {
+    const { path, position, entry, tailIndex } = listed;
+    if (tailIndex === undefined || entry.kind === UNKNOWN_KIND) return undefined;
+    const stored = readPart(this.#deps.runtime.disk, path, position, RECORD_HEAD_BYTES_MAX);
+    return correctedHead(stored, (header, key) => this.isListedAs(listed, { header, key }));
   }
 
   /** It compares what is the same on every copy. */
