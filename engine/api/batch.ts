@@ -23,7 +23,8 @@ export type InBatch<Options> = Omit<Options, keyof WriteOptions>;
 
 /**
  * Writes that take effect together or not at all, for readers and after a crash alike. Values are
- * copied as they are added. Adding never throws: `commit` rejects with the first fault.
+ * copied as they are added. Adding never throws: `commit` rejects with the first fault. An
+ * `expiry` starts to count when its write is added.
  */
 export class Batch {
   readonly #route: Route;

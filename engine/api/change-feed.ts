@@ -43,7 +43,13 @@ const checkChangesOptions: OptionsCheck = optionsCheck('changes', {
 
 const DONE: IteratorReturnResult<undefined> = { done: true, value: undefined };
 
-/** A bucket's persisted changes, in the order in which they were written. It is iterated once. */
+/**
+ * A bucket's persisted changes, in the order in which they were written. It is iterated once.
+ *
+ * It takes about 8 MiB of buffers while it catches up, and from the beginning it also loads every
+ * vBucket's key lookup. If a replicated write waits to be committed again, the first read throws
+ * DurableWriteReCommitInProgressError, or with `follow` waits for the commit.
+ */
 export class ChangeFeed<Item = Change> implements AsyncIterableIterator<Item> {
   readonly #feed: LiveFeed | PagedFeed | undefined;
   readonly #badStart: unknown;

@@ -212,11 +212,12 @@ export class Collection<Content = AnyContent, Input = Content> {
     return update(this.#route, key, change, checkDocumentOptions(options));
   }
 
-  /** Sets the expiry: seconds from now, a Date, or 0 for never. */
+  /** Sets the expiry: seconds from now, a Date, or 0 for never. If that is no change, the CAS stays. */
   async touch(key: string, expiry: number | Date, options?: TouchOptions): Promise<MutationResult> {
     return this.#route.call(ON_COLLECTION.touch, key, expiry, checkDocumentOptions(options));
   }
 
+  /** The new expiry stands even if the document cannot be decoded. */
   async getAndTouch(
     key: string,
     expiry: number | Date,
@@ -227,7 +228,8 @@ export class Collection<Content = AnyContent, Input = Content> {
 
   /**
    * Locks the document for up to 30 seconds; 0 or more than that gives 15. Only a write or an
-   * `unlock` with the result's CAS gets through, and ends the lock.
+   * `unlock` with the result's CAS gets through, and ends the lock. Without a write, the document
+   * then has its former CAS. A change to the time of day does not move the lock's end.
    */
   async getAndLock(
     key: string,
@@ -284,6 +286,7 @@ export class Collection<Content = AnyContent, Input = Content> {
     return createIndex(this.#route, name, options);
   }
 
+  /** Its room on the disk comes back with later writes, or at once with `bucket.compact()`. */
   async dropIndex(name: string): Promise<void> {
     return this.#route.call(ON_COLLECTION.dropIndex, name);
   }

@@ -3,7 +3,8 @@
  * turn into something else without a word, such as a Map into `{}` or NaN into `null`.
  *
  * A replacer would make every write several times slower, so the value is walked after it has been
- * written. By then it is known to have no cycle and to be of a finite size.
+ * written. By then it is known to have no cycle and to be of a finite size. So a getter or a
+ * `toJSON` may be called more than once.
  */
 import { Blob } from 'node:buffer';
 import { types } from 'node:util';

@@ -41,7 +41,11 @@ import { Route } from './route.js';
 export interface OpenOptions extends ReplicaOptions {
   /** Whether to create the store if there is none. Default true. */
   create?: boolean;
-  /** If the folder has an owner, attaches to that, and takes over when it goes. Default false. */
+  /**
+   * If the folder has an owner, attaches to that, and takes over when it goes. Default false.
+   * `collections` and the stored settings take effect on attaching, and reach a replica when it next
+   * connects. `waitIfBusy` is each bucket's own. `onError` also hears if a takeover fails.
+   */
   shared?: boolean;
   /** Changes no byte in the folder, and attaches if it has an owner. Writes reject with ReadOnlyError. Default false. */
   readOnly?: boolean;

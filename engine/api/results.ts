@@ -9,15 +9,19 @@ export interface RevisionInfo {
   cas: Cas;
   /** Rises by one with each change to this key. */
   rev: number;
-  /** Rises by one with each change in this key's vBucket. */
+  /** Rises by one with each record in this key's vBucket. With replicas, a durable write takes two. */
   seqno: number;
 }
 
+/** It inherits `value` and `expiry`, so spread it before a strict comparison with an object literal. */
 export interface GetResult<Content = AnyContent> extends RevisionInfo {
   content: Content;
   /** The transcoder's 32 bits. */
   flags: number;
-  /** A sum of `Datatype` bits. */
+  /**
+   * A sum of `Datatype` bits. `Snappy` says that a value of about 1 KiB or more is stored compressed,
+   * by any method. `Json` says that its bytes are JSON, whatever the flags say.
+   */
   datatype: number;
   /** Unix seconds, or 0 for never. Present if `withExpiry` was set. */
   expiryTime?: number;

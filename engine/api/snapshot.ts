@@ -23,7 +23,7 @@ export type SnapshotCollection<Content = AnyContent> = Pick<
   | 'queue'
 >;
 
-/** The bucket's documents as they were at one instant. */
+/** The bucket's documents as they were at one instant. It lacks a later collection, but can use a later index. */
 export class Snapshot {
   readonly #route: Route;
   readonly #snapshot: Kept<Isolation>;

@@ -1,6 +1,9 @@
 /**
  * The owner's side of one attached bucket. It starts the calls in the order in which they come, and takes
  * no further one while those under way, or their answers, take too much memory.
+ *
+ * With the largest messages and documents, these limits keep one bucket's cost under 400 MiB. On top of
+ * that come its transactions, snapshots and feeds, and the answer to one `lookupIn` or one sample.
  */
 import { AsyncResource } from 'node:async_hooks';
 import { BucketClosedError } from '../../format/storage-errors.js';

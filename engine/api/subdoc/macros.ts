@@ -4,6 +4,7 @@ import { CAS_MACRO, CRC32C_MACRO, SEQNO_MACRO } from '../../subdoc/metadata.js';
 /** A path into `$document`, the virtual xattr that holds a document's metadata. */
 export class LookupInMacro {
   static readonly Document: LookupInMacro = new LookupInMacro('$document');
+  /** For a tombstone, when the document ended. */
   static readonly Expiry: LookupInMacro = new LookupInMacro('$document.exptime');
   static readonly Cas: LookupInMacro = new LookupInMacro('$document.CAS');
   static readonly SeqNo: LookupInMacro = new LookupInMacro('$document.seqno');

@@ -30,7 +30,7 @@ const checkSpecOptions: OptionsCheck = optionsCheck('a spec', {
 
 type Delta = number | bigint | string;
 
-/** One read of a `lookupIn`. */
+/** One read of a `lookupIn`. If an object has a name twice, a path leads to the first, unlike `JSON.parse`. */
 export class LookupInSpec {
   /** @deprecated Use `LookupInMacro.Expiry`. */
   static readonly Expiry: LookupInMacro = LookupInMacro.Expiry;
