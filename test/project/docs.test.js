@@ -1,91 +1,56 @@
 // Runs the examples in the documentation. The `js` blocks of a page are one program, in their order,
 // and so are its `ts` blocks. A line of the form `expression; // => value` is an assertion.
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
+// test/cli/doc-commands.test.js runs the `settledb` commands of the pages.
 import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
-import { outputOf } from '../support/child.js';
-import { compile, consumerWith, ROOT } from '../support/consumer.js';
+import { blocksIn, PAGES, programIn, runProgram, testPages, textOf } from '../support/doc-pages.js';
 
 const test = suite('documentation');
 
-/** Add a page here to have its examples run. */
-const PAGES = [
-  'README.md',
-  'docs/api.md',
-  'docs/changes.md',
-  'docs/couchbase.md',
-  'docs/folder.md',
-  'docs/getting-started.md',
-  'docs/indexes.md',
-  'docs/integrations.md',
-  'docs/modelling.md',
-  'docs/monitoring.md',
-  'docs/processes.md',
-  'docs/recipes.md',
-  'docs/replication.md',
-  'docs/scaling.md',
-  'docs/scans.md',
-  'docs/server.md',
-  'docs/subdocuments.md',
-  'docs/testing.md',
-  'docs/transactions.md',
-];
+const CODE = /^(?:[cm]?[jt]sx?|javascript|typescript)$/;
+/** The blocks that need more than a folder, by their page and language, and the suite that runs them. */
+const RUN_ELSEWHERE = {
+  'docs/couchbase.md javascript': 'test/server/doc-examples.test.js',
+  'docs/harness.md js': 'test/crash/harness-api.test.js',
+  'docs/processes.md mjs': 'test/sharing/commands.test.js',
+  'docs/replication.md mjs': 'test/cli/doc-commands.test.js',
+  'docs/sdk-transactions.md js': 'test/server/doc-examples.test.js',
+};
 
-const textOf = (page) => readFileSync(join(ROOT, page), 'utf8');
-
-/** Prose becomes blank lines, so that a failure has the line number that it has in the page. */
-function programIn(text, language) {
-  let fence;
-  const lines = text.split('\n').map((line) => {
-    if (!line.startsWith('```')) return fence === language ? withAssertion(line) : '';
-    fence = fence === undefined ? line.slice(3) : undefined;
-    return '';
-  });
-  return lines.join('\n');
+function languagesOf(page) {
+  const languages = new Set(blocksIn(textOf(page)).map(({ language }) => language));
+  return [...languages].filter((language) => CODE.test(language));
 }
 
-function withAssertion(line) {
-  if (!line.includes('// =>')) return line;
-  const [, expression, value] = /^(.+); \/\/ => (.+)$/.exec(line) ?? assert.unreachable(line);
-  return `assertShown(${expression}, ${value});`;
-}
-
-async function run(program, language) {
-  const source = `${program}\nimport { deepStrictEqual as assertShown } from 'node:assert';`;
-  const folder = consumerWith(`main.m${language}`, source);
-  if (language === 'ts') await compile(folder);
-  await outputOf([process.execPath, 'main.mjs'], { cwd: folder });
-}
+const languagesToRun = (page) =>
+  languagesOf(page).filter((language) => !Object.hasOwn(RUN_ELSEWHERE, `${page} ${language}`));
 
 async function runPage(page) {
-  const programs = ['js', 'ts']
-    .map((language) => [programIn(textOf(page), language), language])
-    .filter(([program]) => program.trim() !== '');
-  assert.ok(programs.length > 0, 'the page has no examples');
-  await Promise.all(programs.map(([program, language]) => run(program, language)));
+  const runs = languagesToRun(page).map(async (language) => {
+    assert.match(language, /^[jt]s$/, `no suite runs the ${language} blocks of ${page}`);
+    await runProgram(programIn(textOf(page), language), language);
+  });
+  await Promise.all(runs);
 }
 
-// Each page is a process of its own, so they all start together.
-const runs = new Map();
-test.before(() => {
-  for (const page of PAGES)
-    runs.set(
-      page,
-      runPage(page).catch((error) => error),
-    );
+const pages = PAGES.filter((page) => languagesToRun(page).length > 0);
+testPages(test, pages, (page) => `the examples of ${page} do what it says`, runPage);
+
+test('the pages with examples are found', () => {
+  for (const page of ['README.md', 'docs/api.md']) assert.ok(pages.includes(page), page);
 });
 
-for (const page of PAGES) {
-  test(`the examples of ${page} do what it says`, async () => {
-    const failure = await runs.get(page);
-    if (failure !== undefined) throw failure;
-  });
-}
+test('the examples that are left to another suite are there, and that suite names their page', () => {
+  for (const [example, path] of Object.entries(RUN_ELSEWHERE)) {
+    const [page, language] = example.split(' ');
+    assert.ok(languagesOf(page).includes(language), example);
+    assert.ok(textOf(path).includes(page), `${path} does not read ${page}`);
+  }
+});
 
 test('an example that shows a wrong value fails, at its line of the page', async () => {
   const page = ['Prose.', '```js', '1 + 1; // => 2', '```', '```js', '[1]; // => [2]', '```'];
-  const error = await run(programIn(page.join('\n'), 'js'), 'js').catch((reason) => reason);
+  const error = await runProgram(programIn(page.join('\n'), 'js'), 'js').catch((reason) => reason);
   assert.match(error?.message, /AssertionError[^]*main\.mjs:6:/);
 });
 
