@@ -207,7 +207,8 @@ export class CollectionRoute {
         access === undefined
           ? (this.route.link!.send(call as unknown as AnyCall, this, args) as Promise<Result>)
           : call.run(access, ...args);
-      return annotated(outcome, collection, key);
+      const isAnnotated = call.failsLater && access !== undefined && this.isolation === undefined;
+      return isAnnotated ? outcome : annotated(outcome, collection, key);
     } catch (error) {
       throw about(error, collection, key);
     }

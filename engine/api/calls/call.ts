@@ -14,6 +14,8 @@ export interface Traits {
   holds?: true;
   /** Its first argument is a string that is no document's key. */
   isKeyless?: true;
+  /** In the owner and outside a transaction, it passes its own failure through `failLater`. */
+  failsLater?: true;
   /** Its first argument is a signal, or undefined. */
   stoppable?: true;
   /** `close` calls it off rather than wait for it. */

@@ -16,6 +16,7 @@ import { ReadResult } from '../aliased-results.js';
 import { type CasInput, checkBoolean, invalid } from '../arguments.js';
 import type { BucketContext } from '../bucket-context.js';
 import type { DocumentAccess } from '../document-access.js';
+import { failLater } from '../failures.js';
 import type {
   GetAndLockOptions,
   RemoveOptions,
@@ -58,7 +59,7 @@ export function write(
 ): Promise<MutationResult> {
   const { context, writer } = access;
   const mutation = access.mutation(key, requires, value, options);
-  return writer.write(mutation, context.controls(options), context.mutationResult);
+  return writer.write(mutation, context.controls(options), context.mutationResult, failLater);
 }
 
 export function removeIfPresent(

@@ -33,7 +33,7 @@ export const ON_COLLECTION = {
   countRows: { run: countRows, ...READ },
   readAnyCopy: { run: readAnyCopy, ...FETCH },
   readAllCopies: { run: readAllCopies, ...FETCH },
-  write: { run: documents.write, ...WRITE },
+  write: { run: documents.write, ...WRITE, failsLater: true },
   removeIfPresent: { run: documents.removeIfPresent, ...WRITE },
   removeAll: { run: removeAll, ...WRITE, stoppable: true },
   restore: { run: documents.restore, ...WRITE },

@@ -1,3 +1,4 @@
+import type { CollectionName } from '../catalog/catalog.js';
 import { checkKey } from '../keys/key-probe.js';
 import type { Claim, KeyClaims, Target } from './key-claims.js';
 import type { Change, Stager } from './stager.js';
@@ -17,9 +18,16 @@ export function detachMutation({ key, value }: Mutation): void {
     value.body = Buffer.from(value.body);
 }
 
+/** Runs as a handler of a failed write's promise, and throws what the caller is to get. */
+export type FailureHandler = (error: unknown, collection: CollectionName, key: string) => never;
+
 /** A change to one document that does not depend on what the document holds. */
 export class DocumentWrite<Result> extends WriteOp<Result> {
+  /** A handler that was added to every write's promise would slow those that succeed. */
+  onFailure: FailureHandler | undefined;
   readonly #tools: WriteTools;
+  readonly #collection: CollectionName;
+  readonly #key: string;
   /** Dropped once staged, or the garbage collector would copy every value that is in flight. */
   #mutation: Mutation | undefined;
   readonly #toResult: (record: StagedRecord) => Result;
@@ -35,6 +43,8 @@ export class DocumentWrite<Result> extends WriteOp<Result> {
   ) {
     super(controls);
     this.#tools = tools;
+    this.#collection = mutation.collection;
+    this.#key = mutation.key;
     this.#mutation = mutation;
     this.#toResult = toResult;
     this.#held = held;
@@ -57,6 +67,14 @@ export class DocumentWrite<Result> extends WriteOp<Result> {
     if (claim === undefined) return;
     const draft = stager.draft(this, claim, mutation, nowMs);
     if (stager.submit(claim, draft, stager.nextCas(nowMs))) this.#mutation = undefined;
+  }
+
+  override fail(error: Error): void {
+    const { onFailure } = this;
+    if (onFailure === undefined) return super.fail(error);
+    // The empty step lets the write's promise follow this one before the handler runs.
+    const failed = Promise.reject(error).then();
+    this.resolve(failed.catch(() => onFailure(error, this.#collection, this.#key)));
   }
 
   override finish(record: StagedRecord): Result {

@@ -16,7 +16,7 @@ import type { FoundRecord } from '../read/record-reader.js';
 import { BatchWrite } from './batch-write.js';
 import { DocumentEdit, type Edit, type EditTools } from './document-edit.js';
 import { DocumentRestore, type Restoration } from './document-restore.js';
-import { DocumentWrite, type Mutation } from './document-write.js';
+import { DocumentWrite, type FailureHandler, type Mutation } from './document-write.js';
 import { type Claim, notFound, type Target } from './key-claims.js';
 import type { Origins } from './origins.js';
 import type { Change } from './stager.js';
@@ -66,8 +66,11 @@ export class DocumentWriter {
     mutation: Mutation,
     controls: WriteControls,
     toResult: (revision: Revision) => Result,
+    onFailure?: FailureHandler,
   ): Promise<Result> {
-    return this.#submit(new DocumentWrite(this.#deps, mutation, controls, toResult));
+    const op = new DocumentWrite(this.#deps, mutation, controls, toResult);
+    op.onFailure = onFailure;
+    return this.#submit(op);
   }
 
   /** For a salvage. No limit on expiry applies. */

@@ -108,6 +108,11 @@ export abstract class WriteOp<Result = unknown> {
     return undefined;
   }
 
+  /** Only the write queue calls it. */
+  fail(error: Error): void {
+    this.reject(error);
+  }
+
   /** Called before the op first waits: it must stop depending on memory that its caller owns. */
   detach(): void {}
 

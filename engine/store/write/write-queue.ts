@@ -114,7 +114,7 @@ export class WriteQueue {
 
   fail(op: WriteOp, error: Error): void {
     if (!this.#settle(op)) return;
-    op.reject(error);
+    op.fail(error);
     op.abandon();
   }
 
