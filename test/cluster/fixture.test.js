@@ -1,6 +1,8 @@
 // What each cluster format stored still serves. support/make-cluster-fixture.js says what is in a fixture.
 import { cpSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import couchbase from 'couchbase';
 import * as assert from 'uvu/assert';
 import { CLUSTER_FORMAT } from '../../dist/engine/cluster/view.js';
 import { clusterSuite, keyIn, settledb, SHARDS } from '../support/cluster.js';
@@ -19,6 +21,21 @@ async function assertWaitsForEarlierNode({ flags }, dir) {
     assert.is(code, 1);
   }
   assert.equal(folderContents(dir), before);
+}
+
+async function assertOrders(cluster, format) {
+  const orders = (await cluster.connect()).bucket.scope('shop').collection('orders');
+  for (const shard of SHARDS)
+    assert.equal((await orders.get(keyIn(shard, 'order'))).content, { shard });
+  if (format === 1) return;
+  // What a transaction staged is still there, and no reader sees it.
+  assert.is((await orders.exists('staged:inserted')).exists, false);
+  assert.equal((await orders.get('staged:replaced')).content, { isNew: false });
+  const staged = [couchbase.LookupInSpec.get('txn.op.stgd', { xattr: true })];
+  for (const key of ['staged:inserted', 'staged:replaced']) {
+    const { content } = await orders.lookupIn(key, staged, { accessDeleted: true });
+    assert.equal(content[0].value, { isNew: true }, key);
+  }
 }
 
 for (const format of range(CLUSTER_FORMAT).map((place) => place + 1)) {
@@ -47,11 +64,22 @@ for (const format of range(CLUSTER_FORMAT).map((place) => place + 1)) {
       for (const text of [atob(kvs[0].value), readFileSync(join(dir, 'node.json'), 'utf8')])
         assert.is(JSON.parse(text).format, CLUSTER_FORMAT);
       await cluster.grow(1);
-      const orders = (await cluster.connect()).bucket.scope('shop').collection('orders');
-      for (const shard of SHARDS)
-        assert.equal((await orders.get(keyIn(shard, 'order'))).content, { shard });
+      await assertOrders(cluster, format);
     },
   );
+
+  // Format 1 had no backups of a cluster.
+  if (format === 1) continue;
+  onCluster(`a backup of format ${format} restores into a new cluster`, {}, async (cluster) => {
+    const backup = new URL(`../fixtures/format-${format}/cluster/backup`, import.meta.url);
+    const [copy, dir] = [storePath(), storePath()];
+    cpSync(fileURLToPath(backup), copy, { recursive: true });
+    const { code, stderr } = await cluster.command('restore', copy, dir, '--replicas', '1');
+    assert.is(code, 0, stderr);
+    await cluster.start({ dir });
+    await cluster.settled('degraded');
+    await assertOrders(cluster, format);
+  });
 }
 
 test.run();

@@ -1,8 +1,12 @@
 // What each format version stored opens whole. support/make-fixture.js says what is in a fixture.
+import { deepStrictEqual } from 'node:assert';
 import { cpSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { LookupInSpec, promote, RangeScan } from 'settledb';
+import { promisify } from 'node:util';
+import { LookupInSpec, promote, RangeScan, StructuredTranscoder } from 'settledb';
+import { SettledbStore } from 'settledb/express-session';
+import { KeyvSettledb } from 'settledb/keyv';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { FORMAT_VERSION } from '../../dist/format/file-header.js';
@@ -11,6 +15,14 @@ import { inStore, range, storePath } from '../support/store.js';
 
 const PATHS = ['_default._default', 'shop.orders'];
 const ALONE = { create: false, replicas: [] };
+/** As in support/make-fixture.js. */
+const TYPED = {
+  at: new Date(1_700_000_000_123),
+  big: 2n ** 70n,
+  numbers: [NaN, Infinity, -Infinity],
+  nested: new Map([[1n, new Set([new Date(0), 'plain'])]]),
+  bytes: [Buffer.of(0, 255), Uint8Array.of(1, 2), Uint8Array.of(3).buffer],
+};
 
 function collectionAt(bucket, path) {
   const [scope, name] = path.split('.');
@@ -70,6 +82,52 @@ async function assertWhole(bucket, expected) {
   assert.equal(paths, PATHS);
 }
 
+/** A null stands for no document. */
+async function assertValues(docs, values) {
+  for (const [key, value] of Object.entries(values))
+    assert.equal((await docs.get(key, { throwIfMissing: false }))?.content ?? null, value, key);
+}
+
+async function atTime(ms, work) {
+  const { now } = Date;
+  Date.now = () => ms;
+  await work().finally(() => (Date.now = now));
+}
+
+async function assertEntries(cache, { keys, namespaces, session, end }) {
+  const sessions = new SettledbStore(cache);
+  const ask = (method, ...args) => promisify(sessions[method]).call(sessions, ...args);
+  assert.equal(Object.keys(await ask('all')).sort(), keys.toSorted());
+  const assertLive = async (isLive) => {
+    for (const key of keys) assert.equal(await ask('get', key), isLive ? session : null, key);
+    for (const namespace of namespaces) {
+      const keyv = Object.assign(new KeyvSettledb(cache), { namespace });
+      for (const key of keys) assert.is(await keyv.get(key), isLive ? namespace : undefined, key);
+      assert.equal(await keyv.get('lasting'), new Date(0));
+    }
+  };
+  await atTime(end, () => assertLive(true));
+  // The documents themselves have not expired by then.
+  await atTime(end + 500, () => assertLive(false));
+}
+
+async function assertFeatures(dir, { entries, tags }, values) {
+  await succeeds(['verify', dir]);
+  const check = async (bucket, docs) => {
+    await assertValues(docs, values);
+    const transcoder = new StructuredTranscoder();
+    deepStrictEqual((await docs.get('typed', { transcoder })).content, TYPED);
+    deepStrictEqual((await docs.get('typed list', { transcoder })).content, [TYPED]);
+    for (const tag of tags) assert.is(await docs.index('tags').count([tag]), 1, `${tag}`);
+    assert.is(await docs.queue('queue').pop(), 'first');
+    assert.is(Number((await docs.binary().increment('counter', 1)).value), 42);
+    const [{ collections }] = await bucket.collections().getAllScopes();
+    assert.is(collections.find(({ name }) => name === 'brief').maxExpiry, 3600);
+    await assertEntries(bucket.collection('cache'), entries);
+  };
+  await inStore(dir, check, ALONE);
+}
+
 for (const version of range(FORMAT_VERSION).map((index) => index + 1)) {
   const folder = fileURLToPath(new URL(`../fixtures/format-${version}`, import.meta.url));
   const expected = JSON.parse(readFileSync(join(folder, 'expected.json'), 'utf8'));
@@ -116,6 +174,41 @@ for (const version of range(FORMAT_VERSION).map((index) => index + 1)) {
     const dir = storePath();
     await succeeds(['import', dir, join(folder, 'export.jsonl')]);
     await inStore(dir, (bucket) => assertContents(bucket, expected.closed), ALONE);
+  });
+
+  // Format 1 had none of these features, and migration/opening.test.js opens its backup and its prepares.
+  if (version === 1) continue;
+  const { features, prepared } = expected;
+
+  test(`format ${version}: what transactions, transcoders and adapters stored is read`, () =>
+    assertFeatures(copyOf('features'), features, features.store));
+
+  test(`format ${version}: an export of those is imported whole`, async () => {
+    const dir = storePath();
+    await succeeds(['import', dir, join(folder, 'features.jsonl')]);
+    await assertFeatures(dir, features, features.store);
+  });
+
+  test(`format ${version}: a backup that was brought up to date is restored`, async () => {
+    const dir = storePath();
+    await succeeds(['restore', copyOf('backup'), dir]);
+    await assertFeatures(dir, features, features.backup);
+  });
+
+  test(`format ${version}: a backup takes a further increment from its store`, async () => {
+    const backup = copyOf('backup');
+    await inStore(
+      copyOf('features'),
+      (bucket) => bucket.backup(backup, { incremental: true }),
+      ALONE,
+    );
+    await assertFeatures(backup, features, features.store);
+  });
+
+  test(`format ${version}: open prepares are committed, and an aborted one is not`, async () => {
+    const dir = copyOf('prepared');
+    await succeeds(['verify', dir]);
+    await inStore(dir, (_, docs) => assertValues(docs, prepared), ALONE);
   });
 }
 

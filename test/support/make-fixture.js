@@ -5,10 +5,16 @@ import assert from 'node:assert/strict';
 import { cpSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { DurabilityLevel, MutateInSpec, open } from 'settledb';
+import { setTimeout } from 'node:timers/promises';
+import { promisify } from 'node:util';
+import { DurabilityLevel, MutateInSpec, open, StructuredTranscoder } from 'settledb';
+import { SettledbStore } from 'settledb/express-session';
+import { KeyvSettledb } from 'settledb/keyv';
 import { FORMAT_VERSION } from '../../dist/format/file-header.js';
 import { decodeManifest } from '../../dist/format/manifest.js';
 import { BIN } from './cli.js';
+import { layoutOf } from './damage.js';
+import { inGroup } from './replica-group.js';
 import { noise, range, storePath } from './store.js';
 
 const FOLDER = fileURLToPath(new URL(`../fixtures/format-${FORMAT_VERSION}`, import.meta.url));
@@ -18,6 +24,16 @@ const STORED = { purgeInterval: 2 ** 31 - 1, collections: ['shop.orders', 'shop.
 const INDEX = { on: ['n', 'status'], unique: true };
 /** With so short a log, a few documents are enough for a codebook. */
 const SHORT_LOG = { maxLogBytes: 256 * 1024 };
+/** Unix milliseconds, within a second. */
+const ENTRY_END = 1000 * EXPIRY_TIME + 123;
+/** JSON cannot hold this, so the test has it too. */
+const TYPED = {
+  at: new Date(1_700_000_000_123),
+  big: 2n ** 70n,
+  numbers: [NaN, Infinity, -Infinity],
+  nested: new Map([[1n, new Set([new Date(0), 'plain'])]]),
+  bytes: [Buffer.of(0, 255), Uint8Array.of(1, 2), Uint8Array.of(3).buffer],
+};
 
 function order(n) {
   const lines = [{ article: `ART-${n % 3}`, price: 9.95 + n, share: n / 7, weight: 0.000125 }];
@@ -133,7 +149,103 @@ async function crashedStore() {
   return writer.expected;
 }
 
+function assertKinds(dir, kinds) {
+  const found = new Set(layoutOf(dir).records.map(({ kind }) => kind));
+  for (const kind of kinds) assert.ok(found.has(kind), `${dir} has no record of kind ${kind}`);
+}
+
+/** Those of the adapters' keys that are too long, or look like a digest, are stored as digests. */
+async function writeEntries(cache) {
+  const keys = ['short', 'long é'.repeat(60), '#marked'];
+  const namespaces = ['', 'app', 'with:colon'];
+  for (const namespace of namespaces) {
+    const keyv = Object.assign(new KeyvSettledb(cache), { namespace });
+    for (const key of keys) await keyv.set(key, namespace, ENTRY_END - Date.now());
+    await keyv.set('lasting', new Date(0));
+  }
+  const session = { cookie: { expires: new Date(ENTRY_END) }, user: 'ada' };
+  const sessions = new SettledbStore(cache);
+  for (const key of keys) await promisify(sessions.set).call(sessions, key, session);
+  return { keys, namespaces, session, end: ENTRY_END };
+}
+
+/**
+ * What the features above plain documents store, with its export. The backup was brought up to date
+ * once, and lacks only the last transaction.
+ */
+async function featuresStore() {
+  const [dir, backup] = [join(FOLDER, 'features'), join(FOLDER, 'backup')];
+  const bucket = await open(dir, { ...STORED, vbuckets: 1, collections: ['cache'] });
+  const docs = bucket.defaultCollection();
+  await bucket.collections().createCollection('brief', '_default', { maxExpiry: 3600 });
+  await docs.createIndex('tags', { on: 'tags[]' });
+  const transcoder = new StructuredTranscoder();
+  await docs.insert('typed', TYPED, { transcoder });
+  await docs.insert('typed list', [TYPED], { transcoder });
+  const entries = await writeEntries(bucket.collection('cache'));
+  for (const item of ['first', 'second']) await docs.queue('queue').push(item);
+  await docs.binary().increment('counter', 1, { initial: 41 });
+  for (const key of ['replaced', 'removed', 'removed last']) await docs.insert(key, 'old');
+  await docs.insert('expired', 1, { expiry: 1 });
+  await bucket.backup(backup);
+
+  // Every kind of value in an index entry, in the index's order.
+  const tags = [null, false, true, -1.5, 0, 2, '', '\0\u0001', 'é'];
+  const backedUp = { replaced: 'new', tagged: { tags }, large: noise(1600).toString('base64') };
+  await bucket.transaction(async (tx) => {
+    for (const [key, value] of Object.entries(backedUp))
+      await tx.collection(docs).upsert(key, value);
+    await tx.collection(docs).remove('removed');
+  });
+  await setTimeout(2100);
+  await docs.get('expired', { throwIfMissing: false });
+  await bucket.compact();
+  await bucket.backup(backup, { incremental: true });
+
+  const last = { replaced: 'newest', added: { by: 'transaction' } };
+  await bucket.transaction(async (tx) => {
+    for (const [key, value] of Object.entries(last)) await tx.collection(docs).upsert(key, value);
+    await tx.collection(docs).remove('removed last');
+  });
+  await bucket.close();
+  assertKinds(dir, [3]);
+  execFileSync(process.execPath, [BIN, 'export', dir, join(FOLDER, 'features.jsonl')]);
+  const gone = { expired: null, removed: null };
+  return {
+    entries,
+    tags,
+    backup: { ...backedUp, ...gone, 'removed last': 'old', added: null },
+    store: { ...backedUp, ...gone, 'removed last': null, ...last },
+  };
+}
+
+/** An active copy that was killed with two prepares open, after another had been aborted. */
+async function preparedStore() {
+  const dir = join(FOLDER, 'prepared');
+  await inGroup(2, { purgeInterval: STORED.purgeInterval }, async (group, active, replica) => {
+    const { docs } = group;
+    for (const key of ['aborted', 'replaced', 'removed']) await docs.insert(key, 'old', DURABLE);
+    replica.inbox.shut();
+    await assert.rejects(docs.replace('aborted', 'new', { ...DURABLE, timeout: 100 }));
+    const writes = Promise.all([
+      docs.replace('replaced', 'new', DURABLE),
+      docs.remove('removed', DURABLE),
+    ]);
+    assert.ok(await group.holdsUp(writes));
+    cpSync(active.dir, dir, { recursive: true });
+    replica.inbox.open();
+    await writes;
+  });
+  assertKinds(dir, [5, 6, 7]);
+  return { aborted: 'old', replaced: 'new', removed: null };
+}
+
 mkdirSync(join(FOLDER, '..'), { recursive: true });
 mkdirSync(FOLDER);
-const expected = { closed: await closedStore(), crashed: await crashedStore() };
+const expected = {
+  closed: await closedStore(),
+  crashed: await crashedStore(),
+  features: await featuresStore(),
+  prepared: await preparedStore(),
+};
 writeFileSync(join(FOLDER, 'expected.json'), `${JSON.stringify(expected)}\n`);
