@@ -41,8 +41,8 @@ export class Entries<Value> {
   }
 
   async get(key: string): Promise<Value | undefined> {
-    const options = { transcoder: this.#transcoder, throwIfMissing: false };
-    return liveValue((await this.#collection.get(this.#idOf(key), options))?.content);
+    const entry = await this.#entryAt(key);
+    return hasEnded(entry?.expires) ? undefined : entry?.value;
   }
 
   /** An undefined `expires` is never. */
@@ -78,11 +78,12 @@ export class Entries<Value> {
 
   /** Whether there was such an entry. */
   async delete(key: string): Promise<boolean> {
-    const [value, removal] = await Promise.all([
-      this.get(key),
+    // The read does not see a write that is still under way, which the removal waits for.
+    const [entry, removal] = await Promise.all([
+      this.#entryAt(key),
       this.#collection.remove(this.#idOf(key), { ...this.#writing, throwIfMissing: false }),
     ]);
-    return value !== undefined && removal !== undefined;
+    return removal !== undefined && !hasEnded(entry?.expires);
   }
 
   async clear(): Promise<void> {
@@ -97,6 +98,11 @@ export class Entries<Value> {
     })) {
       if (!hasEnded(content.expires)) yield [content.key ?? id.slice(prefix.length), content.value];
     }
+  }
+
+  async #entryAt(key: string): Promise<Entry<Value> | undefined> {
+    const options = { transcoder: this.#transcoder, throwIfMissing: false };
+    return (await this.#collection.get(this.#idOf(key), options))?.content;
   }
 
   #idOf(key: string): string {
@@ -130,8 +136,4 @@ function expiryFor({ expires }: { expires?: number }): Date | 0 {
 
 function hasEnded(expires: number | undefined): boolean {
   return expires !== undefined && Date.now() > expires;
-}
-
-function liveValue<Value>(entry: Entry<Value> | undefined): Value | undefined {
-  return entry === undefined || hasEnded(entry.expires) ? undefined : entry.value;
 }

@@ -439,17 +439,20 @@ export function collectionAt(
 export function isolatedCollection(
   route: Route,
   collection: unknown,
+  options: CollectionOptions | undefined,
   isolation: Kept<Isolation>,
 ): Collection {
   if (typeof collection === 'string')
     return collectionAt(
       route,
       checkCollectionPath('the collection', collection),
-      undefined,
+      options,
       isolation,
     );
   const own = routeOf(collection);
   if (own?.route !== route)
     throw invalid('the collection', 'one of this bucket, or its name', collection);
+  if (options !== undefined)
+    throw invalid('the options', 'left out for a handle, which has its own', options);
   return new Collection(new CollectionRoute(route, own.collection, isolation, own.options));
 }

@@ -5,9 +5,10 @@ import { encodeScalar, isScalar } from '../../format/order/index-entry.js';
 import { SORT_KEY_BYTES_MAX } from '../../format/order/sort-key.js';
 import { BEYOND, type Bound, type KeyRange, type LiveIndex } from '../store/index.js';
 import { invalid } from './arguments.js';
+import { plainBigInt } from './structured-transcoder.js';
 
-/** A Date stands for its JSON text, which is what a document holds. */
-export type IndexValue = null | boolean | number | string | Date;
+/** A Date or a BigInt stands for what a document holds in its place. */
+export type IndexValue = null | boolean | number | string | Date | bigint;
 
 /** A value for the first field, or one for each of the leading fields. */
 export type IndexKey = IndexValue | readonly IndexValue[];
@@ -70,9 +71,10 @@ export function narrowed(range: KeyRange, key: Buffer, reverse: boolean): KeyRan
 }
 
 function encoded(name: string, value: IndexValue): string {
+  if (typeof value === 'bigint') return encodeScalar(plainBigInt(value));
   const scalar = types.isDate(value) ? (value.toJSON() ?? NaN) : value;
   if (isScalar(scalar) && !Number.isNaN(scalar)) return encodeScalar(scalar);
-  throw invalid(name, 'null, a boolean, a number, a string or a Date', value);
+  throw invalid(name, 'null, a boolean, a number, a string, a Date or a BigInt', value);
 }
 
 /** No entry ends with its tuple, or is as long as a bound that is cut. So none equals a bound. */

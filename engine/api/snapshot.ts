@@ -4,6 +4,7 @@ import type { Isolation } from './calls/isolation.js';
 import type { Route } from './route.js';
 import { type Collection, isolatedCollection } from './collection.js';
 import type { AnyContent } from './results.js';
+import type { CollectionOptions } from './collection-options.js';
 
 /** A collection's read calls. */
 export type SnapshotCollection<Content = AnyContent> = Pick<
@@ -34,15 +35,18 @@ export class Snapshot {
     this.#snapshot = snapshot;
   }
 
-  /** Takes a collection of the bucket, or its name: `orders`, or `shop.orders` with its scope. */
+  /** Takes a collection of the bucket, or its name: `orders`, or `shop.orders` with its scope. Only a name takes options. */
   collection<Content = AnyContent>(
     collection: Collection<Content, never> | string,
+    options?: CollectionOptions<Content, unknown>,
   ): SnapshotCollection<Content> {
-    return isolatedCollection(this.#route, collection, this.#snapshot);
+    return isolatedCollection(this.#route, collection, options, this.#snapshot);
   }
 
-  defaultCollection<Content = AnyContent>(): SnapshotCollection<Content> {
-    return this.collection('_default');
+  defaultCollection<Content = AnyContent>(
+    options?: CollectionOptions<Content, unknown>,
+  ): SnapshotCollection<Content> {
+    return this.collection('_default', options);
   }
 
   /** Lets go of the overwritten revisions that it keeps. It may be called again. */

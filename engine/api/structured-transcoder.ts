@@ -15,7 +15,9 @@ import {
 } from './transcoders.js';
 
 /** Every SDK reads it as JSON. Only a document with these flags has types, whatever its members are called. */
-const TYPED_FLAGS: number = JSON_FLAGS | 0x100;
+export const TYPED_FLAGS: number = JSON_FLAGS | 0x100;
+/** A member of the value's own with such a name is stored with one more `$`. */
+const RESERVED_NAME: RegExp = /^\$+(?:types|value)$/;
 
 /** A type's name, or a Map or a Set with the types among its items, or the types among a value's members. */
 type Types = keyof typeof REVIVERS | ['Map' | 'Set', Types?] | { [name: string]: Types };
@@ -41,9 +43,11 @@ export class StructuredTranscoder implements Transcoder {
       ? { plain: value }
       : flatten(value, new Set());
     if ($types === undefined) return new DefaultTranscoder().encode(plain);
-    const hasRoom =
-      tagOf(plain) === 'Object' && !['$types', '$value'].some((name) => name in (plain as object));
-    const document = hasRoom ? { ...(plain as object), $types } : { $value: plain, $types };
+    const members =
+      tagOf(plain) === 'Object'
+        ? renamed(plain as object, (name) => `$${name}`)
+        : { $value: plain };
+    const document = { ...members, $types };
     return [Buffer.from(toJson(document)), TYPED_FLAGS];
   }
 
@@ -53,13 +57,28 @@ export class StructuredTranscoder implements Transcoder {
       $types?: Types;
       $value?: unknown;
     };
-    return revive('$value' in members ? members.$value : members, $types);
+    const plain = '$value' in members ? members.$value : renamed(members, (name) => name.slice(1));
+    return revive(plain, $types);
   }
+}
+
+/** Indexes and the reads of other transcoders see a number, unless that would lose digits. */
+export function plainBigInt(value: bigint): number | string {
+  return Number.isSafeInteger(Number(value)) ? Number(value) : `${value}`;
+}
+
+function renamed(members: object, rename: (reserved: string) => string): object {
+  return Object.fromEntries(
+    Object.entries(members).map(([name, member]) => [
+      RESERVED_NAME.test(name) ? rename(name) : name,
+      member,
+    ]),
+  );
 }
 
 /** What has none of those types in it stays as it is, for JSON to write or to refuse. */
 function flatten(value: unknown, ancestors: Set<object>): Flattened {
-  if (typeof value === 'bigint') return { plain: `${value}`, types: 'BigInt' };
+  if (typeof value === 'bigint') return { plain: plainBigInt(value), types: 'BigInt' };
   if (typeof value === 'number' && !Number.isFinite(value))
     return { plain: `${value}`, types: 'Number' };
   if (typeof value !== 'object' || value === null) return { plain: value };
@@ -105,6 +124,7 @@ function flattenContainer(value: object, ancestors: Set<object>): Flattened {
 /** A place that `mutateIn` has since given another form, or removed, stays as it is. */
 function revive(plain: unknown, described: Types | undefined): unknown {
   if (described === undefined) return plain;
+  if (described === 'BigInt' && Number.isInteger(plain)) return BigInt(plain as number);
   if (typeof described === 'string')
     return typeof plain === 'string' ? REVIVERS[described](plain) : plain;
   if (typeof plain !== 'object' || plain === null) return plain;

@@ -8,6 +8,7 @@ import { type Collection, isolatedCollection } from './collection.js';
 import { CALL_OPTION_NAMES, type OptionsCheck, optionsCheck } from './option-names.js';
 import type { WriteOptions } from './options.js';
 import type { AnyContent } from './results.js';
+import type { CollectionOptions } from './collection-options.js';
 
 export interface TransactionOptions extends Omit<WriteOptions, 'waitIfBusy'> {
   /** Milliseconds for all of its runs and waits: 15,000 by default, and at most 300,000. */
@@ -46,15 +47,18 @@ export class Transaction {
     this.#transaction = transaction;
   }
 
-  /** Takes a collection of the bucket, or its name: `orders`, or `shop.orders` with its scope. */
+  /** Takes a collection of the bucket, or its name: `orders`, or `shop.orders` with its scope. Only a name takes options. */
   collection<Content = AnyContent, Input = Content>(
     collection: Collection<Content, Input> | string,
+    options?: CollectionOptions<Content, Input>,
   ): TransactionCollection<Content, Input> {
-    return isolatedCollection(this.#route, collection, this.#transaction);
+    return isolatedCollection(this.#route, collection, options, this.#transaction);
   }
 
-  defaultCollection<Content = AnyContent>(): TransactionCollection<Content> {
-    return this.collection('_default');
+  defaultCollection<Content = AnyContent, Input = Content>(
+    options?: CollectionOptions<Content, Input>,
+  ): TransactionCollection<Content, Input> {
+    return this.collection('_default', options);
   }
 }
 

@@ -6,6 +6,7 @@ import { type DocumentView, type EncodedValue, StoredRecord } from '../store/ind
 import { isJson } from '../subdoc/json-validator.js';
 import { invalid, show } from './arguments.js';
 import { keepDigits } from './stored-numbers.js';
+import { TYPED_FLAGS } from './structured-transcoder.js';
 import {
   BYTES_FLAGS,
   bytesOf,
@@ -54,7 +55,10 @@ export function encodeEdited(
   if (!isDefault || stored === undefined || !isJsonFormat(stored) || !isJsonFormat(encoded)) {
     return encoded;
   }
-  return { ...encoded, body: keepDigits(`${stored.body}`, `${encoded.body}`) };
+  const body = keepDigits(`${stored.body}`, `${encoded.body}`);
+  // Without these flags, `StructuredTranscoder` would take the document's types for its data.
+  const hasTypes = stored.flags === TYPED_FLAGS && Object.hasOwn(Object(value), '$types');
+  return { ...encoded, body, flags: hasTypes ? TYPED_FLAGS : encoded.flags };
 }
 
 function isJsonFormat(value: EncodedValue): boolean {

@@ -9,7 +9,7 @@ import { open } from './open.js';
 
 const folders: Set<string> = new Set();
 
-/** Opens a new store in a private temporary folder, which is removed when the bucket closes or the process ends. */
+/** Opens a new store in a private temporary folder, which is removed when the bucket closes or the process exits, but not if a signal kills it. */
 export async function openTemporary(options?: OpenOptions): Promise<Bucket> {
   const folder = makeFolder();
   try {

@@ -99,4 +99,11 @@ test("sessions: a touch keeps another request's change, and revives no session",
     SMALL,
   ));
 
+test('Keyv: a delete says that it removed an entry whose write was still under way', () =>
+  inNewStore(async (_, docs) => {
+    const store = new KeyvSettledb(docs);
+    const [, wasThere] = await Promise.all([store.set('a', 1), store.delete('a')]);
+    assert.equal([wasThere, await store.delete('a')], [true, false]);
+  }, SMALL));
+
 test.run();

@@ -6,6 +6,7 @@ import {
   InvalidArgumentError,
   MutateInSpec,
   StructuredTranscoder,
+  UniqueIndexError,
   UnsupportedOperationError,
   ValidationError,
 } from 'settledb';
@@ -114,7 +115,10 @@ test("a handle's transcoder serves every call that is given none", () =>
   }, SMALL));
 
 test('the structured transcoder gives back what it was given', () => {
-  const name = fc.oneof(fc.string(), fc.constantFrom('$types', '$value', '__proto__', '0'));
+  const name = fc.oneof(
+    fc.string(),
+    fc.constantFrom('$types', '$$types', '$value', '__proto__', '0'),
+  );
   const { value } = fc.letrec((tie) => ({
     value: fc.oneof(
       { depthSize: 'small' },
@@ -159,10 +163,60 @@ test('it refuses what it would change, and other readers see plain JSON', () =>
       );
     await docs.upsert('a', { total: 5n, tags: new Set(['x']) }, { transcoder });
     assert.equal((await docs.get('a')).content, {
-      total: '5',
+      total: 5,
       tags: ['x'],
       $types: { total: 'BigInt', tags: ['Set'] },
     });
+  }, SMALL));
+
+test('an update with no transcoder keeps the types of a structured document', () =>
+  inNewStore(async (bucket, docs) => {
+    const at = new Date(0);
+    await docs.upsert('a', { at, count: 1n }, { transcoder });
+    const addOne = (doc) => ({ ...doc, count: doc.count + 1 });
+    await docs.update('a', addOne);
+    await bucket.transaction((tx) => tx.collection('_default').update('a', addOne));
+    deepStrictEqual((await docs.get('a', { transcoder })).content, { at, count: 3n });
+  }, SMALL));
+
+test('a structured document with a member named $types or $value stays in its indexes', () =>
+  inNewStore(async (bucket) => {
+    const docs = bucket.defaultCollection({ transcoder });
+    await docs.createIndex('email', { on: 'email', unique: true });
+    const ada = { email: 'a@x', at: new Date(0), $types: 1, $value: new Date(1) };
+    await docs.insert('ada', ada);
+    deepStrictEqual((await docs.index('email').findOne('a@x')).content, ada);
+    await rejects(docs.insert('eve', ada), UniqueIndexError, 'UNIQUE_INDEX', 'email');
+  }, SMALL));
+
+test('an index finds and sorts BigInts as numbers, and finds those above 2^53 exactly', () =>
+  inNewStore(async (bucket) => {
+    const docs = bucket.defaultCollection({ transcoder });
+    await docs.createIndex('cents', { on: 'cents', unique: true });
+    const amounts = [-5n, 9n, 500n, 1000n, 2n ** 60n, 2n ** 60n + 1n];
+    for (const cents of amounts) await docs.insert(`${cents}`, { cents });
+    const find = async (...query) =>
+      (await docs.index('cents').find(...query)).map(({ content }) => content.cents);
+    deepStrictEqual(await find(), amounts);
+    deepStrictEqual(await find(undefined, { gte: 600n, lt: 2000 }), [1000n]);
+    for (const cents of amounts) deepStrictEqual(await find(cents), [cents]);
+  }, SMALL));
+
+test("a transaction and a snapshot apply the options that come with a collection's name", () =>
+  inNewStore(async (bucket, docs) => {
+    for (const handleIn of [
+      (tx) => tx.collection('shop.users', { schema: User }),
+      (tx) => tx.defaultCollection({ schema: User }),
+    ]) {
+      const write = bucket.transaction((tx) => handleIn(tx).upsert('a', { email: 'none' }));
+      await rejects(write, ValidationError, 'VALIDATION', 'email');
+    }
+    const withHandle = bucket.transaction((tx) => tx.collection(docs, { schema: User }));
+    await rejects(withHandle, InvalidArgumentError, 'INVALID_ARGUMENT', 'has its own');
+    await docs.upsert('at', new Date(0), { transcoder });
+    const snapshot = await bucket.snapshot();
+    assert.equal((await snapshot.defaultCollection({ transcoder }).get('at')).content, new Date(0));
+    await snapshot.close();
   }, SMALL));
 
 test.run();
