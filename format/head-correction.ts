@@ -5,11 +5,11 @@
  * Wider damage passes for one wrong byte a few times in a million. It must then still leave a head
  * that the caller recognises.
  */
-import { undoWrongByte } from './checksum.js';
+import { isSealed, undoWrongByte } from './checksum.js';
 import {
-  decodeRecordHeader,
   HEAD_LENGTH_OFFSETS,
   headLengthAt,
+  readPlausibleHeader,
   RECORD_BYTES_MIN,
   RECORD_HEAD_BYTES_MAX,
   RecordHeader,
@@ -23,9 +23,11 @@ export function correctedHead(
   if (record.length < RECORD_BYTES_MIN) return undefined;
   const bytes = Buffer.from(record.subarray(0, RECORD_HEAD_BYTES_MAX));
   const header = new RecordHeader();
+  // The checksum comes last, since the other tests turn most trials down for less.
   const isRight = (): boolean =>
-    decodeRecordHeader(bytes, 0, header) &&
-    isExpected(header, bytes.subarray(header.headerLength, header.headLength));
+    readPlausibleHeader(bytes, 0, header) &&
+    isExpected(header, bytes.subarray(header.headerLength, header.headLength)) &&
+    isSealed(bytes, 0, header.headLength);
 
   // These bytes say how much the checksum covers, so it cannot point at them.
   for (const offset of HEAD_LENGTH_OFFSETS) {
