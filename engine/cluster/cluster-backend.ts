@@ -1,6 +1,7 @@
 /** A node as its server sees it: the shards that are here, and the calls that concern them all. */
 import { setTimeout } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
+import { vbucketOf } from '../../format/key-hash.js';
 import type { Catalog } from '../../format/manifest.js';
 import type { Hello } from '../../format/replication.js';
 import { ReplicaRefusedError } from '../../format/storage-errors.js';
@@ -8,9 +9,11 @@ import { applyEdit } from '../api/calls/catalog.js';
 import { CollectionManager } from '../api/collection-manager.js';
 import type { Channel } from '../replication/channel.js';
 import type { Labels, Metric, Sample } from '../api/metrics.js';
+import { isUnstaged } from '../server/attempt-removal.js';
 import type { Backend, BucketFacts, Role } from '../server/backend.js';
 import type { Copy } from '../server/copy.js';
 import { notMyVBucket, Refusal, Status } from '../server/protocol/status.js';
+import type { DocumentName } from '../server/protocol/transaction-requests.js';
 import type { ClusterMap } from '../server/topology.js';
 import { DurabilityLevel, type Store } from '../store/index.js';
 import type { HealthReport } from '../../wal/tasks/health.js';
@@ -102,6 +105,17 @@ export class ClusterBackend implements Backend, PeerHost {
     );
   }
 
+  async areUnstaged(attempt: string, documents: DocumentName[]): Promise<boolean> {
+    const { nodes, shards } = this.#view;
+    const activeOf = (name: DocumentName): string => shards[this.#shardOf(name)]!.active;
+    const answers = [...new Set(documents.map(activeOf))].map(async (id) => {
+      const asked = { attempt, documents: documents.filter((name) => activeOf(name) === id) };
+      if (id === this.id) return this.answerer.unstaged(asked);
+      return nodes.has(id) && this.#parts.peers.ask(nodes.get(id)!, 'unstaged', asked);
+    });
+    return (await Promise.all(answers)).every(Boolean);
+  }
+
   async facts(): Promise<BucketFacts> {
     const { id, vbuckets, store } = this.#view.settings;
     const reports = await this.#askAll('report');
@@ -191,6 +205,11 @@ export class ClusterBackend implements Backend, PeerHost {
       const outcomes = await Promise.all(shards.map((number) => keepers[number]?.active?.flush()));
       return shards.filter((_, place) => outcomes[place]);
     },
+    unstaged: async ({ attempt, documents }) => {
+      for (const name of documents)
+        if (!(await isUnstaged(this.activeStore(this.#shardOf(name)), attempt, name))) return false;
+      return this.isServing;
+    },
   };
 
   get #view(): View {
@@ -199,6 +218,14 @@ export class ClusterBackend implements Backend, PeerHost {
 
   #keeperOf(vbucket: number): ShardKeeper | undefined {
     return this.#node.keepers[Math.floor(vbucket / vbucketsPerShard(this.#view.settings))];
+  }
+
+  #shardOf({ key }: DocumentName): number {
+    const { settings } = this.#view;
+    const bytes = Buffer.from(key);
+    return Math.floor(
+      vbucketOf(bytes, bytes.length, settings.vbuckets) / vbucketsPerShard(settings),
+    );
   }
 
   #shardStates(): ShardState[] {

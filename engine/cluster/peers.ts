@@ -19,6 +19,7 @@ import { listen, type Listening, tcpNetwork } from '../replication/tcp.js';
 import type { Endpoint, Wire } from '../replication/wire.js';
 import type { Credentials } from '../server/credentials.js';
 import { ListenError } from '../server/listener.js';
+import type { DocumentName } from '../server/protocol/transaction-requests.js';
 import { hostAndPort } from '../server/topology.js';
 import { nodeRuntime } from '../runtime/node-runtime.js';
 import type { Store, StoreOptions } from '../store/index.js';
@@ -47,6 +48,8 @@ export interface Answerer {
   syncCatalog(): Promise<null>;
   /** Gives those of the shards that it has emptied. */
   flush(shards: number[]): Promise<number[]>;
+  /** As `Backend.areUnstaged`. It rejects unless the node has the active copy of each document. */
+  unstaged(asked: { attempt: string; documents: DocumentName[] }): Promise<boolean>;
 }
 
 export interface PeerHost {
@@ -148,10 +151,10 @@ export class Peers {
     await proveToCaller(nodeRuntime(), channel, this.#secretOf(id));
     const { hello, question } = await channel.receive();
     if (hello !== undefined) return admit(channel, hello);
-    const [name, shards] = JSON.parse(question?.text ?? '[]') as [keyof Answerer, number[]];
-    if (name === PIN_QUESTION) return lendShard(channel, () => activeStore(Number(shards)));
+    const [name, detail] = JSON.parse(question?.text ?? '[]') as [keyof Answerer, never];
+    if (name === PIN_QUESTION) return lendShard(channel, () => activeStore(Number(detail)));
     if (!Object.hasOwn(answerer, name)) throw malformed('a question that has no answer');
-    channel.send({ answer: { text: JSON.stringify(await answerer[name](shards)) } });
+    channel.send({ answer: { text: JSON.stringify(await answerer[name](detail)) } });
     // Closing first could lose that message.
     await channel.receive();
   }

@@ -5,6 +5,7 @@ import type { HealthReport } from '../../wal/tasks/health.js';
 import type { Copy } from './copy.js';
 import type { ClusterMap } from './topology.js';
 import type { Labels, Metric } from '../api/metrics.js';
+import type { DocumentName } from './protocol/transaction-requests.js';
 
 export type Role = 'active' | 'replica' | 'any';
 
@@ -28,6 +29,8 @@ export interface Backend {
   changeUnderWay(vbucket: number): Promise<void> | undefined;
   collections(): CollectionManager;
   flush(): Promise<void>;
+  /** Whether a committed attempt has nothing left to do on these documents. It rejects if one cannot be read. */
+  areUnstaged(attempt: string, documents: DocumentName[]): Promise<boolean>;
   facts(): Promise<BucketFacts>;
   health(): HealthReport['state'];
   /** The stores that are open here, with what tells them apart in the metrics. */

@@ -11,6 +11,7 @@ import { Refusal, Status } from './protocol/status.js';
 import { ScanBacklog } from './scan-backlog.js';
 import type { Service } from './service.js';
 import { KeyProbe } from '../store/index.js';
+import { AttemptRemovals } from './attempt-removal.js';
 
 /** What a client may ask for in its hello, and get. */
 export enum Feature {
@@ -55,6 +56,7 @@ export class Session {
   readonly service: Service;
   readonly scans: OpenScans = new OpenScans();
   readonly scanBacklog: ScanBacklog = new ScanBacklog();
+  readonly attemptRemovals: AttemptRemovals = new AttemptRemovals();
   features: ReadonlySet<Feature> = new Set();
   /** A connection gets one attempt. */
   login: 'awaited' | 'done' | 'refused' = 'awaited';

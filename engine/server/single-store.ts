@@ -7,6 +7,8 @@ import type { Backend, BucketFacts, Role } from './backend.js';
 import type { Copy } from './copy.js';
 import { notMyVBucket } from './protocol/status.js';
 import { CLIENTS_HOST, type ClusterMap, type Ports } from './topology.js';
+import { isUnstaged } from './attempt-removal.js';
+import type { DocumentName } from './protocol/transaction-requests.js';
 
 /** A server of one store, which has every vBucket for as long as it runs. */
 export class SingleStore implements Backend {
@@ -47,6 +49,12 @@ export class SingleStore implements Backend {
 
   flush(): Promise<void> {
     return flush(this.#copy);
+  }
+
+  async areUnstaged(attempt: string, documents: DocumentName[]): Promise<boolean> {
+    for (const name of documents)
+      if (!(await isUnstaged(this.#copy.store, attempt, name))) return false;
+    return true;
   }
 
   async facts(): Promise<BucketFacts> {

@@ -1,11 +1,12 @@
 /**
- * Keeps an SDK's transaction whole through a failover. Its steps are writes to different shards, and
- * each shard loses its own last writes that were not durable. The Node SDK names no level for them
- * unless `run` is given one, so in a cluster the server supplies it.
+ * Makes each step of an SDK's transaction durable. The client goes on after a failover or a restart,
+ * so a step that had been lost would leave the transaction half done. The Node SDK names no level for
+ * its steps unless `run` is given one.
  */
-import { Datatype } from '../../format/record.js';
+import type { Xattrs } from '../../format/value.js';
 import type { UpsertOptions } from '../api/options.js';
-import { DurabilityLevel } from '../store/index.js';
+import type { MutationResult } from '../api/results.js';
+import { DurabilityLevel, type EncodedValue } from '../store/index.js';
 import type { MutationPlan } from '../subdoc/mutation-plan.js';
 import { editsStaging, stagingAttempt } from '../subdoc/staging.js';
 import { isRecordKey } from './protocol/transaction-requests.js';
@@ -15,40 +16,22 @@ import type { Addressee } from './session.js';
 const STEP_LEVEL: DurabilityLevel = DurabilityLevel.PersistToMajority;
 
 /** For a mutateIn, which is a step if it changes a transaction record or what is staged on a document. */
-export function raiseIfStep(
-  addressee: Addressee,
-  plan: MutationPlan,
+export function raiseIfStep(key: string, plan: MutationPlan, options: UpsertOptions): void {
+  if (isRecordKey(key) || editsStaging(plan)) options.durabilityLevel = STEP_LEVEL;
+}
+
+/** With no value it is a removal. A transaction commits some changes with these, and only the document shows that. */
+export function insertOrRemove(
+  { access, key }: Addressee,
+  value: EncodedValue | undefined,
   options: UpsertOptions,
-): void {
-  if (lacksLevel(addressee, options) && (isRecordKey(addressee.key) || editsStaging(plan)))
-    options.durabilityLevel = STEP_LEVEL;
+): Promise<MutationResult> {
+  const { context, writer } = access;
+  const mutation = access.mutation(key, value === undefined ? 'present' : 'absent', value, options);
+  const controls = { ...context.controls(options), levelOver };
+  return writer.write(mutation, controls, context.mutationResult);
 }
 
-/** For an insert or a removal. A transaction commits some changes with these, and only the document shows that. */
-export async function raiseIfStaged(addressee: Addressee, options: UpsertOptions): Promise<void> {
-  // The write itself reports whatever keeps the document from being read, if that stops it.
-  if (lacksLevel(addressee, options) && (await isStaged(addressee).catch(() => true)))
-    options.durabilityLevel = STEP_LEVEL;
-}
-
-function lacksLevel({ copy }: Addressee, { durabilityLevel }: UpsertOptions): boolean {
-  return copy.failsOver && !durabilityLevel;
-}
-
-async function isStaged({ copy, access: { collection }, key }: Addressee): Promise<boolean> {
-  const { view } = copy.store;
-  const bytes = Buffer.from(key);
-  // The record may be reused after this tick. Asking for a document could search for its tombstone.
-  const current = view.current(view.resolve(collection).id, bytes, 0, bytes.length);
-  if (!hasXattrs(current instanceof Promise ? await current : current)) return false;
-  return view.document(
-    collection,
-    key,
-    true,
-    (document) => document !== undefined && stagingAttempt(document.xattrs) !== undefined,
-  );
-}
-
-function hasXattrs(record: { datatype: number } | undefined): boolean {
-  return record !== undefined && (record.datatype & Datatype.Xattr) !== 0;
+function levelOver(xattrs: Xattrs): DurabilityLevel {
+  return stagingAttempt(xattrs) === undefined ? DurabilityLevel.None : STEP_LEVEL;
 }

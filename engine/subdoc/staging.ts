@@ -5,6 +5,7 @@
 import { Datatype } from '../../format/record.js';
 import { STAGING_XATTR, type Xattrs } from '../../format/value.js';
 import { type DocumentView, isBlank } from '../store/index.js';
+import { crc32c } from './crc32c.js';
 import { locate, valueAt } from './locate.js';
 import type { MutationPlan } from './mutation-plan.js';
 import { parsePath, type Path } from './path.js';
@@ -13,6 +14,7 @@ import { bytesIn } from './binary-value.js';
 
 const ATTEMPT: Path = parsePath('id.atmpt');
 const RECORD: Path = parsePath('atr.id');
+const BODY_CHECKSUM: Path = parsePath('op.crc32');
 const JSON_BODY: Path = parsePath('op.stgd');
 const BINARY_BODY: Path = parsePath('op.bin');
 
@@ -24,6 +26,14 @@ export function stagingAttempt(xattrs: Xattrs): string | undefined {
   const attempt = stagedAt(xattrs, ATTEMPT);
   if (attempt === undefined || stagedAt(xattrs, RECORD) === undefined) return undefined;
   return `${JSON.parse(attempt.toString())}`;
+}
+
+/** Whether a clean-up would commit the attempt's change. It skips a document whose body a plain write has changed since. */
+export function awaitsUnstaging({ xattrs, body }: DocumentView, attempt: string): boolean {
+  const checksum = stagedAt(xattrs, BODY_CHECKSUM);
+  return (
+    stagingAttempt(xattrs) === attempt && Number(JSON.parse(`${checksum ?? -1}`)) === crc32c(body)
+  );
 }
 
 export function editsStaging({ xattrEdits }: MutationPlan): boolean {

@@ -50,4 +50,32 @@ onCluster(
   },
 );
 
+onCluster(
+  'a transaction is finished although its clean-up could not reach a document',
+  { replicas: 2 },
+  async (cluster) => {
+    const [first] = await cluster.grow(2, 'degraded');
+    const victim = await cluster.start({
+      own: { flags: [], imports: [plant('dies-at-unstaging')] },
+    });
+    const { shards } = await cluster.settled();
+    const keyOn = ({ id }) => keyIn(shards.find(({ active }) => active === id).shard, id);
+    const keys = [first, victim].map(keyOn);
+    // The unstaging and the lookup of the clean-up both time out before the victim's lease ends.
+    const options = { ...quickCleanUp(5000), timeouts: { kvTimeout: 1000 } };
+    const { client, docs } = await cluster.connect(first, options);
+    const patient = await cluster.connect(first);
+    for (const key of keys) await patient.docs.insert(key, { step: 1 });
+
+    const { unstagingComplete } = await client.transactions().run(async (attempt) => {
+      for (const key of keys) await attempt.replace(await attempt.get(docs, key), { step: 2 });
+    });
+    assert.not(unstagingComplete);
+    await cluster.settled('degraded');
+    const read = plainReader((await cluster.connect(first)).docs);
+    for (const key of keys)
+      await eventually(`${key} is written`, async () => (await read(key)).step === 2);
+  },
+);
+
 test.run();

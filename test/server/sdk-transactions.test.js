@@ -7,6 +7,8 @@ import { LookupInSpec, MutateInSpec, RangeScan } from 'settledb';
 import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
 import { exportLines } from '../../dist/engine/cli/export-lines.js';
+import { Mark } from '../../dist/format/record.js';
+import { layoutOf } from '../support/damage.js';
 import { connectSdk, startServerWith, withSdk } from '../support/served.js';
 import { eventually } from '../support/stall.js';
 import { inStore, noise, range, storePath } from '../support/store.js';
@@ -31,6 +33,7 @@ function withClient(name, work, sdkOptions) {
     const server = await startServerWith({ imports: [HOLDS_UNSTAGING] }, dir);
     const withBoth = (bucket) => (remote, _, client) =>
       work({
+        dir,
         bucket,
         server,
         client,
@@ -420,5 +423,55 @@ withUniqueEmail(
   },
   quickCleanUp(1000),
 );
+
+withClient('each step is synced, and other writes are not', async ({ dir, docs, run }) => {
+  const levels = couchbase.DurabilityLevel;
+  for (const key of ['replaced', 'removed']) await docs.insert(key, {});
+  const change = async (attempt) => {
+    await attempt.insert(docs, 'inserted', {});
+    await attempt.replace(await attempt.get(docs, 'replaced'), {});
+    await attempt.remove(await attempt.get(docs, 'removed'));
+  };
+  await run(change);
+  const callOff = async (attempt) => {
+    for (const key of ['rolled-back', 'cleaned-up']) await attempt.insert(docs, key, {});
+    // This is how a clean-up commits a staged insert.
+    await docs.insert('cleaned-up', {});
+    throw new Error('called off');
+  };
+  assert.instance(await errorOf(run(callOff, { durabilityLevel: levels.Majority })), Error);
+  await docs.insert('plain', {});
+  await docs.mutateIn('plain', [couchbase.MutateInSpec.upsert('own', 1, { xattr: true })]);
+  await docs.remove('plain');
+
+  const keysOf = (isSynced) =>
+    layoutOf(dir)
+      .records.filter(
+        ({ marks }) => ((marks & Mark.Level) === levels.PersistToMajority) === isSynced,
+      )
+      .map(({ key }) => key)
+      .filter((key) => key !== '' && key !== '_txn:client-record');
+  assert.equal(keysOf(false), ['replaced', 'removed', 'plain', 'plain', 'plain']);
+  assert.equal([...new Set(keysOf(true).map((key) => key.replace(/-\d.*/, '')))].sort(), [
+    '_txn:atr',
+    'cleaned-up',
+    'inserted',
+    'removed',
+    'replaced',
+    'rolled-back',
+  ]);
+});
+
+withClient('writes of one key that are sent together keep their order', async ({ docs }) => {
+  for (const key of range(100).map(String)) {
+    await Promise.all([
+      docs.insert(key, 1),
+      docs.replace(key, 2),
+      docs.remove(key),
+      docs.upsert(key, 3),
+    ]);
+    assert.is((await docs.get(key)).content, 3);
+  }
+});
 
 test.run();

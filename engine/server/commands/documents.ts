@@ -3,11 +3,12 @@ import { Datatype } from '../../../format/record.js';
 import { changeCounter } from '../../api/calls/counters.js';
 import type { GetResult } from '../../api/results.js';
 import type { Transcoder } from '../../api/transcoders.js';
+import { encodeValue } from '../../api/values.js';
 import { type Reply, type Request, uint32, writeUint64 } from '../protocol/frame.js';
 import { Status } from '../protocol/status.js';
 import { expiryOf, writeOptionsOf } from '../protocol/write-options.js';
 import type { Answer, Handler, Session } from '../session.js';
-import { raiseIfStaged } from '../step-durability.js';
+import { insertOrRemove } from '../step-durability.js';
 
 /** In place of a counter's expiry: do not create it. */
 const NO_INITIAL: number = 0xffff_ffff;
@@ -58,24 +59,25 @@ export function exists(request: Request, session: Session): Answer {
 
 /** The extras are flags u32 and expiry u32. */
 export function storing(method: 'upsert' | 'insert' | 'replace'): Handler {
-  return async (request, session) => {
+  return (request, session) => {
     const addressee = session.addressee(request);
     const { copy, collection, key } = addressee;
     const { bytes, extrasAt } = request;
     const options = writeOptionsOf(request, copy, bytes.readUInt32BE(extrasAt + 4));
     options.transcoder = AS_SENT;
-    if (method === 'insert') await raiseIfStaged(addressee, options);
     const value = [request.value, bytes.readUInt32BE(extrasAt)];
-    return session.mutated(request, await collection[method](key, value, options));
+    const written =
+      method === 'insert'
+        ? insertOrRemove(addressee, encodeValue(value, AS_SENT), options)
+        : collection[method](key, value, options);
+    return written.then((result) => session.mutated(request, result));
   };
 }
 
 export async function remove(request: Request, session: Session): Promise<Buffer> {
   const addressee = session.addressee(request);
-  const { copy, collection, key } = addressee;
-  const options = writeOptionsOf(request, copy);
-  await raiseIfStaged(addressee, options);
-  return session.mutated(request, await collection.remove(key, options));
+  const options = writeOptionsOf(request, addressee.copy);
+  return session.mutated(request, await insertOrRemove(addressee, undefined, options));
 }
 
 /** The extras are delta u64, initial u64 and expiry u32. */

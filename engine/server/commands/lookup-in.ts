@@ -17,6 +17,7 @@ export async function lookupIn(request: Request, session: Session): Promise<Buff
   const lookups = planLookups(lookupSpecsIn(request.value));
   const addressee = session.addressee(request, extras.fromReplica ? 'replica' : 'active');
   const { copy, access, key } = addressee;
+  session.attemptRemovals.noteLookup(key);
   const answer = (document: DocumentView): Buffer =>
     session.reply(request, lookupReply(document, lookups, copy.store.nowSeconds()));
   if (extras.fromReplica) return fromReplica(request, addressee, answer);

@@ -41,7 +41,7 @@ export async function mutateIn(request: Request, session: Session): Promise<Buff
   const plan = planMutation(specs, requires);
   const expiry = access.expiryOf(options.expiry);
   const target = { ...access.target(key, requires, options.cas), accessDeleted };
-  raiseIfStep(addressee, plan, options);
+  raiseIfStep(key, plan, options);
   const controls = access.context.controls(options);
 
   let counts!: Counts;
@@ -69,6 +69,9 @@ export async function mutateIn(request: Request, session: Session): Promise<Buff
       };
     });
 
+  // Any other request must reach the store in this tick, to keep its place among the writes to its key.
+  const checking = session.attemptRemovals.check(session.service.backend, addressee, specs);
+  if (checking !== undefined) await checking;
   try {
     const revision = await copy.stagedValues.guard(addressee, specs, write);
     const result = access.context.mutationResult(revision);

@@ -1,10 +1,12 @@
-/** The two requests of an SDK's transaction at which it can still be refused as a whole. Both are calls of mutateIn. */
+/** The requests of an SDK's transaction that the server must recognise. All are calls of mutateIn. */
+import type { Xattrs } from '../../../format/value.js';
 import { parsedJson } from '../../store/index.js';
 import type { MutationSpec } from '../../subdoc/mutation-plan.js';
 
 const STAGED_BODY: RegExp = /^txn\.op\.(?:stgd|bin)$/;
 const RECORD_KEY_START: string = '_txn:atr-';
 const ATTEMPT_FIELD: RegExp = /^attempts\.([^.]+)\.(st|ins|rep)$/;
+const ATTEMPT: RegExp = /^attempts\.([^.]+)$/;
 
 export interface DocumentName {
   scope: string;
@@ -44,6 +46,22 @@ export function commitPointIn(
     else if (parsedJson(value) === 'COMMITTED') attempt = id;
   }
   return attempt === undefined ? undefined : { attempt, written: listed.flat().flatMap(nameIn) };
+}
+
+/** The attempt that the request takes out of its transaction record. */
+export function attemptRemovedBy(key: string, specs: readonly MutationSpec[]): string | undefined {
+  if (!isRecordKey(key)) return undefined;
+  const removal = specs.find(({ op, xattr }) => op === 'remove' && xattr);
+  return removal && ATTEMPT.exec(removal.path)?.[1];
+}
+
+/** The documents that a transaction record lists for the attempt. There are none unless that is committed. */
+export function committedDocumentsIn(record: Xattrs, attempt: string): DocumentName[] {
+  const text = record.get('attempts');
+  const attempts = (text && parsedJson(text)) as
+    Record<string, Record<string, unknown>> | undefined;
+  const { st: state, ins, rep, rem } = attempts?.[attempt] ?? {};
+  return state === 'COMMITTED' ? [ins, rep, rem].flat().flatMap(nameIn) : [];
 }
 
 function nameIn(entry: unknown): DocumentName[] {

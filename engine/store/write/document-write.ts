@@ -65,6 +65,12 @@ export class DocumentWrite<Result> extends WriteOp<Result> {
     const claim =
       this.#held === undefined ? claims.claim(this, mutation) : claims.resume(this.#held, mutation);
     if (claim === undefined) return;
+    const { level, levelOver } = this.controls;
+    if (levelOver !== undefined && claim.hasXattrs)
+      this.controls = {
+        ...this.controls,
+        level: Math.max(level, levelOver(stager.xattrsOf(claim))),
+      };
     const draft = stager.draft(this, claim, mutation, nowMs);
     if (stager.submit(claim, draft, stager.nextCas(nowMs))) this.#mutation = undefined;
   }

@@ -84,7 +84,7 @@ export class Stager {
     const { preparer, packer, reserve } = this.#deps;
     preparer.checkPossible(op.controls);
     const record = new StagedRecord(op);
-    let xattrs = change.xattrs ?? this.#storedXattrs(claim);
+    let xattrs = change.xattrs ?? (claim.exists ? this.xattrsOf(claim) : NO_XATTRS);
     let value = NO_BODY;
     if (change.value === undefined) {
       record.kind = RecordKind.Deletion;
@@ -213,8 +213,9 @@ export class Stager {
     path.stageEntries(state);
   }
 
-  #storedXattrs(claim: Claim): Xattrs {
-    if (!claim.exists || !claim.hasXattrs) return NO_XATTRS;
+  /** Of the key's present record, which may be a tombstone. */
+  xattrsOf(claim: Claim): Xattrs {
+    if (!claim.hasXattrs) return NO_XATTRS;
     try {
       return this.#deps.claims.recordOf(claim).xattrs;
     } catch (error) {

@@ -2,6 +2,7 @@ import { NO_TICKET } from '../keys/record-cache.js';
 import type { KeyHolder, KeyState } from '../keys/key-states.js';
 import type { CasParts } from '../../../format/cas.js';
 import { RecordHeader } from '../../../format/record.js';
+import type { Xattrs } from '../../../format/value.js';
 import { DurabilityLevel } from './durability-level.js';
 import type { VBucket, VBucketInfo } from '../keys/vbucket.js';
 
@@ -13,6 +14,8 @@ export interface WriteControls {
   timeoutMs: number | undefined;
   /** Replicas that must have the write, and have it on disk, beyond what the level asks. */
   replicas?: { received: number; persisted: number };
+  /** For a `DocumentWrite`: the least level that it needs if its key's present record has these xattrs. */
+  levelOver?: (xattrs: Xattrs) => DurabilityLevel;
 }
 
 /** For the writes that a store makes for itself. */
@@ -65,7 +68,8 @@ export interface Preparer {
 
 /** One call that writes, from when it is accepted until its promise settles. */
 export abstract class WriteOp<Result = unknown> {
-  readonly controls: WriteControls;
+  /** They do not change once a record is staged. */
+  controls: WriteControls;
   resolve!: (result: unknown) => void;
   reject!: (error: Error) => void;
   isSettled: boolean = false;
