@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { correctedHead } from '../../dist/format/head-correction.js';
+import { TWIN_IDS } from '../../dist/test/harness/workload/dice.js';
 import { copyOf, EXISTING, rot, salvage, smallStore, verify } from '../support/damage.js';
 import { seeded } from '../support/seeded.js';
 import { checkpoint, inStore, range } from '../support/store.js';
@@ -92,5 +93,36 @@ test('a read that meets the wrong byte writes the right one back', async () => {
   await inStore(dir, read, { ...EXISTING, cacheBytes: 0 });
   assert.equal((await verify(dir)).damage, []);
 });
+
+const [A, B, C] = TWIN_IDS;
+const TWIN_WRITES = [[A, 1], [B, 2], [A, 3], [C, 4], [B], [C, 5], [B, 6], [A]];
+
+for (const mender of ['read', 'checkpoint']) {
+  test(`keys with one hash all give their last values once a ${mender} has corrected a head`, async () => {
+    for (let count = 2; count <= TWIN_WRITES.length; count++) {
+      const history = TWIN_WRITES.slice(0, count);
+      const { dir: original, records } = await smallStore(async (_, docs) => {
+        for (const [key, value] of history)
+          await (value ? docs.upsert(key, value) : docs.remove(key));
+      });
+      const check = async (bucket, docs) => {
+        // It loads the key lookup, and reads no record.
+        await docs.exists('other');
+        if (mender === 'checkpoint') await checkpoint(bucket);
+        for (const [key, value] of new Map(history))
+          assert.is(
+            (await docs.get(key, { throwIfMissing: false }))?.content,
+            value,
+            `${count} writes`,
+          );
+      };
+      for (const { name, offset } of records) {
+        const dir = copyOf(original);
+        rot(dir, name, offset + 14);
+        await inStore(dir, check, { ...EXISTING, cacheBytes: 0 });
+      }
+    }
+  });
+}
 
 test.run();

@@ -6,6 +6,7 @@ import { test } from 'uvu';
 import * as assert from 'uvu/assert';
 import { storeOf } from '../../dist/engine/api/bucket.js';
 import { RecordKind } from '../../dist/format/record.js';
+import { TWIN_IDS } from '../../dist/test/harness/workload/dice.js';
 import { Failpoint, onReaching } from '../../dist/wal/tasks/failpoints.js';
 import { layoutOf, PARTS, QUICK_SCRUB, rot, settled, verify } from '../support/damage.js';
 import { inGroup } from '../support/replica-group.js';
@@ -184,6 +185,17 @@ test('a store that opens with damaged heads in its log has every key, count and 
     await checkpoint(bucket);
     for (const key of live)
       assert.equal((await group.docs.get(key)).content, contentOf(key, sizeOf(key)));
+    await assertClean(group);
+  }));
+
+test('keys with one hash are all found once a head among them has been mended', () =>
+  inGroup(2, UNSCRUBBED, async (group, active) => {
+    for (const key of TWIN_IDS) await group.docs.upsert(key, { key });
+    await checkpointAll(group);
+    await active.stop();
+    rot(active.dir, ...PARTS.head(layoutOf(active.dir).lastOf(TWIN_IDS[1])));
+    await group.open(active);
+    for (const key of TWIN_IDS) assert.equal((await group.docs.get(key)).content, { key });
     await assertClean(group);
   }));
 

@@ -46,6 +46,11 @@ const SPILL_SLOTS: number = 16;
 
 export class KeyLookup {
   count: number = 0;
+  /**
+   * A damaged head has hidden which of the keys with one hash a record has. Their slots then lead to
+   * that head, so they are safe only for as long as it cannot be read.
+   */
+  reliesOnDamage: boolean = false;
   /** The last slot is always empty, which ends every search. */
   #cells: Uint16Array;
   #homes: number;

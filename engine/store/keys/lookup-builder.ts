@@ -42,6 +42,7 @@ export class LookupBuilder {
     const slot = lookup.slotOfKey(hash, offset, isSurelyThere, this.#sameKey, this.#isTombstone);
     if (slot !== UNDECIDED) return slot;
 
+    lookup.reliesOnDamage = true;
     const isUnreadable = this.#sameKey(offset, offset) === undefined;
     for (let each = lookup.first(hash); isUnreadable && each !== NO_SLOT; each = lookup.next(each))
       lookup.put(each, hash, offset, length, seqno);

@@ -191,6 +191,13 @@ export class VBucket {
     this.segment = segment;
     this.tail.dropFirst(count);
     this.moves++;
+    // A checkpoint corrects a head that has one wrong byte.
+    this.headsMended();
+  }
+
+  /** Call it in the tick in which a damaged head may have become readable. */
+  headsMended(): void {
+    if (this.lookup?.reliesOnDamage) this.lookup = undefined;
   }
 
   /** Throws unless `compacted` may be given this. */

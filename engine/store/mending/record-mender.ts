@@ -204,6 +204,7 @@ export class RecordMender {
     const { role, loader } = this.#deps;
     // The file may have been made anew.
     vbucket.closeReader();
+    vbucket.headsMended();
     if (role.isReplica || vbucket.summary.preparedBytes === 0 || vbucket.tail.firstUnknown !== -1)
       loader.forgetDamage(vbucket);
   }

@@ -135,7 +135,7 @@ export class RecordReader {
   ): Later<FoundRecord | undefined> {
     const slot = vbucket.lookup!.first(probe.hash);
     if (slot === NO_SLOT) return undefined;
-    if (!this.#deps.meter.beginRead(0)) {
+    if (!this.#readsNow(vbucket)) {
       const wanted = probe.copy();
       return this.#findLater(vbucket, slot, wanted, isKept).catch((error: unknown) =>
         this.#findMended(error, vbucket, wanted, isKept, secondTry),
@@ -148,7 +148,12 @@ export class RecordReader {
     }
   }
 
-  /** Throws the error unless another copy may be able to help. */
+  /** Whether to read on this thread. A read in the pool could outlast the damage that a lookup relies on. */
+  #readsNow({ lookup }: VBucket): boolean {
+    return this.#deps.meter.beginRead(0) || lookup!.reliesOnDamage;
+  }
+
+  /** Throws the error unless a mend may help. */
   #findMended(
     error: unknown,
     vbucket: VBucket,
@@ -204,10 +209,10 @@ export class RecordReader {
     hash: number,
     isKept: boolean,
   ): (FoundRecord | Error)[] | undefined {
-    const { meter, decoding, cache } = this.#deps;
+    const { decoding, cache } = this.#deps;
     const lookup = vbucket.lookup!;
     let slot = lookup.first(hash);
-    if (slot !== NO_SLOT && !meter.beginRead(0)) return undefined;
+    if (slot !== NO_SLOT && !this.#readsNow(vbucket)) return undefined;
     const outcomes: (FoundRecord | Error)[] = [];
     for (; slot !== NO_SLOT; slot = lookup.next(slot)) {
       const record = new FoundRecord(decoding);
