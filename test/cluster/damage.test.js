@@ -30,7 +30,9 @@ function rot(copy, text) {
   assert.ok(holders.length > 0);
   for (const path of holders) {
     const bytes = readFileSync(path);
-    while (bytes.includes(text)) bytes[bytes.indexOf(text)] ^= 0xff;
+    // Two bytes, since a store corrects one in a head.
+    for (let at; (at = bytes.indexOf(text)) !== -1;)
+      bytes.writeUInt16LE(bytes.readUInt16LE(at) ^ 0xffff, at);
     writeFileSync(path, bytes, { flag: 'r+' });
   }
 }

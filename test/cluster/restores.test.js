@@ -56,9 +56,12 @@ for (const [end, endAll] of [
       await cluster.start(other);
       await cluster.settled();
       await assertAll((await cluster.connect()).docs, 'kept');
+      // A node that stops well ahead of the other is no longer a member of that one's shards.
+      const awaitedBy = ({ active, replicas }) =>
+        end === 'killed' || [active, ...replicas].includes(other.id) ? [other.id] : [];
       assert.equal(
         shards.map(({ waitsFor }) => waitsFor),
-        SHARDS.map(() => ({ count: 1, nodes: [other.id] })),
+        shards.map((shard) => ({ count: 1, nodes: awaitedBy(shard) })),
       );
       assert.match(logOf(cluster), 'may lack acknowledged writes');
 
