@@ -11,7 +11,7 @@ export const KINDS = {
   index: /\.idx$/,
   run: /\.run$/,
   values: /\.val$/,
-  manifest: /^manifest/,
+  manifest: /^manifest-[ab]$/,
   codebooks: /^codebooks$/,
   witness: /^witness$/,
   lock: /lock$/,

@@ -12,6 +12,7 @@ import type { BlockableClock } from './clock.js';
 import { errno, FileSystem } from './file-system.js';
 import type { Image, Inode } from './image.js';
 import { tornContent } from './power-cut.js';
+import { CorruptionError } from '../../../format/storage-errors.js';
 
 const COLD_READ_MS: number = 0.3;
 
@@ -86,6 +87,16 @@ export class SimulatedDisk implements Disk {
 
   pathOf(fd: number): string {
     return this.#descriptor(fd, 'size').path;
+  }
+
+  /** Whether the error is of damage in a file whose read has failed. The scrubber cannot tell one failure from a bad sector. */
+  explainsDamage(error: Error | undefined): boolean {
+    return (
+      error instanceof CorruptionError &&
+      this.failures.some(
+        ({ kind, path }) => ['open', 'size', 'read'].includes(kind) && path === error.file,
+      )
+    );
   }
 
   /** Ends every fault, and makes room. */

@@ -211,6 +211,7 @@ export class Cluster {
   }
 
   readonly #onError = (error: Error): void => {
+    if (this.hosts.some(({ process }) => process?.disk.explainsDamage(error))) return;
     if (codeOf(error) === 'ROLLBACK') return void this.counts.rollbackReports++;
     const isExpected = [CONNECTION_TROUBLE, PROMOTION_WARNING].some((text) =>
       text.test(error.message),

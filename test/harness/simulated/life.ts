@@ -18,7 +18,6 @@ import type { Plan } from '../workload/plan.js';
 import { Workload } from '../workload/workload.js';
 import { type CrashPoint, recordCrashPoints } from './crash-point.js';
 import { checkRemovals } from './synced-files.js';
-import { CorruptionError } from '../../../format/storage-errors.js';
 
 /** Longer than the engine's longest pause between two tries of a background job. */
 const QUIET_MS: number = 31_000;
@@ -115,21 +114,11 @@ export function live(machine: Machine, life: LifePlan, random: Random): Promise<
 /** Each error that ends a call or reaches `onError` must be explained by what the disk has done. */
 function checkHasCause(machine: Machine, code: string, cause?: Error): void {
   if (code === 'CORRUPTION') {
-    if (machine.hasLossyCache || isOfFailedRead(machine, cause)) return;
+    if (machine.hasLossyCache || machine.disk.explainsDamage(cause)) return;
     throw new Violation('corruption', 'damage was reported on a disk that has none', cause);
   }
   if (code === 'SYNC_FAILED' ? machine.hasFailedSync : machine.disk.failures.length > 0) return;
   throw new Violation('liveness', `${code} was reported, for no fault of the disk's`, cause);
-}
-
-/** The scrubber cannot tell a read that fails once from a bad sector. */
-function isOfFailedRead({ disk }: Machine, error: Error | undefined): boolean {
-  return (
-    error instanceof CorruptionError &&
-    disk.failures.some(
-      ({ kind, path }) => (kind === 'open' || kind === 'read') && path === error.file,
-    )
-  );
 }
 
 async function checkWritesResume(
