@@ -521,6 +521,7 @@ export async function assembleStore(
     // A long call that was cancelled while it waited for the lock has left its turn in the queue.
     await segmentLock.idle();
     await calls.finished();
+    await order.idle();
     try {
       await queue.idle();
       await expirer.finish();

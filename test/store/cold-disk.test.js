@@ -1,4 +1,5 @@
 // Calls whose reads wait in the thread pool, while writes, checkpoints and compaction go on.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { MutateInSpec, RangeScan } from 'settledb';
 import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
@@ -157,5 +158,31 @@ for (const cacheBytes of [0, 30_000]) {
       { cacheBytes, maxLogBytes: 400_000 },
     ));
 }
+
+test('close waits for the read of a run that an index had asked for before it was called off', async () => {
+  const dir = storePath();
+  await inStore(
+    dir,
+    async (bucket, docs) => {
+      await docs.upsert('a', { n: 1 });
+      await checkpoint(bucket);
+    },
+    { vbuckets: 1 },
+  );
+  const { runtime, seen } = coldRuntime();
+  const bucket = await openOn(runtime, dir, {});
+  const events = [];
+  const asked = new Promise((resolve) => {
+    // Far longer than a close takes, so that one which does not wait ends first.
+    seen.beforePooled = () => (resolve(), sleep(300).then(() => events.push('read')));
+  });
+  const creating = bucket
+    .defaultCollection()
+    .createIndex('n', { on: 'n' })
+    .catch(({ code }) => code);
+  await asked;
+  await bucket.close();
+  assert.equal([await creating, events], ['BUCKET_CLOSED', ['read']]);
+});
 
 test.run();

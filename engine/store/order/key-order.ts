@@ -165,6 +165,11 @@ export class KeyOrder {
     await this.#deps.restore(run);
   }
 
+  /** Resolves once no run is being opened or sorted. A caller that was cancelled no longer waits for that. */
+  async idle(): Promise<void> {
+    await this.#preparing?.catch(() => undefined);
+  }
+
   close(): void {
     for (const run of this.#runs.values()) run.close();
   }
