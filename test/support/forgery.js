@@ -175,7 +175,7 @@ export const FORGERIES = {
       () => (codebook.dictionary = dictionary.subarray(random.below(dictionary.length))),
       () => shapes.reverse(),
       () => shapes.pop(),
-      () => random.pick(shapes).names.push(random.pick(['__proto__', 'number', '"', ''])),
+      () => random.pick(shapes)?.names.push(random.pick(['__proto__', 'number', '"', ''])),
     ])();
     writeManifests(dir, encodeManifest(manifest));
     writeFileSync(join(dir, 'codebooks'), encodeCodebooks(manifest.storeId, manifest.codebooks));
