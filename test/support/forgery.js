@@ -107,7 +107,7 @@ export function writeManifests(dir, bytes) {
 
 /** Every field in a tree of plain data, as its holder and its name. */
 function fieldsOf(holder) {
-  return Object.entries(holder).flatMap(([name, value]) => [
+  return Object.entries(holder ?? {}).flatMap(([name, value]) => [
     [holder, name],
     ...(typeof value === 'object' ? fieldsOf(value) : []),
   ]);
