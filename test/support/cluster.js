@@ -4,6 +4,7 @@ import { randomUUID } from 'node:crypto';
 import { crc32 } from 'node:zlib';
 import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
+import { EtcdError } from '../../dist/engine/cluster/errors.js';
 import { clusterStatus } from '../../dist/engine/cluster/status.js';
 import { BIN } from './cli.js';
 import { endWithThis, eventually, freePort, startEtcd } from './etcd.js';
@@ -123,7 +124,12 @@ export class Cluster {
   /** The first status that passes `check`. */
   async reaches(what, check, ms) {
     let status;
-    const passes = async () => check((status = await this.status()));
+    // On a busy disk etcd may be slow to answer once.
+    const passes = () =>
+      this.status().then(
+        (latest) => check((status = latest)),
+        (error) => (error instanceof EtcdError ? false : Promise.reject(error)),
+      );
     await eventually(what, passes, ms).catch((error) => {
       throw new Error(`${error.message}: ${JSON.stringify(status)}`);
     });
