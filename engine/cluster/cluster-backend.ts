@@ -9,7 +9,7 @@ import { applyEdit } from '../api/calls/catalog.js';
 import { CollectionManager } from '../api/collection-manager.js';
 import type { Channel } from '../replication/channel.js';
 import type { Labels, Metric, Sample } from '../api/metrics.js';
-import { isUnstaged } from '../server/attempt-removal.js';
+import { areUnstagedIn } from '../server/attempt-removal.js';
 import type { Backend, BucketFacts, Role } from '../server/backend.js';
 import type { Copy } from '../server/copy.js';
 import { notMyVBucket, Refusal, Status } from '../server/protocol/status.js';
@@ -206,9 +206,8 @@ export class ClusterBackend implements Backend, PeerHost {
       return shards.filter((_, place) => outcomes[place]);
     },
     unstaged: async ({ attempt, documents }) => {
-      for (const name of documents)
-        if (!(await isUnstaged(this.activeStore(this.#shardOf(name)), attempt, name))) return false;
-      return this.isServing;
+      const storeOf = (name: DocumentName): Store => this.activeStore(this.#shardOf(name));
+      return (await areUnstagedIn(storeOf, attempt, documents)) && this.isServing;
     },
   };
 
@@ -217,15 +216,16 @@ export class ClusterBackend implements Backend, PeerHost {
   }
 
   #keeperOf(vbucket: number): ShardKeeper | undefined {
-    return this.#node.keepers[Math.floor(vbucket / vbucketsPerShard(this.#view.settings))];
+    return this.#node.keepers[this.#shardWith(vbucket)];
+  }
+
+  #shardWith(vbucket: number): number {
+    return Math.floor(vbucket / vbucketsPerShard(this.#view.settings));
   }
 
   #shardOf({ key }: DocumentName): number {
-    const { settings } = this.#view;
     const bytes = Buffer.from(key);
-    return Math.floor(
-      vbucketOf(bytes, bytes.length, settings.vbuckets) / vbucketsPerShard(settings),
-    );
+    return this.#shardWith(vbucketOf(bytes, bytes.length, this.#view.settings.vbuckets));
   }
 
   #shardStates(): ShardState[] {

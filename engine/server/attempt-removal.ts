@@ -68,8 +68,17 @@ async function checkFinished(
   throw new Refusal(Status.TemporaryFailure, 'the attempt may have changes that are not in place');
 }
 
-/** Whether nothing is left to do for a document of a committed attempt. `store` has the document's vBucket. */
-export async function isUnstaged(
+/** Whether a committed attempt has nothing left to do on these documents. `storeOf` gives the store that has one. */
+export async function areUnstagedIn(
+  storeOf: (name: DocumentName) => Store,
+  attempt: string,
+  documents: readonly DocumentName[],
+): Promise<boolean> {
+  for (const name of documents) if (!(await isUnstaged(storeOf(name), attempt, name))) return false;
+  return true;
+}
+
+async function isUnstaged(
   { view }: Store,
   attempt: string,
   { scope, collection, key }: DocumentName,

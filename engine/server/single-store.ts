@@ -7,7 +7,7 @@ import type { Backend, BucketFacts, Role } from './backend.js';
 import type { Copy } from './copy.js';
 import { notMyVBucket } from './protocol/status.js';
 import { CLIENTS_HOST, type ClusterMap, type Ports } from './topology.js';
-import { isUnstaged } from './attempt-removal.js';
+import { areUnstagedIn } from './attempt-removal.js';
 import type { DocumentName } from './protocol/transaction-requests.js';
 
 /** A server of one store, which has every vBucket for as long as it runs. */
@@ -51,10 +51,8 @@ export class SingleStore implements Backend {
     return flush(this.#copy);
   }
 
-  async areUnstaged(attempt: string, documents: DocumentName[]): Promise<boolean> {
-    for (const name of documents)
-      if (!(await isUnstaged(this.#copy.store, attempt, name))) return false;
-    return true;
+  areUnstaged(attempt: string, documents: DocumentName[]): Promise<boolean> {
+    return areUnstagedIn(() => this.#copy.store, attempt, documents);
   }
 
   async facts(): Promise<BucketFacts> {
