@@ -12,17 +12,10 @@ import * as assert from 'uvu/assert';
 import { FORMAT_VERSION } from '../../dist/format/file-header.js';
 import { succeeds } from '../support/cli-in-process.js';
 import { inStore, range, storePath } from '../support/store.js';
+import { TYPED } from '../support/typed-fixture.js';
 
 const PATHS = ['_default._default', 'shop.orders'];
 const ALONE = { create: false, replicas: [] };
-/** As in support/make-fixture.js. */
-const TYPED = {
-  at: new Date(1_700_000_000_123),
-  big: 2n ** 70n,
-  numbers: [NaN, Infinity, -Infinity],
-  nested: new Map([[1n, new Set([new Date(0), 'plain'])]]),
-  bytes: [Buffer.of(0, 255), Uint8Array.of(1, 2), Uint8Array.of(3).buffer],
-};
 
 function collectionAt(bucket, path) {
   const [scope, name] = path.split('.');

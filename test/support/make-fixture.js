@@ -16,6 +16,7 @@ import { BIN } from './cli.js';
 import { layoutOf } from './damage.js';
 import { inGroup } from './replica-group.js';
 import { noise, range, storePath } from './store.js';
+import { TYPED } from './typed-fixture.js';
 
 const FOLDER = fileURLToPath(new URL(`../fixtures/format-${FORMAT_VERSION}`, import.meta.url));
 const EXPIRY_TIME = 4_000_000_000;
@@ -26,14 +27,6 @@ const INDEX = { on: ['n', 'status'], unique: true };
 const SHORT_LOG = { maxLogBytes: 256 * 1024 };
 /** Unix milliseconds, within a second. */
 const ENTRY_END = 1000 * EXPIRY_TIME + 123;
-/** JSON cannot hold this, so the test has it too. */
-const TYPED = {
-  at: new Date(1_700_000_000_123),
-  big: 2n ** 70n,
-  numbers: [NaN, Infinity, -Infinity],
-  nested: new Map([[1n, new Set([new Date(0), 'plain'])]]),
-  bytes: [Buffer.of(0, 255), Uint8Array.of(1, 2), Uint8Array.of(3).buffer],
-};
 
 function order(n) {
   const lines = [{ article: `ART-${n % 3}`, price: 9.95 + n, share: n / 7, weight: 0.000125 }];
