@@ -40,6 +40,7 @@ export async function serve(bucket: Bucket, options?: ServeOptions): Promise<Ser
   const checked = checkServeOptions(options);
   const copy = new Copy(bucket, { hidesReplicas: true });
   const { store } = copy;
+  await copy.stagedValues.resume();
   const server = await startServer(checked, async (ports) => new SingleStore(copy, ports));
   const close = (): Promise<void> => {
     stopListening();

@@ -3,44 +3,40 @@
  * documents one by one and cannot roll back, so a write that an index refused there would leave it
  * half done. It is therefore refused earlier: when it stages a body, and again at its commit point.
  *
- * Invariant: no two documents that are staged by attempts past their commit points have the same
- * value in a unique index. Before that point a staged value keeps nobody from taking it.
+ * Invariant: each unique value of an attempt past its commit point is pledged to its document, for as
+ * long as that is staged. Before that point a staged value keeps nobody from taking it.
  */
-import { DurabilityAmbiguousError } from '../../format/errors.js';
+import { CouchbaseError, DurabilityAmbiguousError } from '../../format/errors.js';
 import { hasNull } from '../../format/order/index-entry.js';
 import { UniqueIndexError } from '../../format/storage-errors.js';
+import type { Xattrs } from '../../format/value.js';
 import { SerialQueue } from '../../wal/tasks/serial-queue.js';
 import { DocumentWalk } from '../scan/document-walk.js';
 import {
   checkedTuples,
   CollectionName,
   type KnownCollection,
-  type LiveIndex,
   parsedJson,
+  type Pledge,
   rangeOfPrefix,
   type Store,
 } from '../store/index.js';
 import type { MutationSpec } from '../subdoc/mutation-plan.js';
 import { stagedBody, stagingAttempt } from '../subdoc/staging.js';
-import { bodyStagedBy, type CommitPoint, commitPointIn } from './protocol/transaction-requests.js';
+import {
+  bodyStagedBy,
+  type CommitPoint,
+  commitPointIn,
+  commitPointsOf,
+  RECORD_KEY_START,
+} from './protocol/transaction-requests.js';
 
 /** A value in a unique index that a document will have once its staged body is committed. */
-interface UniqueValue {
-  collection: KnownCollection;
-  key: string;
-  index: LiveIndex;
-  tuple: string;
-}
-
-interface Reservation extends UniqueValue {
-  attempt: string;
-}
+type UniqueValue = Omit<Pledge, 'stands'> & { collection: KnownCollection };
 
 export class StagedValues {
   readonly #store: Store;
   readonly #commitPoints: SerialQueue = new SerialQueue();
-  /** One counts for as long as its attempt has its document staged. */
-  readonly #reservations: Set<Reservation> = new Set();
 
   constructor(store: Store) {
     this.#store = store;
@@ -58,46 +54,79 @@ export class StagedValues {
       if (values.length > 0) return this.#checkUntaken(values).then(write);
     }
     const point = commitPointIn(key, specs);
-    const isIndexed = (): boolean =>
-      this.#store.catalog.all().some(({ indexes }) => indexes.length > 0);
-    return point !== undefined && isIndexed() ? this.#pass(point, write) : write();
+    return point !== undefined && this.#hasIndexes ? this.#pass(point, write) : write();
+  }
+
+  /** Makes the pledges of the attempts that an earlier server took past their commit points. */
+  async resume(): Promise<void> {
+    if (!this.#hasIndexes) return;
+    for (const collection of this.#store.catalog.all()) {
+      for (const point of (await unlessRefused(this.#commitPointsIn(collection))) ?? []) {
+        for (const pledge of (await unlessRefused(this.#pledgesOf(point))) ?? [])
+          await unlessRefused(this.#store.pledges.make(pledge));
+      }
+    }
+  }
+
+  get #hasIndexes(): boolean {
+    return this.#store.catalog.all().some(({ indexes }) => indexes.length > 0);
   }
 
   async #pass<Result>(point: CommitPoint, write: () => Promise<Result>): Promise<Result> {
-    const made = await this.#commitPoints.run(() => this.#reserve(point));
+    const made = await this.#commitPoints.run(() => this.#pledge(point));
     try {
       return await write();
     } catch (error) {
-      if (!(error instanceof DurabilityAmbiguousError))
-        for (const reservation of made) this.#reservations.delete(reservation);
+      if (!(error instanceof DurabilityAmbiguousError)) this.#withdraw(made);
       throw error;
     }
   }
 
-  async #reserve({ attempt, written }: CommitPoint): Promise<Reservation[]> {
-    const wanted: Reservation[] = [];
+  async #pledge(point: CommitPoint): Promise<Pledge[]> {
+    const { pledges } = this.#store;
+    const wanted = await this.#pledgesOf(point);
+    await pledges.sweep();
+    try {
+      for (const pledge of wanted) await pledges.make(pledge);
+      await this.#checkUntaken(wanted);
+    } catch (error) {
+      this.#withdraw(wanted);
+      throw error;
+    }
+    return wanted;
+  }
+
+  #withdraw(pledges: readonly Pledge[]): void {
+    for (const pledge of pledges) this.#store.pledges.withdraw(pledge);
+  }
+
+  async #pledgesOf({ attempt, written }: CommitPoint): Promise<(UniqueValue & Pledge)[]> {
+    const stands = (xattrs: Xattrs): boolean => stagingAttempt(xattrs) === attempt;
+    const pledges = [];
     for (const { scope, collection: name, key } of written) {
       const collection = this.#store.catalog.resolve(new CollectionName(scope, name));
       if (collection.indexes.length === 0) continue;
       const body = await this.#stagedBy(attempt, collection, key);
       const values = body === undefined ? [] : this.#uniqueValues(collection, key, body);
-      for (const value of values) wanted.push({ ...value, attempt });
+      for (const value of values) pledges.push({ ...value, stands });
     }
-    // Before the indexes are read: a value that is dropped here is in its index by now, or is free.
-    await this.#dropEnded();
-    await this.#checkUntaken(wanted);
-    checkDistinct([...this.#reservations, ...wanted]);
-    for (const reservation of wanted) this.#reservations.add(reservation);
-    return wanted;
+    return pledges;
   }
 
-  async #dropEnded(): Promise<void> {
-    for (const reservation of this.#reservations) {
-      const { attempt, collection, key, index } = reservation;
-      const isGone = index.isDropped || this.#store.catalog.byId(collection.id) === undefined;
-      if (isGone || (await this.#stagedBy(attempt, collection, key)) === undefined)
-        this.#reservations.delete(reservation);
+  async #commitPointsIn(collection: KnownCollection): Promise<CommitPoint[]> {
+    const { view } = this.#store;
+    const plan = {
+      selection: { range: rangeOfPrefix(RECORD_KEY_START) },
+      idsOnly: false,
+      reverse: false,
+    };
+    const records = new DocumentWalk(this.#store, collection, plan);
+    const points: CommitPoint[] = [];
+    for (let step; (step = records.advance()) !== false;) {
+      if (step === true) points.push(...commitPointsOf(view.xattrsOf(records.found)));
+      else await this.#store.finishBeforeClose(step);
     }
+    return points;
   }
 
   async #stagedBy(
@@ -138,12 +167,9 @@ export class StagedValues {
   }
 }
 
-function checkDistinct(values: readonly UniqueValue[]): void {
-  const holders = new Map<string, string>();
-  for (const { index, tuple, key } of values) {
-    const id = `${index.id}/${tuple}`;
-    const holder = holders.get(id) ?? key;
-    if (holder !== key) throw new UniqueIndexError(index.name, key, holder);
-    holders.set(id, key);
-  }
+/** A record that cannot be read, or a collection that is gone, must not keep a server from starting. */
+function unlessRefused<Result>(work: Promise<Result>): Promise<Result | undefined> {
+  return work.catch((error: unknown) =>
+    error instanceof CouchbaseError ? undefined : Promise.reject(error),
+  );
 }

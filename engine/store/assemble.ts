@@ -1,4 +1,4 @@
-/** Builds the parts of a store from the bottom up, gives each what it uses, and ends them in order. */
+/** Builds the parts of a store from the bottom up, and gives each what it uses. */
 import { ExpiryBound } from './keys/expiry-bound.js';
 import { Codebooks } from '../../format/codec/codebook.js';
 import type { Run } from '../../format/manifest.js';
@@ -64,6 +64,8 @@ import { TransactionRunner } from './isolation/transaction-runner.js';
 import { type LiveIndex, LiveIndexes } from './order/live-indexes.js';
 import { Indexer } from './write/indexer.js';
 import { Origins } from './write/origins.js';
+import { TuplePledges } from './write/tuple-pledges.js';
+import { closeInOrder } from './closing.js';
 import type { Watchers } from './write/publisher.js';
 import { TupleHolders } from './read/tuple-holders.js';
 
@@ -271,6 +273,7 @@ export async function assembleStore(
   );
   const packer = new ValuePacker({ versions, catalog, codebooks, trainer });
   const fill = (index: LiveIndex): Promise<void> => indexKeeper.fill(index);
+  const pledges = new TuplePledges({ states, view });
   const indexer: Indexer = new Indexer({
     pacer,
     indexes,
@@ -278,6 +281,7 @@ export async function assembleStore(
     loader,
     view,
     holders,
+    pledges,
     claims,
     fill,
   });
@@ -504,48 +508,6 @@ export async function assembleStore(
   events.on('written', () => timer.wake());
   if (role.isReadOnly) await Promise.all([timer.stop(), compactor.stop()]);
 
-  async function close(): Promise<void> {
-    calls.close();
-    indexKeeper.stop(calls.closedError());
-    expirer.stop();
-    timer.stop();
-    events.emit('closing');
-    await Promise.allSettled([
-      longCalls.stop(calls.closedError()),
-      compactor.stop(),
-      pager.stop(),
-      trainer.stop(),
-      scrubber.stop(),
-      mender.stop(),
-    ]);
-    // A long call that was cancelled while it waited for the lock has left its turn in the queue.
-    await segmentLock.idle();
-    await calls.finished();
-    await order.idle();
-    try {
-      await queue.idle();
-      await expirer.finish();
-      preparer.stop();
-      await events.emitAndWait('drained');
-      await queue.idle();
-      await path.stopRenewing();
-      await checkpointer.stop(limits.keepsLogAtClose);
-      await path.close();
-      lock.check();
-    } finally {
-      await events.emitAndWait('closed');
-      await mender.close();
-      await loader.turns.idle();
-      logFiles.closeReaders();
-      order.close();
-      values.keepOnly([]);
-      for (const vbucket of vbuckets) vbucket.closeReader();
-      states.unlockAll();
-      origins.rest();
-      await lock.release();
-    }
-  }
-
   const whenOpen = <Result>(call: () => Promise<Result>): Promise<Result> => {
     calls.checkOpen();
     return call();
@@ -569,6 +531,7 @@ export async function assembleStore(
     prepares: preparer,
     indexes: indexKeeper,
     holders,
+    pledges,
     transactions,
     snapshot: () => new Snapshot(snapshotDeps),
     settings: () => versions.current.settings,
@@ -609,6 +572,34 @@ export async function assembleStore(
         options,
       );
     },
-    close: () => (closing ??= close()),
+    close: () =>
+      (closing ??= closeInOrder(
+        {
+          calls,
+          checkpointer,
+          compactor,
+          events,
+          expirer,
+          indexKeeper,
+          loader,
+          lock,
+          logFiles,
+          longCalls,
+          mender,
+          order,
+          origins,
+          pager,
+          path,
+          preparer,
+          scrubber,
+          segmentLock,
+          states,
+          timer,
+          trainer,
+          values,
+          vbuckets,
+        },
+        limits.keepsLogAtClose,
+      )),
   };
 }

@@ -22,6 +22,7 @@ import type { WriteControls } from './write/write-op.js';
 import type { IndexKeeper } from './indexing/index-keeper.js';
 import type { Snapshot } from './isolation/snapshot.js';
 import type { TransactionRunner } from './isolation/transaction-runner.js';
+import type { TuplePledges } from './write/tuple-pledges.js';
 import type { TupleHolders } from './read/tuple-holders.js';
 
 export interface Store {
@@ -50,6 +51,7 @@ export interface Store {
 
   readonly indexes: Pick<IndexKeeper, 'create' | 'drop' | 'named' | 'whenFilled'>;
   readonly holders: Pick<TupleHolders, 'documentOf'>;
+  readonly pledges: Pick<TuplePledges, 'make' | 'withdraw' | 'sweep'>;
   readonly transactions: Pick<TransactionRunner, 'run'>;
 
   /** The caller must close it. */

@@ -1,6 +1,7 @@
 // The official SDK's transactions on one server, and what the store's own readers see meanwhile.
 import { spawn } from 'node:child_process';
 import { on, once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import couchbase from 'couchbase';
 import { LookupInSpec, MutateInSpec, RangeScan } from 'settledb';
@@ -412,17 +413,93 @@ withUniqueEmail(
 );
 
 withUniqueEmail(
-  'if a plain write takes a value after the commit point, the document stays staged until the value is free',
-  async ({ server, own, signUp }) => {
-    const takeIt = () => own.upsert('rival', { email: 'ada' });
-    const { unstagingComplete } = await pastCommitPoint(server, () => signUp('a'), takeIt);
-    assert.is(unstagingComplete, false);
-    assert.equal(await contentsOf(own), { 'log of a': {}, rival: { email: 'ada' } });
-    await own.remove('rival');
-    await eventually(async () => (await own.exists('a')).exists, 'the clean-up commits it');
+  'past the commit point no other write can take a value, until its document gives it up',
+  async ({ server, own, docs, run, signUp }) => {
+    const takeIt = async (holder, email) => {
+      const refusal = await errorOf(own.upsert('rival', { email }));
+      assert.equal([refusal.code, refusal.existingKey], ['UNIQUE_INDEX', holder]);
+      assert.instance(
+        await errorOf(docs.upsert('rival', { email })),
+        couchbase.InvalidArgumentError,
+      );
+    };
+    const inserted = await pastCommitPoint(
+      server,
+      () => signUp('a'),
+      () => takeIt('a', 'ada'),
+    );
+    assert.ok(inserted.unstagingComplete);
+    const rename = async (attempt) =>
+      attempt.replace(await attempt.get(docs, 'a'), { email: 'bob' });
+    const replaced = await pastCommitPoint(
+      server,
+      () => run(rename),
+      () => takeIt('a', 'bob'),
+    );
+    assert.ok(replaced.unstagingComplete);
+    await own.remove('a');
+    await own.insert('b', { email: 'ada' });
+    await own.insert('c', { email: 'bob' });
   },
-  quickCleanUp(1000),
 );
+
+withUniqueEmail(
+  'a transaction that races plain writes for its value is whole or absent',
+  async ({ own, signUp }) => {
+    for (const round of range(20)) {
+      let isOver = false;
+      let rival;
+      const rivalry = async () => {
+        for (; !isOver; await sleep(round % 4))
+          if (await own.insert('rival', { email: 'ada' }, { durable: true }).catch(() => false))
+            return;
+      };
+      const outcome = await signUp(
+        'a',
+        () => void (rival ??= sleep(round % 5).then(rivalry)),
+      ).catch(() => undefined);
+      isOver = true;
+      await rival;
+      assert.is(outcome?.unstagingComplete ?? true, true);
+      assert.equal(Object.keys(await contentsOf(own)), outcome ? ['a', 'log of a'] : ['rival']);
+      await own.removeAll();
+    }
+  },
+);
+
+test('a server that starts keeps the values of a transaction that is past its commit point', async () => {
+  const dir = storePath();
+  await inStore(
+    dir,
+    (bucket) => bucket.defaultCollection().createIndex('by', { on: 'by', unique: true }),
+    { vbuckets: 8 },
+  );
+  await inStore(dir, async (bucket) => {
+    for (const key of ['late:replaced', 'late:removed'])
+      await bucket.defaultCollection().insert(key, {});
+  });
+  const first = await startServerWith({ imports: [HOLDS_UNSTAGING] }, dir);
+  let client;
+  await pastCommitPoint(
+    first,
+    () =>
+      void (client = spawn(process.execPath, [
+        DYING_CLIENT,
+        first.connectionString,
+        'late',
+        'commit',
+      ])),
+    () => Promise.all([once(client, 'close'), client.kill('SIGKILL')]),
+  ).finally(() => first.stop('SIGKILL'));
+
+  const second = await startServerWith({}, dir);
+  const takeIt = async (bucket) => {
+    const own = bucket.defaultCollection();
+    assert.is((await own.exists('late:inserted')).exists, false);
+    assert.is((await errorOf(own.upsert('rival', { by: 'late' }))).existingKey, 'late:inserted');
+  };
+  await inStore(dir, takeIt, { shared: true }).finally(() => second.stop());
+});
 
 withClient('each step is synced, and other writes are not', async ({ dir, docs, run }) => {
   const levels = couchbase.DurabilityLevel;

@@ -4,7 +4,7 @@ import { parsedJson } from '../../store/index.js';
 import type { MutationSpec } from '../../subdoc/mutation-plan.js';
 
 const STAGED_BODY: RegExp = /^txn\.op\.(?:stgd|bin)$/;
-const RECORD_KEY_START: string = '_txn:atr-';
+export const RECORD_KEY_START: string = '_txn:atr-';
 const ATTEMPT_FIELD: RegExp = /^attempts\.([^.]+)\.(st|ins|rep)$/;
 const ATTEMPT: RegExp = /^attempts\.([^.]+)$/;
 
@@ -57,11 +57,22 @@ export function attemptRemovedBy(key: string, specs: readonly MutationSpec[]): s
 
 /** The documents that a transaction record lists for the attempt. There are none unless that is committed. */
 export function committedDocumentsIn(record: Xattrs, attempt: string): DocumentName[] {
-  const text = record.get('attempts');
-  const attempts = (text && parsedJson(text)) as
-    Record<string, Record<string, unknown>> | undefined;
-  const { st: state, ins, rep, rem } = attempts?.[attempt] ?? {};
+  const { st: state, ins, rep, rem } = attemptsIn(record)[attempt] ?? {};
   return state === 'COMMITTED' ? [ins, rep, rem].flat().flatMap(nameIn) : [];
+}
+
+/** Those that the attempts of a transaction record have passed. */
+export function commitPointsOf(record: Xattrs): CommitPoint[] {
+  return Object.entries(attemptsIn(record)).flatMap(([attempt, entry]) =>
+    entry?.st === 'COMMITTED'
+      ? [{ attempt, written: [entry.ins, entry.rep].flat().flatMap(nameIn) }]
+      : [],
+  );
+}
+
+function attemptsIn(record: Xattrs): Record<string, Record<string, unknown> | null> {
+  const text = record.get('attempts');
+  return ((text && parsedJson(text)) ?? {}) as ReturnType<typeof attemptsIn>;
 }
 
 function nameIn(entry: unknown): DocumentName[] {

@@ -162,3 +162,8 @@ export function noSuchIndex({ scope, name }: KnownCollection, index: string): In
     `collection "${scope}.${name}" has no index ${JSON.stringify(index)}`,
   );
 }
+
+/** Names a tuple by its index's name, so that it outlasts a change of the index's space. */
+export function reservationOf({ collectionId, name }: LiveIndex, tuple: string): string {
+  return `${collectionId}/${name}/${tuple}`;
+}

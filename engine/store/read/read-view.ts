@@ -13,7 +13,8 @@
 import type { ExpiryBound } from '../keys/expiry-bound.js';
 import { formatCas } from '../../../format/cas.js';
 import { DurableWriteReCommitInProgressError } from '../../../format/errors.js';
-import { RecordKind } from '../../../format/record.js';
+import { Datatype, RecordKind } from '../../../format/record.js';
+import { NO_XATTRS, type Xattrs } from '../../../format/value.js';
 import { typedError } from '../../../wal/io/disk.js';
 import { NO_SLOT } from '../../../wal/segments/key-lookup.js';
 import type { Health } from '../../../wal/tasks/health.js';
@@ -179,6 +180,12 @@ export class ReadView extends Reader {
   /** A usable record's content for an index. It blocks on a large value. */
   jsonOf(found: FoundRecord): unknown {
     return this.#deps.reader.withValueNow(found).json();
+  }
+
+  /** Those of a usable record. It blocks on a large value. */
+  xattrsOf(found: FoundRecord): Xattrs {
+    if ((found.datatype & Datatype.Xattr) === 0) return NO_XATTRS;
+    return this.#deps.reader.withValueNow(found).xattrs;
   }
 
   /** For a caller whose reads cannot wait, but who can make them again. */

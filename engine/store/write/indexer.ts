@@ -14,11 +14,17 @@ import type { Pacer } from '../../../wal/tasks/pacer.js';
 import type { Indexing, KeyStates } from '../keys/key-states.js';
 import type { LookupLoader } from '../keys/lookup-loader.js';
 import { rangeOfPrefix } from '../order/key-cursor.js';
-import { type LiveIndex, type LiveIndexes, NO_SPACE } from '../order/live-indexes.js';
+import {
+  type LiveIndex,
+  type LiveIndexes,
+  NO_SPACE,
+  reservationOf,
+} from '../order/live-indexes.js';
 import type { ReadView } from '../read/read-view.js';
 import type { TupleHolders } from '../read/tuple-holders.js';
 import { checkedTuples, EntryList } from './entry-list.js';
 import type { Claim, KeyClaims } from './key-claims.js';
+import type { TuplePledges } from './tuple-pledges.js';
 import type { WriteOp } from './write-op.js';
 
 /** One of a call's writes to a collection that has indexes. */
@@ -35,6 +41,7 @@ interface IndexerDeps {
   loader: LookupLoader;
   view: ReadView;
   holders: TupleHolders;
+  pledges: TuplePledges;
   claims: KeyClaims;
   /** Resolves once the index is filled, or has been dropped. */
   fill(index: LiveIndex): Promise<void>;
@@ -188,13 +195,15 @@ export class Indexer {
     unique: readonly UniqueTuple[],
     writes: readonly IndexedWrite[],
   ): Obstacle | undefined {
-    const { states, fill } = this.#deps;
+    const { states, pledges, fill } = this.#deps;
     const unfilled = unique.find(({ index }) => !index.isFilled);
     if (unfilled !== undefined) return fill(unfilled.index);
     const written = writes.length === 1 ? undefined : checkAmongThemselves(unique, writes);
     for (const { index, tuple, claim, isKept } of unique) {
       if (isKept) continue;
       if (states.isReserved(reservationOf(index, tuple))) return 'other-write';
+      const loading = pledges.checkFreeFor(claim.key, index, tuple);
+      if (loading !== undefined) return loading;
       const holders = this.#deps.holders.keysOf(index, tuple);
       if (holders instanceof Promise) return holders;
       for (const holder of holders) {
@@ -236,11 +245,6 @@ function checkAmongThemselves(
     }
   }
   return new Set(writes.map(({ claim }) => `${claim.collectionId}/${claim.key}`));
-}
-
-/** By name, so that it outlasts a change of the index's space. */
-function reservationOf({ collectionId, name }: LiveIndex, tuple: string): string {
-  return `${collectionId}/${name}/${tuple}`;
 }
 
 function absentFrom(tuples: readonly string[]): (tuple: string) => boolean {
