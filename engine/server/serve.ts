@@ -8,6 +8,7 @@ import { invalid } from '../api/arguments.js';
 import { Bucket } from '../api/bucket.js';
 import { answerHttp } from './admin/http.js';
 import { LastResponses } from './admin/last-responses.js';
+import { renewPledges } from './attempt-pledges.js';
 import type { Backend } from './backend.js';
 import { Connection, LOGIN_MS_MAX } from './connection.js';
 import { Copy } from './copy.js';
@@ -40,7 +41,7 @@ export async function serve(bucket: Bucket, options?: ServeOptions): Promise<Ser
   const checked = checkServeOptions(options);
   const copy = new Copy(bucket, { hidesReplicas: true });
   const { store } = copy;
-  await copy.stagedValues.resume();
+  await renewPledges(store);
   const server = await startServer(checked, async (ports) => new SingleStore(copy, ports));
   const close = (): Promise<void> => {
     stopListening();

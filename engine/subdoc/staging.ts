@@ -25,15 +25,15 @@ const BINARY_BODY: Path = parsePath('op.bin');
 export function stagingAttempt(xattrs: Xattrs): string | undefined {
   const attempt = stagedAt(xattrs, ATTEMPT);
   if (attempt === undefined || stagedAt(xattrs, RECORD) === undefined) return undefined;
-  return `${JSON.parse(attempt.toString())}`;
+  const id: unknown = JSON.parse(attempt.toString());
+  return typeof id === 'string' ? id : undefined;
 }
 
 /** Whether a clean-up would commit the attempt's change. It skips a document whose body a plain write has changed since. */
 export function awaitsUnstaging({ xattrs, body }: DocumentView, attempt: string): boolean {
-  const checksum = stagedAt(xattrs, BODY_CHECKSUM);
-  return (
-    stagingAttempt(xattrs) === attempt && Number(JSON.parse(`${checksum ?? -1}`)) === crc32c(body)
-  );
+  const checksum: unknown = JSON.parse(`${stagedAt(xattrs, BODY_CHECKSUM) ?? null}`);
+  const isUnchanged = typeof checksum === 'string' && Number(checksum) === crc32c(body);
+  return isUnchanged && stagingAttempt(xattrs) === attempt;
 }
 
 export function editsStaging({ xattrEdits }: MutationPlan): boolean {

@@ -4,13 +4,15 @@ import { on, once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import couchbase from 'couchbase';
-import { LookupInSpec, MutateInSpec, RangeScan } from 'settledb';
+import { DurabilityLevel, LookupInSpec, MutateInSpec, RangeScan, StoreSemantics } from 'settledb';
+import { serve } from 'settledb/server';
 import { suite } from 'uvu';
 import * as assert from 'uvu/assert';
 import { exportLines } from '../../dist/engine/cli/export-lines.js';
 import { Mark } from '../../dist/format/record.js';
 import { layoutOf } from '../support/damage.js';
-import { connectSdk, startServerWith, withSdk } from '../support/served.js';
+import { crashImage, inGroup, restore } from '../support/replica-group.js';
+import { connectSdk, LOGIN, startServerWith, withSdk } from '../support/served.js';
 import { eventually } from '../support/stall.js';
 import { inStore, noise, range, storePath } from '../support/store.js';
 import { Bank, plainReader, quickCleanUp } from '../support/transfers.js';
@@ -500,6 +502,104 @@ test('a server that starts keeps the values of a transaction that is past its co
   };
   await inStore(dir, takeIt, { shared: true }).finally(() => second.stop());
 });
+
+/** Writes what a client leaves that dies past its commit point. Each document is to get its key as its email. */
+async function leaveCommitted(bucket, attempt, documents) {
+  const put = (collection, key, name, value) =>
+    collection.mutateIn(key, [MutateInSpec.upsert(name, value, { xattr: true })], {
+      storeSemantics: StoreSemantics.Upsert,
+    });
+  const record = `_txn:atr-${attempt}`;
+  for (const [col, id] of documents)
+    await put(bucket.collection(col), id, 'txn', {
+      id: { atmpt: attempt },
+      atr: { id: record },
+      op: { stgd: { email: id } },
+    });
+  const rep = documents.map(([col, id]) => ({ scp: '_default', col, id }));
+  await put(bucket.collection('records'), record, 'attempts', {
+    [attempt]: { st: 'COMMITTED', rep },
+  });
+}
+
+const WITH_RECORDS = { vbuckets: 8, collections: ['things', 'others', 'records'] };
+const serveAnywhere = (bucket) => serve(bucket, { ...LOGIN, port: 0, adminPort: 0 });
+const holderOf = (things, email) =>
+  things.insert(`rival for ${email}`, { email }).then(
+    () => undefined,
+    (error) => error.existingKey ?? error,
+  );
+
+test('a value is kept until its attempt leaves its record, whatever else the records list', () =>
+  inStore(
+    storePath(),
+    async (bucket) => {
+      const [things, records] = [bucket.collection('things'), bucket.collection('records')];
+      await things.createIndex('email', { on: 'email', unique: true });
+      await leaveCommitted(bucket, 'one', [
+        ['others', 'dropped'],
+        ['things', 'odd'],
+        ['things', 'a'],
+      ]);
+      await leaveCommitted(bucket, 'two', [['things', 'b']]);
+      await leaveCommitted(bucket, 'three', [['things', 'c']]);
+      await things.mutateIn('odd', [
+        MutateInSpec.upsert('txn.id.atmpt', { toString: 1 }, { xattr: true }),
+      ]);
+      await bucket.collections().dropCollection('others', '_default');
+      await serveAnywhere(bucket);
+      const endings = {
+        a: () =>
+          records.mutateIn('_txn:atr-one', [MutateInSpec.remove('attempts.one', { xattr: true })]),
+        b: () => records.remove('_txn:atr-two'),
+        c: () => bucket.collections().dropCollection('records', '_default'),
+      };
+      for (const [key, end] of Object.entries(endings)) {
+        assert.is(await holderOf(things, key), key);
+        await end();
+        assert.is(await holderOf(things, key), undefined);
+      }
+    },
+    WITH_RECORDS,
+  ));
+
+test('a commit point that waits for replicas at the start keeps its values afterwards, and hides no others', () =>
+  inGroup(2, { collections: WITH_RECORDS.collections }, async (group, active, replica) => {
+    const before = group.bucket;
+    await before.collection('things').createIndex('email', { on: 'email', unique: true });
+    await leaveCommitted(before, 'settled', [['things', 'a']]);
+    await leaveCommitted(before, 'waiting', [['things', 'b']]);
+    const mark = (state, options) =>
+      before
+        .collection('records')
+        .mutateIn(
+          '_txn:atr-waiting',
+          [MutateInSpec.upsert('attempts.waiting.st', state, { xattr: true })],
+          options,
+        );
+    await mark('PENDING');
+    await group.settle();
+    const replicaImage = crashImage(replica);
+    replica.inbox.shut();
+    const commitPoint = mark('COMMITTED', { durabilityLevel: DurabilityLevel.PersistToMajority });
+    assert.ok(await group.holdsUp(commitPoint));
+    const activeImage = crashImage(active);
+    replica.inbox.open();
+    await commitPoint;
+    await restore(active, activeImage);
+    await restore(replica, replicaImage);
+
+    const bucket = await group.open(active);
+    const things = bucket.collection('things');
+    await serveAnywhere(bucket);
+    assert.is(await holderOf(things, 'a'), 'a');
+    replica.serve();
+    const isKept = async () => {
+      await things.remove('rival for b', { throwIfMissing: false });
+      return (await holderOf(things, 'b')) === 'b';
+    };
+    await eventually(isKept, 'the value of the commit point that waited is kept');
+  }));
 
 withClient('each step is synced, and other writes are not', async ({ dir, docs, run }) => {
   const levels = couchbase.DurabilityLevel;

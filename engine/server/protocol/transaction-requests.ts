@@ -70,6 +70,10 @@ export function commitPointsOf(record: Xattrs): CommitPoint[] {
   );
 }
 
+export function listsAttempt(record: Xattrs, attempt: string): boolean {
+  return Object.hasOwn(attemptsIn(record), attempt);
+}
+
 function attemptsIn(record: Xattrs): Record<string, Record<string, unknown> | null> {
   const text = record.get('attempts');
   return ((text && parsedJson(text)) ?? {}) as ReturnType<typeof attemptsIn>;

@@ -78,7 +78,7 @@ export class Prepares implements Preparer {
   #gathered: Prepare[] = [];
   #cancelTimer: (() => void) | undefined;
   #timerKeepsAlive: boolean = false;
-  #onRecommitted: (() => void) | undefined;
+  readonly #recommitWaiters: (() => void)[] = [];
   #isStopped: boolean = false;
 
   constructor(deps: PreparesDeps) {
@@ -122,7 +122,7 @@ export class Prepares implements Preparer {
   /** Resolves once every prepare that `start` found is committed. */
   recommitted(): Promise<void> {
     if (!this.isRecommitting) return Promise.resolve();
-    return new Promise((resolve) => (this.#onRecommitted = resolve));
+    return new Promise((resolve) => this.#recommitWaiters.push(resolve));
   }
 
   appliesTo(controls: WriteControls): boolean {
@@ -264,7 +264,7 @@ export class Prepares implements Preparer {
     };
     const failed = (error: Error): void => {
       if (op !== undefined) queue.fail(op, ambiguity(error));
-      else this.#onRecommitted?.();
+      else this.#endRecommitWaits();
       this.#pending.unshift(pending);
       this.#watch();
     };
@@ -273,7 +273,11 @@ export class Prepares implements Preparer {
 
   #noteRecommit(prepares: readonly Prepare[]): void {
     for (const { record } of prepares) this.#deps.states.recommitting.delete(record.state!);
-    if (!this.isRecommitting) this.#onRecommitted?.();
+    if (!this.isRecommitting) this.#endRecommitWaits();
+  }
+
+  #endRecommitWaits(): void {
+    for (const resolve of this.#recommitWaiters.splice(0)) resolve();
   }
 
   /** The keys stay busy. What became of their writes shows when the store is reopened. */
@@ -281,7 +285,7 @@ export class Prepares implements Preparer {
     const { queue } = this.#deps.path;
     for (const { op, prepares } of this.#pending.splice(0))
       if (op) queue.fail(op, prepares.length === 0 ? cause : ambiguity(cause));
-    this.#onRecommitted?.();
+    this.#endRecommitWaits();
     this.#watch();
   }
 

@@ -8,19 +8,28 @@ import { TemporaryFailureError } from '../../../format/errors.js';
 import { RecordKind } from '../../../format/record.js';
 import { UniqueIndexError } from '../../../format/storage-errors.js';
 import type { Xattrs } from '../../../format/value.js';
+import type { LiveCatalog } from '../catalog/catalog.js';
 import type { KeyStates } from '../keys/key-states.js';
 import { type LiveIndex, reservationOf } from '../order/live-indexes.js';
 import type { ReadView } from '../read/read-view.js';
+
+/** A key whose current record, which may be a tombstone, says whether a pledge is still needed. */
+export interface Witness {
+  collectionId: number;
+  key: string;
+  confirms(xattrs: Xattrs): boolean;
+}
 
 export interface Pledge {
   index: LiveIndex;
   tuple: string;
   key: string;
-  /** It is asked of the key's current record, which may be a tombstone. */
-  stands(xattrs: Xattrs): boolean;
+  /** It stands for as long as all of them confirm it. */
+  witnesses: readonly Witness[];
 }
 
 interface TuplePledgesDeps {
+  catalog: LiveCatalog;
   states: KeyStates;
   view: ReadView;
 }
@@ -71,13 +80,17 @@ export class TuplePledges {
     }
   }
 
-  #stands(pledge: Pledge): boolean | Promise<void> {
-    const { view } = this.#deps;
-    if (pledge.index.isDropped) return false;
-    const found = view.currentNow(pledge.index.collectionId, pledge.key);
-    if (found instanceof Promise) return found;
-    if (found === undefined || (found.kind === RecordKind.Mutation && !view.shows(found)))
-      return false;
-    return pledge.stands(view.xattrsOf(found));
+  #stands({ index, witnesses }: Pledge): boolean | Promise<void> {
+    const { catalog, view } = this.#deps;
+    if (index.isDropped) return false;
+    for (const { collectionId, key, confirms } of witnesses) {
+      if (catalog.byId(collectionId) === undefined) return false;
+      const found = view.currentNow(collectionId, key);
+      if (found instanceof Promise) return found;
+      const isGone =
+        found === undefined || (found.kind === RecordKind.Mutation && !view.shows(found));
+      if (isGone || !confirms(view.xattrsOf(found))) return false;
+    }
+    return true;
   }
 }
