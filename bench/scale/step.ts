@@ -145,7 +145,8 @@ const steps = {
     folder,
     documents,
   }: Setting): Promise<{ one: Timing; many: Timing; keyBytes: number }> {
-    const bucket = await open(folder);
+    // The scrubber would keep the process busy until it had read the whole store.
+    const bucket = await open(folder, { scrubBytesPerSecond: 0 });
     const customers = bucket.defaultCollection();
     // This loads the key lookups.
     await time({ width: 1, count: SPREAD_KEYS, call: (id) => customers.exists(keyOf(id)) });
