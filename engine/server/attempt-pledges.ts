@@ -29,10 +29,6 @@ export interface RecordPlace {
   key: string;
 }
 
-export function hasIndexes({ catalog }: Store): boolean {
-  return catalog.all().some(({ indexes }) => indexes.length > 0);
-}
-
 /** Throws if the body is beyond the limits of any index. */
 export function uniqueValues(
   { indexes }: Store,
@@ -87,8 +83,9 @@ export async function renewPledges(store: Store): Promise<void> {
 }
 
 async function renewReadable(store: Store): Promise<void> {
-  if (!hasIndexes(store)) return;
-  for (const { id: collectionId } of store.catalog.all()) {
+  const collections = store.catalog.all();
+  if (!collections.some(({ indexes }) => indexes.some(({ unique }) => unique))) return;
+  for (const { id: collectionId } of collections) {
     for (const key of (await unlessRefused(recordKeysIn(store, collectionId))) ?? [])
       await renewRecord(store, { collectionId, key });
   }

@@ -13,13 +13,7 @@ import { SerialQueue } from '../../wal/tasks/serial-queue.js';
 import { DocumentWalk } from '../scan/document-walk.js';
 import { type CollectionName, type Pledge, rangeOfPrefix, type Store } from '../store/index.js';
 import type { MutationSpec } from '../subdoc/mutation-plan.js';
-import {
-  hasIndexes,
-  pledgesFor,
-  type RecordPlace,
-  type UniqueValue,
-  uniqueValues,
-} from './attempt-pledges.js';
+import { pledgesFor, type RecordPlace, type UniqueValue, uniqueValues } from './attempt-pledges.js';
 import { bodyStagedBy, type CommitPoint, commitPointIn } from './protocol/transaction-requests.js';
 
 export class StagedValues {
@@ -94,4 +88,8 @@ export class StagedValues {
       }
     }
   }
+}
+
+function hasIndexes({ catalog }: Store): boolean {
+  return catalog.all().some(({ indexes }) => indexes.length > 0);
 }
