@@ -446,6 +446,23 @@ withUniqueEmail(
 );
 
 withUniqueEmail(
+  'if a newer index lets a write take a value, the document stays staged until the value is free',
+  async ({ server, own, signUp }) => {
+    const takeIt = async () => {
+      await own.dropIndex('email');
+      await own.createIndex('email', { on: 'email', unique: true });
+      await own.upsert('rival', { email: 'ada' });
+    };
+    const { unstagingComplete } = await pastCommitPoint(server, () => signUp('a'), takeIt);
+    assert.is(unstagingComplete, false);
+    assert.equal(await contentsOf(own), { 'log of a': {}, rival: { email: 'ada' } });
+    await own.remove('rival');
+    await eventually(async () => (await own.exists('a')).exists, 'the clean-up commits it');
+  },
+  quickCleanUp(1000),
+);
+
+withUniqueEmail(
   'a transaction that races plain writes for its value is whole or absent',
   async ({ own, signUp }) => {
     for (const round of range(20)) {
@@ -471,15 +488,11 @@ withUniqueEmail(
 
 test('a server that starts keeps the values of a transaction that is past its commit point', async () => {
   const dir = storePath();
-  await inStore(
-    dir,
-    (bucket) => bucket.defaultCollection().createIndex('by', { on: 'by', unique: true }),
-    { vbuckets: 8 },
-  );
-  await inStore(dir, async (bucket) => {
-    for (const key of ['late:replaced', 'late:removed'])
-      await bucket.defaultCollection().insert(key, {});
-  });
+  const fill = async (_, own) => {
+    await own.createIndex('by', { on: 'by', unique: true });
+    for (const key of ['late:replaced', 'late:removed']) await own.insert(key, {});
+  };
+  await inStore(dir, fill, { vbuckets: 8 });
   const first = await startServerWith({ imports: [HOLDS_UNSTAGING] }, dir);
   let client;
   await pastCommitPoint(
