@@ -44,6 +44,7 @@ import { Scrubber } from './mending/scrubber.js';
 import { Prepares } from './prepare/prepares.js';
 import { ReadView } from './read/read-view.js';
 import { RecordReader } from './read/record-reader.js';
+import { ValueReader } from './read/value-reader.js';
 import { ReplicaTarget } from './replica/replica-target.js';
 import type { Role } from './role.js';
 import { gatherStats } from './stats.js';
@@ -177,10 +178,10 @@ export async function assembleStore(
     loader,
     meter,
     cache,
-    values,
     decoding,
     mending,
   });
+  const valueReader = new ValueReader({ health, versions, meter, cache, values, mending });
   const marks = new ExpiredMarks(clock);
   const view: ReadView = new ReadView({
     runtime,
@@ -191,6 +192,7 @@ export async function assembleStore(
     states,
     loader,
     reader,
+    valueReader,
     order,
     marks,
     expiries,
@@ -259,13 +261,24 @@ export async function assembleStore(
     loader,
     versions,
     reader,
+    valueReader,
     view,
     values,
     path,
     order,
     indexer: () => indexer,
   });
-  const claims = new KeyClaims({ role, catalog, vbuckets, states, loader, reader, view, queue });
+  const claims = new KeyClaims({
+    role,
+    catalog,
+    vbuckets,
+    states,
+    loader,
+    reader,
+    valueReader,
+    view,
+    queue,
+  });
   const onRelease = (): void => queue.admit();
   const trainer: CodebookTrainer = new CodebookTrainer(
     { clock, pacer, health, versions, catalog, tallies, onRelease },
@@ -326,7 +339,11 @@ export async function assembleStore(
     path,
     changeCatalog: (edit, controls) => catalogWriter.change(edit, controls),
   });
-  const snapshotDeps = { ...reading, marks, past: new PastRevisions({ view, reader, watchers }) };
+  const snapshotDeps = {
+    ...reading,
+    marks,
+    past: new PastRevisions({ view, reader, valueReader, watchers }),
+  };
   const transactions = new TransactionRunner({
     ...reading,
     queue,

@@ -43,7 +43,7 @@ export {
 export type { LiveIndex } from './order/live-indexes.js';
 
 export { type DocumentView, keep, NO_BODY, viewOf } from './read/document-view.js';
-export { FoundRecord, type Later } from './read/record-reader.js';
+export { FoundRecord, type Later } from './read/found-record.js';
 export { type ReadView, recommitInProgress } from './read/read-view.js';
 export type { CollectionFilter, Reader, Recommit } from './read/reader.js';
 export { type Decoding, parsedJson, StoredRecord } from './read/stored-record.js';

@@ -4,8 +4,9 @@ import { Datatype, RecordHeader, RecordKind, wholeRecord } from '../../../format
 import { CorruptionError } from '../../../format/storage-errors.js';
 import { NO_XATTRS, type Xattrs } from '../../../format/value.js';
 import { SerialQueue } from '../../../wal/tasks/serial-queue.js';
+import type { FoundRecord } from '../read/found-record.js';
 import type { ReadView } from '../read/read-view.js';
-import type { FoundRecord, RecordReader } from '../read/record-reader.js';
+import type { RecordReader } from '../read/record-reader.js';
 import type { Claim, KeyClaims } from '../write/key-claims.js';
 import type { Draft } from '../write/stager.js';
 import type { Revision } from '../write/write-op.js';

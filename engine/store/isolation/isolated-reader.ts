@@ -4,9 +4,9 @@ import type { Pacer } from '../../../wal/tasks/pacer.js';
 import type { LiveCatalog } from '../catalog/catalog.js';
 import type { VBucketInfo } from '../keys/vbucket.js';
 import type { KeyStream } from '../order/key-cursor.js';
+import type { FoundRecord, Later } from '../read/found-record.js';
 import type { ReadView } from '../read/read-view.js';
 import { Reader, type Traversal } from '../read/reader.js';
-import type { FoundRecord, Later } from '../read/record-reader.js';
 import type { StoredRecord } from '../read/stored-record.js';
 import { OverlaidKeys, type Overlay, OverlayOrder } from './overlay.js';
 

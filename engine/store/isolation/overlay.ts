@@ -15,8 +15,8 @@ import {
 } from '../order/key-cursor.js';
 import type { PageSource } from '../order/page-source.js';
 import { TailKeys } from '../order/tail-keys.js';
+import type { FoundRecord } from '../read/found-record.js';
 import type { Traversal } from '../read/reader.js';
-import type { FoundRecord } from '../read/record-reader.js';
 
 const DOCUMENTS_PER_STEP: number = 256;
 

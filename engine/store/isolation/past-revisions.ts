@@ -6,8 +6,10 @@
  */
 import { SNAPSHOT_BYTES_MAX } from '../../../format/limits.js';
 import { StorageError } from '../../../format/storage-errors.js';
+import type { FoundRecord } from '../read/found-record.js';
 import type { ReadView } from '../read/read-view.js';
-import type { FoundRecord, RecordReader } from '../read/record-reader.js';
+import type { RecordReader } from '../read/record-reader.js';
+import type { ValueReader } from '../read/value-reader.js';
 import type { Watchers } from '../write/publisher.js';
 import type { StagedRecord } from '../write/write-op.js';
 import { documentId } from './isolated-reader.js';
@@ -29,6 +31,7 @@ export interface SnapshotStats {
 interface PastRevisionsDeps {
   view: ReadView;
   reader: RecordReader;
+  valueReader: ValueReader;
   watchers: Watchers;
 }
 
@@ -136,10 +139,10 @@ export class PastRevisions {
 
   /** A record that has been written must be shown whatever the disk does, so this never throws. */
   #copyOfCurrent({ collectionId, key }: PastRevision): Buffer | Error | undefined {
-    const { view, reader } = this.#deps;
+    const { view, valueReader } = this.#deps;
     try {
       const found = view.currentNow(collectionId, key);
-      if (!(found instanceof Promise)) return found && reader.withValueNow(found).wholeCopy();
+      if (!(found instanceof Promise)) return found && valueReader.withValueNow(found).wholeCopy();
       found.catch(() => undefined);
       return new StorageError(
         `the snapshot's revision of ${JSON.stringify(key)} could not be read in time`,

@@ -4,8 +4,8 @@
  *
  * Invariant: a key's past revision is given only if it was kept while the walk had yet to reach that key.
  */
+import { FoundRecord } from '../read/found-record.js';
 import type { KeyWalk } from '../read/key-walk.js';
-import { FoundRecord } from '../read/record-reader.js';
 import type { PastRevision } from './past-revisions.js';
 
 export interface WalkedSnapshot {

@@ -8,9 +8,9 @@ import { type CollectionName, findCollection, type KnownCollection } from '../ca
 import { checkKey } from '../keys/key-probe.js';
 import type { KeyStream } from '../order/key-cursor.js';
 import type { ExpiredMarks, ExpiryTest } from '../read/expired-marks.js';
+import type { FoundRecord, Later } from '../read/found-record.js';
 import { recommitInProgress } from '../read/read-view.js';
 import type { CollectionFilter, Recommit, Traversal } from '../read/reader.js';
-import type { FoundRecord, Later } from '../read/record-reader.js';
 import { IsolatedReader, type IsolatedReaderDeps } from './isolated-reader.js';
 import type { LaidOver, Overlay } from './overlay.js';
 import type { PastRevision, PastRevisions } from './past-revisions.js';

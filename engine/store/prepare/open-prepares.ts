@@ -21,6 +21,7 @@ import type { VBucket } from '../keys/vbucket.js';
 import type { KeyOrder } from '../order/key-order.js';
 import type { ReadView } from '../read/read-view.js';
 import type { RecordReader } from '../read/record-reader.js';
+import type { ValueReader } from '../read/value-reader.js';
 import type { Indexer } from '../write/indexer.js';
 import { describeUnreadable } from '../write/unreadable.js';
 import { StagedRecord, type WriteOp } from '../write/write-op.js';
@@ -31,6 +32,7 @@ export interface OpenPreparesDeps {
   states: KeyStates;
   loader: LookupLoader;
   reader: RecordReader;
+  valueReader: ValueReader;
   view: ReadView;
   values: ValueFiles;
   order: KeyOrder;
@@ -62,7 +64,7 @@ export async function claimOpenPrepares(
 
 /** Only a commit has index entries in the log, so those of an open prepare are worked out anew. */
 function indexAgain(
-  { loader, reader, view, states, order, indexer }: OpenPreparesDeps,
+  { loader, reader, valueReader, view, states, order, indexer }: OpenPreparesDeps,
   vbucket: VBucket,
   { record, key, value, replacedWeight }: Prepare,
 ): void {
@@ -70,7 +72,9 @@ function indexAgain(
   try {
     const probe = new KeyProbe(loader.seed).setBytes(collectionId, key, 0, key.length);
     const replaced =
-      replacedWeight > 0 ? reader.withValueNow(reader.findNow(vbucket, probe)!).json() : undefined;
+      replacedWeight > 0
+        ? valueReader.withValueNow(reader.findNow(vbucket, probe)!).json()
+        : undefined;
     const prepared = view.recordIn(wholeRecord(record, key, value));
     if (!prepared.takeValue()) throw prepared.damage('bad value checksum');
     const json = record.kind === RecordKind.PreparedMutation ? prepared.json() : undefined;

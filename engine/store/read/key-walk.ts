@@ -4,7 +4,8 @@ import type { Calls } from '../calls.js';
 import type { LookupLoader } from '../keys/lookup-loader.js';
 import type { SecondTry } from '../keys/mending.js';
 import type { VBucket } from '../keys/vbucket.js';
-import { FoundRecord, type RecordReader } from './record-reader.js';
+import { FoundRecord } from './found-record.js';
+import type { RecordReader } from './record-reader.js';
 
 interface KeyWalkDeps {
   calls: Calls;

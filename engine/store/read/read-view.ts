@@ -30,11 +30,13 @@ import { KeyCursor } from '../order/key-cursor.js';
 import type { KeyOrder } from '../order/key-order.js';
 import { type DocumentView, viewOf } from './document-view.js';
 import type { ExpiredKey, ExpiredMarks } from './expired-marks.js';
+import type { FoundRecord, Later } from './found-record.js';
 import { KeyWalk } from './key-walk.js';
 import { type CollectionFilter, Reader, type Recommit, type Traversal } from './reader.js';
-import type { FoundRecord, Later, RecordReader } from './record-reader.js';
+import type { RecordReader } from './record-reader.js';
 import { type Decoding, StoredRecord } from './stored-record.js';
 import { findBareTombstone, viewAsDeleted } from './tombstone-lookup.js';
+import type { ValueReader } from './value-reader.js';
 
 interface ReadViewDeps {
   runtime: Pick<Runtime, 'pacer' | 'randomBytes'>;
@@ -45,6 +47,7 @@ interface ReadViewDeps {
   states: KeyStates;
   loader: LookupLoader;
   reader: RecordReader;
+  valueReader: ValueReader;
   order: KeyOrder;
   marks: ExpiredMarks;
   expiries: ExpiryBound;
@@ -173,19 +176,19 @@ export class ReadView extends Reader {
   ): Later<Result> {
     const cas = this.casOf(found);
     return found.value === undefined
-      ? this.#deps.reader.withValue(found, (record) => use(record, cas))
+      ? this.#deps.valueReader.withValue(found, (record) => use(record, cas))
       : use(found, cas);
   }
 
   /** A usable record's content for an index. It blocks on a large value. */
   jsonOf(found: FoundRecord): unknown {
-    return this.#deps.reader.withValueNow(found).json();
+    return this.#deps.valueReader.withValueNow(found).json();
   }
 
   /** Those of a usable record. It blocks on a large value. */
   xattrsOf(found: FoundRecord): Xattrs {
     if ((found.datatype & Datatype.Xattr) === 0) return NO_XATTRS;
-    return this.#deps.reader.withValueNow(found).xattrs;
+    return this.#deps.valueReader.withValueNow(found).xattrs;
   }
 
   /** For a caller whose reads cannot wait, but who can make them again. */
@@ -359,7 +362,7 @@ export class ReadView extends Reader {
     key: string,
     inspect: (document: DocumentView | undefined) => Result,
   ): Promise<Result> {
-    const { catalog, vbuckets, loader, reader, health } = this.#deps;
+    const { catalog, vbuckets, loader, valueReader, health } = this.#deps;
     const probe = this.#probe.setText(catalog.resolve(collection).id, key).copy();
     const vbucket = vbucketFor(vbuckets, probe);
     for (;;) {
@@ -368,7 +371,7 @@ export class ReadView extends Reader {
       const found = pending instanceof Promise ? await pending : pending;
       if (found?.isUsable === false) continue;
       if (found !== undefined) {
-        return reader.withValue(found, (record) =>
+        return valueReader.withValue(found, (record) =>
           inspect((this.shows(record) ? viewOf : viewAsDeleted)(record, vbucket)),
         );
       }

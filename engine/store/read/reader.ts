@@ -4,7 +4,7 @@ import type { CollectionName, KnownCollection } from '../catalog/catalog.js';
 import type { VBucketInfo } from '../keys/vbucket.js';
 import type { KeyRange, KeyStream } from '../order/key-cursor.js';
 import { type DocumentView, viewOf } from './document-view.js';
-import type { FoundRecord, Later } from './record-reader.js';
+import type { FoundRecord, Later } from './found-record.js';
 import type { StoredRecord } from './stored-record.js';
 
 export type CollectionFilter = (collection: KnownCollection) => boolean;

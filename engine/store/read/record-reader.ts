@@ -3,18 +3,9 @@
  * A read that could block on the disk goes to the thread pool, and gives a promise.
  */
 import { hashKey } from '../../../format/key-hash.js';
-import {
-  Coding,
-  Datatype,
-  decodeRecordHeader,
-  isProvisional,
-  LARGE_VALUE_BYTES_MIN,
-  RecordKind,
-  wholeRecord,
-} from '../../../format/record.js';
-import { CorruptionError, StorageError } from '../../../format/storage-errors.js';
-import type { CachedFile, FilePlace } from '../../../wal/io/descriptor-cache.js';
-import { typedError } from '../../../wal/io/disk.js';
+import { decodeRecordHeader, isProvisional, RecordKind } from '../../../format/record.js';
+import { StorageError } from '../../../format/storage-errors.js';
+import type { CachedFile } from '../../../wal/io/descriptor-cache.js';
 import type { Versions } from '../../../wal/manifest/versions.js';
 import {
   FIRST_READ_BYTES_MAX,
@@ -23,49 +14,14 @@ import {
   type Slot,
 } from '../../../wal/segments/key-lookup.js';
 import type { Health } from '../../../wal/tasks/health.js';
-import type { ValueFiles } from '../../../wal/values/value-files.js';
 import type { KeyProbe } from '../keys/key-probe.js';
 import type { LookupLoader } from '../keys/lookup-loader.js';
-import { isMendable, type Mending, SecondTry } from '../keys/mending.js';
+import { type Mending, SecondTry } from '../keys/mending.js';
 import type { ReadMeter } from '../keys/read-meter.js';
 import { MISS, type RecordCache } from '../keys/record-cache.js';
 import type { VBucket } from '../keys/vbucket.js';
-import { type Decoding, StoredRecord } from './stored-record.js';
-
-export type Later<Result> = Result | Promise<Result>;
-
-/** A key's current record, whose head has been checked. */
-export class FoundRecord extends StoredRecord {
-  /** This and the fields after `hash` are set only if the value has yet to be read. */
-  owner!: VBucket;
-  hash: number = 0;
-  /** The file that has the head. Undefined for a record from the cache. */
-  file: CachedFile | undefined;
-  /** The owner's counts when the read began. */
-  moves: number = 0;
-  shown: number = 0;
-  /** It is worth a place in the cache. */
-  isKept: boolean = false;
-
-  /** False if its value has yet to be read, and may no longer be where the head says. */
-  get isUsable(): boolean {
-    return this.value !== undefined || this.isWhole || this.moves === this.owner.moves;
-  }
-
-  /** One that outlasts the next read. */
-  copy(): FoundRecord {
-    const own = Object.assign(new FoundRecord(this.decoding), this);
-    own.bytes = Buffer.from(
-      this.bytes.subarray(this.at, this.at + (this.isWhole ? this.length : this.headLength)),
-    );
-    own.at = 0;
-    own.filledTo = own.bytes.length;
-    if (this.value !== this.bytes) return own;
-    own.value = own.bytes;
-    own.valueAt = own.headLength;
-    return own;
-  }
-}
+import { FoundRecord, type Later, readFailure } from './found-record.js';
+import type { Decoding } from './stored-record.js';
 
 interface RecordReaderDeps {
   health: Health;
@@ -74,7 +30,6 @@ interface RecordReaderDeps {
   loader: LookupLoader;
   meter: ReadMeter;
   cache: RecordCache;
-  values: ValueFiles;
   decoding: Decoding;
   mending: Mending;
 }
@@ -225,88 +180,6 @@ export class RecordReader {
     return outcomes;
   }
 
-  /** Passes a usable record to `use` with its value, at once unless reading that would take long. */
-  withValue<Result>(record: FoundRecord, use: (record: FoundRecord) => Result): Later<Result> {
-    if (
-      record.value !== undefined ||
-      record.isWhole ||
-      this.#deps.meter.beginRead(record.valueLength)
-    ) {
-      try {
-        this.withValueNow(record);
-      } catch (error) {
-        return this.#withMendedValue(record, error).then(use);
-      }
-      return use(record);
-    }
-    const own = record.copy();
-    return this.#withValueLater(own)
-      .catch((error: unknown) => this.#withMendedValue(own, error))
-      .then(use);
-  }
-
-  /**
-   * For a write, which cannot wait once it has begun. If it will need the record's value and another copy
-   * could mend that, the value is read now. A promise of it never rejects: the write meets what is left.
-   */
-  forWrite(record: FoundRecord, needsBody: boolean): Later<FoundRecord> {
-    const isNeeded = needsBody || (record.datatype & Datatype.Xattr) !== 0;
-    if (!isNeeded || record.value !== undefined || !this.#deps.mending.hasDonors) return record;
-    // The form in which the cache would keep it has lost its weight.
-    record.isKept = false;
-    try {
-      return this.withValueNow(record);
-    } catch (error) {
-      if (!(error instanceof CorruptionError)) return record;
-      const own = record.copy();
-      return this.#withMendedValue(own, error).catch(() => own);
-    }
-  }
-
-  async #withValueLater(own: FoundRecord): Promise<FoundRecord> {
-    const place = this.#placeOfValue(own);
-    let value: Buffer;
-    try {
-      value = await place.file.readAsync(Buffer.allocUnsafe(own.valueLength), place.position);
-    } catch (error) {
-      throw this.#valueFailure(own, error);
-    }
-    return this.#takeValue(own, value, place);
-  }
-
-  /** Throws the error unless another copy may be able to help. */
-  #withMendedValue(record: FoundRecord, error: unknown): Promise<FoundRecord> {
-    const { mending } = this.#deps;
-    if (!isMendable(mending, error)) throw error;
-    const own = record.copy();
-    return mending
-      .valueOf(own)
-      .then((value) =>
-        value !== undefined && own.takeMendedValue(value) ? own : Promise.reject(error),
-      );
-  }
-
-  /** Like `withValue`, for a caller that cannot wait, such as a write that depends on the value. */
-  withValueNow(record: FoundRecord): FoundRecord {
-    if (record.value !== undefined) return record;
-    if (record.isWhole) {
-      if (record.takeValue()) return record;
-      throw this.#valueFailure(record, record.damage('bad value checksum'));
-    }
-    const { meter } = this.#deps;
-    const place = this.#placeOfValue(record);
-    let value = Buffer.allocUnsafe(record.valueLength);
-    try {
-      meter.beginRead(0);
-      const count = place.file.read(value, 0, value.length, place.position);
-      meter.endRead(count);
-      if (count < value.length) value = value.subarray(0, count);
-    } catch (error) {
-      throw this.#valueFailure(record, error);
-    }
-    return this.#takeValue(record, value, place);
-  }
-
   #findFrom(
     vbucket: VBucket,
     first: Slot,
@@ -357,7 +230,7 @@ export class RecordReader {
       this.#deps.meter.endRead(count);
       record.placeHead(bytes, at, at + count);
     } catch (error) {
-      return this.#failure(error);
+      return readFailure(this.#deps.health, error);
     }
     this.#stamp(record, vbucket, lookup.hashAt(slot), file, isKept);
     return this.#checkHead(record, position, lookup.checkAt(slot));
@@ -384,7 +257,7 @@ export class RecordReader {
       reads.push(
         file
           .readAsync(Buffer.allocUnsafe(vbucket.readBytesAt(slot)), position)
-          .then(take, (error: unknown) => this.#failure(error)),
+          .then(take, (error: unknown) => readFailure(this.#deps.health, error)),
       );
     }
     return Promise.all(reads);
@@ -410,7 +283,8 @@ export class RecordReader {
     record.path = record.file!.path;
     record.offset = position;
     if (!decodeRecordHeader(bytes, at, record, filledTo)) {
-      return this.#failure(
+      return readFailure(
+        this.#deps.health,
         record.damage(filledTo === at ? 'the file is cut short' : 'bad record header'),
       );
     }
@@ -426,65 +300,10 @@ export class RecordReader {
           record.keyAt,
           record.keyLength,
         );
-    return isExpected ? undefined : this.#failure(record.damage('another record is in its place'));
+    return isExpected
+      ? undefined
+      : readFailure(this.#deps.health, record.damage('another record is in its place'));
   }
-
-  #placeOfValue(record: FoundRecord): FilePlace {
-    if (!record.isInValueFile)
-      return { file: record.file!, position: record.valueOffsetFrom(record.offset) };
-    const { values, versions } = this.#deps;
-    try {
-      return values.locate(versions.current.valueFiles, record);
-    } catch (error) {
-      throw this.#valueFailure(record, error);
-    }
-  }
-
-  /** Takes a value that was read by itself. */
-  #takeValue(record: FoundRecord, value: Buffer, { file, position }: FilePlace): FoundRecord {
-    if (record.isInValueFile) {
-      record.path = file.path;
-      record.offset = position;
-    }
-    if (!record.takeValue(value, 0)) {
-      throw this.#valueFailure(
-        record,
-        record.damage(
-          value.length < record.valueLength ? 'the file is cut short' : 'bad value checksum',
-        ),
-      );
-    }
-    const { cache } = this.#deps;
-    const isCurrent = record.shown === record.owner.shown;
-    if (!record.isKept || !isCurrent || value.length > cache.recordBytesMax) return record;
-    const whole = worthCaching(record, value);
-    if (whole === undefined) return record;
-    cache.put(record.hash, whole, 0, whole.length);
-    return record.load(whole, 0);
-  }
-
-  #valueFailure(record: FoundRecord, error: unknown): Error {
-    if (error instanceof CorruptionError) this.#deps.mending.attribute(error, record);
-    return this.#failure(error);
-  }
-
-  #failure(error: unknown): Error {
-    return this.#deps.health.noteIfDamage(
-      error instanceof CorruptionError ? error : typedError(error),
-    );
-  }
-}
-
-/**
- * The form in which to cache a record whose value was read by itself, if any. Reading a large value
- * again costs about as much as copying it from the cache, unless it must be inflated.
- */
-function worthCaching(record: FoundRecord, value: Buffer): Buffer | undefined {
-  if (record.coding === Coding.Plain && (record.datatype & Datatype.Snappy) !== 0)
-    return record.unpacked();
-  if (record.kind !== RecordKind.Mutation || value.length >= LARGE_VALUE_BYTES_MIN)
-    return undefined;
-  return wholeRecord(record, record.bytes.subarray(record.keyAt), value);
 }
 
 /**

@@ -8,8 +8,9 @@ import { rangeOfPrefix } from '../order/key-cursor.js';
 import type { KeyOrder } from '../order/key-order.js';
 import type { LiveIndex, LiveIndexes } from '../order/live-indexes.js';
 import { TupleTable } from '../order/tuple-table.js';
+import { FoundRecord } from './found-record.js';
 import type { ReadView } from './read-view.js';
-import { FoundRecord, type RecordReader } from './record-reader.js';
+import type { RecordReader } from './record-reader.js';
 
 /** A table costs a pass over its index, which a program that only asks now and then is spared. */
 const SEARCHES_BEFORE_TABLE: number = 16;

@@ -12,7 +12,7 @@ import type { Calls } from '../calls.js';
 import { checkKey } from '../keys/key-probe.js';
 import type { KeyHolder, KeyStates } from '../keys/key-states.js';
 import { type DocumentView, keep, viewOf } from '../read/document-view.js';
-import type { FoundRecord } from '../read/record-reader.js';
+import type { FoundRecord } from '../read/found-record.js';
 import { BatchWrite } from './batch-write.js';
 import { DocumentEdit, type Edit, type EditTools } from './document-edit.js';
 import { DocumentRestore, type Restoration } from './document-restore.js';

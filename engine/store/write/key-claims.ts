@@ -18,8 +18,10 @@ import { Busy, type KeyHolder, type KeyState, type KeyStates } from '../keys/key
 import type { LookupLoader } from '../keys/lookup-loader.js';
 import { type VBucket, vbucketFor } from '../keys/vbucket.js';
 import type { DocumentView } from '../read/document-view.js';
+import { FoundRecord } from '../read/found-record.js';
 import type { ReadView } from '../read/read-view.js';
-import { FoundRecord, type RecordReader } from '../read/record-reader.js';
+import type { RecordReader } from '../read/record-reader.js';
+import type { ValueReader } from '../read/value-reader.js';
 import type { Role } from '../role.js';
 import { type Unreadable, describeUnreadable } from './unreadable.js';
 import type { WriteOp } from './write-op.js';
@@ -100,6 +102,7 @@ interface KeyClaimsDeps {
   states: KeyStates;
   loader: LookupLoader;
   reader: RecordReader;
+  valueReader: ValueReader;
   view: ReadView;
   queue: WriteQueue;
 }
@@ -166,14 +169,14 @@ export class KeyClaims {
   /** The present record of a key that has one, with its value. It is good only until the next read. */
   recordOf(claim: Claim): FoundRecord {
     if (claim.damage !== undefined) throw claim.damage;
-    const { reader } = this.#deps;
+    const { reader, valueReader } = this.#deps;
     const { vbucket } = claim;
     const isAtHand = claim.record?.isUsable === true && claim.record.commit === claim.commit;
     const probe = isAtHand ? undefined : this.#probe.setText(claim.collectionId, claim.key);
     const record =
       probe === undefined ? claim.record : (reader.peek(probe) ?? reader.findNow(vbucket, probe));
     invariant(record?.commit === claim.commit, 'a claimed key keeps its record');
-    return reader.withValueNow(record);
+    return valueReader.withValueNow(record);
   }
 
   /** For a key that has no record in the key lookup. A tombstone without xattrs leaves that at a checkpoint. */
@@ -290,7 +293,7 @@ export class KeyClaims {
 
   #forWrite(op: WriteOp, present: Present): Present | Promise<Present> {
     if (!(present instanceof FoundRecord) || !present.isUsable) return present;
-    return this.#deps.reader.forWrite(present, op.needsBody);
+    return this.#deps.valueReader.forWrite(present, op.needsBody);
   }
 
   /** A promise of it never rejects. */
