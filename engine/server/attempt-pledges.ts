@@ -10,6 +10,7 @@ import {
   type Pledge,
   rangeOfPrefix,
   type Store,
+  type Witness,
 } from '../store/index.js';
 import { stagedBody, stagingAttempt } from '../subdoc/staging.js';
 import {
@@ -46,10 +47,15 @@ export function uniqueValues(
   });
 }
 
-/** Those for one document. Nobody commits what is staged once its attempt has left the record. */
+/** Nobody commits what is staged once its attempt has left the record. An attempt's pledges share one. */
+export function recordWitness(record: RecordPlace, attempt: string): Witness {
+  return { ...record, confirms: (xattrs) => listsAttempt(xattrs, attempt) };
+}
+
+/** Those for one document. */
 export async function pledgesFor(
   store: Store,
-  record: RecordPlace,
+  record: Witness,
   attempt: string,
   { scope, collection: name, key }: DocumentName,
 ): Promise<(UniqueValue & Pledge)[]> {
@@ -62,23 +68,21 @@ export async function pledgesFor(
     return staged && Buffer.from(staged);
   });
   if (body === undefined) return [];
-  const witnesses = [
-    { collectionId: collection.id, key, confirms: isStaged },
-    { ...record, confirms: (xattrs: Xattrs) => listsAttempt(xattrs, attempt) },
-  ];
+  const witnesses = [{ collectionId: collection.id, key, confirms: isStaged }, record];
   return uniqueValues(store, collection, key, body).map((value) => ({ ...value, witnesses }));
 }
 
 /** Makes the pledges of the attempts that an earlier server took past their commit points. */
 export async function renewPledges(store: Store): Promise<void> {
   const { prepares, health } = store;
-  // A write that still waits for replicas may be a commit point.
-  if (prepares.isRecommitting) {
-    prepares
-      .recommitted()
-      .then(() => renewReadable(store))
-      .catch((error: Error) => health.notify(error));
-  }
+  if (prepares.isRecommitting)
+    renewAfterRecommit(store).catch((error: Error) => health.notify(error));
+  await renewReadable(store);
+}
+
+/** A write that still waits for replicas may be a commit point. */
+async function renewAfterRecommit(store: Store): Promise<void> {
+  while (store.prepares.isRecommitting) await store.prepares.recommitted();
   await renewReadable(store);
 }
 
@@ -93,8 +97,10 @@ async function renewReadable(store: Store): Promise<void> {
 
 async function renewRecord(store: Store, record: RecordPlace): Promise<void> {
   for (const { attempt, written } of (await unlessRefused(commitPointsAt(store, record))) ?? []) {
+    const witness = recordWitness(record, attempt);
     for (const name of written) {
-      for (const pledge of (await unlessRefused(pledgesFor(store, record, attempt, name))) ?? [])
+      const wanted = store.finishBeforeClose(pledgesFor(store, witness, attempt, name));
+      for (const pledge of (await unlessRefused(wanted)) ?? [])
         await unlessRefused(store.pledges.make(pledge));
     }
   }

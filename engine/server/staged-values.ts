@@ -13,7 +13,13 @@ import { SerialQueue } from '../../wal/tasks/serial-queue.js';
 import { DocumentWalk } from '../scan/document-walk.js';
 import { type CollectionName, type Pledge, rangeOfPrefix, type Store } from '../store/index.js';
 import type { MutationSpec } from '../subdoc/mutation-plan.js';
-import { pledgesFor, type RecordPlace, type UniqueValue, uniqueValues } from './attempt-pledges.js';
+import {
+  pledgesFor,
+  type RecordPlace,
+  recordWitness,
+  type UniqueValue,
+  uniqueValues,
+} from './attempt-pledges.js';
 import { bodyStagedBy, type CommitPoint, commitPointIn } from './protocol/transaction-requests.js';
 
 export class StagedValues {
@@ -57,13 +63,13 @@ export class StagedValues {
   }
 
   async #pledge(record: RecordPlace, { attempt, written }: CommitPoint): Promise<Pledge[]> {
-    const { pledges } = this.#store;
+    const store = this.#store;
+    const witness = recordWitness(record, attempt);
     const wanted: (UniqueValue & Pledge)[] = [];
     for (const name of written)
-      wanted.push(...(await pledgesFor(this.#store, record, attempt, name)));
-    await pledges.sweep();
+      wanted.push(...(await store.finishBeforeClose(pledgesFor(store, witness, attempt, name))));
     try {
-      for (const pledge of wanted) await pledges.make(pledge);
+      for (const pledge of wanted) await store.pledges.make(pledge);
       await this.#checkUntaken(wanted);
     } catch (error) {
       this.#withdraw(wanted);

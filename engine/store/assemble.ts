@@ -286,7 +286,7 @@ export async function assembleStore(
   );
   const packer = new ValuePacker({ versions, catalog, codebooks, trainer });
   const fill = (index: LiveIndex): Promise<void> => indexKeeper.fill(index);
-  const pledges = new TuplePledges({ catalog, states, view });
+  const pledges = new TuplePledges({ calls, pacer, catalog, states, view });
   const indexer: Indexer = new Indexer({
     pacer,
     indexes,

@@ -57,7 +57,7 @@ export { DurabilityLevel } from './write/durability-level.js';
 export { checkedTuples } from './write/entry-list.js';
 export { notFound, type Target } from './write/key-claims.js';
 export { Origins } from './write/origins.js';
-export type { Pledge } from './write/tuple-pledges.js';
+export type { Pledge, Witness } from './write/tuple-pledges.js';
 export type { Change } from './write/stager.js';
 export { type EncodedValue, shapedValue, textOf } from './write/value-packer.js';
 export { PLAIN_WRITE, type Revision, type WriteControls } from './write/write-op.js';

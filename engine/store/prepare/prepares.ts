@@ -119,7 +119,7 @@ export class Prepares implements Preparer {
     this.review();
   }
 
-  /** Resolves once every prepare that `start` found is committed. */
+  /** Resolves once every prepare that `start` found is committed, or a try at that has failed. */
   recommitted(): Promise<void> {
     if (!this.isRecommitting) return Promise.resolve();
     return new Promise((resolve) => this.#recommitWaiters.push(resolve));

@@ -2,12 +2,14 @@
  * Keeps unique tuples for documents that are bound to take them in a later write, which must not be
  * refused. No pledge is stored, so whoever made one makes it again after an open.
  *
- * Invariant: a tuple has at most one pledge. While that stands, no other document's write of the tuple is staged.
+ * Invariant: a tuple's pledges are all for one document. While any stands, no other document's write of the tuple is staged.
  */
 import { TemporaryFailureError } from '../../../format/errors.js';
 import { RecordKind } from '../../../format/record.js';
 import { UniqueIndexError } from '../../../format/storage-errors.js';
 import type { Xattrs } from '../../../format/value.js';
+import type { Pacer } from '../../../wal/tasks/pacer.js';
+import type { Calls } from '../calls.js';
 import type { LiveCatalog } from '../catalog/catalog.js';
 import type { KeyStates } from '../keys/key-states.js';
 import { type LiveIndex, reservationOf } from '../order/live-indexes.js';
@@ -29,6 +31,8 @@ export interface Pledge {
 }
 
 interface TuplePledgesDeps {
+  calls: Calls;
+  pacer: Pacer;
   catalog: LiveCatalog;
   states: KeyStates;
   view: ReadView;
@@ -36,7 +40,12 @@ interface TuplePledgesDeps {
 
 export class TuplePledges {
   readonly #deps: TuplePledgesDeps;
-  readonly #byReservation: Map<string, Pledge> = new Map();
+  /** No set is empty. A request that is sent again adds a pledge, and if it fails withdraws only that one. */
+  readonly #byReservation: Map<string, Set<Pledge>> = new Map();
+  /** The commit number of the last record that each confirmed. Thousands of pledges may share one large record. */
+  readonly #confirmedAt: WeakMap<Witness, number> = new WeakMap();
+  /** One for each pledge that the last sweep left, so that a sweep's cost is spread over as many new ones. */
+  #makesBeforeSweep: number = 0;
 
   constructor(deps: TuplePledgesDeps) {
     this.#deps = deps;
@@ -44,36 +53,56 @@ export class TuplePledges {
 
   /** It does not look at the index. Once it has resolved, a look there finds any other holder. */
   async make(pledge: Pledge): Promise<void> {
+    const { calls, states } = this.#deps;
     const { index, tuple, key } = pledge;
-    for (let wait; (wait = this.checkFreeFor(key, index, tuple)) !== undefined;) await wait;
+    if (--this.#makesBeforeSweep < 0) await this.#sweep();
+    for (;;) {
+      calls.checkOpen();
+      const loading = this.checkFreeFor(key, index, tuple);
+      if (loading === undefined) break;
+      await calls.finishBeforeClose(loading);
+    }
     const reservation = reservationOf(index, tuple);
-    if (this.#deps.states.isReserved(reservation))
+    if (states.isReserved(reservation))
       throw new TemporaryFailureError(`a write of the same value to "${index.name}" is under way`);
-    this.#byReservation.set(reservation, pledge);
+    const ofTuple = this.#byReservation.get(reservation) ?? new Set();
+    this.#byReservation.set(reservation, ofTuple.add(pledge));
   }
 
   withdraw(pledge: Pledge): void {
     const reservation = reservationOf(pledge.index, pledge.tuple);
-    if (this.#byReservation.get(reservation) === pledge) this.#byReservation.delete(reservation);
+    const ofTuple = this.#byReservation.get(reservation);
+    ofTuple?.delete(pledge);
+    if (ofTuple?.size === 0) this.#byReservation.delete(reservation);
   }
 
   /** Throws if the tuple is kept for another document. After a promise, it must be asked again. */
   checkFreeFor(key: string, index: LiveIndex, tuple: string): Promise<void> | undefined {
     if (this.#byReservation.size === 0) return undefined;
-    const pledge = this.#byReservation.get(reservationOf(index, tuple));
-    if (pledge === undefined || pledge.key === key) return undefined;
-    const stands = this.#stands(pledge);
-    if (stands === true) throw new UniqueIndexError(index.name, key, pledge.key);
-    return stands === false ? undefined : stands;
+    for (const pledge of this.#byReservation.get(reservationOf(index, tuple)) ?? []) {
+      if (pledge.key === key) continue;
+      const stands = this.#stands(pledge);
+      if (stands === true) throw new UniqueIndexError(index.name, key, pledge.key);
+      if (stands !== false) return stands;
+      this.withdraw(pledge);
+    }
+    return undefined;
   }
 
   /** Frees the memory of those that no longer stand. */
-  async sweep(): Promise<void> {
-    for (const pledge of this.#byReservation.values()) {
+  async #sweep(): Promise<void> {
+    const { calls, pacer } = this.#deps;
+    const all = [...this.#byReservation.values()].flatMap((ofTuple) => [...ofTuple]);
+    this.#makesBeforeSweep = all.length;
+    for (const pledge of all) {
+      await pacer.pause();
+      calls.checkOpen();
       try {
         const stands = this.#stands(pledge);
-        if (stands instanceof Promise) await stands;
-        else if (!stands) this.withdraw(pledge);
+        if (stands instanceof Promise) await calls.finishBeforeClose(stands);
+        if (stands !== false) continue;
+        this.withdraw(pledge);
+        this.#makesBeforeSweep--;
       } catch {
         // A record that cannot be read keeps its pledge, and fails only the writes of its tuple.
       }
@@ -81,16 +110,25 @@ export class TuplePledges {
   }
 
   #stands({ index, witnesses }: Pledge): boolean | Promise<void> {
-    const { catalog, view } = this.#deps;
     if (index.isDropped) return false;
-    for (const { collectionId, key, confirms } of witnesses) {
-      if (catalog.byId(collectionId) === undefined) return false;
-      const found = view.currentNow(collectionId, key);
-      if (found instanceof Promise) return found;
-      const isGone =
-        found === undefined || (found.kind === RecordKind.Mutation && !view.shows(found));
-      if (isGone || !confirms(view.xattrsOf(found))) return false;
+    for (const witness of witnesses) {
+      const confirms = this.#ask(witness);
+      if (confirms !== true) return confirms;
     }
+    return true;
+  }
+
+  #ask(witness: Witness): boolean | Promise<void> {
+    const { catalog, view } = this.#deps;
+    if (catalog.byId(witness.collectionId) === undefined) return false;
+    const found = view.currentNow(witness.collectionId, witness.key);
+    if (found instanceof Promise) return found;
+    if (found === undefined || (found.kind === RecordKind.Mutation && !view.shows(found)))
+      return false;
+    const { commit } = found;
+    if (this.#confirmedAt.get(witness) === commit) return true;
+    if (!witness.confirms(view.xattrsOf(found))) return false;
+    this.#confirmedAt.set(witness, commit);
     return true;
   }
 }
