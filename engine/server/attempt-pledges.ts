@@ -47,12 +47,15 @@ export function uniqueValues(
   });
 }
 
-/** Nobody commits what is staged once its attempt has left the record. An attempt's pledges share one. */
+/**
+ * Nobody commits what is staged once its attempt has left the record. An attempt's pledges share
+ * this witness, so that the record is parsed once for all of them.
+ */
 export function recordWitness(record: RecordPlace, attempt: string): Witness {
   return { ...record, confirms: (xattrs) => listsAttempt(xattrs, attempt) };
 }
 
-/** Those for one document. */
+/** The pledges for one document. */
 export async function pledgesFor(
   store: Store,
   record: Witness,
@@ -99,8 +102,7 @@ async function renewRecord(store: Store, record: RecordPlace): Promise<void> {
   for (const { attempt, written } of (await unlessRefused(commitPointsAt(store, record))) ?? []) {
     const witness = recordWitness(record, attempt);
     for (const name of written) {
-      const wanted = store.finishBeforeClose(pledgesFor(store, witness, attempt, name));
-      for (const pledge of (await unlessRefused(wanted)) ?? [])
+      for (const pledge of (await unlessRefused(pledgesFor(store, witness, attempt, name))) ?? [])
         await unlessRefused(store.pledges.make(pledge));
     }
   }

@@ -4,8 +4,8 @@
  * half done. It is therefore refused earlier: when it stages a body, and again at its commit point.
  *
  * Invariant: each unique value of an attempt past its commit point is pledged to its document, for as
- * long as that is staged and the attempt is in its record. Before that point a staged value keeps
- * nobody from taking it.
+ * long as that is staged and the attempt is in its record. So is each value of one whose commit
+ * point had an ambiguous outcome. Before that point a staged value keeps nobody from taking it.
  */
 import { DurabilityAmbiguousError } from '../../format/errors.js';
 import { UniqueIndexError } from '../../format/storage-errors.js';
@@ -66,8 +66,7 @@ export class StagedValues {
     const store = this.#store;
     const witness = recordWitness(record, attempt);
     const wanted: (UniqueValue & Pledge)[] = [];
-    for (const name of written)
-      wanted.push(...(await store.finishBeforeClose(pledgesFor(store, witness, attempt, name))));
+    for (const name of written) wanted.push(...(await pledgesFor(store, witness, attempt, name)));
     try {
       for (const pledge of wanted) await store.pledges.make(pledge);
       await this.#checkUntaken(wanted);

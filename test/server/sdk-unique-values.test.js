@@ -305,9 +305,11 @@ test('pledges read a shared record once for each revision, and are forgotten onc
       stands = false;
       await things.upsert('record', {});
       await makeHundreds(2, () => true);
-      assert.is(reads, 101);
+      assert.is(reads, 2);
+      // A pledge that was still known would have its witness read this revision.
+      await things.upsert('record', {});
       await makeHundreds(8, () => true);
-      assert.is(reads, 101);
+      assert.is(reads, 2);
     },
     WITH_RECORDS,
   ));

@@ -42,8 +42,8 @@ export class TuplePledges {
   readonly #deps: TuplePledgesDeps;
   /** No set is empty. A request that is sent again adds a pledge, and if it fails withdraws only that one. */
   readonly #byReservation: Map<string, Set<Pledge>> = new Map();
-  /** The commit number of the last record that each confirmed. Thousands of pledges may share one large record. */
-  readonly #confirmedAt: WeakMap<Witness, number> = new WeakMap();
+  /** What each witness said of the last record that it saw. Thousands of pledges may share one large record. */
+  readonly #verdicts: WeakMap<Witness, { commit: number; confirms: boolean }> = new WeakMap();
   /** One for each pledge that the last sweep left, so that a sweep's cost is spread over as many new ones. */
   #makesBeforeSweep: number = 0;
 
@@ -53,9 +53,9 @@ export class TuplePledges {
 
   /** It does not look at the index. Once it has resolved, a look there finds any other holder. */
   async make(pledge: Pledge): Promise<void> {
-    const { calls, states } = this.#deps;
+    const { calls, pacer, states } = this.#deps;
     const { index, tuple, key } = pledge;
-    if (--this.#makesBeforeSweep < 0) await this.#sweep();
+    if (--this.#makesBeforeSweep < 0) await pacer.finish(this.#sweep());
     for (;;) {
       calls.checkOpen();
       const loading = this.checkFreeFor(key, index, tuple);
@@ -90,16 +90,16 @@ export class TuplePledges {
   }
 
   /** Frees the memory of those that no longer stand. */
-  async #sweep(): Promise<void> {
-    const { calls, pacer } = this.#deps;
+  *#sweep(): Generator<void, void> {
+    const { calls } = this.#deps;
     const all = [...this.#byReservation.values()].flatMap((ofTuple) => [...ofTuple]);
     this.#makesBeforeSweep = all.length;
     for (const pledge of all) {
-      await pacer.pause();
+      yield;
       calls.checkOpen();
       try {
         const stands = this.#stands(pledge);
-        if (stands instanceof Promise) await calls.finishBeforeClose(stands);
+        if (stands instanceof Promise) calls.finishBeforeClose(stands).catch(() => undefined);
         if (stands !== false) continue;
         this.withdraw(pledge);
         this.#makesBeforeSweep--;
@@ -126,9 +126,10 @@ export class TuplePledges {
     if (found === undefined || (found.kind === RecordKind.Mutation && !view.shows(found)))
       return false;
     const { commit } = found;
-    if (this.#confirmedAt.get(witness) === commit) return true;
-    if (!witness.confirms(view.xattrsOf(found))) return false;
-    this.#confirmedAt.set(witness, commit);
-    return true;
+    const last = this.#verdicts.get(witness);
+    if (last?.commit === commit) return last.confirms;
+    const confirms = witness.confirms(view.xattrsOf(found));
+    this.#verdicts.set(witness, { commit, confirms });
+    return confirms;
   }
 }
