@@ -25,10 +25,18 @@ const storeIn = (copy) => (copy.bucket ? storeOf(copy.bucket) : copy.node.store)
 const bytesOf = ({ dir }, name) => readFileSync(join(dir, name));
 const isWell = (copy) => storeIn(copy).health.report().state === 'ok';
 
+/** A compaction that has already copied a record would replace damage to it, and leave nothing to mend. */
+const compactionsEnded = ({ copies }) =>
+  eventually(
+    () => !copies.some((copy) => storeIn(copy).stats({}).compaction.running),
+    'no copy is compacting',
+  );
+
 async function checkpointAll(group) {
   await group.settle();
   for (const copy of group.copies) await storeIn(copy).checkpoint();
   for (const copy of group.copies) await settled(copy.dir);
+  await compactionsEnded(group);
 }
 
 /** Waits until no copy knows of damage, and then stops and verifies them all. */
@@ -416,6 +424,7 @@ test('with bytes flipped on each of three copies under load, every read is right
     await checkpointAll(group);
     for (const key of keys.slice(80)) await write(key);
     await group.settle();
+    await compactionsEnded(group);
 
     const victims = group.copies.map(({ dir }) => ({ dir, ...layoutOf(dir) }));
     for (const [index, key] of keys.entries()) {
