@@ -103,7 +103,7 @@ async function renewRecord(store: Store, record: RecordPlace): Promise<void> {
     const witness = recordWitness(record, attempt);
     for (const name of written) {
       for (const pledge of (await unlessRefused(pledgesFor(store, witness, attempt, name))) ?? [])
-        await unlessRefused(store.pledges.make(pledge));
+        await unlessRefused(store.pledges.renew(pledge));
     }
   }
 }

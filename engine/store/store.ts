@@ -51,7 +51,7 @@ export interface Store {
 
   readonly indexes: Pick<IndexKeeper, 'create' | 'drop' | 'named' | 'whenFilled'>;
   readonly holders: Pick<TupleHolders, 'documentOf'>;
-  readonly pledges: Pick<TuplePledges, 'make' | 'withdraw'>;
+  readonly pledges: Pick<TuplePledges, 'make' | 'renew' | 'withdraw'>;
   readonly transactions: Pick<TransactionRunner, 'run'>;
 
   /** The caller must close it. */

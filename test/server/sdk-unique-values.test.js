@@ -314,6 +314,22 @@ test('pledges read a shared record once for each revision, and are forgotten onc
     WITH_RECORDS,
   ));
 
+test('a server that starts while another write of a value is under way keeps that value once it is free', () =>
+  inGroup(2, { collections: WITH_RECORDS.collections }, async (group, _, replica) => {
+    const things = group.bucket.collection('things');
+    await things.createIndex('email', { on: 'email', unique: true });
+    await leaveCommitted(group.bucket, 'one', [['things', 'a']]);
+    await group.settle();
+    replica.inbox.shut();
+    const early = things.insert('early', { email: 'a' }, { durable: true });
+    assert.ok(await group.holdsUp(early));
+    await serveAnywhere(group.bucket);
+    replica.inbox.open();
+    await early;
+    await things.remove('early');
+    assert.is(await holderOf(things, 'a'), 'a');
+  }));
+
 test('a commit point that waits for replicas at the start keeps its values afterwards, and hides no others', () =>
   inGroup(2, { collections: WITH_RECORDS.collections }, async (group, active, replica) => {
     const before = group.bucket;

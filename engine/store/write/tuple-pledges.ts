@@ -53,7 +53,16 @@ export class TuplePledges {
 
   /** It does not look at the index. Once it has resolved, a look there finds any other holder. */
   async make(pledge: Pledge): Promise<void> {
-    const { calls, pacer, states } = this.#deps;
+    await this.renew(pledge);
+    const { index, tuple } = pledge;
+    if (!this.#deps.states.isReserved(reservationOf(index, tuple))) return;
+    this.withdraw(pledge);
+    throw new TemporaryFailureError(`a write of the same value to "${index.name}" is under way`);
+  }
+
+  /** For a pledge that is too late to refuse. A write of its tuple that is under way may still get it. */
+  async renew(pledge: Pledge): Promise<void> {
+    const { calls, pacer } = this.#deps;
     const { index, tuple, key } = pledge;
     if (--this.#makesBeforeSweep < 0) await pacer.finish(this.#sweep());
     for (;;) {
@@ -63,8 +72,6 @@ export class TuplePledges {
       await calls.finishBeforeClose(loading);
     }
     const reservation = reservationOf(index, tuple);
-    if (states.isReserved(reservation))
-      throw new TemporaryFailureError(`a write of the same value to "${index.name}" is under way`);
     const ofTuple = this.#byReservation.get(reservation) ?? new Set();
     this.#byReservation.set(reservation, ofTuple.add(pledge));
   }
