@@ -19,9 +19,24 @@ const CRASH =
   /^crash\/|^(?:format\/decoders|migration\/interruptions|repair\/damage|replication\/losses|transactions\/(?:limits|serial-order))\./;
 /** The part of those that `npm test` runs too. It leaves out the rest unless an argument picks them. */
 const QUICK_CRASH = /^crash\/(?:equal-hashes|harness-disk|harness-replicas|sigkill|slow-disk)\./;
-/** They go through other processes, sockets or files of input, copy many stores, or wait for timers. They too are left out unless they are picked. */
-const END_TO_END =
-  /^(?:cli\/|server\/|sharing\/(?!attach)|project\/bench\.|replication\/(?:processes|mending|replication)\.|compaction\/upkeep\.|store\/(?:backup-incremental|read-only)\.|repair\/(?!damage\.)|wal\/descriptors\.)/;
+/** They go through other processes, sockets or files of input, copy many stores, or take long. They too are left out unless they are picked. */
+const END_TO_END = new RegExp(
+  [
+    /^(?:cli|server|sharing)\//,
+    /^compaction\/upkeep\./,
+    /^feed\/gaps\./,
+    /^migration\/damage\./,
+    /^project\/bench\./,
+    /^repair\/(?!damage\.)/,
+    /^replication\/(?:mending|processes|replication)\./,
+    /^scan\/(?:queues|runs)\./,
+    /^store\/(?:backup|backup-incremental|read-only)\./,
+    /^subdoc\/long-documents\./,
+    /^wal\/(?:descriptors|folder-ownership)\./,
+  ]
+    .map(({ source }) => source)
+    .join('|'),
+);
 /** With --attached, these run through a bucket that is attached to the store's owner. */
 const BEHAVIOUR = /^(?:api|feed|indexes|scan|subdoc|transactions)\//;
 /** These start first, or one of them would be left running alone at the end. */
