@@ -2,6 +2,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
 import couchbase from 'couchbase';
 import { BIN } from './cli.js';
 
@@ -47,14 +48,28 @@ export async function startServerWith({ imports = [], onLog = console.error, env
   return { connectionString, adminUrl, stop, child, ended, banner: line[0] };
 }
 
-export function connectSdk({ connectionString }, options) {
+export async function connectSdk({ connectionString }, options) {
   // So that a slow machine fails no test.
   const timeouts = { kvTimeout: 30_000, kvDurableTimeout: 30_000 };
-  return couchbase.connect(`${connectionString}?enable_dns_srv=false`, {
+  const client = await couchbase.connect(`${connectionString}?enable_dns_srv=false`, {
     ...LOGIN,
     timeouts,
     ...options,
   });
+  await awaitNodes(client);
+  return client;
+}
+
+/**
+ * SDK 4.7 may never send a call that is made just as its connection to a node becomes ready. The wait
+ * has a limit because a test may have killed a node that is still listed.
+ */
+async function awaitNodes(client) {
+  const { KeyValue } = couchbase.ServiceType;
+  for (const end = performance.now() + 3000; performance.now() < end; await sleep(5)) {
+    const { services } = await client.ping({ bucket: 'default', serviceTypes: [KeyValue] });
+    if (services[KeyValue]?.every(({ state }) => state === couchbase.PingState.Ok)) return;
+  }
 }
 
 /** The SDK's errors have no stack, and at such an error uvu drops the rest of its suite in silence. */
