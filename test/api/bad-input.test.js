@@ -22,7 +22,8 @@ function refuses(name, calls, [ErrorClass, code], message) {
   test(name, () =>
     inNewStore(
       async (bucket, docs, dir) => {
-        const { cas } = await docs.insert('a', 'kept');
+        // Durable, since a later sync would write the witness file.
+        const { cas } = await docs.insert('a', 'kept', { durable: true });
         const before = folderContents(dir);
         for (const call of calls) {
           assert.instance(await rejects(call(docs), ErrorClass, code, message), CouchbaseError);
