@@ -23,10 +23,10 @@ const QUICK_CRASH = /^crash\/(?:equal-hashes|harness-disk|harness-replicas|sigki
 const END_TO_END = new RegExp(
   [
     /^(?:cli|server|sharing)\//,
-    /^compaction\/upkeep\./,
+    /^compaction\/(?:compaction|upkeep)\./,
     /^feed\/gaps\./,
     /^migration\/damage\./,
-    /^project\/bench\./,
+    /^project\/(?:bench|docs)\./,
     /^repair\/(?!damage\.)/,
     /^replication\/(?:mending|processes|replication)\./,
     /^scan\/(?:queues|runs)\./,
