@@ -3,6 +3,7 @@ import { cpSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import couchbase from 'couchbase';
 import * as assert from 'uvu/assert';
+import { Credentials } from '../../dist/engine/server/credentials.js';
 import { certificateFiles } from '../support/certificate.js';
 import { clusterSuite, keyIn, plant, settledb } from '../support/cluster.js';
 import { eventually, freePort } from '../support/etcd.js';
@@ -125,7 +126,9 @@ onCluster('status gives the shares and the lag, and etcd has no secret', {}, asy
   );
   second.child.kill('SIGSTOP');
   for (const count of [1, 2, 3]) await docs.upsert(key, count);
-  const lagging = JSON.parse((await statusOf(cluster, ['--json'])).stdout);
+  // Not by the command, which on a busy machine takes longer to start than the paused node's lease lasts.
+  const credentials = new Credentials(LOGIN.username, LOGIN.password);
+  const lagging = await cluster.status({ credentials, report() {} });
   second.child.kill('SIGCONT');
   assert.is(lagging.nodes.find(({ id }) => id === second.id).lagRecords, 3);
 

@@ -117,8 +117,8 @@ export class Cluster {
     return settledb(['cluster', name, '--etcd', this.etcd.url, '--cluster', this.name, ...args]);
   }
 
-  status() {
-    return clusterStatus({ etcd: this.etcd.url, cluster: this.name });
+  status(options) {
+    return clusterStatus({ etcd: this.etcd.url, cluster: this.name, ...options });
   }
 
   /** The first status that passes `check`. */
