@@ -4,6 +4,7 @@ import {
   InvariantError,
   RollbackError,
 } from '../../format/storage-errors.js';
+import { typedError } from '../io/disk.js';
 import { queueMicrotask } from '../io/clock.js';
 
 /** Further damaged places are not announced. `settledb verify` lists them all. */
@@ -104,6 +105,11 @@ export class Health {
     if (!(error instanceof CorruptionError)) return this.noteIfBug(error);
     if (this.#remember(error)) this.#announce(error);
     return error;
+  }
+
+  /** The typed error to give the caller of a read that failed. Any damage is announced on the way. */
+  readFailure(error: unknown): Error {
+    return this.noteIfDamage(typedError(error));
   }
 
   report(): HealthReport {

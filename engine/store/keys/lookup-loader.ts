@@ -9,7 +9,6 @@ import {
 import { CorruptionError } from '../../../format/storage-errors.js';
 import type { Tallies } from '../../../format/summary.js';
 import type { KeyedPlace } from '../../../wal/folder/store-files.js';
-import { typedError } from '../../../wal/io/disk.js';
 import { KeyLookup, NO_SLOT } from '../../../wal/segments/key-lookup.js';
 import { keyComparer } from '../../../wal/segments/segment-heads.js';
 import { listSegment, type SegmentSource } from '../../../wal/segments/segment-reader.js';
@@ -90,7 +89,7 @@ export class LookupLoader {
           tell(undefined);
         });
       } catch (cause) {
-        const error = this.#deps.health.noteIfDamage(typedError(cause));
+        const error = this.#deps.health.readFailure(cause);
         if (error instanceof CorruptionError) this.#damaged.set(vbucket, error);
         fail(error);
       }

@@ -1,8 +1,5 @@
-/** What a read of a key's record gives, whether it succeeds or fails. */
-import { CorruptionError } from '../../../format/storage-errors.js';
+/** What a read of a key's record gives. */
 import type { CachedFile } from '../../../wal/io/descriptor-cache.js';
-import { typedError } from '../../../wal/io/disk.js';
-import type { Health } from '../../../wal/tasks/health.js';
 import type { VBucket } from '../keys/vbucket.js';
 import { StoredRecord } from './stored-record.js';
 
@@ -39,9 +36,4 @@ export class FoundRecord extends StoredRecord {
     own.valueAt = own.headLength;
     return own;
   }
-}
-
-/** The error to give a caller. Any damage is reported on the way. */
-export function readFailure(health: Health, error: unknown): Error {
-  return health.noteIfDamage(error instanceof CorruptionError ? error : typedError(error));
 }

@@ -15,7 +15,6 @@ import { formatCas } from '../../../format/cas.js';
 import { DurableWriteReCommitInProgressError } from '../../../format/errors.js';
 import { Datatype, RecordKind } from '../../../format/record.js';
 import { NO_XATTRS, type Xattrs } from '../../../format/value.js';
-import { typedError } from '../../../wal/io/disk.js';
 import { NO_SLOT } from '../../../wal/segments/key-lookup.js';
 import type { Health } from '../../../wal/tasks/health.js';
 import type { Runtime } from '../../runtime/runtime.js';
@@ -377,7 +376,7 @@ export class ReadView extends Reader {
       }
       const tombstone = await loader.turns
         .run(() => findBareTombstone(loader.sourceOf(vbucket), vbucket, probe))
-        .catch((error: unknown) => Promise.reject(health.noteIfDamage(typedError(error))));
+        .catch((error: unknown) => Promise.reject(health.readFailure(error)));
       // If the segment has changed, the key's tombstone may have been superseded before the search.
       if (tombstone !== undefined || vbucket.moves === moves) return inspect(tombstone);
     }

@@ -20,7 +20,7 @@ import { type Mending, SecondTry } from '../keys/mending.js';
 import type { ReadMeter } from '../keys/read-meter.js';
 import { MISS, type RecordCache } from '../keys/record-cache.js';
 import type { VBucket } from '../keys/vbucket.js';
-import { FoundRecord, type Later, readFailure } from './found-record.js';
+import { FoundRecord, type Later } from './found-record.js';
 import type { Decoding } from './stored-record.js';
 
 interface RecordReaderDeps {
@@ -230,7 +230,7 @@ export class RecordReader {
       this.#deps.meter.endRead(count);
       record.placeHead(bytes, at, at + count);
     } catch (error) {
-      return readFailure(this.#deps.health, error);
+      return this.#deps.health.readFailure(error);
     }
     this.#stamp(record, vbucket, lookup.hashAt(slot), file, isKept);
     return this.#checkHead(record, position, lookup.checkAt(slot));
@@ -257,7 +257,7 @@ export class RecordReader {
       reads.push(
         file
           .readAsync(Buffer.allocUnsafe(vbucket.readBytesAt(slot)), position)
-          .then(take, (error: unknown) => readFailure(this.#deps.health, error)),
+          .then(take, (error: unknown) => this.#deps.health.readFailure(error)),
       );
     }
     return Promise.all(reads);
@@ -283,8 +283,7 @@ export class RecordReader {
     record.path = record.file!.path;
     record.offset = position;
     if (!decodeRecordHeader(bytes, at, record, filledTo)) {
-      return readFailure(
-        this.#deps.health,
+      return this.#deps.health.readFailure(
         record.damage(filledTo === at ? 'the file is cut short' : 'bad record header'),
       );
     }
@@ -302,7 +301,7 @@ export class RecordReader {
         );
     return isExpected
       ? undefined
-      : readFailure(this.#deps.health, record.damage('another record is in its place'));
+      : this.#deps.health.readFailure(record.damage('another record is in its place'));
   }
 }
 

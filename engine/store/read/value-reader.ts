@@ -14,7 +14,7 @@ import type { ValueFiles } from '../../../wal/values/value-files.js';
 import { isMendable, type Mending } from '../keys/mending.js';
 import type { ReadMeter } from '../keys/read-meter.js';
 import type { RecordCache } from '../keys/record-cache.js';
-import { type FoundRecord, type Later, readFailure } from './found-record.js';
+import { type FoundRecord, type Later } from './found-record.js';
 
 interface ValueReaderDeps {
   health: Health;
@@ -150,7 +150,7 @@ export class ValueReader {
 
   #valueFailure(record: FoundRecord, error: unknown): Error {
     if (error instanceof CorruptionError) this.#deps.mending.attribute(error, record);
-    return readFailure(this.#deps.health, error);
+    return this.#deps.health.readFailure(error);
   }
 }
 
