@@ -12,10 +12,9 @@ import {
   clientTests,
   contentsOf,
   DYING_CLIENT,
-  errorOf,
   pastCommitPoint,
 } from '../support/sdk-transactions.js';
-import { connectSdk } from '../support/served.js';
+import { connectSdk, errorOf } from '../support/served.js';
 import { eventually } from '../support/stall.js';
 import { noise, range } from '../support/store.js';
 import { Bank, plainReader, quickCleanUp } from '../support/transfers.js';

@@ -14,11 +14,10 @@ import {
   clientTests,
   contentsOf,
   DYING_CLIENT,
-  errorOf,
   HOLDS_UNSTAGING,
   pastCommitPoint,
 } from '../support/sdk-transactions.js';
-import { LOGIN, startServerWith } from '../support/served.js';
+import { errorOf, LOGIN, startServerWith } from '../support/served.js';
 import { eventually } from '../support/stall.js';
 import { inStore, range, storePath } from '../support/store.js';
 import { quickCleanUp } from '../support/transfers.js';

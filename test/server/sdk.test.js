@@ -12,19 +12,20 @@ import { storeOf } from '../../dist/engine/api/bucket.js';
 import { certificateFiles } from '../support/certificate.js';
 import { outputOf } from '../support/child.js';
 import { BIN } from '../support/cli.js';
-import { connectSdk, LOGIN, startServer, startServerWith, withSdk } from '../support/served.js';
+import {
+  connectSdk,
+  errorOf,
+  LOGIN,
+  startServer,
+  startServerWith,
+  withSdk,
+} from '../support/served.js';
 import { eventually } from '../support/stall.js';
 import { inNewStore, inStore, range, storePath } from '../support/store.js';
 import { ANY_PORT, frame, WireClient } from '../support/wire-client.js';
 
 const test = suite('server with the SDK');
 const { DurabilityLevel, LookupInSpec, PrefixScan } = couchbase;
-
-const errorOf = (call) =>
-  call.then(
-    () => assert.unreachable('it succeeded'),
-    (error) => error,
-  );
 
 /** Runs `work(server, bucket)` on a server in this process. */
 const inProcess = (work, options, storeOptions) =>

@@ -2,7 +2,6 @@
 import { on } from 'node:events';
 import { fileURLToPath } from 'node:url';
 import { RangeScan } from 'settledb';
-import * as assert from 'uvu/assert';
 import { startServerWith, withSdk } from './served.js';
 import { inStore, storePath } from './store.js';
 
@@ -48,12 +47,6 @@ export async function pastCommitPoint({ child }, start, meanwhile) {
   await meanwhile().finally(() => tell('release'));
   return started;
 }
-
-export const errorOf = (call) =>
-  call.then(
-    () => assert.unreachable('it succeeded'),
-    (error) => error,
-  );
 
 export const contentsOf = async (own) =>
   Object.fromEntries((await own.scan(new RangeScan())).map(({ id, content }) => [id, content]));

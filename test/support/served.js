@@ -4,6 +4,7 @@ import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import couchbase from 'couchbase';
+import * as assert from 'uvu/assert';
 import { BIN } from './cli.js';
 
 /** However a suite ends, it leaves no server behind. */
@@ -71,6 +72,12 @@ async function awaitNodes(client) {
     if (services[KeyValue]?.every(({ state }) => state === couchbase.PingState.Ok)) return;
   }
 }
+
+export const errorOf = (call) =>
+  call.then(
+    () => assert.unreachable('it succeeded'),
+    (error) => error,
+  );
 
 /** The SDK's errors have no stack, and at such an error uvu drops the rest of its suite in silence. */
 export function withStack(error) {
